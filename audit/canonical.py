@@ -1,0 +1,66 @@
+"""One spelling for each JSON value, so that equal values have equal digests."""
+
+import hashlib
+import json
+import math
+import re
+from typing import Any
+
+MAX_DEPTH = 64
+_UNSAFE = re.compile("[\x00\ud800-\udfff]")
+
+
+class UnclearJSON(ValueError):
+    """A value that is not JSON, or that two readers could see differently."""
+
+
+def dumps(value: Any) -> str:
+    return json.dumps(value, sort_keys=True, separators=(",", ":"), ensure_ascii=False, allow_nan=False)
+
+
+def sha256(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+def check(value: Any, path: str, depth: int = 1) -> None:
+    """Raise UnclearJSON, naming the place, unless every reader sees the same thing in `value`."""
+    if isinstance(value, str):
+        if found := _UNSAFE.search(value):
+            kind = "a NUL character" if found.group() == "\x00" else "a lone surrogate"
+            raise UnclearJSON(f"{path} contains {kind}.")
+    elif isinstance(value, float):
+        if not math.isfinite(value):
+            raise UnclearJSON(f"{path} is not a finite number.")
+    elif isinstance(value, dict | list | tuple):
+        if depth > MAX_DEPTH:
+            raise UnclearJSON(f"{path[:80]} is nested more than {MAX_DEPTH} deep.")
+        if isinstance(value, dict):
+            for key, item in value.items():
+                if not isinstance(key, str) or _UNSAFE.search(key):
+                    raise UnclearJSON(f"{path} has a key that is not plain text: {key!a:.80}.")
+                check(item, f"{path}.{key[:40]}", depth + 1)
+        else:
+            for index, item in enumerate(value):
+                check(item, f"{path}[{index}]", depth + 1)
+    elif value is not None and not isinstance(value, int):
+        raise UnclearJSON(f"{path} is a {type(value).__name__}, which JSON cannot hold.")
+
+
+def escape(text: str) -> str:
+    """Spell out NUL and lone surrogates, which databases refuse."""
+    return _UNSAFE.sub(lambda found: f"\\u{ord(found.group()):04x}", text)
+
+
+def storable(value: Any, depth: int = 1) -> Any:
+    """The nearest clear JSON to `value`, for things that have happened and so cannot be refused."""
+    if value is None or isinstance(value, int):
+        return value
+    if isinstance(value, float):
+        return value if math.isfinite(value) else json.dumps(value)
+    if not isinstance(value, dict | list | tuple):
+        return escape(str(value))
+    if depth > MAX_DEPTH:
+        return "[cut: nested too deep]"
+    if isinstance(value, dict):
+        return {escape(str(key)): storable(item, depth + 1) for key, item in value.items()}
+    return [storable(item, depth + 1) for item in value]

@@ -1,0 +1,80 @@
+"""`enforce_policy`, the one function that decides whether a tool may run."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from datetime import timedelta
+from decimal import Decimal
+from functools import cached_property, partial
+from typing import Any
+
+from audit import canonical
+from policies.money import ZERO, Amount, format_usd, usd
+from policies.patterns import ToolSet, check_pattern, is_tool_name
+from policies.violations import Code, PolicyViolationError
+
+__all__ = ["AgentPolicy", "PolicyViolationError", "enforce_policy"]
+
+
+@dataclass(frozen=True)
+class AgentPolicy:
+    allowed_tools: Collection[str] = frozenset()
+    max_iterations: int = 12
+    max_cost_usd: Amount = Decimal("1.00")
+    human_approval_required: Collection[str] = frozenset()
+    name: str = "default"
+    expires_after: timedelta = timedelta(hours=24)
+
+    def __post_init__(self) -> None:
+        for key in ("allowed_tools", "human_approval_required"):
+            if isinstance(getattr(self, key), str):
+                raise ValueError(f"{key} takes a collection of names, not one string.")
+            object.__setattr__(self, key, frozenset(map(check_pattern, getattr(self, key))))
+        object.__setattr__(self, "max_cost_usd", usd(self.max_cost_usd))
+
+    @cached_property
+    def permitted(self) -> ToolSet:
+        return ToolSet([*self.allowed_tools, *self.human_approval_required])
+
+    @cached_property
+    def held(self) -> ToolSet:
+        return ToolSet(self.human_approval_required, ignore_case=True)
+
+
+def enforce_policy(
+    tool_name: str,
+    arguments: Mapping[str, Any],
+    policy: AgentPolicy,
+    iterations_so_far: int = 0,
+    cost_so_far: Amount = ZERO,
+    human_approved: bool = False,
+    *,
+    call_cost: Amount = ZERO,
+    run_closed: bool = False,
+) -> None:
+    """Return if the call may run now; otherwise raise PolicyViolationError."""
+    violation = partial(PolicyViolationError, tool=tool_name, arguments=arguments, policy=policy.name)
+    if run_closed:
+        raise violation("This run is closed. Start a new run.", code=Code.RUN_CLOSED)
+    if not is_tool_name(tool_name) or tool_name not in policy.permitted:
+        raise violation(f"{tool_name} is not allowed. Use another tool.", code=Code.TOOL_NOT_ALLOWED)
+    if iterations_so_far >= policy.max_iterations:
+        raise violation(
+            f"This run has used its {policy.max_iterations} calls. Stop and answer with what you have.",
+            code=Code.MAX_ITERATIONS,
+            limit=policy.max_iterations,
+            observed=iterations_so_far + 1,
+        )
+    budget, cost = usd(policy.max_cost_usd), usd(cost_so_far) + usd(call_cost)
+    if cost > budget:
+        raise violation(
+            f"This call would pass the run's budget of {format_usd(budget)} USD. Stop and answer.",
+            code=Code.MAX_COST,
+            limit=budget,
+            observed=cost,
+        )
+    try:
+        canonical.check(arguments, "arguments")
+    except canonical.UnclearJSON as error:
+        raise violation(f"{error} Correct the arguments.", code=Code.INVALID_ARGUMENTS) from None
+    if tool_name in policy.held and human_approved is not True:
+        raise violation(f"{tool_name} needs a person's approval. Wait for it.", code=Code.APPROVAL_REQUIRED)

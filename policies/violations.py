@@ -1,0 +1,76 @@
+"""How a policy says no, or not yet."""
+
+from collections.abc import Mapping
+from decimal import Decimal
+from enum import StrEnum
+from typing import Any
+
+from audit import canonical
+from policies.money import format_usd
+
+
+class Code(StrEnum):
+    TOOL_NOT_ALLOWED = "tool_not_allowed"
+    MAX_ITERATIONS = "max_iterations"
+    MAX_COST = "max_cost"
+    MAX_TOKENS = "max_tokens"
+    RATE_LIMIT = "rate_limit"
+    INVALID_ARGUMENTS = "invalid_arguments"
+    RULE = "rule"
+    ORDER = "order"
+    DUPLICATE = "duplicate"
+    RULE_ERROR = "rule_error"
+    AGENT_PAUSED = "agent_paused"
+    RUN_CLOSED = "run_closed"
+    APPROVAL_REQUIRED = "approval_required"
+
+
+class PolicyViolationError(Exception):
+    """A refusal or, with the code `approval_required`, a hold. The message is written for the agent."""
+
+    def __init__(
+        self,
+        message: str,
+        *,
+        code: str = Code.RULE,
+        tool: str = "",
+        arguments: Mapping[str, Any] | None = None,
+        policy: str = "",
+        rule: str | None = None,
+        limit: Decimal | int | None = None,
+        observed: Decimal | int | None = None,
+    ) -> None:
+        # Only the message goes to Exception; pickle restores the rest from __dict__.
+        super().__init__(message)
+        self.message = message
+        self.code = str(code)
+        self.tool = tool
+        self.arguments = {} if arguments is None else arguments
+        self.policy = policy
+        self.rule = rule
+        self.limit = limit
+        self.observed = observed
+
+    @property
+    def is_hold(self) -> bool:
+        return self.code == Code.APPROVAL_REQUIRED
+
+    def to_dict(self) -> dict[str, Any]:
+        """The audit form: plain JSON, with amounts as strings."""
+        return canonical.storable(
+            {
+                "code": self.code,
+                "message": self.message,
+                "tool": self.tool,
+                "arguments": self.arguments,
+                "policy": self.policy,
+                "rule": self.rule,
+                "limit": _plain(self.limit),
+                "observed": _plain(self.observed),
+            },
+            depth=0,
+        )
+
+
+def _plain(figure: Decimal | int | None) -> str | int | None:
+    return format_usd(figure) if isinstance(figure, Decimal) else figure
