@@ -1,0 +1,69 @@
+"""What the sample agents' tools leave behind, so that one can see whether they ran."""
+
+from django.db import models
+from django.utils.translation import gettext_lazy as _
+
+
+class Reservation(models.Model):
+    class Vehicle(models.TextChoices):
+        VAN = "furgoneta", _("van")
+        TRUCK = "camion", _("truck")
+        TRAILER = "trailer", _("articulated truck")
+
+    route = models.CharField(_("route"), max_length=16)
+    vehicle = models.CharField(_("vehicle"), max_length=16, choices=Vehicle.choices)
+    date = models.DateField(_("date"))
+    amount = models.DecimalField(_("amount (EUR)"), max_digits=15, decimal_places=2)
+    created_at = models.DateTimeField(_("created"), auto_now_add=True)
+    cancelled_at = models.DateTimeField(_("cancelled"), null=True, blank=True)
+
+    class Meta:
+        ordering = ["-id"]
+        verbose_name = _("reservation")
+        verbose_name_plural = _("reservations")
+
+    def __str__(self) -> str:
+        return f"{self.route} {self.date}"
+
+
+class Payment(models.Model):
+    recipient = models.CharField(_("recipient"), max_length=200)
+    amount = models.DecimalField(_("amount"), max_digits=15, decimal_places=2)
+    currency = models.CharField(_("currency"), max_length=3)
+    created_at = models.DateTimeField(_("created"), auto_now_add=True)
+
+    class Meta:
+        ordering = ["-id"]
+        verbose_name = _("payment")
+        verbose_name_plural = _("payments")
+
+    def __str__(self) -> str:
+        return f"{self.amount} {self.currency} → {self.recipient}"
+
+
+class Record(models.Model):
+    key = models.CharField(_("key"), max_length=200, unique=True)
+    content = models.TextField(_("content"))
+    updated_at = models.DateTimeField(_("updated"), auto_now=True)
+
+    class Meta:
+        ordering = ["-id"]
+        verbose_name = _("record")
+        verbose_name_plural = _("records")
+
+    def __str__(self) -> str:
+        return self.key
+
+
+class Notification(models.Model):
+    recipient = models.CharField(_("recipient"), max_length=200)
+    message = models.TextField(_("message"), blank=True)
+    created_at = models.DateTimeField(_("created"), auto_now_add=True)
+
+    class Meta:
+        ordering = ["-id"]
+        verbose_name = _("notification")
+        verbose_name_plural = _("notifications")
+
+    def __str__(self) -> str:
+        return f"{self.recipient}: {self.message[:40]}"

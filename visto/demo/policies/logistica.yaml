@@ -1,0 +1,6 @@
+name: logistica
+allowed_tools: [buscar_ruta, calcular_coste, enviar_confirmacion]
+human_approval_required: [reservar_vehiculo, cancelar_reserva]
+max_iterations: 12
+max_cost_usd: 1.00
+approval: {expires_after: 24h}

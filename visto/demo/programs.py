@@ -1,0 +1,23 @@
+"""The two sample agents, as programs that Visto can host."""
+
+from agents.registry import register
+from agents.simple import planner as simple_planner
+from agents.simple.tools import READ_ONLY_TOOLS
+from visto.demo.effects import EFFECT_TOOLS
+from visto.demo.logistics import planner as logistics_planner
+from visto.demo.logistics.tools import LOGISTICS_TOOLS
+
+
+def register_programs() -> None:
+    register(
+        "simple",
+        simple_planner.plan,
+        (*READ_ONLY_TOOLS, *EFFECT_TOOLS),
+        example="Envía un email a ana@example.com diciendo que el pedido sale hoy",
+    )
+    register(
+        "logistica",
+        logistics_planner.plan,
+        LOGISTICS_TOOLS,
+        example="Reserva un camión de Madrid a Sevilla para hoy",
+    )
