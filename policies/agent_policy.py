@@ -1,43 +1,16 @@
 """`enforce_policy`, the one function that decides whether a tool may run."""
 
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass
-from datetime import timedelta
-from decimal import Decimal
-from functools import cached_property, partial
+from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 from audit import canonical
+from policies.definition import AgentPolicy
 from policies.money import ZERO, Amount, format_usd, usd
-from policies.patterns import ToolSet, check_pattern, is_tool_name
+from policies.patterns import is_tool_name
 from policies.violations import Code, PolicyViolationError
 
 __all__ = ["AgentPolicy", "PolicyViolationError", "enforce_policy"]
-
-
-@dataclass(frozen=True)
-class AgentPolicy:
-    allowed_tools: Collection[str] = frozenset()
-    max_iterations: int = 12
-    max_cost_usd: Amount = Decimal("1.00")
-    human_approval_required: Collection[str] = frozenset()
-    name: str = "default"
-    expires_after: timedelta = timedelta(hours=24)
-
-    def __post_init__(self) -> None:
-        for key in ("allowed_tools", "human_approval_required"):
-            if isinstance(getattr(self, key), str):
-                raise ValueError(f"{key} takes a collection of names, not one string.")
-            object.__setattr__(self, key, frozenset(map(check_pattern, getattr(self, key))))
-        object.__setattr__(self, "max_cost_usd", usd(self.max_cost_usd))
-
-    @cached_property
-    def permitted(self) -> ToolSet:
-        return ToolSet([*self.allowed_tools, *self.human_approval_required])
-
-    @cached_property
-    def held(self) -> ToolSet:
-        return ToolSet(self.human_approval_required, ignore_case=True)
 
 
 def enforce_policy(

@@ -1,0 +1,39 @@
+"""Agents' keys."""
+
+import secrets
+
+from django.db import transaction
+from django.utils import timezone
+
+from agents.models import Agent, ApiKey, Credential
+from audit import canonical, log
+
+PREFIX = "visto_a_"
+
+
+def mint(credential: Credential, prefix: str) -> str:
+    """Save `credential` with a new secret, and return the secret. It is never seen again."""
+    secret = prefix + secrets.token_urlsafe(32)
+    # A plain digest is enough: 256 random bits cannot be guessed, however fast the hash.
+    credential.digest, credential.prefix = canonical.sha256(secret), secret[: len(prefix) + 6]
+    credential.save()
+    return secret
+
+
+@transaction.atomic
+def issue(agent: Agent, *, by: object) -> str:
+    key = ApiKey(agent=agent)
+    secret = mint(key, PREFIX)
+    log.record("key.issued", actor=by, about=log.Subject(agent=agent.name), data={"key": key.prefix})
+    return secret
+
+
+@transaction.atomic
+def revoke(key: ApiKey, *, by: object) -> None:
+    if ApiKey.objects.filter(pk=key.pk, revoked_at=None).update(revoked_at=timezone.now()):
+        log.record("key.revoked", actor=by, about=log.Subject(agent=key.agent.name), data={"key": key.prefix})
+
+
+def agent_for(secret: str) -> Agent | None:
+    found = Agent.objects.filter(keys__digest=canonical.sha256(secret), keys__revoked_at=None).order_by()
+    return next(iter(found), None)

@@ -1,0 +1,246 @@
+import json
+import uuid
+from typing import Any
+
+from django.core.validators import RegexValidator
+from django.db import models
+from django.db.models import Q
+from django.utils import timezone
+from django.utils.translation import gettext_lazy as _
+from django.utils.translation import pgettext_lazy
+
+from audit import canonical
+from audit.log import Subject
+from policies.models import Policy, PolicyVersion
+from policies.money import ZERO
+
+
+class Agent(models.Model):
+    name = models.CharField(
+        _("name"),
+        max_length=64,
+        unique=True,
+        validators=[RegexValidator(r"\A\w[\w.-]*\Z", _("Use letters, digits and . _ - only."))],
+    )
+    policy = models.ForeignKey(Policy, models.PROTECT, related_name="+", verbose_name=_("policy"))
+    # A name in agents.registry for a hosted agent; empty for an external one.
+    program = models.CharField(_("program"), max_length=64, blank=True)
+    description = models.CharField(_("description"), max_length=200, blank=True)
+    created_at = models.DateTimeField(_("created"), auto_now_add=True)
+
+    class Meta:
+        verbose_name = _("agent")
+        verbose_name_plural = _("agents")
+        ordering = ["name"]
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def actor(self) -> str:
+        return f"agent:{self.name}"
+
+
+class Credential(models.Model):
+    """A bearer token, of which only a digest and the first characters are kept."""
+
+    digest = models.CharField(max_length=64, unique=True)
+    prefix = models.CharField(_("starts with"), max_length=16)
+    created_at = models.DateTimeField(_("created"), auto_now_add=True)
+    revoked_at = models.DateTimeField(_("revoked"), null=True, blank=True)
+
+    class Meta:
+        abstract = True
+
+    def __str__(self) -> str:
+        return f"{self.prefix}…"
+
+
+class ApiKey(Credential):
+    agent = models.ForeignKey(Agent, models.PROTECT, related_name="keys")
+
+    class Meta:
+        verbose_name = _("key")
+        verbose_name_plural = _("keys")
+        ordering = ["-created_at"]
+
+
+class Origin(models.TextChoices):
+    LIVE = "live", _("Live")
+    IMPORTED = "imported", _("Imported")
+    EVALUATION = "evaluation", _("Evaluation")
+
+
+class RunStatus(models.TextChoices):
+    RUNNING = "running", _("Running")
+    WAITING = "waiting", _("Waiting")
+    COMPLETED = "completed", _("Completed")
+    FAILED = "failed", _("Failed")
+    BLOCKED = "blocked", _("Blocked")
+    CANCELLED = "cancelled", _("Cancelled")
+
+
+OPEN = (RunStatus.RUNNING, RunStatus.WAITING)
+
+
+class Run(models.Model):
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4)
+    agent = models.ForeignKey(
+        Agent, models.PROTECT, related_name="runs", db_index=False, verbose_name=_("agent")
+    )
+    origin = models.CharField(_("origin"), max_length=16, choices=Origin, default=Origin.LIVE)
+    hosted = models.BooleanField(_("hosted"), default=False)
+    status = models.CharField(_("status"), max_length=16, choices=RunStatus, default=RunStatus.RUNNING)
+    external_id = models.CharField(_("external id"), max_length=255, blank=True)
+    input = models.TextField(_("query"), blank=True)
+    labels = models.JSONField(_("labels"), default=dict, blank=True)
+    on_behalf_of = models.CharField(_("on behalf of"), max_length=254, blank=True)
+    final_output = models.TextField(_("answer"), blank=True)
+    error = models.TextField(_("error"), blank=True)
+    goal_achieved = models.BooleanField(_("goal achieved"), null=True)
+
+    # What has been spent, plus what unsettled calls have reserved.
+    cost_usd = models.DecimalField(_("cost (USD)"), max_digits=24, decimal_places=9, default=ZERO)
+    tokens = models.BigIntegerField(_("tokens"), default=0)
+    iterations = models.PositiveIntegerField(_("calls"), default=0)
+
+    # When to look at the run next: to advance a hosted one, or to close an idle external one.
+    due_at = models.DateTimeField(null=True)
+    lease = models.PositiveIntegerField(default=0)
+    lease_until = models.DateTimeField(null=True)
+    lapses = models.PositiveIntegerField(default=0)
+
+    created_at = models.DateTimeField(_("started"), default=timezone.now, db_index=True)
+    active_at = models.DateTimeField(default=timezone.now)
+    finished_at = models.DateTimeField(_("finished"), null=True)
+
+    class Meta:
+        verbose_name = pgettext_lazy("noun", "run")
+        verbose_name_plural = _("runs")
+        constraints = [
+            models.UniqueConstraint(
+                fields=["agent", "external_id"], condition=~Q(external_id=""), name="one_run_an_external_id"
+            )
+        ]
+        indexes = [
+            models.Index(fields=["agent", "created_at"], name="run_by_agent"),
+            models.Index(fields=["status", "created_at"], name="run_by_status"),
+            models.Index(fields=["due_at"], condition=Q(due_at__isnull=False), name="run_due"),
+            models.Index(fields=["lease_until"], condition=Q(lease_until__isnull=False), name="run_leased"),
+        ]
+
+    def __str__(self) -> str:
+        return str(self.id)[:8]
+
+    @property
+    def is_open(self) -> bool:
+        return self.status in OPEN
+
+    @property
+    def subject(self) -> Subject:
+        return Subject(agent=self.agent.name, run=str(self.id))
+
+
+class CallStatus(models.TextChoices):
+    PENDING = "pending", _("Pending")
+    APPROVED = "approved", _("Approved")
+    RUNNING = "running", _("Running")
+    SUCCEEDED = "succeeded", _("Succeeded")
+    FAILED = "failed", _("Failed")
+    DENIED = "denied", _("Denied")
+    REJECTED = "rejected", _("Rejected")
+    EXPIRED = "expired", _("Expired")
+    CANCELLED = "cancelled", _("Cancelled")
+    UNKNOWN = "unknown", _("Unknown")
+
+
+NOT_STARTED = (CallStatus.PENDING, CallStatus.APPROVED)
+UNREPORTED = (CallStatus.RUNNING, CallStatus.UNKNOWN)
+REPORTED = (CallStatus.SUCCEEDED, CallStatus.FAILED)
+
+
+def call_digest(tool: str, arguments: Any) -> str:
+    return canonical.sha256(canonical.dumps({"tool": tool, "arguments": arguments}))
+
+
+class Call(models.Model):
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4)
+    run = models.ForeignKey(Run, models.CASCADE, related_name="calls", db_index=False)
+    number = models.PositiveIntegerField(_("step"))
+    tool_call_id = models.CharField(max_length=255)
+    tool = models.CharField(_("tool"), max_length=128)
+    # Canonical JSON as text, because jsonb rewrites numbers.
+    arguments_json = models.TextField()
+    digest = models.CharField(max_length=64)
+    # With the run and `tool_call_id`, this is the call's identity.
+    asked_digest = models.CharField(max_length=64)
+    reason = models.TextField(_("reason"), blank=True)
+
+    status = models.CharField(_("status"), max_length=16, choices=CallStatus)
+    policy_version = models.ForeignKey(
+        PolicyVersion, models.PROTECT, null=True, related_name="+", db_index=False
+    )
+    # The last refusal or hold, in its audit form, and what the agent is told about it.
+    violation_json = models.TextField(blank=True)
+    message = models.TextField(blank=True)
+    was_held = models.BooleanField(default=False)
+
+    attempt = models.CharField(max_length=64, blank=True)
+    result_json = models.TextField(blank=True)
+    error = models.TextField(_("error"), blank=True)
+    cost_usd = models.DecimalField(_("cost (USD)"), max_digits=24, decimal_places=9, default=ZERO)
+    tokens = models.BigIntegerField(default=0)
+
+    # When the present status lapses: pending and approved expire, and running becomes unknown.
+    deadline = models.DateTimeField(null=True)
+    created_at = models.DateTimeField(_("asked"), default=timezone.now)
+    started_at = models.DateTimeField(null=True)
+    finished_at = models.DateTimeField(null=True)
+
+    class Meta:
+        verbose_name = _("call")
+        verbose_name_plural = _("calls")
+        ordering = ["number"]
+        constraints = [
+            models.UniqueConstraint(fields=["run", "number"], name="one_call_a_step"),
+            models.UniqueConstraint(
+                fields=["run", "tool_call_id", "asked_digest"], name="one_call_an_identity"
+            ),
+        ]
+        indexes = [
+            models.Index(fields=["deadline"], condition=Q(deadline__isnull=False), name="call_deadline")
+        ]
+
+    def __str__(self) -> str:
+        return self.tool
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        return json.loads(self.arguments_json)
+
+    @property
+    def result(self) -> Any:
+        return json.loads(self.result_json or "null")
+
+    @property
+    def violation(self) -> dict[str, Any] | None:
+        return json.loads(self.violation_json or "null")
+
+    @property
+    def subject(self) -> Subject:
+        return Subject(agent=self.run.agent.name, run=str(self.run_id), call=str(self.id), tool=self.tool)
+
+
+class Turn(models.Model):
+    """The calls that a hosted planner proposed together. Stored first, so a resume never plans them again."""
+
+    run = models.ForeignKey(Run, models.CASCADE, related_name="turns", db_index=False)
+    number = models.PositiveIntegerField()
+    proposals_json = models.TextField()
+
+    class Meta:
+        ordering = ["number"]
+        constraints = [models.UniqueConstraint(fields=["run", "number"], name="one_turn_a_number")]
+
+    def __str__(self) -> str:
+        return f"{self.run}/{self.number}"

@@ -1,0 +1,96 @@
+"""One worker at a time advances a hosted run. Its lease has a number, and lapses if the worker goes silent."""
+
+import logging
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from uuid import UUID
+
+from django.conf import settings
+from django.db import DatabaseError, connection
+from django.utils import timezone
+
+from agents import registry
+from agents.models import Call, CallStatus, Run, RunStatus
+from approvals import calls, judging, runs, wakeups
+from approvals.locks import locked_run
+from audit import log
+
+MAX_LAPSES = 5
+
+logger = logging.getLogger(__name__)
+
+
+def claim(run_id: UUID) -> Run | None:
+    """Take a run that is due and free. A repeated message finds it neither."""
+    with locked_run(run_id) as run:
+        if not (run.hosted and run.is_open and run.due_at) or run.lease_until:
+            return None
+        run.lease += 1
+        run.lease_until, run.due_at = timezone.now() + settings.LEASE, None
+        run.save(update_fields=["lease", "lease_until", "due_at"])
+    return run
+
+
+def release(run_id: UUID, lease: int) -> None:
+    with locked_run(run_id) as run:
+        if run.lease == lease:
+            run.lease_until, run.lapses = None, 0
+            run.save(update_fields=["lease_until", "lapses"])
+            # A decision that came in meanwhile found the run taken, and its message was dropped.
+            if run.due_at:
+                wakeups.wake_worker(run)
+
+
+@contextmanager
+def kept_alive(run_id: UUID, lease: int) -> Iterator[None]:
+    """Renew the lease in the background, unless one step hangs for longer than a call may go unreported."""
+    done, began = threading.Event(), timezone.now()
+
+    def renew() -> None:
+        while not done.wait(settings.LEASE.total_seconds() / 3):
+            now = timezone.now()
+            mine = Run.objects.filter(pk=run_id, lease=lease, lease_until__isnull=False)
+            if now - began > settings.REPORT_WITHIN:
+                mine = mine.filter(active_at__gt=now - settings.REPORT_WITHIN)
+            try:
+                mine.update(lease_until=now + settings.LEASE)
+            except DatabaseError as error:
+                logger.warning("Could not renew the lease of run %s: %s", run_id, error)
+            finally:
+                connection.close()
+
+    thread = threading.Thread(target=renew, name="lease", daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()
+
+
+def recover(run_id: UUID) -> None:
+    """Take a run back from a worker that went silent."""
+    with locked_run(run_id) as run:
+        if run.lease_until is None or run.lease_until > timezone.now():
+            return
+        run.lease, run.lease_until, run.lapses = run.lease + 1, None, run.lapses + 1
+        run.save(update_fields=["lease", "lease_until", "lapses"])
+        goes_on = run.is_open and run.lapses < MAX_LAPSES
+        for call in run.calls.filter(status=CallStatus.RUNNING):
+            if goes_on and _can_retry(call):
+                call.status = CallStatus.APPROVED
+                call.deadline = timezone.now() + judging.current_policy(call).expires_after
+                call.save()
+            else:
+                calls.mark_unknown(call)
+        if goes_on:
+            wakeups.wake_worker(run)
+        elif run.is_open:
+            run.error = f"Its worker was lost {MAX_LAPSES} times in a row."
+            runs.close(run, RunStatus.FAILED, by=log.SYSTEM)
+
+
+def _can_retry(call: Call) -> bool:
+    program = registry.programs.get(call.run.agent.program)
+    return program is not None and call.tool in program.tools and program.tools[call.tool].can_retry

@@ -1,0 +1,68 @@
+"""Recording what a tool did. It has happened, so no policy or limit applies."""
+
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any
+from uuid import UUID
+
+from django.utils import timezone
+
+from agents.models import REPORTED, UNREPORTED, Agent, Call, CallStatus
+from approvals import calls
+from approvals.errors import Conflict
+from approvals.locks import locked_call
+from audit import canonical, log
+
+
+@dataclass(frozen=True)
+class Outcome:
+    result: Any = None
+    error: str | None = None
+    # None leaves what the call reserved.
+    cost_usd: Decimal | None = None
+    tokens: int | None = None
+
+    @property
+    def stored(self) -> tuple[str, str, str]:
+        """The call's status, result and error."""
+        if self.error is None:
+            return CallStatus.SUCCEEDED, canonical.dumps(canonical.storable(self.result)), ""
+        return CallStatus.FAILED, "", canonical.escape(self.error)
+
+
+def report(call_id: UUID, outcome: Outcome, *, owner: Agent | None = None) -> Call:
+    stored = outcome.stored
+    with locked_call(call_id, owner=owner) as call:
+        if owner and call.run.hosted:
+            raise Conflict("A hosted run reports its own results.")
+        if call.status in REPORTED and stored == (call.status, call.result_json, call.error):
+            return call
+        if call.status in REPORTED:
+            raise Conflict("This call already has a different result.")
+        if call.status not in UNREPORTED:
+            raise Conflict(f"This call is {call.status}. Only a running or unknown call takes a result.")
+        _store(call, outcome, by=call.run.agent.actor)
+    return call
+
+
+def _store(call: Call, outcome: Outcome, *, by: object) -> None:
+    was_unknown = call.status == CallStatus.UNKNOWN
+    calls.charge(
+        call,
+        call.cost_usd if outcome.cost_usd is None else outcome.cost_usd,
+        call.tokens if outcome.tokens is None else outcome.tokens,
+    )
+    call.status, call.result_json, call.error = outcome.stored
+    call.deadline, call.finished_at = None, timezone.now()
+    call.save(
+        update_fields=["status", "result_json", "error", "cost_usd", "tokens", "deadline", "finished_at"]
+    )
+    if was_unknown:
+        calls.announce(call)
+    if was_unknown or call.was_held:
+        data = {
+            "status": call.status,
+            "digest": call.digest,
+            "result_digest": canonical.sha256(call.result_json),
+        }
+        log.record("call.executed", actor=by, about=call.subject, data=data)

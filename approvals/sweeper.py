@@ -1,0 +1,64 @@
+"""Finds what was lost, expired or stalled. Any number may run at once, each row in a transaction of its own."""
+
+import logging
+from collections.abc import Callable
+from datetime import timedelta
+from uuid import UUID
+
+from django.conf import settings
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from agents.models import NOT_STARTED, Call, CallStatus, Run, RunStatus
+from approvals import calls, leases, runs, wakeups
+from approvals.locks import locked_call, locked_run
+from audit import log
+
+BATCH = 200
+RESEND_AFTER = timedelta(seconds=5)
+
+logger = logging.getLogger(__name__)
+
+
+def sweep() -> None:
+    now = timezone.now()
+    _each(Call.objects.filter(deadline__lte=now).order_by("deadline"), _lapse)
+    _each(Run.objects.filter(lease_until__lte=now).order_by("lease_until"), leases.recover)
+    due = Run.objects.filter(due_at__lte=now).order_by("due_at")
+    _each(due.filter(hosted=True, lease_until=None), _resend)
+    _each(due.filter(hosted=False), _close_if_idle)
+
+
+def _each(rows: QuerySet[Call] | QuerySet[Run], handle: Callable[[UUID], None]) -> None:
+    for row_id in list(rows.values_list("pk", flat=True)[:BATCH]):
+        try:
+            handle(row_id)
+        except Exception:
+            # One bad row must not starve the rest.
+            logger.exception("Could not sweep %s", row_id)
+
+
+def _lapse(call_id: UUID) -> None:
+    with locked_call(call_id) as call:
+        calls.lapse_if_overdue(call)
+
+
+def _resend(run_id: UUID) -> None:
+    now = timezone.now()
+    if Run.objects.filter(pk=run_id, due_at__lte=now).update(due_at=now + RESEND_AFTER):
+        wakeups.enqueue("approvals.advance", run_id)
+
+
+def _close_if_idle(run_id: UUID) -> None:
+    with locked_run(run_id) as run:
+        if not run.is_open:
+            return
+        now = timezone.now()
+        # A call that waits or runs has a deadline of its own.
+        busy = run.calls.filter(status__in=[*NOT_STARTED, CallStatus.RUNNING]).exists()
+        run.due_at = (now if busy else run.active_at) + settings.IDLE_RUN
+        if run.due_at > now:
+            run.save(update_fields=["due_at"])
+        else:
+            run.error = "Closed because its runtime went silent."
+            runs.close(run, RunStatus.CANCELLED, by=log.SYSTEM)

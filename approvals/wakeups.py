@@ -1,0 +1,45 @@
+"""Telling others, after the commit. Each message is only a hint: the sweeper and a slow poll find the rest."""
+
+import logging
+from functools import partial
+from uuid import UUID
+
+from celery import current_app
+from django.db import connection, transaction
+from django.dispatch import Signal
+from django.utils import timezone
+
+from agents.models import Call, Run
+
+CHANNEL = "visto_calls"
+# Sent with `call_id` and `status`. On PostgreSQL the channel carries this, to every process.
+call_decided = Signal()
+
+logger = logging.getLogger(__name__)
+
+
+def wake_waiters(call: Call) -> None:
+    if connection.vendor == "postgresql":
+        with connection.cursor() as cursor:
+            cursor.execute("SELECT pg_notify(%s, %s)", [CHANNEL, f"{call.id} {call.status}"])
+    else:
+        transaction.on_commit(
+            partial(call_decided.send_robust, None, call_id=str(call.id), status=call.status)
+        )
+
+
+def wake_worker(run: Run) -> None:
+    """Have a hosted run looked at. The column is the promise, and the message only makes it prompt."""
+    if run.hosted and run.is_open:
+        run.due_at = timezone.now()
+        run.save(update_fields=["due_at"])
+        transaction.on_commit(partial(enqueue, "approvals.advance", run.id))
+
+
+def enqueue(task: str, row_id: UUID | int) -> bool:
+    try:
+        current_app.send_task(task, [str(row_id)], ignore_result=True)
+    except Exception as error:
+        logger.warning("The broker did not take %s, so the sweeper will send it again: %s", task, error)
+        return False
+    return True

@@ -1,0 +1,56 @@
+import json
+from typing import Any
+
+from django.db import models
+from django.utils.translation import gettext_lazy as _
+
+from audit.chain import GENESIS
+
+
+class Entry(models.Model):
+    """One event. It names agents, runs and people in plain columns, so it outlives them."""
+
+    # The database refuses every change but the emptying of these columns: see audit.triggers.
+    append_only = ("payload", "salt")
+
+    sequence = models.BigIntegerField(_("sequence"), primary_key=True)
+    at = models.DateTimeField(_("time"), db_index=True)
+    action = models.CharField(_("action"), max_length=64)
+    actor = models.CharField(_("actor"), max_length=160)
+    agent = models.CharField(_("agent"), max_length=64, blank=True)
+    run = models.CharField(_("run"), max_length=36, blank=True)
+    call = models.CharField(_("call"), max_length=36, blank=True)
+    tool = models.CharField(_("tool"), max_length=128, blank=True)
+    code = models.CharField(_("code"), max_length=32, blank=True)
+    # Text, because jsonb rewrites numbers and the digest would no longer match.
+    payload = models.TextField(blank=True)
+    salt = models.CharField(max_length=32, blank=True)
+    payload_digest = models.CharField(max_length=64)
+    previous = models.CharField(max_length=64)
+    hash = models.CharField(max_length=64)
+
+    class Meta:
+        verbose_name = _("audit entry")
+        verbose_name_plural = _("audit log")
+        ordering = ["-sequence"]
+        indexes = [
+            models.Index(fields=[column, "sequence"], name=f"audit_by_{column}")
+            for column in ("action", "actor", "agent", "run", "tool", "code")
+        ]
+
+    def __str__(self) -> str:
+        return f"#{self.sequence} {self.action}"
+
+    @property
+    def data(self) -> dict[str, Any] | None:
+        return json.loads(self.payload) if self.payload else None
+
+
+class Head(models.Model):
+    """The end of the chain: one row, whose lock puts writers in line."""
+
+    sequence = models.BigIntegerField(default=0)
+    hash = models.CharField(max_length=64, default=GENESIS)
+
+    def __str__(self) -> str:
+        return f"#{self.sequence} {self.hash}"

@@ -1,0 +1,94 @@
+"""The kinds of value in a policy, each read as people write it."""
+
+import re
+from collections.abc import Collection
+from datetime import timedelta
+from decimal import Decimal
+from typing import Annotated, Any
+
+from pydantic import PlainSerializer, PlainValidator, WithJsonSchema
+
+from policies.money import Amount, format_usd, usd
+from policies.patterns import check_pattern
+
+_UNITS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
+_WORDS = {
+    **dict.fromkeys(["d", "day", "days", "día", "días", "dia", "dias"], "d"),
+    **dict.fromkeys(["h", "hr", "hrs", "hour", "hours", "hora", "horas"], "h"),
+    **dict.fromkeys(["m", "min", "mins", "minute", "minutes", "minuto", "minutos"], "m"),
+    **dict.fromkeys(["s", "sec", "secs", "second", "seconds", "segundo", "segundos"], "s"),
+}
+_PART = re.compile(r"(\d{1,9}(?:\.\d{1,3})?) *([a-zí]+) *")
+_LONGEST = timedelta(days=3650)
+
+
+def duration(value: object) -> timedelta:
+    if not isinstance(value, timedelta):
+        text = str(value).strip().lower()[:60]
+        parts = _PART.findall(text)
+        if not parts or _PART.sub("", text) or any(word not in _WORDS for _, word in parts):
+            raise ValueError(f"{value!r:.40} is not a length of time. Write it like 90s, 15m, 2h or 7d.")
+        seconds = sum(Decimal(count) * _UNITS[_WORDS[word]] for count, word in parts)
+        value = timedelta(seconds=min(int(seconds), 2 * _LONGEST.total_seconds()))
+    if not timedelta(seconds=1) <= value <= _LONGEST:
+        raise ValueError(f"A length of time must be between 1s and {_LONGEST.days}d.")
+    return value
+
+
+def format_duration(value: timedelta) -> str:
+    seconds = int(value.total_seconds())
+    # People say 24h rather than 1d.
+    units = [unit for unit, size in _UNITS.items() if seconds % size == 0 and (unit != "d" or seconds > size)]
+    return f"{seconds // _UNITS[units[0]]}{units[0]}"
+
+
+def count(value: object) -> int:
+    if not (whole := re.fullmatch(r"([0-9]{1,12})(\.0+)?", str(value).strip())):
+        raise ValueError(f"{value!r:.40} is not a whole number of 0 or more.")
+    return int(whole[1])
+
+
+def name(value: object) -> str:
+    if not isinstance(value, str) or not re.fullmatch(r"\w[\w .-]{0,63}", value := value.strip()):
+        raise ValueError(f"{value!r:.80} is not a name: use 1 to 64 letters, digits, spaces and . _ -")
+    return value
+
+
+def one_or_many(value: object) -> list[Any]:
+    if isinstance(value, str):
+        return [value]
+    if not isinstance(value, list | tuple | set | frozenset):
+        raise ValueError("Write a list, like [search, calculate]. For none, write [].")
+    return list(value)
+
+
+def tools(value: object) -> frozenset[str]:
+    return frozenset(map(check_pattern, one_or_many(value)))
+
+
+def list_schema(item: dict[str, Any]) -> WithJsonSchema:
+    return WithJsonSchema({"anyOf": [item, {"type": "array", "items": item}]})
+
+
+Duration = Annotated[
+    timedelta,
+    PlainValidator(duration),
+    PlainSerializer(format_duration),
+    WithJsonSchema({"type": "string", "pattern": r"^\s*\d.*[A-Za-z]\s*$", "examples": ["15m", "24h", "7d"]}),
+]
+Count = Annotated[int, PlainValidator(count), WithJsonSchema({"type": "integer", "minimum": 0})]
+Name = Annotated[
+    str, PlainValidator(name), WithJsonSchema({"type": "string", "minLength": 1, "maxLength": 64})
+]
+Money = Annotated[
+    Amount,
+    PlainValidator(usd),
+    PlainSerializer(format_usd),
+    WithJsonSchema({"type": ["number", "string"], "minimum": 0, "pattern": r"^\d+(\.\d+)?$"}),
+]
+Tools = Annotated[
+    Collection[str],
+    PlainValidator(tools),
+    PlainSerializer(sorted, return_type=list[str]),
+    list_schema({"type": "string", "pattern": "^[A-Za-z0-9_.:/*-]{1,128}$"}),
+]

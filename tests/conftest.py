@@ -1,0 +1,127 @@
+import json
+from itertools import count
+
+import pytest
+from django.test import Client
+
+from agents import keys, roster
+from agents.models import Agent
+from audit import log, triggers
+from policies import versions
+from visto.accounts import people
+
+PASSWORD = "correct horse"
+POLICY = {"allowed_tools": ["search", "get_*"], "human_approval_required": ["pay", "write", "send_email"]}
+
+
+@pytest.fixture(autouse=True)
+def _allow_flush(request):
+    """A test that commits is cleaned up by emptying every table. That reinstalls the triggers."""
+    marker = request.node.get_closest_marker("django_db")
+    commits = {"transactional_db", "live_server"} & {*request.fixturenames} or (
+        marker and marker.kwargs.get("transaction")
+    )
+    if commits:
+        request.getfixturevalue("transactional_db")
+    yield
+    if commits:
+        triggers.remove()
+
+
+class Api:
+    """The REST API as one caller sees it."""
+
+    def __init__(self, token):
+        self.token = token
+        self.client = Client(headers={"Authorization": f"Bearer {token}"})
+
+    def get(self, path, **query):
+        return self.client.get(f"/api/v1/{path}", query)
+
+    def post(self, path, **body):
+        return self.client.post(f"/api/v1/{path}", json.dumps(body), "application/json")
+
+
+class Runtime(Api):
+    """An agent's side of the protocol."""
+
+    def __init__(self, agent):
+        super().__init__(keys.issue(agent, by=log.COMMAND_LINE))
+        self.agent = agent
+        self.ids = count(1)
+
+    def start(self, **body):
+        return self.post("runs", **body).json()["id"]
+
+    def ask(self, run, tool, arguments=None, *, id=None, **more):
+        body = {"tool_call_id": id or f"call-{next(self.ids)}", "tool": tool, "arguments": arguments or {}}
+        response = self.post(f"runs/{run}/calls", **body, **more)
+        assert response.status_code == 200, response.content
+        return response.json()
+
+    def ask_again(self, call, **more):
+        return self.ask(call["run"], call["tool"], call["arguments"], id=call["tool_call_id"], **more)
+
+    def report(self, call, **body):
+        return self.post(f"calls/{call['id']}/result", **body)
+
+    def use(self, run, tool, arguments=None, *, result="ok"):
+        """Make a call that must be allowed, and report its result."""
+        call = self.ask(run, tool, arguments)
+        assert call["decision"] == "allow", call
+        return self.report(call, result=result).json()
+
+
+class Person(Api):
+    """Somebody with a token, and with `browser`, a logged-in test client."""
+
+    def __init__(self, name, role, **more):
+        self.user = people.add(name, role, by=log.COMMAND_LINE, password=PASSWORD, **more)
+        super().__init__(people.issue_token(self.user, by=log.COMMAND_LINE))
+        self.browser = Client()
+        self.browser.force_login(self.user)
+
+    def approve(self, call, **body):
+        return self.post(f"approvals/{call['approval']['id']}/approve", **{"digest": call["digest"], **body})
+
+    def reject(self, call, **body):
+        return self.post(f"approvals/{call['approval']['id']}/reject", **body)
+
+
+def set_policy(name="main", **document):
+    return versions.apply(json.dumps({"name": name, **document}), by=log.COMMAND_LINE)[0].policy
+
+
+def add_agent(name, policy, **fields):
+    return roster.save(Agent(name=name, policy=policy, **fields), by=log.COMMAND_LINE)
+
+
+@pytest.fixture
+def runtime(db):
+    """An external agent under the policy `main`, which `set_policy` replaces."""
+    return Runtime(add_agent("bot", set_policy(**POLICY)))
+
+
+@pytest.fixture
+def outsider(db):
+    return Runtime(add_agent("other", set_policy("other", **POLICY)))
+
+
+@pytest.fixture
+def run(runtime):
+    return runtime.start(input="Pay the invoice")
+
+
+@pytest.fixture
+def operator(db):
+    return Person("olga", "operator", email="olga@example.com")
+
+
+@pytest.fixture
+def auditor(db):
+    return Person("aitor", "auditor")
+
+
+@pytest.fixture
+def admin(db):
+    return Person("ada", "admin")

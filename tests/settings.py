@@ -1,0 +1,22 @@
+"""The real settings in a scratch directory. DATABASE_URL and REDIS_URL choose the services to test on."""
+
+import atexit
+import os
+import shutil
+import tempfile
+
+os.environ["VISTO_DATA_DIR"] = tempfile.mkdtemp(prefix="visto-test-")
+atexit.register(shutil.rmtree, os.environ["VISTO_DATA_DIR"], ignore_errors=True)
+
+from visto.settings import *  # noqa: E402, F403
+from visto.settings import DATA_DIR, DATABASES  # noqa: E402
+
+# A file, because races between threads mean nothing on an in-memory database.
+_on_sqlite = "sqlite" in DATABASES["default"]["ENGINE"]
+DATABASES["default"]["TEST"] = {
+    "NAME": str(DATA_DIR / "test.sqlite3") if _on_sqlite else f"test_{os.getpid()}"
+}
+PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
+ALLOWED_HOSTS = ["*"]
+# Tests that need a worker start a server of their own.
+CELERY_BROKER_URL = "memory://"

@@ -1,0 +1,72 @@
+"""Adding people, and their tokens. What an admin grants is audited."""
+
+from collections.abc import Iterable
+
+from django.contrib.auth.models import Group
+from django.contrib.auth.password_validation import validate_password
+from django.db import transaction
+from django.utils import timezone
+
+from agents import keys
+from audit import canonical, log
+from visto.accounts.models import Token, User
+
+TOKEN_PREFIX = "visto_u_"
+
+
+def add(
+    name: str,
+    role: str,
+    *,
+    by: object,
+    password: str | None = None,
+    email: str = "",
+    groups: Iterable[str] = (),
+) -> User:
+    user = User(username=name, role=role, email=email)
+    if password is not None:
+        validate_password(password, user)
+    # Hashing is slow, so it stays outside the transaction.
+    user.set_password(password)
+    with transaction.atomic():
+        user.full_clean()
+        user.save()
+        for group in groups:
+            Group(name=group).clean_fields()
+            user.groups.add(Group.objects.get_or_create(name=group)[0])
+        record_grants("user.added", user, by=by)
+    return user
+
+
+def record_grants(action: str, user: User, *, by: object) -> None:
+    groups = sorted(user.groups.values_list("name", flat=True))
+    data = {"user": user.username, "role": user.role, "groups": groups, "active": user.is_active}
+    log.record(action, actor=by, data=data)
+
+
+def set_password(user: User, password: str, *, by: object) -> None:
+    validate_password(password, user)
+    user.set_password(password)
+    with transaction.atomic():
+        user.save(update_fields=["password"])
+        log.record("user.password_changed", actor=by, data={"user": user.username})
+
+
+@transaction.atomic
+def issue_token(user: User, *, by: object) -> str:
+    token = Token(user=user)
+    secret = keys.mint(token, TOKEN_PREFIX)
+    log.record("token.issued", actor=by, data={"user": user.username, "key": token.prefix})
+    return secret
+
+
+@transaction.atomic
+def revoke_token(token: Token, *, by: object) -> None:
+    if Token.objects.filter(pk=token.pk, revoked_at=None).update(revoked_at=timezone.now()):
+        log.record("token.revoked", actor=by, data={"user": token.user.username, "key": token.prefix})
+
+
+def person_for(secret: str) -> User | None:
+    return User.objects.filter(
+        tokens__digest=canonical.sha256(secret), tokens__revoked_at=None, is_active=True
+    ).first()

@@ -1,0 +1,112 @@
+"""What answers carry."""
+
+from typing import Any
+
+from drf_spectacular.utils import extend_schema_field
+from rest_framework import serializers
+
+from agents import models
+from approvals import gate
+from approvals import models as approvals
+from audit.models import Entry
+from visto.api.bodies import Cost, Object
+
+
+@extend_schema_field({"type": "string", "nullable": True})
+class TextOrNull(serializers.Field):
+    def to_representation(self, value: Any) -> str | None:
+        return str(value) or None
+
+
+class Call(serializers.Serializer):
+    id = serializers.UUIDField()
+    run = serializers.UUIDField(source="run_id")
+    number = serializers.IntegerField()
+    tool_call_id = serializers.CharField()
+    tool = serializers.CharField()
+    arguments = Object()
+    digest = serializers.CharField()
+    status = serializers.ChoiceField(models.CallStatus.choices)
+    result = serializers.JSONField(allow_null=True)
+    error = TextOrNull()
+    message = TextOrNull()
+    violation = Object(allow_null=True)
+    cost_usd = Cost()
+    tokens = serializers.IntegerField()
+    created_at = serializers.DateTimeField()
+
+
+class ApprovalLink(serializers.Serializer):
+    id = serializers.UUIDField()
+    url = serializers.URLField()
+    expires_at = serializers.DateTimeField()
+
+
+class Answer(Call):
+    decision = serializers.ChoiceField([decision.value for decision in gate.Decision])
+    approval = ApprovalLink(allow_null=True)
+
+
+def answer(answer: gate.Answer) -> dict[str, Any]:
+    call = Call(answer.call).data
+    stopped = answer.call.status in (models.CallStatus.PENDING, models.CallStatus.DENIED)
+    return {
+        **call,
+        "decision": answer.decision,
+        "message": answer.message or None,
+        "violation": call["violation"] if stopped else None,
+        "approval": answer.approval and ApprovalLink(answer.approval).data,
+    }
+
+
+class Status(serializers.Serializer):
+    status = serializers.ChoiceField(models.CallStatus.choices)
+
+
+class Run(serializers.Serializer):
+    id = serializers.UUIDField()
+    agent = serializers.CharField()
+    status = serializers.ChoiceField(models.RunStatus.choices)
+    origin = serializers.ChoiceField(models.Origin.choices)
+    input = serializers.CharField()
+    external_id = TextOrNull()
+    labels = Object()
+    on_behalf_of = TextOrNull()
+    final_output = TextOrNull()
+    error = TextOrNull()
+    goal_achieved = serializers.BooleanField(allow_null=True)
+    iterations = serializers.IntegerField()
+    cost_usd = Cost()
+    tokens = serializers.IntegerField()
+    created_at = serializers.DateTimeField()
+    finished_at = serializers.DateTimeField(allow_null=True)
+    trajectory = Call(source="calls", many=True)
+
+
+class Approval(ApprovalLink):
+    run = serializers.UUIDField(source="call.run_id")
+    call = serializers.UUIDField(source="call_id")
+    agent = serializers.CharField(source="call.run.agent")
+    tool = serializers.CharField(source="call.tool")
+    arguments = Object(source="call.arguments")
+    digest = serializers.CharField(source="call.digest")
+    status = serializers.ChoiceField(approvals.ApprovalStatus.choices)
+    created_at = serializers.DateTimeField()
+    decided_at = serializers.DateTimeField(allow_null=True)
+    decided_by = serializers.CharField(allow_null=True)
+    comment = serializers.CharField()
+
+
+class AuditEntry(serializers.ModelSerializer):
+    data = Object(allow_null=True)  # type: ignore[assignment]
+
+    class Meta:
+        model = Entry
+        fields = ["sequence", "at", "action", "actor", "agent", "run", "call", "tool", "code", "data", "hash"]
+
+
+class Problem(serializers.Serializer):
+    type = serializers.CharField()
+    title = serializers.CharField()
+    status = serializers.IntegerField()
+    detail = serializers.CharField()

@@ -1,0 +1,61 @@
+from typing import Any
+
+from django.contrib.auth.models import AbstractUser
+from django.core.exceptions import ValidationError
+from django.db.models import QuerySet
+from rest_framework.exceptions import NotFound
+from rest_framework.pagination import CursorPagination
+from rest_framework.request import Request
+from rest_framework.response import Response
+from rest_framework.serializers import Serializer
+from rest_framework.views import APIView
+
+from agents.models import Agent
+
+
+class Endpoint(APIView):
+    # Read by visto.api.auth.ByCaller.
+    for_agents = False
+    permission: str | None = None
+    # Read by visto.api.parsers.StrictJSONParser.
+    lenient: tuple[str, ...] = ()
+
+    @property
+    def agent(self) -> Agent:
+        assert isinstance(self.request.auth, Agent)
+        return self.request.auth
+
+    @property
+    def person(self) -> AbstractUser:
+        assert isinstance(self.request.user, AbstractUser)
+        return self.request.user
+
+    def only_own(self, rows: QuerySet[Any], agent_field: str) -> QuerySet[Any]:
+        """An agent sees its own rows, and a person all."""
+        return rows.filter(**{agent_field: self.request.auth}) if self.request.auth else rows
+
+    def read(self, shape: type[Serializer], data: Any = None) -> dict[str, Any]:
+        body = shape(data=self.request.data if data is None else data)
+        body.is_valid(raise_exception=True)
+        return body.validated_data
+
+
+class Pages(CursorPagination):
+    page_size = 100
+    page_size_query_param = "limit"
+    max_page_size = 1000
+
+    def paginate_queryset(self, queryset: Any, request: Request, view: Any = None) -> list[Any] | None:
+        self.ordering = view.ordering
+        try:
+            return super().paginate_queryset(queryset, request, view)
+        except (ValueError, ValidationError):
+            raise NotFound(self.invalid_cursor_message) from None
+
+    def get_paginated_response(self, data: Any) -> Response:
+        return Response({"results": data, "next": self.get_next_link()})
+
+    def get_paginated_response_schema(self, schema: dict[str, Any]) -> dict[str, Any]:
+        described = super().get_paginated_response_schema(schema)
+        del described["properties"]["previous"]
+        return described

@@ -1,0 +1,136 @@
+"""What requests may carry."""
+
+from decimal import Decimal
+from typing import Any
+
+from drf_spectacular.utils import extend_schema_field
+from rest_framework import serializers
+
+from policies.money import MAX_USD, format_usd, usd
+from policies.patterns import TOOL_NAME
+
+OPTIONAL: dict[str, Any] = {"required": False, "allow_null": True}
+MAX_TOKENS = 10**12
+MAX_WAIT = 60
+
+
+class Text(serializers.CharField):
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(trim_whitespace=False, allow_blank=not kwargs.get("required", True), **kwargs)
+
+
+@extend_schema_field({"type": "string"})
+class Reported(serializers.Field):
+    """Text about something that has happened. It is escaped when stored, never refused for its characters."""
+
+    def to_internal_value(self, data: Any) -> str:
+        if not isinstance(data, str):
+            raise serializers.ValidationError("This must be a string.")
+        return data
+
+
+@extend_schema_field({"type": "object", "additionalProperties": {}})
+class Object(serializers.Field):
+    def to_internal_value(self, data: Any) -> dict[str, Any]:
+        if not isinstance(data, dict):
+            raise serializers.ValidationError("This must be a JSON object.")
+        return data
+
+    def to_representation(self, value: Any) -> Any:
+        return value
+
+
+@extend_schema_field(
+    {
+        "oneOf": [
+            {"type": "string", "pattern": r"^[0-9]{1,9}(\.[0-9]+)?$"},
+            {"type": "number", "minimum": 0, "maximum": int(MAX_USD)},
+        ],
+        "example": "0.10",
+    }
+)
+class Cost(serializers.Field):
+    def to_internal_value(self, data: Any) -> Decimal:
+        try:
+            return usd(data)
+        except ValueError as error:
+            raise serializers.ValidationError(str(error)) from None
+
+    def to_representation(self, value: Decimal) -> str:
+        return format_usd(value)
+
+
+class Body(serializers.Serializer):
+    """An unknown field is refused, because it is most often a known one misspelt. Null means left out."""
+
+    def to_internal_value(self, data: Any) -> dict[str, Any]:
+        if unknown := [key for key in data if key not in self.fields]:
+            raise serializers.ValidationError({ascii(unknown[0])[1:-1][:80]: "This field is unknown."})
+        return {key: value for key, value in super().to_internal_value(data).items() if value is not None}
+
+
+class StartRun(Body):
+    input = Text(**OPTIONAL)
+    external_id = Text(max_length=255, **OPTIONAL)
+    labels = Object(**OPTIONAL)
+    on_behalf_of = Text(max_length=254, **OPTIONAL)
+
+    def validate_labels(self, labels: dict[str, Any] | None) -> dict[str, Any] | None:
+        if labels and (len(labels) > 64 or any(isinstance(value, dict | list) for value in labels.values())):
+            raise serializers.ValidationError("Give at most 64 labels, each a string, number or boolean.")
+        return labels
+
+
+class Ask(Body):
+    tool_call_id = Text(max_length=255)
+    tool = serializers.RegexField(
+        rf"^{TOOL_NAME.pattern}\Z",
+        trim_whitespace=False,
+        error_messages={"invalid": "Use 1 to 128 of A-Z a-z 0-9 _ . : / -"},
+    )
+    arguments = Object()
+    attempt = Text(max_length=255, **OPTIONAL)
+    cost_usd = Cost(**OPTIONAL)
+    tokens = serializers.IntegerField(min_value=0, max_value=MAX_TOKENS, **OPTIONAL)
+    reason = Text(**OPTIONAL)
+
+
+class Result(Body):
+    result = serializers.JSONField(**OPTIONAL)
+    error = Reported(**OPTIONAL)
+    cost_usd = Cost(**OPTIONAL)
+    tokens = serializers.IntegerField(min_value=0, max_value=MAX_TOKENS, **OPTIONAL)
+
+    def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:
+        if ("error" in attrs) == ("result" in attrs) and (
+            "error" in attrs or "result" not in self.initial_data
+        ):
+            raise serializers.ValidationError({"result": "Give either result or error."})
+        return attrs
+
+
+class FinishRun(Body):
+    final_output = Reported(**OPTIONAL)
+    error = Reported(**OPTIONAL)
+    goal_achieved = serializers.BooleanField(**OPTIONAL)
+
+
+class Approve(Body):
+    digest = Text(max_length=128)
+    comment = Text(max_length=4000, **OPTIONAL)
+
+
+class Reject(Body):
+    digest = Text(max_length=128, **OPTIONAL)
+    comment = Text(max_length=4000, **OPTIONAL)
+
+
+class Wait(serializers.Serializer):
+    timeout = serializers.FloatField(
+        min_value=0, default=25, help_text=f"Seconds. More than {MAX_WAIT} is cut to it."
+    )
+
+    def validate_timeout(self, timeout: float) -> float:
+        if timeout != timeout:
+            raise serializers.ValidationError("This must be a number.")
+        return min(timeout, MAX_WAIT)

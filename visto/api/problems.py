@@ -1,0 +1,66 @@
+"""The one place that turns errors into RFC 9457 problem documents."""
+
+import logging
+from http import HTTPStatus
+from typing import Any
+
+from django.core import exceptions
+from django.db import InterfaceError, OperationalError
+from django.http import Http404, HttpRequest, JsonResponse
+from django.views.decorators.csrf import csrf_exempt
+from rest_framework.exceptions import APIException, ValidationError
+
+from approvals.errors import Conflict
+
+MEDIA_TYPE = "application/problem+json"
+
+logger = logging.getLogger(__name__)
+
+
+def document(status: int, detail: str, **more: Any) -> dict[str, Any]:
+    return {
+        "type": "about:blank",
+        "title": HTTPStatus(status).phrase,
+        "status": status,
+        "detail": detail,
+        **more,
+    }
+
+
+def problem(status: int, detail: str, **more: Any) -> JsonResponse:
+    response = JsonResponse(document(status, detail, **more), status=status, content_type=MEDIA_TYPE)
+    if status == 401:
+        response["WWW-Authenticate"] = "Bearer"
+    return response
+
+
+def handle(error: Exception, context: Any) -> JsonResponse:
+    if isinstance(error, ValidationError):
+        fields = error.detail if isinstance(error.detail, dict) else {"body": error.detail}
+        errors = {str(field): _sentences(messages) for field, messages in fields.items()}
+        return problem(400, " ".join(f"{field}: {text}" for field, text in errors.items()), errors=errors)
+    if isinstance(error, APIException):
+        return problem(error.status_code, str(error.detail))
+    if isinstance(error, Http404 | exceptions.ObjectDoesNotExist):
+        return problem(404, "There is nothing with this id, or it is not yours.")
+    if isinstance(error, exceptions.PermissionDenied):
+        return problem(403, str(error))
+    if isinstance(error, exceptions.SuspiciousOperation):
+        return problem(400, str(error))
+    if isinstance(error, Conflict):
+        return problem(409, str(error))
+    logger.error("%s failed", type(context["view"]).__name__, exc_info=error)
+    if isinstance(error, OperationalError | InterfaceError):
+        return problem(503, "The database did not answer. Send the same request again.")
+    return problem(500, "The server failed. Do not run the tool.")
+
+
+def _sentences(messages: Any) -> str:
+    if isinstance(messages, dict):
+        return " ".join(f"{key}: {_sentences(value)}" for key, value in messages.items())
+    return " ".join(map(_sentences, messages)) if isinstance(messages, list) else str(messages)
+
+
+@csrf_exempt
+def no_such_route(request: HttpRequest) -> JsonResponse:
+    return problem(404, "There is no such route. Ids are UUIDs, and routes have no trailing slash.")

@@ -1,0 +1,81 @@
+"""The routes of agent runtimes."""
+
+from uuid import UUID
+
+from drf_spectacular.utils import extend_schema
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from agents.models import Call, CallStatus, Run
+from approvals import gate, results, runs
+from visto.api import answers, bodies
+from visto.api.base import Endpoint
+from visto.waits import WAIT_HEADER
+
+
+class StartRun(Endpoint):
+    for_agents = True
+
+    @extend_schema(
+        operation_id="start_run", request=bodies.StartRun, responses={200: answers.Run, 201: answers.Run}
+    )
+    def post(self, request: Request) -> Response:
+        """Start a run. A known `external_id` gives the same run again. A hosted agent's run starts by itself."""
+        run, created = runs.start(self.agent, **self.read(bodies.StartRun))
+        return Response(answers.Run(run).data, status=201 if created else 200)
+
+
+class GetRun(Endpoint):
+    for_agents = True
+    permission = "agents.view_run"
+
+    @extend_schema(operation_id="get_run", responses=answers.Run)
+    def get(self, request: Request, id: UUID) -> Response:
+        """A run with its trajectory."""
+        run = self.only_own(Run.objects.select_related("agent"), "agent").get(pk=id)
+        return Response(answers.Run(run).data)
+
+
+class FinishRun(Endpoint):
+    for_agents = True
+    lenient = ("final_output", "error")
+
+    @extend_schema(operation_id="finish_run", request=bodies.FinishRun, responses=answers.Run)
+    def post(self, request: Request, id: UUID) -> Response:
+        """Close a run. Calls that have not started are cancelled."""
+        return Response(answers.Run(runs.finish(id, owner=self.agent, **self.read(bodies.FinishRun))).data)
+
+
+class Ask(Endpoint):
+    for_agents = True
+
+    @extend_schema(operation_id="ask", request=bodies.Ask, responses=answers.Answer)
+    def post(self, request: Request, id: UUID) -> Response:
+        """Ask whether a tool may run. Run it only when the `decision` is `allow`."""
+        return Response(answers.answer(gate.ask(id, gate.Request(**self.read(bodies.Ask)), owner=self.agent)))
+
+
+class Wait(Endpoint):
+    for_agents = True
+    permission = "agents.view_run"
+
+    @extend_schema(operation_id="wait", parameters=[bodies.Wait], responses=answers.Status)
+    def get(self, request: Request, id: UUID) -> Response:
+        """Answer once the call is no longer pending, or at the time-out. This changes nothing."""
+        timeout = self.read(bodies.Wait, request.query_params)["timeout"]
+        status = self.only_own(Call.objects.values_list("status", flat=True), "run__agent").get(pk=id)
+        # The ASGI front does the waiting, so that a waiter holds no thread or connection.
+        return Response(
+            {"status": status}, headers={WAIT_HEADER: timeout} if status == CallStatus.PENDING else {}
+        )
+
+
+class Report(Endpoint):
+    for_agents = True
+    lenient = ("result", "error")
+
+    @extend_schema(operation_id="report", request=bodies.Result, responses=answers.Call)
+    def post(self, request: Request, id: UUID) -> Response:
+        """Report what the tool returned, or its error."""
+        call = results.report(id, results.Outcome(**self.read(bodies.Result)), owner=self.agent)
+        return Response(answers.Call(call).data)

@@ -1,0 +1,21 @@
+from django.urls import path, re_path
+from drf_spectacular.views import SpectacularAPIView, SpectacularSwaggerSplitView
+
+from visto.api import approvals, audit, problems, runs
+
+urlpatterns = [
+    path("runs/<uuid:id>/calls", runs.Ask.as_view()),
+    path("calls/<uuid:id>/result", runs.Report.as_view()),
+    path("calls/<uuid:id>/wait", runs.Wait.as_view()),
+    path("runs", runs.StartRun.as_view()),
+    path("runs/<uuid:id>", runs.GetRun.as_view()),
+    path("runs/<uuid:id>/finish", runs.FinishRun.as_view()),
+    path("approvals", approvals.ListApprovals.as_view()),
+    path("approvals/<uuid:id>", approvals.GetApproval.as_view()),
+    path("approvals/<uuid:id>/approve", approvals.Approve.as_view()),
+    path("approvals/<uuid:id>/reject", approvals.Reject.as_view()),
+    path("audit", audit.ListEntries.as_view()),
+    path("schema", SpectacularAPIView.as_view(), name="schema"),
+    path("docs", SpectacularSwaggerSplitView.as_view(), name="api-docs"),
+    re_path("", problems.no_such_route),
+]

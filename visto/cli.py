@@ -1,0 +1,44 @@
+"""The `visto` command. Django's own commands work too, but the help lists only Visto's."""
+
+import argparse
+import os
+import signal
+import sys
+from importlib.metadata import version
+
+from django.core.management import execute_from_command_line
+
+COMMANDS = {
+    "demo": "Serve with sample people, agents and waiting approvals",
+    "serve": "Migrate and serve",
+    "policy": "Apply or export a policy",
+    "agent": "Add an agent, or print a new key",
+    "user": "Add a person, or print a new token",
+    "audit": "Verify the audit log",
+}
+
+
+def main() -> None:
+    arguments = sys.argv[1:]
+    if arguments in (["--version"], ["version"]):
+        print(f"visto {version('visto')}")
+    elif arguments in ([], ["-h"], ["--help"], ["help"]):
+        print("usage: visto COMMAND [options]\n")
+        print(*(f"  {name:<10}{summary}" for name, summary in COMMANDS.items()), sep="\n")
+        print("\n`visto COMMAND --help` says more.")
+    else:
+        # Unwind on SIGTERM as on Ctrl-C, so that the embedded worker can finish what it is doing.
+        signal.signal(signal.SIGTERM, lambda *_: sys.exit(0 if arguments[0] in ("serve", "demo") else 143))
+        if arguments[0] in ("serve", "demo"):
+            os.environ.setdefault("VISTO_PUBLIC_URL", _own_url(arguments))
+        execute_from_command_line(["visto", *arguments])
+
+
+def _own_url(arguments: list[str]) -> str:
+    """Links must point at this server, and the settings are read before the command's options."""
+    parser = argparse.ArgumentParser(add_help=False)
+    parser.add_argument("--host", default="127.0.0.1")
+    parser.add_argument("--port", default="8000")
+    options, _ = parser.parse_known_args(arguments)
+    host = "127.0.0.1" if options.host in ("0.0.0.0", "::") else options.host
+    return f"http://[{host}]:{options.port}" if ":" in host else f"http://{host}:{options.port}"

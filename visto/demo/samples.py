@@ -1,0 +1,56 @@
+"""The demo's people, agents and first runs. Loading again adds only what is missing."""
+
+import secrets
+from pathlib import Path
+
+from django.conf import settings
+
+from agents import roster
+from agents.models import Agent
+from approvals import runner, runs
+from audit import log
+from policies import files, versions
+from policies.models import Policy
+from visto import datadir
+from visto.accounts import people
+from visto.accounts.models import Role, User
+
+AGENTS = {
+    "simple": "Searches, calculates, and sends mail and payments",
+    "logistica": "Plans deliveries and reserves vehicles",
+}
+QUERIES = [
+    ("simple", "Busca el precio del producto X y calcula el IVA"),
+    ("simple", "Envía un email a ana@example.com diciendo que el pedido sale hoy"),
+    ("logistica", "Reserva un camión de Madrid a Sevilla para hoy"),
+    ("simple", "Pay 250 EUR to Acme"),
+]
+
+
+def load() -> dict[str, str | None]:
+    """Return each sample person's password, or None where it has been changed."""
+    logins = {str(role): _person(role) for role in (Role.ADMIN, Role.OPERATOR, Role.AUDITOR)}
+    agents = {name: _agent(name) for name in AGENTS}
+    for number, (name, query) in enumerate(QUERIES, 1):
+        run, created = runs.start(agents[name], input=query, external_id=f"sample-{number}")
+        if created:
+            # Here and now, so that approvals are waiting when the first page opens.
+            runner.advance(run.id)
+    return logins
+
+
+def _person(role: Role) -> str | None:
+    password = datadir.secret(settings.DATA_DIR / f"demo-password-{role}", lambda: secrets.token_hex(8))
+    if user := User.objects.filter(username=role).first():
+        return password if user.check_password(password) else None
+    people.add(role.value, role, by=log.COMMAND_LINE, password=password)
+    return password
+
+
+def _agent(name: str) -> Agent:
+    if agent := Agent.objects.filter(name=name).first():
+        return agent
+    if not Policy.objects.filter(name=name).exists():
+        versions.apply(files.read(Path(__file__).parent / "policies" / f"{name}.yaml"), by=log.COMMAND_LINE)
+    agent = Agent(name=name, policy=Policy.objects.get(name=name), program=name, description=AGENTS[name])
+    return roster.save(agent, by=log.COMMAND_LINE)

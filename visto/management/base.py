@@ -1,0 +1,76 @@
+from typing import Any, TypeVar
+
+from django.conf import settings
+from django.core.exceptions import ValidationError
+from django.core.management import BaseCommand, CommandError, CommandParser, call_command
+from django.db import OperationalError, connection
+from django.db.migrations.executor import MigrationExecutor
+from django.db.models import Model, QuerySet
+from filelock import FileLock
+
+from audit import triggers
+
+M = TypeVar("M", bound=Model)
+
+
+class VistoCommand(BaseCommand):
+    """Works on an empty data directory, and reports bad input in a line instead of a traceback.
+
+    With subcommands, each is the method of its name.
+    """
+
+    requires_system_checks: list[str] = []
+    suppressed_base_arguments = {
+        *(
+            "--version",
+            "--verbosity",
+            "--settings",
+            "--pythonpath",
+            "--traceback",
+            "--no-color",
+            "--force-color",
+        )
+    }
+
+    def subcommands(self, parser: CommandParser) -> Any:
+        return parser.add_subparsers(dest="subcommand", required=True, metavar="SUBCOMMAND")
+
+    def needs_database(self, options: dict[str, Any]) -> bool:
+        return True
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        try:
+            if self.needs_database(options):
+                migrate()
+            getattr(self, options.get("subcommand", "run").replace("-", "_"))(**options)
+        except ValidationError as error:
+            raise CommandError(" ".join(error.messages)) from None
+        except OperationalError as error:
+            raise CommandError(f"The database did not answer: {error}") from None
+        except BrokenPipeError:
+            raise SystemExit(141) from None
+        except OSError as error:
+            raise CommandError(
+                f"{error.filename}: {error.strerror}." if error.filename else str(error)
+            ) from None
+
+    def note(self, text: str) -> None:
+        """For the person, apart from what a script reads on standard output."""
+        self.stderr.write(text, style_func=str)
+
+
+def migrate() -> None:
+    with FileLock(settings.DATA_DIR / "migrate.lock"):
+        executor = MigrationExecutor(connection)
+        if executor.migration_plan(executor.loader.graph.leaf_nodes()):
+            call_command("migrate", verbosity=0, interactive=False)
+        elif not triggers.installed():
+            # A start that was killed between its last migration and the triggers.
+            triggers.install()
+
+
+def named(rows: QuerySet[M], name: str, field: str = "name") -> M:
+    if found := rows.filter(**{field: name}).first():
+        return found
+    known = ", ".join(rows.values_list(field, flat=True)[:20]) or "none yet"
+    raise CommandError(f"There is no {rows.model._meta.verbose_name} named {name!r}. Known: {known}.")

@@ -1,0 +1,49 @@
+import sys
+from getpass import getpass
+from typing import Any
+
+from django.core.management import CommandParser
+
+from audit import log
+from visto.accounts import people
+from visto.accounts.models import Role, User
+from visto.management.base import VistoCommand, named
+
+
+class Command(VistoCommand):
+    help = "Add a person, set their password, or print a new API token."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        commands = self.subcommands(parser)
+        add = commands.add_parser("add", help="add a person")
+        add.add_argument("--role", required=True, type=str.lower, choices=Role.values)
+        add.add_argument("--group", action="append", default=[], help="an approver group; may be repeated")
+        add.add_argument("--email", default="")
+        password = commands.add_parser("password", help="set a password")
+        for command in (add, password):
+            command.add_argument("name")
+            command.add_argument("--password-stdin", action="store_true", help="read it from standard input")
+        commands.add_parser("token", help="print a new token, alone on standard output").add_argument("name")
+
+    def add(
+        self, name: str, role: str, group: list[str], email: str, password_stdin: bool, **options: Any
+    ) -> None:
+        password = _read_password() if password_stdin else None
+        people.add(name, role, by=log.COMMAND_LINE, password=password, email=email, groups=group)
+        self.note(f"Added {name} as {role}.")
+        if password is None:
+            self.note(f"To let them log in, run: visto user password {name}")
+
+    def password(self, name: str, password_stdin: bool, **options: Any) -> None:
+        user = named(User.objects.all(), name, "username")
+        people.set_password(user, _read_password() if password_stdin else getpass(), by=log.COMMAND_LINE)
+        self.note(f"Set the password of {name}.")
+
+    def token(self, name: str, **options: Any) -> None:
+        self.stdout.write(
+            people.issue_token(named(User.objects.all(), name, "username"), by=log.COMMAND_LINE)
+        )
+
+
+def _read_password() -> str:
+    return sys.stdin.readline().rstrip("\r\n")

@@ -1,0 +1,81 @@
+"""Serving: uvicorn in the main thread and, with no Redis, the Celery worker beside it."""
+
+import socket
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+import uvicorn
+from celery import beat
+from celery.worker import state
+from django.conf import settings
+from django.core.management.base import CommandError
+from django.db import connection
+from filelock import FileLock, Timeout
+
+from visto.celery import app
+
+WORKER_THREADS = 4
+
+
+@contextmanager
+def claimed(host: str, port: int, workers: int) -> Iterator[None]:
+    """Fail early, and in plain words, where this server could not run."""
+    if workers > 1 and not settings.REDIS_URL:
+        raise CommandError("More than one worker needs REDIS_URL: without it the queue lives in one process.")
+    with ExitStack() as stack:
+        if not settings.REDIS_URL:
+            try:
+                stack.enter_context(FileLock(settings.DATA_DIR / "serve.lock", blocking=False))
+            except Timeout:
+                raise CommandError(f"Another server is already running on {settings.DATA_DIR}.") from None
+        try:
+            socket.create_server(
+                (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
+            ).close()
+        except (OSError, OverflowError) as error:
+            raise CommandError(f"Cannot listen on {host}:{port}: {error}. Choose another --port.") from None
+        yield
+
+
+def serve(host: str, port: int, *, workers: int = 1, with_beat: bool = True) -> None:
+    connection.close()
+    with ExitStack() as stack:
+        if not settings.REDIS_URL:
+            stack.enter_context(_embedded_worker())
+        if with_beat or not settings.REDIS_URL:
+            clock = beat.EmbeddedService(app, thread=True, max_interval=1)
+            clock.start()
+            stack.callback(clock.stop)
+        uvicorn.run(
+            "visto.asgi:application",
+            host=host,
+            port=port,
+            workers=workers,
+            ws="none",
+            lifespan="on",
+            log_config=None,
+            access_log=False,
+            server_header=False,
+            timeout_keep_alive=75,
+            timeout_graceful_shutdown=10,
+        )
+
+
+@contextmanager
+def _embedded_worker() -> Iterator[None]:
+    worker = app.WorkController(
+        pool_cls="threads",
+        concurrency=WORKER_THREADS,
+        without_heartbeat=True,
+        without_mingle=True,
+        without_gossip=True,
+    )
+    thread = threading.Thread(target=worker.start, name="worker", daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        # A tool that is running gets the time to report.
+        state.should_stop = 0
+        thread.join(timeout=15)

@@ -1,0 +1,12 @@
+from django.contrib import admin
+from django.urls import include, path
+from django.views.generic import RedirectView
+
+from visto import health
+
+urlpatterns = [
+    path("api/v1/", include("visto.api.urls")),
+    path("healthz", health.healthz),
+    path("admin/", admin.site.urls),
+    path("", RedirectView.as_view(pattern_name="admin:index")),
+]
