@@ -1,0 +1,201 @@
+"""Real installations for the tests that need processes. A pytest plugin: see `addopts`.
+
+DATABASE_URL gives each installation a database of its own on that server. REDIS_URL gives each a private
+redis-server, which a test may stop, and a separate Celery worker.
+"""
+
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import time
+import uuid
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import httpx
+import psycopg
+import pytest
+
+PATIENCE = 90
+_NOT_INHERITED = ("DJANGO_SETTINGS_MODULE", "DATABASE_URL", "REDIS_URL", "EMAIL_URL", "PYTHONPATH", "VISTO_")
+
+
+def eventually(check, timeout=PATIENCE):
+    """Return the first true value of `check()`, which may also say "not yet" by a failed assertion."""
+    deadline = time.monotonic() + timeout
+    while time.monotonic() < deadline:
+        with suppress(AssertionError):
+            if value := check():
+                return value
+        time.sleep(0.05)
+    value = check()
+    assert value, f"still {value!r} after {timeout} s"
+    return value
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def _on_postgres(statement):
+    with psycopg.connect(os.environ["DATABASE_URL"], autocommit=True) as connection:
+        connection.execute(statement)
+
+
+def _end(process, number):
+    """Signal a child, wait for it, and leave nothing of its process group."""
+    if process is None or process.returncode is not None:
+        return
+    try:
+        os.kill(process.pid, number)
+        process.wait(30)
+    finally:
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+
+
+class Installation:
+    """Visto as a person runs it, in the folder `root`. Change `env` before `start` to configure it."""
+
+    def __init__(self, root, *, template=None, redis=None, bin_dir=None):
+        self.root = Path(root)
+        self.data_dir = self.root / "data"
+        self.data_dir.mkdir(parents=True)
+        self.bin_dir = Path(bin_dir or Path(sys.executable).parent)
+        self.port = free_port()
+        self.url = f"http://127.0.0.1:{self.port}"
+        self.env = {name: value for name, value in os.environ.items() if not name.startswith(_NOT_INHERITED)}
+        self.env |= {"VISTO_DATA_DIR": str(self.data_dir), "VISTO_PUBLIC_URL": self.url}
+        self.server = self.worker = self.redis = self.database = None
+        self.uses_redis = bool(os.environ.get("REDIS_URL")) if redis is None else redis
+        if self.uses_redis and not shutil.which("redis-server"):
+            pytest.skip("redis-server is not installed")
+        self._cleanup = ExitStack()
+        if server_url := os.environ.get("DATABASE_URL"):
+            self.database = f"visto_{uuid.uuid4().hex}"
+            source = template.database if template else "template0"
+            _on_postgres(f"CREATE DATABASE {self.database} TEMPLATE {source}")
+            self._cleanup.callback(_on_postgres, f"DROP DATABASE {self.database} WITH (FORCE)")
+            self.env["DATABASE_URL"] = urlsplit(server_url)._replace(path=f"/{self.database}").geturl()
+        elif template:
+            for file in template.data_dir.glob("visto.sqlite3*"):
+                shutil.copy(file, self.data_dir)
+        if self.uses_redis:
+            self._redis_port = free_port()
+            self.env["REDIS_URL"] = f"redis://127.0.0.1:{self._redis_port}/0"
+            self.start_redis()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *error):
+        self.kill()
+        self.stop_redis()
+        self._cleanup.close()
+        # pytest shows this when the test has failed.
+        for log in sorted(self.root.glob("*.log")):
+            print(f"--- {log.name}\n{log.read_text()}")
+
+    def run(self, *args, stdin=None):
+        """Run `visto` to its end, whatever its exit status."""
+        return subprocess.run(
+            [self.bin_dir / "visto", *map(str, args)],
+            input=stdin or "",
+            env=self.env,
+            cwd=self.root,
+            capture_output=True,
+            text=True,
+            timeout=PATIENCE,
+        )
+
+    def cli(self, *args, stdin=None):
+        """The standard output, stripped, of a `visto` command that must succeed."""
+        done = self.run(*args, stdin=stdin)
+        assert done.returncode == 0, done.stderr
+        return done.stdout.strip()
+
+    def start(self, command="serve", *options, worker=True):
+        """Start the server and, on Redis, a worker. Return once /healthz answers."""
+        self.server = self._spawn("server", self.bin_dir / "visto", command, "--port", self.port, *options)
+        if self.uses_redis and worker:
+            self.worker = self._spawn(
+                "worker", self.bin_dir / "celery", "-A", "visto", "worker", "--concurrency", 2
+            )
+        with httpx.Client(trust_env=False) as client:
+            eventually(lambda: self._is_healthy(client))
+        return self
+
+    @property
+    def output(self):
+        """What the server has printed since its last start."""
+        return (self.root / "server.log").read_text()
+
+    def kill(self):
+        """SIGKILL for the server and the worker."""
+        for process in (self.server, self.worker):
+            _end(process, signal.SIGKILL)
+
+    def stop(self):
+        for process in (self.server, self.worker):
+            _end(process, signal.SIGTERM)
+
+    def api(self, token):
+        client = httpx.Client(
+            base_url=f"{self.url}/api/v1/",
+            headers={"Authorization": f"Bearer {token}"},
+            timeout=PATIENCE,
+            trust_env=False,
+        )
+        self._cleanup.callback(client.close)
+        return client
+
+    def start_redis(self):
+        """Start an empty broker, always on the same port."""
+        self.redis = self._spawn(
+            "redis", "redis-server", "--bind", "127.0.0.1", "--port", self._redis_port, "--save", ""
+        )
+        eventually(lambda: "Ready to accept" in (self.root / "redis.log").read_text())
+
+    def stop_redis(self):
+        _end(self.redis, signal.SIGKILL)
+
+    def _spawn(self, name, *command):
+        with (self.root / f"{name}.log").open("w") as log:
+            return subprocess.Popen(
+                [str(part) for part in command],
+                env=self.env,
+                cwd=self.root,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+            )
+
+    def _is_healthy(self, client):
+        if self.server.poll() is not None:
+            pytest.fail(f"The server ended with status {self.server.returncode}:\n{self.output}")
+        try:
+            return client.get(f"{self.url}/healthz").status_code == 200
+        except httpx.TransportError:
+            return False
+
+
+@pytest.fixture(scope="session")
+def migrated(tmp_path_factory):
+    """An empty, migrated installation, for `Installation(template=...)` to copy."""
+    with Installation(tmp_path_factory.mktemp("migrated"), redis=False) as template:
+        template.cli("audit", "verify")
+        yield template
+
+
+@pytest.fixture
+def installation(migrated, tmp_path):
+    """Migrated, empty and not yet started."""
+    with Installation(tmp_path / "installation", template=migrated) as fresh:
+        yield fresh
