@@ -21,7 +21,12 @@ import psycopg
 import pytest
 
 PATIENCE = 90
-_NOT_INHERITED = ("DJANGO_SETTINGS_MODULE", "DATABASE_URL", "REDIS_URL", "EMAIL_URL", "PYTHONPATH", "VISTO_")
+_NOT_INHERITED = ("DJANGO_SETTINGS_MODULE", "DATABASE_URL", "REDIS_URL", "EMAIL_URL", "PYTHON", "VISTO_")
+
+
+def pytest_configure():
+    # Unwind on SIGTERM as on Ctrl-C, or a run that is cut short leaves its servers behind.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
 
 
 def eventually(check, timeout=PATIENCE):
