@@ -1,0 +1,40 @@
+import os
+
+import pytest
+
+from tests.servers import eventually
+from tests.system.conftest import approve, mails_sent, reaches, waiting_email
+
+pytestmark = pytest.mark.slow
+
+
+def test_a_run_that_waits_through_a_sigkill_goes_on_and_its_tool_runs_once(installation, callers):
+    installation.start()
+    approval = waiting_email(callers)
+    installation.kill()
+
+    installation.start()
+    assert mails_sent(installation) == 0
+    approve(callers, approval)
+    run = reaches(callers["hosted"], approval["run"], "completed")
+    assert [(call["tool"], call["status"]) for call in run["trajectory"]] == [("send_email", "succeeded")]
+    installation.stop()
+    assert mails_sent(installation) == 1
+
+
+@pytest.mark.skipif(not os.environ.get("REDIS_URL"), reason="REDIS_URL is not set")
+def test_an_approval_that_commits_while_the_broker_is_down_goes_on_by_itself(installation, callers):
+    installation.start("serve", "--workers", 2)
+    approval = waiting_email(callers)
+
+    installation.stop_redis()
+    approve(callers, approval)
+    assert "The broker did not take" in installation.output
+    # Beat must fail too, and the worker must fail to reconnect, before the broker is back.
+    eventually(lambda: "celery.beat" in installation.output)
+    eventually(lambda: "Cannot connect" in (installation.root / "worker.log").read_text())
+    assert mails_sent(installation) == 0
+
+    installation.start_redis()
+    reaches(callers["hosted"], approval["run"], "completed")
+    assert mails_sent(installation) == 1
