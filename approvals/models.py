@@ -43,4 +43,4 @@ class Approval(models.Model):
 
     @property
     def url(self) -> str:
-        return f"{settings.PUBLIC_URL}/admin/approvals/approval/{self.id}/change/"
+        return f"{settings.PUBLIC_URL}/admin/approvals/{self.id}/"

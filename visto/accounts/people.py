@@ -4,11 +4,13 @@ from collections.abc import Iterable
 
 from django.contrib.auth.models import Group
 from django.contrib.auth.password_validation import validate_password
+from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.utils import timezone
 
 from agents import keys
 from audit import canonical, log
+from policies import fields
 from visto.accounts.models import Token, User
 
 TOKEN_PREFIX = "visto_u_"
@@ -28,20 +30,29 @@ def add(
         validate_password(password, user)
     # Hashing is slow, so it stays outside the transaction.
     user.set_password(password)
-    with transaction.atomic():
-        user.full_clean()
-        user.save()
-        for group in groups:
-            Group(name=group).clean_fields()
-            user.groups.add(Group.objects.get_or_create(name=group)[0])
-        record_grants("user.added", user, by=by)
+    return save(user, groups, by=by)
+
+
+@transaction.atomic
+def save(user: User, groups: Iterable[str], *, by: object) -> User:
+    action = "user.changed" if user.pk else "user.added"
+    names = sorted(set(map(group_name, groups)))
+    if not user.password:
+        user.set_unusable_password()
+    user.full_clean()
+    user.save()
+    user.groups.set([Group.objects.get_or_create(name=name)[0] for name in names])
+    data = {"user": user.username, "role": user.role, "groups": names, "active": user.is_active}
+    log.record(action, actor=by, data=data)
     return user
 
 
-def record_grants(action: str, user: User, *, by: object) -> None:
-    groups = sorted(user.groups.values_list("name", flat=True))
-    data = {"user": user.username, "role": user.role, "groups": groups, "active": user.is_active}
-    log.record(action, actor=by, data=data)
+def group_name(text: str) -> str:
+    """Groups are named as policies name them, in lower case."""
+    try:
+        return fields.name(text).lower()
+    except ValueError as error:
+        raise ValidationError(str(error)) from None
 
 
 def set_password(user: User, password: str, *, by: object) -> None:

@@ -1,0 +1,49 @@
+import re
+import shutil
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+expect.set_options(timeout=30_000)
+QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+
+
+# By module: while Playwright's event loop runs, Django refuses to use the database in this thread.
+@pytest.fixture(scope="module")
+def chromium():
+    path = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+    if not path:
+        pytest.skip("Chromium is not on PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path, args=QUIET)
+
+
+@pytest.fixture
+def visit(chromium):
+    """Opens a window and logs in. The test fails on a script error or a request to another host."""
+    contexts, faults = [], []
+
+    def open_window(installation, username, password=None, *, path="/", **options):
+        contexts.append(chromium.new_context(base_url=installation.url, **{"locale": "en-GB", **options}))
+        page = contexts[-1].new_page()
+        page.on("pageerror", lambda error: faults.append(str(error)))
+        page.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
+        page.on(
+            "request",
+            lambda sent: sent.url.startswith((installation.url, "data:")) or faults.append(sent.url),
+        )
+        page.goto(path)
+        page.locator("[name=username]").fill(username)
+        page.locator("[name=password]").fill(password or printed_password(installation, username))
+        page.keyboard.press("Enter")
+        page.wait_for_url(lambda url: "/login" not in url)
+        return page
+
+    yield open_window
+    for context in contexts:
+        context.close()
+    assert faults == []
+
+
+def printed_password(installation, username):
+    return re.search(rf"^  {username} +(\S+)$", installation.output, re.MULTILINE)[1]

@@ -1,0 +1,56 @@
+import pytest
+from playwright.sync_api import expect
+
+pytestmark = pytest.mark.slow
+
+
+def start_run(page, agent, query):
+    page.get_by_role("link", name="Runs", exact=True).click()
+    page.get_by_role("link", name="Start a run").click()
+    page.get_by_label("Agent").select_option(agent)
+    page.get_by_label("Query").fill(query)
+    page.get_by_role("button", name="Start").click()
+    expect(page.get_by_role("link", name="Review")).to_be_visible()
+    return page.url
+
+
+def mails_to(installation, address):
+    texts = [file.read_text() for file in installation.data_dir.glob("outbox/*")]
+    return sum(text.count(f"\nTo: {address}\n") for text in texts)
+
+
+def test_operator_decides_and_auditor_finds_it_in_the_log(installation, visit):
+    installation.start("demo")
+    page = visit(installation, "operator")
+
+    mail_run = start_run(page, "simple", "Envía un email a luis@example.com diciendo que llega mañana")
+    page.get_by_role("link", name="Review").click()
+    expect(page.locator("main")).to_contain_text("luis@example.com")
+    assert mails_to(installation, "luis@example.com") == 0
+    page.get_by_role("button", name="Approve", exact=True).click()
+    expect(page.get_by_role("status").first).to_contain_text("Approved")
+    page.goto(mail_run)
+    expect(page.locator(".badge.completed")).to_be_visible()
+    assert mails_to(installation, "luis@example.com") == 1
+
+    booking_run = start_run(page, "logistica", "Reserva un camión de Bilbao a Valencia para mañana")
+    page.get_by_role("link", name="Review").click()
+    page.get_by_label("Comment").fill("Demasiado caro")
+    page.get_by_role("button", name="Reject", exact=True).click()
+    expect(page.get_by_role("status").first).to_contain_text("Rejected")
+    page.goto(booking_run)
+    expect(page.locator("section", has=page.get_by_role("heading", name="Answer"))).to_contain_text(
+        "Demasiado caro"
+    )
+    page.get_by_role("link", name="Reservations").click()
+    expect(page.get_by_text("0 reservations")).to_be_visible()
+
+    page = visit(installation, "auditor")
+    for run, tool, decision in [
+        (mail_run, "send_email", "approved"),
+        (booking_run, "reservar_vehiculo", "rejected"),
+    ]:
+        page.goto(run)
+        page.locator("header").get_by_role("link", name="Audit log").click()
+        expect(page.locator('[data-action="policy.violation"]')).to_contain_text(tool)
+        expect(page.locator(f'[data-action="approval.{decision}"]')).to_contain_text("operator")

@@ -1,0 +1,58 @@
+from dataclasses import dataclass
+
+from django.contrib.admin import AdminSite
+from django.http import HttpRequest
+from django.urls import reverse
+from django.utils.text import capfirst
+from django.utils.translation import gettext_lazy as _
+
+from visto.admin import routes
+
+# Each link is a page's name, a label and a Material Symbols icon.
+SECTIONS = [
+    (
+        "",
+        [
+            ("inbox", _("Inbox"), "inbox"),
+            ("runs", _("Runs"), "route"),
+            ("audit", _("Audit log"), "verified_user"),
+        ],
+    ),
+    (
+        _("Set-up"),
+        [
+            ("policies", _("Policies"), "policy"),
+            ("agents", _("Agents"), "smart_toy"),
+            ("people", _("People"), "group"),
+        ],
+    ),
+]
+
+
+@dataclass
+class Link:
+    url: str
+    label: object
+    icon: str
+    current: bool = False
+
+
+def menu(request: HttpRequest, site: AdminSite) -> list[tuple[object, list[Link]]]:
+    if not site.has_permission(request):
+        return []
+    allowed = {page.name for page in routes.PAGES if request.user.has_perm(page.permission)}
+    sections: list[tuple[object, list[Link]]] = [
+        (
+            title,
+            [Link(reverse(f"admin:{name}"), label, icon) for name, label, icon in links if name in allowed],
+        )
+        for title, links in SECTIONS
+    ]
+    # Tables that other apps register with the admin, such as those of the sample tools.
+    sections += [
+        (app["name"], [Link(model["admin_url"], capfirst(model["name"]), "table") for model in app["models"]])
+        for app in site.get_app_list(request)
+    ]
+    if above := [link for _title, links in sections for link in links if request.path.startswith(link.url)]:
+        max(above, key=lambda link: len(link.url)).current = True
+    return [section for section in sections if section[1]]

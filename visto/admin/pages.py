@@ -1,1 +1,0 @@
-"""Importing a module registers its pages."""

@@ -1,0 +1,70 @@
+from typing import Any
+
+from django import forms
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.urls import reverse
+from django.utils.translation import gettext_lazy as _
+
+from agents import keys, registry, roster
+from agents.models import Agent, ApiKey
+from visto.admin.routes import ACTION, FORM, page, posted, show
+
+
+def _programs() -> list[tuple[str, Any]]:
+    return [("", _("None: an external runtime calls the API")), *((name, name) for name in registry.programs)]
+
+
+class AgentForm(forms.ModelForm):
+    program = forms.ChoiceField(choices=_programs, required=False, label=_("Hosted program"))
+
+    class Meta:
+        model = Agent
+        fields = ["name", "description", "policy", "program"]
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        # The audit log knows an agent by its name, and open runs rely on its program.
+        self.fields["name"].disabled = self.fields["program"].disabled = bool(self.instance.pk)
+
+
+@page("agents/", "agents.view_agent")
+def agents(request: HttpRequest) -> HttpResponse:
+    return show(request, "agents", _("Agents"), agents=Agent.objects.select_related("policy"))
+
+
+@page("agents/<int:id>/", "agents.view_agent")
+def agent(request: HttpRequest, id: int) -> HttpResponse:
+    found = Agent.objects.get(pk=id)
+    return show(request, "agent", found.name, agent=found)
+
+
+@page("agents/add/", "agents.add_agent", FORM)
+def add_agent(request: HttpRequest) -> HttpResponse:
+    return _edit(request, Agent(), _("Add an agent"))
+
+
+@page("agents/<int:id>/edit/", "agents.change_agent", FORM)
+def edit_agent(request: HttpRequest, id: int) -> HttpResponse:
+    return _edit(request, Agent.objects.get(pk=id), _("Edit an agent"))
+
+
+def _edit(request: HttpRequest, instance: Agent, title: object) -> HttpResponse:
+    form = AgentForm(posted(request), instance=instance)
+    if form.is_valid():
+        return redirect("admin:agent", roster.save(form.instance, by=request.user).pk)
+    return show(request, "form", title, form=form)
+
+
+@page("agents/<int:id>/keys/", "agents.add_apikey", ACTION)
+def issue_key(request: HttpRequest, id: int) -> HttpResponse:
+    secret = keys.issue(Agent.objects.get(pk=id), by=request.user)
+    # Shown in this answer only: a message would store it in a cookie.
+    return show(request, "secret", _("New key"), secret=secret, back=reverse("admin:agent", args=[id]))
+
+
+@page("agents/keys/<int:id>/revoke/", "agents.change_apikey", ACTION)
+def revoke_key(request: HttpRequest, id: int) -> HttpResponse:
+    key = ApiKey.objects.get(pk=id)
+    keys.revoke(key, by=request.user)
+    return redirect("admin:agent", key.agent_id)

@@ -1,0 +1,57 @@
+from uuid import UUID
+
+import django_filters as filters
+from django import forms
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.utils.translation import gettext_lazy as _
+
+from agents import registry
+from agents.models import Agent, Origin, Run, RunStatus
+from approvals import runs as service
+from approvals.models import Approval
+from visto.admin import paging
+from visto.admin.routes import FORM, page, person, posted, show
+
+
+class RunFilter(filters.FilterSet):
+    agent = filters.ModelChoiceFilter(
+        label=_("Agent"), queryset=Agent.objects.all(), to_field_name="name", empty_label=_("All")
+    )
+    status = filters.ChoiceFilter(label=_("Status"), choices=RunStatus.choices, empty_label=_("All"))
+    origin = filters.ChoiceFilter(label=_("Origin"), choices=Origin.choices, empty_label=_("All"))
+
+
+class StartForm(forms.Form):
+    agent = forms.ModelChoiceField(
+        Agent.objects.exclude(program=""), to_field_name="name", empty_label=None, label=_("Agent")
+    )
+    input = forms.CharField(label=_("Query"), widget=forms.Textarea({"rows": 3, "autofocus": True}))
+
+
+@page("runs/", "agents.view_run")
+def runs(request: HttpRequest) -> HttpResponse:
+    found = RunFilter(request.GET, Run.objects.prefetch_related("agent").order_by("-created_at"))
+    return show(request, "runs", _("Runs"), filter=found.form, rows=paging.rows(request, found.qs))
+
+
+@page("runs/start/", "agents.add_run", FORM)
+def start_run(request: HttpRequest) -> HttpResponse:
+    form = StartForm(posted(request), initial={"agent": request.GET.get("agent")})
+    if form.is_valid():
+        started, _new = service.start(**form.cleaned_data, on_behalf_of=person(request).username)
+        return redirect("admin:run", started.id)
+    hosted = Agent.objects.filter(program__in=list(registry.programs))
+    examples = [(agent, registry.programs[agent.program].example) for agent in hosted]
+    return show(request, "start_run", _("Start a run"), form=form, examples=examples)
+
+
+@page("runs/<uuid:id>/", "agents.view_run")
+def run(request: HttpRequest, id: UUID) -> HttpResponse:
+    found = Run.objects.select_related("agent").get(pk=id)
+    rows = paging.rows(request, found.calls.select_related("policy_version__policy"))
+    approvals = Approval.objects.filter(call__in=[call for call in rows.items if call.was_held])
+    by_call = {approval.call_id: approval for approval in approvals.select_related("decided_by")}
+    for call in rows.items:
+        call.its_approval = by_call.get(call.id)
+    return show(request, "run", _("Run %(id)s") % {"id": found}, run=found, rows=rows, calls=rows.items)

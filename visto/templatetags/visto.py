@@ -1,0 +1,108 @@
+"""Showing what agents wrote. It stays text, and hides nothing from the reader."""
+
+import json
+import re
+import unicodedata
+from datetime import datetime, timedelta
+from typing import Any
+
+from django import template
+from django.utils import formats, timezone
+from django.utils.html import escape, format_html
+from django.utils.safestring import SafeString, mark_safe
+from django.utils.timesince import timesince
+from django.utils.translation import gettext as _
+from django.utils.translation import ngettext
+
+from policies.money import format_usd
+
+register = template.Library()
+register.filter("usd", format_usd)
+
+_NOT_PLAIN = re.compile(r"\r(?!\n)|[^\t\r\n -~]")
+_UNSEEN_CATEGORIES = {"Cc", "Cf", "Co", "Cs", "Cn", "Zl", "Zp", "Zs"}
+# Letters and marks by category, which draw nothing all the same.
+_BLANK = re.compile(
+    "[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]"
+)
+
+
+@register.filter
+def visible(text: object) -> SafeString:
+    """Escape, and show each invisible or direction-changing character by its code point."""
+
+    def reveal(found: re.Match[str]) -> str:
+        character = found.group()
+        if unicodedata.category(character) not in _UNSEEN_CATEGORIES and not _BLANK.match(character):
+            return character
+        return f'<mark class="unseen" title="{unicodedata.name(character, "")}">U+{ord(character):04X}</mark>'
+
+    return mark_safe(_NOT_PLAIN.sub(reveal, escape(text)))
+
+
+@register.filter
+def pretty(value: Any) -> str:
+    return json.dumps(value, indent=2, ensure_ascii=False)
+
+
+@register.filter
+def plain(value: Any) -> str:
+    """Text as it is, and anything else as JSON, so that no locale rewrites a number."""
+    return value if isinstance(value, str) and value else json.dumps(value, ensure_ascii=False)
+
+
+@register.filter
+def brief(arguments: dict[str, Any]) -> str:
+    return ", ".join(f"{key}: {plain(value)[:80]}" for key, value in arguments.items())[:400]
+
+
+@register.inclusion_tag("visto/parts/values.html")
+def values(value: Any) -> dict[str, Any]:
+    """An object as a table with a row for each leaf, and any other value as text."""
+    return {"rows": list(_leaves(value, "")) if isinstance(value, dict) and value else None, "value": value}
+
+
+def _leaves(value: Any, path: str) -> Any:
+    if isinstance(value, dict) and value:
+        for key, item in value.items():
+            yield from _leaves(item, f"{path[:200]} › {key}" if path else key)
+    elif isinstance(value, list) and any(isinstance(item, dict | list) for item in value):
+        for position, item in enumerate(value, 1):
+            yield from _leaves(item, f"{path[:200]} › {position}")
+    else:
+        yield path, value
+
+
+@register.filter
+def moment(at: datetime | None) -> str:
+    if at is None:
+        return ""
+    return format_html('<time datetime="{}">{}</time>', at.isoformat(), _local(at))
+
+
+@register.filter
+def relative(at: datetime | None) -> str:
+    if at is None:
+        return ""
+    away = at - timezone.now()
+    phrase = _("in %(time)s") if away > timedelta(0) else _("%(time)s ago")
+    words = phrase % {"time": span(abs(away))}
+    return format_html('<time datetime="{}" title="{}">{}</time>', at.isoformat(), _local(at), words)
+
+
+@register.filter
+def span(length: timedelta) -> str:
+    seconds = int(length.total_seconds())
+    if seconds < 60:
+        return ngettext("%(count)d second", "%(count)d seconds", seconds) % {"count": seconds}
+    now = timezone.now()
+    return timesince(now - length, now, depth=1)
+
+
+def _local(at: datetime) -> str:
+    return formats.date_format(timezone.localtime(at), "j M Y, H:i:s T")
+
+
+@register.filter
+def badge(row: Any) -> SafeString:
+    return format_html('<span class="badge {}">{}</span>', row.status, row.get_status_display())
