@@ -19,7 +19,8 @@ from audit import log
 
 def approve(approval_id: UUID, *, by: AbstractUser, digest: str, comment: str = "") -> Approval:
     """Let the call with this digest run, once. The policy is applied again before it does."""
-    with _locked_pending(approval_id, by, digest) as approval:
+    # Only a rejection may leave the digest out.
+    with _locked_pending(approval_id, by, digest or "") as approval:
         call = approval.call
         call.status, call.message = CallStatus.APPROVED, ""
         call.deadline = timezone.now() + judging.current_policy(call).expires_after

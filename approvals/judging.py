@@ -8,6 +8,7 @@ from approvals.models import Approval
 from audit import canonical, log
 from policies import versions
 from policies.agent_policy import AgentPolicy, PolicyViolationError, enforce_policy
+from policies.money import MAX_USD, ZERO
 
 
 def current_policy(call: Call) -> AgentPolicy:
@@ -24,7 +25,8 @@ def judge(call: Call, *, approved: bool) -> PolicyViolationError | None:
             call.arguments,
             current_policy(call),
             iterations_so_far=call.number - 1,
-            cost_so_far=run.cost_usd - call.cost_usd,
+            # Reported costs can add up to more than one amount may be, and SQLite rounds large sums.
+            cost_so_far=min(max(run.cost_usd - call.cost_usd, ZERO), MAX_USD),
             human_approved=approved,
             call_cost=call.cost_usd,
             run_closed=not run.is_open,

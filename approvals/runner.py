@@ -12,7 +12,7 @@ from agents import registry
 from agents.models import Call, CallStatus, Run, RunStatus, Turn
 from agents.planning import AgentStep, Proposal
 from agents.tools import ToolError
-from approvals import gate, leases, results, runs
+from approvals import gate, judging, leases, results, runs
 from approvals.errors import Conflict, LeaseLost
 from approvals.gate import Decision
 from approvals.locks import locked_run
@@ -59,6 +59,8 @@ def _store_turn(run: Run, number: int, proposals: tuple[Proposal, ...]) -> Turn:
     canonical.check(plain, "calls", depth=-1)
     if not all(is_tool_name(proposal.tool) for proposal in proposals):
         raise ValueError("The planner proposed a tool whose name is not valid.")
+    if not all(isinstance(proposal.arguments, dict) for proposal in proposals):
+        raise ValueError("The planner proposed arguments that are not an object.")
     with locked_run(run.id, lease=run.lease):
         return run.turns.create(number=number, proposals_json=canonical.dumps(plain))
 
@@ -79,10 +81,18 @@ def _settle(run: Run, program: registry.Program, turn: Turn) -> bool:
                 results.report(call.id, _execute(program, call))
         elif answer.decision in (Decision.WAIT, Decision.IN_DOUBT):
             settled = False
-        elif call.status == CallStatus.DENIED and call.violation and call.violation["code"] in LIMITS:
-            _end(run, RunStatus.BLOCKED, error=call.message)
+        elif call.status == CallStatus.DENIED and (limit := _limit_hit(call)):
+            _end(run, RunStatus.BLOCKED, error=limit)
             return False
     return settled
+
+
+def _limit_hit(call: Call) -> str | None:
+    if call.violation and call.violation["code"] in LIMITS:
+        return call.message
+    # Another refusal can hide the limit, and a planner that insists would never stop.
+    most = judging.current_policy(call).max_iterations
+    return f"This run has used its {most} calls." if call.number > most else None
 
 
 def _execute(program: registry.Program, call: Call) -> results.Outcome:

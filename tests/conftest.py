@@ -1,12 +1,15 @@
 import json
+from datetime import timedelta
 from itertools import count
 
 import pytest
 from django.test import Client
+from django.utils import timezone
 
 from agents import keys, roster
 from agents.models import Agent
 from audit import log, triggers
+from audit.models import Entry
 from policies import versions
 from visto.accounts import people
 
@@ -125,3 +128,18 @@ def auditor(db):
 @pytest.fixture
 def admin(db):
     return Person("ada", "admin")
+
+
+def entries(action):
+    return list(Entry.objects.filter(action=action).order_by("sequence"))
+
+
+@pytest.fixture
+def later(monkeypatch):
+    """Move the clock on: `later(hours=2)`."""
+
+    def move(**span):
+        now = timezone.now
+        monkeypatch.setattr(timezone, "now", lambda: now() + timedelta(**span))
+
+    return move

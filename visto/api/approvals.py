@@ -3,7 +3,7 @@
 from uuid import UUID
 
 import django_filters as filters
-from drf_spectacular.utils import extend_schema
+from drf_spectacular.utils import extend_schema, extend_schema_view
 from rest_framework.generics import ListAPIView
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -23,7 +23,7 @@ class ApprovalFilter(filters.FilterSet):
     run = filters.UUIDFilter("call__run_id")
 
 
-@extend_schema(operation_id="list_approvals")
+@extend_schema_view(get=extend_schema(operation_id="list_approvals"))
 class ListApprovals(Endpoint, ListAPIView):
     """Approvals, oldest first."""
 
@@ -48,7 +48,7 @@ class Approve(Endpoint):
 
     @extend_schema(operation_id="approve", request=bodies.Approve, responses=answers.Approval)
     def post(self, request: Request, id: UUID) -> Response:
-        """Approve the call that has this `digest`. 409 when it is decided or expired, or the digest is stale."""
+        """Approve the call with this `digest`. 409 if it is decided or expired, or the digest is stale."""
         return Response(
             answers.Approval(decisions.approve(id, by=self.person, **self.read(bodies.Approve))).data
         )

@@ -1,6 +1,6 @@
 """The route of auditors."""
 
-from drf_spectacular.utils import extend_schema
+from drf_spectacular.utils import extend_schema, extend_schema_view
 from rest_framework.generics import ListAPIView
 
 from audit.filters import EntryFilter
@@ -9,7 +9,7 @@ from visto.api import answers
 from visto.api.base import Endpoint, Pages
 
 
-@extend_schema(operation_id="list_audit_entries")
+@extend_schema_view(get=extend_schema(operation_id="list_audit_entries"))
 class ListEntries(Endpoint, ListAPIView):
     """The audit log, oldest first."""
 

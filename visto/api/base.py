@@ -1,9 +1,9 @@
 from typing import Any
 
 from django.contrib.auth.models import AbstractUser
-from django.core.exceptions import ValidationError
+from django.core import exceptions
 from django.db.models import QuerySet
-from rest_framework.exceptions import NotFound
+from rest_framework.exceptions import NotFound, ValidationError
 from rest_framework.pagination import CursorPagination
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -11,6 +11,7 @@ from rest_framework.serializers import Serializer
 from rest_framework.views import APIView
 
 from agents.models import Agent
+from visto.api import bodies
 
 
 class Endpoint(APIView):
@@ -47,10 +48,15 @@ class Pages(CursorPagination):
 
     def paginate_queryset(self, queryset: Any, request: Request, view: Any = None) -> list[Any] | None:
         self.ordering = view.ordering
+        # A misspelt filter would otherwise list everything.
+        known = {"cursor", "limit", *view.filterset_class.base_filters}
+        if unknown := [name for name in request.query_params if name not in known]:
+            raise ValidationError({unknown[0][:80]: "This parameter is unknown."})
+        view.read(bodies.Page, request.query_params)
         try:
             return super().paginate_queryset(queryset, request, view)
-        except (ValueError, ValidationError):
-            raise NotFound(self.invalid_cursor_message) from None
+        except (NotFound, ValueError, exceptions.ValidationError):
+            raise ValidationError({"cursor": "This is not a cursor. Follow the `next` link."}) from None
 
     def get_paginated_response(self, data: Any) -> Response:
         return Response({"results": data, "next": self.get_next_link()})

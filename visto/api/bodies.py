@@ -3,6 +3,7 @@
 from decimal import Decimal
 from typing import Any
 
+from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
@@ -26,6 +27,14 @@ class Reported(serializers.Field):
     def to_internal_value(self, data: Any) -> str:
         if not isinstance(data, str):
             raise serializers.ValidationError("This must be a string.")
+        return data
+
+
+@extend_schema_field(OpenApiTypes.ANY)
+class Anything(serializers.Field):
+    """Unlike JSONField, it takes NaN: a result is made storable, never refused."""
+
+    def to_internal_value(self, data: Any) -> Any:
         return data
 
 
@@ -96,7 +105,7 @@ class Ask(Body):
 
 
 class Result(Body):
-    result = serializers.JSONField(**OPTIONAL)
+    result = Anything(**OPTIONAL)
     error = Reported(**OPTIONAL)
     cost_usd = Cost(**OPTIONAL)
     tokens = serializers.IntegerField(min_value=0, max_value=MAX_TOKENS, **OPTIONAL)
@@ -123,6 +132,10 @@ class Approve(Body):
 class Reject(Body):
     digest = Text(max_length=128, **OPTIONAL)
     comment = Text(max_length=4000, **OPTIONAL)
+
+
+class Page(serializers.Serializer):
+    limit = serializers.IntegerField(min_value=1, required=False)
 
 
 class Wait(serializers.Serializer):

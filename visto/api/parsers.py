@@ -43,11 +43,12 @@ class StrictJSONParser(BaseParser):
             raise ValidationError({canonical.escape(body.key): "This field is given twice."})
         lenient = getattr(parser_context["view"], "lenient", ())
         for field, value in body.items():
+            if field in lenient:
+                continue
             name = canonical.escape(field[:80])
             try:
-                _check_shape(value, name, 1, strict=field not in lenient)
-                if field not in lenient:
-                    canonical.check(value, name)
+                _check_shape(value, name, 1)
+                canonical.check(value, name)
             except canonical.UnclearJSON as error:
                 raise ValidationError({name: str(error)}) from None
         return body
@@ -63,12 +64,12 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return repeated
 
 
-def _check_shape(value: Any, field: str, depth: int, *, strict: bool) -> None:
+def _check_shape(value: Any, field: str, depth: int) -> None:
     if not isinstance(value, dict | list):
         return
     if depth > canonical.MAX_DEPTH:
         raise canonical.UnclearJSON(f"{field} is nested more than {canonical.MAX_DEPTH} deep.")
-    if strict and isinstance(value, _Repeated):
+    if isinstance(value, _Repeated):
         raise canonical.UnclearJSON(f"{field} has the duplicate key {value.key!a:.80}.")
     for item in value.values() if isinstance(value, dict) else value:
-        _check_shape(item, field, depth + 1, strict=strict)
+        _check_shape(item, field, depth + 1)

@@ -20,7 +20,7 @@ class StartRun(Endpoint):
         operation_id="start_run", request=bodies.StartRun, responses={200: answers.Run, 201: answers.Run}
     )
     def post(self, request: Request) -> Response:
-        """Start a run. A known `external_id` gives the same run again. A hosted agent's run starts by itself."""
+        """Start a run. A known `external_id` gives the same run. A hosted run starts by itself."""
         run, created = runs.start(self.agent, **self.read(bodies.StartRun))
         return Response(answers.Run(run).data, status=201 if created else 200)
 

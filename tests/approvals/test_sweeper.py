@@ -1,0 +1,44 @@
+import pytest
+
+from agents.models import Call, Run
+from approvals import calls
+from approvals.models import Approval
+from approvals.sweeper import sweep
+from tests.conftest import POLICY, entries, set_policy
+
+
+@pytest.mark.parametrize(
+    ("tool", "minutes", "status", "cost", "action"),
+    [("pay", 24 * 60, "expired", 0, "approval.expired"), ("search", 15, "unknown", 1, "call.unknown")],
+)
+def test_a_call_lapses_at_its_deadline_and_once(runtime, run, later, tool, minutes, status, cost, action):
+    call = runtime.ask(run, tool, cost_usd=1)
+    later(minutes=minutes - 1)
+    sweep()
+    assert Call.objects.get().status == call["status"]
+    later(minutes=2)
+    sweep()
+    sweep()
+    assert (Call.objects.get().status, len(entries(action))) == (status, 1)
+    assert (Run.objects.get().status, Run.objects.get().cost_usd) == ("running", cost)
+    assert not Approval.objects.filter(status="pending").exists()
+
+
+def test_only_an_idle_run_is_closed(runtime, later):
+    set_policy(**POLICY, approval={"expires_after": "240h"})
+    runs = _, active, waiting = [runtime.start() for _ in range(3)]
+    runtime.ask(waiting, "pay")
+    later(days=6)
+    runtime.use(active, "search")
+    later(days=2)
+    sweep()
+    assert [Run.objects.get(pk=run).status for run in runs] == ["cancelled", "running", "waiting"]
+
+
+def test_one_bad_row_does_not_stop_the_sweep(runtime, run, later, monkeypatch):
+    for tool in ("search", "pay"):
+        runtime.ask(run, tool)
+    monkeypatch.setattr(calls, "mark_unknown", lambda call: 1 / 0)
+    later(hours=25)
+    sweep()
+    assert [call.status for call in Call.objects.all()] == ["running", "expired"]

@@ -1,0 +1,77 @@
+import pytest
+from django.db import IntegrityError, connection, transaction
+
+from audit import chain, log, triggers
+from audit.models import Entry
+
+
+@pytest.fixture(autouse=True)
+def _three_entries(db):
+    for number in range(3):
+        log.record("test.event", actor="ana", data={"n": number, "large": 2**63 - 1, "text": "ñ\x00"})
+
+
+def second():
+    return Entry.objects.filter(sequence=2)
+
+
+@pytest.mark.parametrize(
+    "change", ["actor = 'eve'", "payload = '{}'", "sequence = 9", "payload = '', hash = ''", None]
+)
+def test_the_database_refuses_changes_and_deletions(change):
+    sql = f"UPDATE audit_entry SET {change}" if change else "DELETE FROM audit_entry"
+    with pytest.raises(IntegrityError, match="append-only"), transaction.atomic():
+        connection.cursor().execute(f"{sql} WHERE sequence = 2")
+    assert log.verify().sequence == 3
+
+
+def test_the_database_refuses_its_own_way_round_the_row_triggers():
+    on_sqlite = connection.vendor == "sqlite"
+    sql = "REPLACE INTO audit_entry SELECT * FROM audit_entry" if on_sqlite else "TRUNCATE audit_entry"
+    with pytest.raises(IntegrityError, match="append-only"), transaction.atomic():
+        connection.cursor().execute(sql)
+
+
+def test_erasing_a_payload_keeps_the_chain():
+    before = log.verify()
+    assert second().get().data == {"n": 1, "large": 2**63 - 1, "text": "ñ\\u0000"}
+    second().update(payload="", salt="")
+    assert (log.verify(), second().get().data) == (before, None)
+
+
+def test_equal_payloads_have_different_digests():
+    assert len({log.record("test.event", actor="ana").payload_digest for _ in range(2)}) == 2
+
+
+@pytest.mark.parametrize("field", [field for field in chain.Link._fields if field != "sequence"])
+def test_a_change_to_any_column_is_found(field):
+    triggers.remove()
+    second().update(**{field: "2020-01-01T00:00:00Z"})
+    with pytest.raises(chain.BrokenChain, match="Entry 2 was changed"):
+        log.verify()
+
+
+@pytest.mark.parametrize("sequence", [1, 2, 3])
+def test_a_removed_entry_is_found(sequence):
+    triggers.remove()
+    Entry.objects.filter(sequence=sequence).delete()
+    with pytest.raises(chain.BrokenChain, match=f"Entry {sequence} "):
+        log.verify()
+
+
+@pytest.mark.parametrize(("index", "problem"), [(1, "does not follow"), (2, "hashes were rebuilt")])
+def test_an_entry_with_a_rebuilt_hash_is_found(index, problem):
+    links = list(log.links(Entry.objects.all()))
+    forged = links[index]._replace(actor="eve")
+    links[index] = forged._replace(hash=forged.own_hash())
+    with pytest.raises(chain.BrokenChain, match=problem):
+        chain.verify(links, known=log.tip())
+
+
+def test_a_rolled_back_entry_leaves_no_gap(monkeypatch):
+    monkeypatch.setattr(log, "_BATCH", 2)
+    with transaction.atomic():
+        log.record("test.lost", actor="ana")
+        transaction.set_rollback(True)
+    log.record("test.kept", actor="ana")
+    assert log.verify().sequence == 4
