@@ -44,7 +44,8 @@ def serve(host: str, port: int, *, workers: int = 1, with_beat: bool = True) -> 
         if not settings.REDIS_URL:
             stack.enter_context(_embedded_worker())
         if with_beat or not settings.REDIS_URL:
-            clock = beat.EmbeddedService(app, thread=True, max_interval=1)
+            # The default scheduler keeps a file in the working directory.
+            clock = beat.EmbeddedService(app, thread=True, max_interval=1, scheduler_cls=beat.Scheduler)
             clock.start()
             stack.callback(clock.stop)
         uvicorn.run(

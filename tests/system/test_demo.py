@@ -27,9 +27,10 @@ def test_a_second_start_keeps_the_data_and_prints_the_same_logins(installation):
     assert operator.get("approvals?status=pending").json()["results"] == waiting
 
 
-def test_a_second_server_on_one_data_directory_is_refused(migrated, tmp_path):
+def test_a_server_keeps_to_its_data_directory_and_shares_it_with_no_other(migrated, tmp_path):
     with Installation(tmp_path, template=migrated, redis=False) as installation:
         second = installation.start().run("serve", "--port", free_port())
         assert second.returncode == 1
         assert "Another server is already running" in second.stderr
         assert installation.server.poll() is None
+        assert {path.name for path in installation.root.iterdir()} == {"data", "server.log"}
