@@ -5,14 +5,20 @@ from typing import Any
 from django.core.validators import RegexValidator
 from django.db import models
 from django.db.models import Q
+from django.db.models.functions import Coalesce, Lower
 from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 from django.utils.translation import pgettext_lazy
 
 from audit import canonical
 from audit.log import Subject
+from policies import versions
+from policies.definition import AgentPolicy
+from policies.history import PastCall
 from policies.models import Policy, PolicyVersion
 from policies.money import ZERO
+
+models.CharField.register_lookup(Lower)
 
 
 class Agent(models.Model):
@@ -27,6 +33,9 @@ class Agent(models.Model):
     program = models.CharField(_("program"), max_length=64, blank=True)
     description = models.CharField(_("description"), max_length=200, blank=True)
     created_at = models.DateTimeField(_("created"), auto_now_add=True)
+    # A running total of today's cost: see agents.usage.
+    spend_key = models.CharField(max_length=64, blank=True)
+    spend_usd = models.DecimalField(max_digits=24, decimal_places=9, default=ZERO)
 
     class Meta:
         verbose_name = _("agent")
@@ -39,6 +48,24 @@ class Agent(models.Model):
     @property
     def actor(self) -> str:
         return f"agent:{self.name}"
+
+    @property
+    def current_policy(self) -> AgentPolicy:
+        return versions.load(self.policy.current_id)
+
+
+class Pause(models.Model):
+    """While this row exists its agent, or with none every agent, is refused."""
+
+    agent = models.OneToOneField(Agent, models.CASCADE, null=True, related_name="pause")
+    by = models.CharField(max_length=160)
+    since = models.DateTimeField(auto_now_add=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(Coalesce("agent", 0), name="one_pause_for_all")]
+
+    def __str__(self) -> str:
+        return str(self.agent or "*")
 
 
 class Credential(models.Model):
@@ -97,6 +124,8 @@ class Run(models.Model):
     on_behalf_of = models.CharField(_("on behalf of"), max_length=254, blank=True)
     final_output = models.TextField(_("answer"), blank=True)
     error = models.TextField(_("error"), blank=True)
+    # Every argument name that was redacted when one of its calls was judged.
+    redacted = models.JSONField(default=list)
     goal_achieved = models.BooleanField(_("goal achieved"), null=True)
 
     # What has been spent, plus what unsettled calls have reserved.
@@ -166,6 +195,8 @@ def call_digest(tool: str, arguments: Any) -> str:
 class Call(models.Model):
     id = models.UUIDField(primary_key=True, default=uuid.uuid4)
     run = models.ForeignKey(Run, models.CASCADE, related_name="calls", db_index=False)
+    # Set only in live runs, so that limits and `once` can look across them by one index.
+    live_agent = models.ForeignKey(Agent, models.PROTECT, null=True, related_name="+", db_index=False)
     number = models.PositiveIntegerField(_("step"))
     tool_call_id = models.CharField(max_length=255)
     tool = models.CharField(_("tool"), max_length=128)
@@ -174,6 +205,8 @@ class Call(models.Model):
     digest = models.CharField(max_length=64)
     # With the run and `tool_call_id`, this is the call's identity.
     asked_digest = models.CharField(max_length=64)
+    # The arguments as the agent asked them, once a person has edited them.
+    asked_json = models.TextField(blank=True)
     reason = models.TextField(_("reason"), blank=True)
 
     status = models.CharField(_("status"), max_length=16, choices=CallStatus)
@@ -184,6 +217,8 @@ class Call(models.Model):
     violation_json = models.TextField(blank=True)
     message = models.TextField(blank=True)
     was_held = models.BooleanField(default=False)
+    # The violation was only observed, and the call went ahead.
+    was_observed = models.BooleanField(default=False)
 
     attempt = models.CharField(max_length=64, blank=True)
     result_json = models.TextField(blank=True)
@@ -208,7 +243,9 @@ class Call(models.Model):
             ),
         ]
         indexes = [
-            models.Index(fields=["deadline"], condition=Q(deadline__isnull=False), name="call_deadline")
+            models.Index(fields=["deadline"], condition=Q(deadline__isnull=False), name="call_deadline"),
+            models.Index(fields=["live_agent", "created_at"], name="call_by_agent"),
+            models.Index("live_agent", Lower("tool"), "status", "finished_at", name="call_by_tool"),
         ]
 
     def __str__(self) -> str:
@@ -219,12 +256,37 @@ class Call(models.Model):
         return json.loads(self.arguments_json)
 
     @property
+    def asked_arguments(self) -> dict[str, Any]:
+        return json.loads(self.asked_json or self.arguments_json)
+
+    @property
+    def was_edited(self) -> bool:
+        return self.digest != self.asked_digest
+
+    def as_past(self) -> PastCall:
+        return PastCall(
+            self.tool, self.arguments, self.result, self.status, self.finished_at or self.created_at
+        )
+
+    @property
     def result(self) -> Any:
         return json.loads(self.result_json or "null")
 
     @property
     def violation(self) -> dict[str, Any] | None:
         return json.loads(self.violation_json or "null")
+
+    @property
+    def stopped_by(self) -> dict[str, Any] | None:
+        return self.violation if self.status in (CallStatus.PENDING, CallStatus.DENIED) else None
+
+    @property
+    def observed(self) -> dict[str, Any] | None:
+        return self.violation if self.was_observed else None
+
+    @property
+    def version_number(self) -> int | None:
+        return versions.number(self.policy_version_id) if self.policy_version_id else None
 
     @property
     def subject(self) -> Subject:

@@ -6,6 +6,7 @@ from django.conf import settings
 from django.contrib.auth.models import AbstractUser
 from django.utils import timezone
 
+from agents import usage
 from agents.models import NOT_STARTED, Call, CallStatus, Run, RunStatus
 from approvals import wakeups
 from approvals.models import Approval, ApprovalStatus
@@ -16,6 +17,8 @@ from policies.money import ZERO
 def charge(call: Call, cost_usd: Decimal, tokens: int) -> None:
     """Replace what the call counts against its run."""
     run = call.run
+    if run.agent.current_policy.max_cost_usd_per_day is not None:
+        usage.add(call, cost_usd - call.cost_usd)
     run.cost_usd += cost_usd - call.cost_usd
     run.tokens += tokens - call.tokens
     run.active_at = timezone.now()

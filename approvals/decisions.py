@@ -1,31 +1,51 @@
-"""People approve and reject held calls."""
+"""People approve, edit and reject held calls."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from copy import copy
+from typing import Any
 from uuid import UUID
 
 from django.contrib.auth.models import AbstractUser
-from django.core.exceptions import PermissionDenied
+from django.core.exceptions import PermissionDenied, ValidationError
 from django.utils import timezone
 from django.utils.translation import gettext as _
 
-from agents.models import CallStatus
-from approvals import calls, judging
-from approvals.errors import Conflict
+from agents import masking
+from agents.models import Call, CallStatus, call_digest
+from approvals import calls, judging, seats
+from approvals.errors import Conflict, EditRefused
 from approvals.locks import locked_call
 from approvals.models import Approval, ApprovalStatus
-from audit import log
+from audit import canonical, log
+from policies.violations import PolicyViolationError
 
 
-def approve(approval_id: UUID, *, by: AbstractUser, digest: str, comment: str = "") -> Approval:
-    """Let the call with this digest run, once. The policy is applied again before it does."""
+def approve(
+    approval_id: UUID,
+    *,
+    by: AbstractUser,
+    digest: str,
+    comment: str = "",
+    arguments: dict[str, Any] | None = None,
+) -> Approval:
+    """Vote for the call with this digest or, given `arguments`, for that edit of it.
+
+    With enough votes it may run, once. The policy is applied again before it does.
+    """
     # Only a rejection may leave the digest out.
     with _locked_pending(approval_id, by, digest or "") as approval:
-        call = approval.call
-        call.status, call.message = CallStatus.APPROVED, ""
-        call.deadline = timezone.now() + judging.current_policy(call).expires_after
-        call.save()
-        _conclude(approval, ApprovalStatus.APPROVED, by, comment)
+        if seats.is_barred(by, approval):
+            raise PermissionDenied(_("This call is made on your behalf, so somebody else must approve it."))
+        edit = edited(approval.call, arguments) if arguments is not None else None
+        if edit is None:
+            _require_a_seat(approval, by)
+        refusal = _apply_edit(approval, edit, by) if edit else None
+        if refusal is None and seats.would_count(by, approval):
+            _vote(approval, by, comment)
+    if refusal:
+        # Raised outside the transaction, so that its audit entry is kept.
+        raise EditRefused(refusal)
     return approval
 
 
@@ -38,19 +58,86 @@ def reject(approval_id: UUID, *, by: AbstractUser, comment: str = "", digest: st
     return approval
 
 
-def _conclude(approval: Approval, status: ApprovalStatus, by: AbstractUser, comment: str) -> None:
+def edited(call: Call, arguments: dict[str, Any]) -> Call | None:
+    """An unsaved copy of the call with these arguments, its masked values kept. None if nothing differs."""
+    try:
+        canonical.check(arguments, "arguments")
+        arguments = masking.redactor(call.run, [call]).restore(arguments, call.arguments)
+    except ValueError as error:
+        raise ValidationError({"arguments": str(error)}) from None
+    edit = copy(call)
+    edit.arguments_json, edit.digest = canonical.dumps(arguments), call_digest(call.tool, arguments)
+    edit.asked_json = call.asked_json or call.arguments_json
+    return None if edit.digest == call.digest else edit
+
+
+def _apply_edit(approval: Approval, edit: Call, by: AbstractUser) -> PolicyViolationError | None:
+    """Judge the edit by the whole policy, and put it in the call's place unless it is refused."""
+    verdict = judging.judge(edit)
+    violation = verdict.violation
+    if violation and not violation.is_hold:
+        judging.record(edit, violation, by=by, edit=True)
+        return violation
+    before, after = masking.masked(edit.run, [approval.call, edit])[1]
+    approval.votes.all().delete()
+    approval.call = edit
+    if violation:
+        approval.demands = violation.demands
+        edit.violation_json, edit.message = canonical.dumps(violation.to_dict()), violation.message
+        approval.expires_at = edit.deadline = min(approval.expires_at, timezone.now() + approval.time_allowed)
+    elif not edit.run.agent.current_policy.observes:
+        # Nothing asks about the edited call, so the editor's word is enough.
+        approval.demands = {}
+    edit.save()
+    approval.save()
+    data = {
+        "before": before.arguments,
+        "after": after.arguments,
+        "digest_before": before.digest,
+        "digest": edit.digest,
+    }
+    log.record("approval.edited", actor=by, about=edit.subject, data={"approval": str(approval.id), **data})
+    return None
+
+
+def _require_a_seat(approval: Approval, by: AbstractUser) -> None:
+    if seats.would_count(by, approval):
+        return
+    if approval.votes.filter(person=by.pk).exists():
+        raise Conflict(_("You have already approved this call. It needs somebody else."))
+    groups = sorted({group for seat in seats.missing(approval) for group in seat.groups})
+    raise PermissionDenied(_("This call still needs a member of %(groups)s.") % {"groups": ", ".join(groups)})
+
+
+def _vote(approval: Approval, by: AbstractUser, comment: str) -> None:
+    approval.votes.get_or_create(person=by, defaults={"comment": comment})
+    if seats.missing(approval):
+        _record("approval.voted", approval, by, comment)
+        return
     call = approval.call
+    call.status, call.deadline = CallStatus.APPROVED, timezone.now() + approval.time_allowed
+    call.message = (
+        "An operator changed the arguments. These are the approved ones." if call.was_edited else ""
+    )
+    if call.was_edited and comment:
+        call.message += f" Their comment: {comment}"
+    call.save()
+    _conclude(approval, ApprovalStatus.APPROVED, by, comment)
+
+
+def _conclude(approval: Approval, status: ApprovalStatus, by: AbstractUser, comment: str) -> None:
     approval.status, approval.decided_at, approval.comment = status, timezone.now(), comment
     approval.decided_by_id = by.pk
     approval.save()
-    calls.announce(call)
-    data = {
-        "approval": str(approval.id),
-        "arguments": call.arguments,
-        "digest": call.digest,
-        "comment": comment,
-    }
-    log.record(f"approval.{status}", actor=by, about=call.subject, data=data)
+    calls.announce(approval.call)
+    _record(f"approval.{status}", approval, by, comment)
+
+
+def _record(action: str, approval: Approval, by: AbstractUser, comment: str) -> None:
+    call = approval.call
+    said = masking.redactor(call.run, [call]).mask([call.arguments, comment])
+    data = {"approval": str(approval.id), "arguments": said[0], "digest": call.digest, "comment": said[1]}
+    log.record(action, actor=by, about=call.subject, data=data)
 
 
 @contextmanager
@@ -63,6 +150,8 @@ def _locked_pending(approval_id: UUID, by: AbstractUser, digest: str | None) -> 
         approval = Approval.objects.get(pk=approval_id)
         approval.call = call
         if approval.status == ApprovalStatus.PENDING and digest in (None, call.digest):
+            if not seats.may_decide(by, approval):
+                raise PermissionDenied(_("This call is for an approver group that you are not in."))
             yield approval
             return
     # Raised outside the transaction, so that an expiry found just now is kept.

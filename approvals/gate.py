@@ -7,6 +7,10 @@ from enum import StrEnum
 from typing import Any
 from uuid import UUID
 
+from django.db.models import Q
+from django.utils import timezone
+
+from agents import pauses
 from agents.models import REPORTED, UNREPORTED, Agent, Call, CallStatus, Origin, Run, call_digest
 from approvals import calls, judging
 from approvals.errors import Conflict
@@ -14,6 +18,7 @@ from approvals.locks import locked_run
 from approvals.models import Approval
 from audit import canonical, log
 from policies.money import ZERO
+from policies.violations import PolicyViolationError
 
 MAX_CALLS = 10_000
 
@@ -52,19 +57,18 @@ def ask(run_id: UUID, request: Request, *, owner: Agent | None = None, lease: in
     with locked_run(run_id, owner=owner, lease=lease) as run:
         if run.origin != Origin.LIVE or (run.hosted and lease is None):
             raise Conflict("Only a live run of an external agent takes calls.")
-        call = _find(run, request.tool_call_id, digest)
-        if call is None:
-            call = _add(run, request, digest)
+        call = _find(run, request.tool_call_id, digest) or _add(run, request, digest)
+        calls.lapse_if_overdue(call)
+        to_judge = call._state.adding or call.status == CallStatus.APPROVED
+        if to_judge:
             _admit(call, attempt)
-        else:
-            calls.lapse_if_overdue(call)
-            if call.status == CallStatus.APPROVED:
-                _admit(call, attempt)
-        return _answer(call, attempt)
+        return _answer(call, attempt, just_judged=to_judge)
 
 
 def _find(run: Run, tool_call_id: str, digest: str) -> Call | None:
-    return next(iter(run.calls.filter(tool_call_id=tool_call_id, asked_digest=digest).order_by()), None)
+    """An edited call answers to both its digests."""
+    found = run.calls.filter(Q(asked_digest=digest) | Q(digest=digest), tool_call_id=tool_call_id).order_by()
+    return max(found, key=lambda call: (call.asked_digest == digest, -call.number), default=None)
 
 
 def _add(run: Run, request: Request, digest: str) -> Call:
@@ -73,6 +77,8 @@ def _add(run: Run, request: Request, digest: str) -> Call:
     run.iterations += 1
     call = Call(
         run=run,
+        live_agent_id=run.agent_id,
+        created_at=timezone.now(),
         number=run.iterations,
         tool_call_id=request.tool_call_id,
         tool=request.tool,
@@ -87,22 +93,34 @@ def _add(run: Run, request: Request, digest: str) -> Call:
 
 def _admit(call: Call, attempt: str) -> None:
     """Judge a new call, or an approved one again: the policy may have changed while it waited."""
-    violation = judging.judge(call, approved=call.was_held)
-    if violation is None:
-        calls.mark_running(call, attempt)
-        if call.was_held:
-            log.record(
-                "call.started", actor=call.run.agent.actor, about=call.subject, data={"digest": call.digest}
-            )
-    elif violation.is_hold:
+    verdict = judging.judge(call)
+    violation = verdict.violation
+    if violation and not violation.is_hold:
+        judging.deny(call, violation)
+    elif violation and not (call.was_held and judging.votes_suffice(call, violation)):
         judging.hold(call, violation)
     else:
-        judging.deny(call, violation)
+        _start(call, attempt, verdict.observed)
 
 
-def _answer(call: Call, attempt: str) -> Answer:
-    if call.status == CallStatus.RUNNING and call.attempt == attempt and call.run.is_open:
-        return Answer(Decision.ALLOW, call)
+def _start(call: Call, attempt: str, observed: PolicyViolationError | None) -> None:
+    if observed and observed.is_hold and call.was_held:
+        observed = None
+    if observed:
+        call.was_observed, call.violation_json = True, canonical.dumps(observed.to_dict())
+    calls.mark_running(call, attempt)
+    if observed:
+        judging.record(call, observed, action="policy.observed")
+    if call.was_held:
+        log.record(
+            "call.started", actor=call.run.agent.actor, about=call.subject, data={"digest": call.digest}
+        )
+
+
+def _answer(call: Call, attempt: str, *, just_judged: bool) -> Answer:
+    is_theirs = call.status == CallStatus.RUNNING and call.attempt == attempt and call.run.is_open
+    if is_theirs and (just_judged or not pauses.affecting(call.run.agent).exists()):
+        return Answer(Decision.ALLOW, call, call.message)
     if call.status in UNREPORTED:
         return Answer(
             Decision.IN_DOUBT, call, "An attempt was told to go and has not reported. Do not run it."

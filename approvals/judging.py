@@ -1,59 +1,113 @@
 """Putting a live call to its agent's current policy, and recording a refusal or a hold."""
 
+from dataclasses import dataclass
+from decimal import Decimal
+from functools import partial
+
 from django.utils import timezone
 
+from agents import masking, pauses, usage
+from agents.history import StoredHistory
 from agents.models import Call, CallStatus
-from approvals import calls
-from approvals.models import Approval
+from approvals import calls, seats
+from approvals.models import Approval, ApprovalStatus
 from audit import canonical, log
-from policies import versions
-from policies.agent_policy import AgentPolicy, PolicyViolationError, enforce_policy
+from policies.agent_policy import PolicyViolationError, enforce_policy
 from policies.money import MAX_USD, ZERO
 
 
-def current_policy(call: Call) -> AgentPolicy:
-    return versions.load(str(call.run.agent.policy.current_id))
+@dataclass(frozen=True)
+class Verdict:
+    violation: PolicyViolationError | None = None
+    # What a policy that only observes would have raised.
+    observed: PolicyViolationError | None = None
 
 
-def judge(call: Call, *, approved: bool) -> PolicyViolationError | None:
-    """The run's counters already include the call, which is judged as of its own turn."""
-    run = call.run
-    call.policy_version_id = run.agent.policy.current_id
+def judge(call: Call) -> Verdict:
+    """The counters already include the call, which is judged as of its own turn and without its reservation."""
+    run, agent = call.run, call.run.agent
+    policy, is_new = agent.current_policy, call._state.adding
+    call.policy_version_id = agent.policy.current_id
+    if not set(policy.redact) <= set(run.redacted):
+        run.redacted = sorted({*run.redacted, *policy.redact})
+        run.save(update_fields=["redacted"])
+    cost_today = ZERO
+    if policy.max_cost_usd_per_day is not None:
+        cost_today = usage.cost_today(agent) - (call.cost_usd if usage.counts_today(call) else ZERO)
+    counts_calls = is_new and policy.max_calls_per_minute is not None
     try:
-        enforce_policy(
+        observed = enforce_policy(
             call.tool,
             call.arguments,
-            current_policy(call),
+            policy,
             iterations_so_far=call.number - 1,
-            # Reported costs can add up to more than one amount may be, and SQLite rounds large sums.
-            cost_so_far=min(max(run.cost_usd - call.cost_usd, ZERO), MAX_USD),
-            human_approved=approved,
+            cost_so_far=_amount(run.cost_usd - call.cost_usd),
             call_cost=call.cost_usd,
+            tokens_so_far=run.tokens - call.tokens,
+            call_tokens=call.tokens,
+            history=StoredHistory(call),
+            run_input=run.input,
+            labels=run.labels,
+            cost_today=_amount(cost_today),
+            calls_last_minute=usage.calls_last_minute(agent) if counts_calls else 0,
+            requester_known=partial(seats.is_known, run.on_behalf_of),
+            paused=pauses.affecting(agent).exists(),
             run_closed=not run.is_open,
+            now=timezone.now(),
         )
     except PolicyViolationError as violation:
-        return violation
-    return None
+        return Verdict(violation=violation)
+    return Verdict(observed=observed)
+
+
+def _amount(total: Decimal) -> Decimal:
+    # Reported costs can add up to more than one amount may be, and SQLite rounds large sums.
+    return min(max(total, ZERO), MAX_USD)
 
 
 def deny(call: Call, violation: PolicyViolationError) -> None:
     call.violation_json = canonical.dumps(violation.to_dict())
     calls.stop(call, CallStatus.DENIED, violation.message)
-    _record(call, violation)
+    record(call, violation)
 
 
 def hold(call: Call, violation: PolicyViolationError) -> None:
+    """Ask for approval, or for more of it than the call has. Votes already given stand."""
     call.status, call.was_held = CallStatus.PENDING, True
     call.violation_json, call.message = canonical.dumps(violation.to_dict()), violation.message
-    call.deadline = timezone.now() + current_policy(call).expires_after
     call.save()
-    Approval.objects.create(call=call, expires_at=call.deadline)
-    calls.update_run_status(call.run)
-    _record(call, violation)
-
-
-def _record(call: Call, violation: PolicyViolationError) -> None:
-    data = {**violation.to_dict(), "policy_version": call.policy_version and call.policy_version.number}
-    log.record(
-        "policy.violation", actor=call.run.agent.actor, about=call.subject, code=violation.code, data=data
+    approval = Approval.objects.filter(call=call).first() or Approval(call=call, created_at=timezone.now())
+    approval.call, approval.demands = call, violation.demands
+    approval.status, approval.decided_at, approval.decided_by, approval.comment = (
+        ApprovalStatus.PENDING,
+        None,
+        None,
+        "",
     )
+    approval.expires_at = call.deadline = timezone.now() + approval.time_allowed
+    approval.save()
+    call.save(update_fields=["deadline"])
+    calls.update_run_status(call.run)
+    record(call, violation, approval=str(approval.id))
+
+
+def votes_suffice(call: Call, hold: PolicyViolationError) -> bool:
+    approval = Approval.objects.filter(call=call, status=ApprovalStatus.APPROVED).first()
+    if approval is None:
+        return False
+    approval.call, approval.demands = call, hold.demands
+    return not seats.missing(approval)
+
+
+def record(
+    call: Call,
+    violation: PolicyViolationError,
+    *,
+    action: str = "policy.violation",
+    by: object = None,
+    **more: object,
+) -> None:
+    data = {**violation.to_dict(), "policy_version": call.version_number, **more}
+    if call.run.redacted:
+        data["arguments"] = masking.masked_call(call).arguments
+    log.record(action, actor=by or call.run.agent.actor, about=call.subject, code=violation.code, data=data)

@@ -12,7 +12,7 @@ from django.utils import timezone
 
 from agents import registry
 from agents.models import Call, CallStatus, Run, RunStatus
-from approvals import calls, judging, runs, wakeups
+from approvals import calls, runs, wakeups
 from approvals.locks import locked_run
 from audit import log
 
@@ -80,7 +80,7 @@ def recover(run_id: UUID) -> None:
         for call in run.calls.filter(status=CallStatus.RUNNING):
             if goes_on and _can_retry(call):
                 call.status = CallStatus.APPROVED
-                call.deadline = timezone.now() + judging.current_policy(call).expires_after
+                call.deadline = timezone.now() + run.agent.current_policy.expires_after
                 call.save()
             else:
                 calls.mark_unknown(call)

@@ -1,4 +1,7 @@
-"""Every change to a run, its calls or their approvals happens under the run's lock."""
+"""Every change to a run, its calls or their approvals happens under the run's lock.
+
+The order is the run, then the agent where its policy looks across runs, then the audit chain's head.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,6 +22,9 @@ def locked_run(run_id: UUID, *, owner: Agent | None = None, lease: int | None = 
         run = runs.get(pk=run_id, **({"agent": owner} if owner else {}))
         if lease is not None and (run.lease != lease or not run.is_open):
             raise LeaseLost(f"Run {run_id} was closed or taken over.")
+        if run.agent.current_policy.spans_runs:
+            agents = Agent.objects.select_for_update(no_key=True).values_list("spend_key", "spend_usd")
+            run.agent.spend_key, run.agent.spend_usd = agents.get(pk=run.agent_id)
         yield run
 
 

@@ -12,7 +12,7 @@ from agents import registry
 from agents.models import Call, CallStatus, Run, RunStatus, Turn
 from agents.planning import AgentStep, Proposal
 from agents.tools import ToolError
-from approvals import gate, judging, leases, results, runs
+from approvals import gate, leases, results, runs
 from approvals.errors import Conflict, LeaseLost
 from approvals.gate import Decision
 from approvals.locks import locked_run
@@ -91,7 +91,7 @@ def _limit_hit(call: Call) -> str | None:
     if call.violation and call.violation["code"] in LIMITS:
         return call.message
     # Another refusal can hide the limit, and a planner that insists would never stop.
-    most = judging.current_policy(call).max_iterations
+    most = call.run.agent.current_policy.max_iterations
     return f"This run has used its {most} calls." if call.number > most else None
 
 

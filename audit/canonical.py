@@ -64,3 +64,22 @@ def storable(value: Any, depth: int = 1) -> Any:
     if isinstance(value, dict):
         return {escape(str(key)): storable(item, depth + 1) for key, item in value.items()}
     return [storable(item, depth + 1) for item in value]
+
+
+def loads(text: str) -> Any:
+    """Read JSON, raising ValueError where it is invalid or unclear."""
+    try:
+        value = json.loads(text, object_pairs_hook=_without_repeats)
+    except RecursionError:
+        raise UnclearJSON(f"It is nested more than {MAX_DEPTH} deep.") from None
+    check(value, "It")
+    return value
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in found:
+            raise UnclearJSON(f"The key {key!a:.80} is repeated.")
+        found[key] = value
+    return found

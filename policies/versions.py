@@ -11,14 +11,29 @@ from policies.agent_policy import AgentPolicy
 from policies.models import Policy, PolicyVersion
 
 
-def apply(source: str, *, by: object) -> tuple[PolicyVersion, bool]:
-    """Store `source` unless it means the same as the current version. Say whether it was stored."""
+class Superseded(Exception):
+    """Somebody has stored a version since this change was begun."""
+
+    def __init__(self, current: PolicyVersion | None) -> None:
+        self.current = current
+
+
+def apply(
+    source: str, *, by: object, replacing: int | None = None, keep_wording: bool = False
+) -> tuple[PolicyVersion, bool]:
+    """Store `source` unless it means the same as the current version. Say whether it was stored.
+
+    `replacing` is the version that the author started from, 0 for none. With `keep_wording`, a change
+    to comments or layout alone is stored too.
+    """
     parsed = files.parse(source)
     document = canonical.dumps(files.to_document(parsed))
     with transaction.atomic():
         policy, _ = Policy.objects.select_for_update(no_key=True).get_or_create(name=parsed.name)
         current = policy.current
-        if current and current.document == document:
+        if replacing is not None and replacing != (current.number if current else 0):
+            raise Superseded(current)
+        if current and current.document == document and (current.source == source or not keep_wording):
             return current, False
         number = current.number + 1 if current else 1
         version = policy.current = policy.versions.create(
@@ -40,3 +55,8 @@ def apply(source: str, *, by: object) -> tuple[PolicyVersion, bool]:
 @lru_cache(maxsize=256)
 def load(version_id: str) -> AgentPolicy:
     return files.from_document(json.loads(PolicyVersion.objects.get(pk=version_id).document))
+
+
+@lru_cache(maxsize=4096)
+def number(version_id: str) -> int:
+    return PolicyVersion.objects.values_list("number", flat=True).get(pk=version_id)

@@ -11,8 +11,8 @@ from django.core.management import execute_from_command_line
 COMMANDS = {
     "demo": "Serve with sample people, agents and waiting approvals",
     "serve": "Migrate and serve",
-    "policy": "Apply or export a policy",
-    "agent": "Add an agent, or print a new key",
+    "policy": "Check, apply or export a policy",
+    "agent": "Add, pause or resume an agent, or print a new key",
     "user": "Add a person, or print a new token",
     "audit": "Verify the audit log",
 }

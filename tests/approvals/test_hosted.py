@@ -132,7 +132,7 @@ def test_a_planner_that_never_stops_is_blocked(host, tool, cost, ran, calls):
     host.start(*[[tool]] * 30, cost_usd=Decimal(cost))
     run = host.work()
     assert (run.status, len(host.ran), run.iterations) == ("blocked", ran, calls)
-    assert "This run has used its 12 calls" in run.error or "budget" in run.error
+    assert ("12 calls" if cost == "0" else "1.00 USD") in run.error
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,7 @@ _READ = {
     *(f"demo.view_{table}" for table in ("reservation", "payment", "record", "notification")),
 }
 PERMISSIONS: dict[str, set[str]] = {
-    Role.OPERATOR: _READ | {"approvals.decide_approval", "agents.add_run"},
+    Role.OPERATOR: _READ | {"approvals.decide_approval", "agents.add_run", "agents.add_pause"},
     Role.AUDITOR: _READ | {"audit.view_entry"},
 }
 

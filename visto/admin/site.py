@@ -7,6 +7,7 @@ from django.http import HttpRequest
 from django.urls import path
 from unfold.sites import UnfoldAdminSite
 
+from agents.models import Pause
 from visto.admin import navigation, pages, routes
 
 
@@ -21,4 +22,5 @@ class VistoAdminSite(UnfoldAdminSite):
         return own + super().get_urls()
 
     def each_context(self, request: HttpRequest) -> dict[str, Any]:
-        return {**super().each_context(request), "menu": navigation.menu(request, self)}
+        pauses = Pause.objects.select_related("agent")[:5]
+        return {**super().each_context(request), "menu": navigation.menu(request, self), "pauses": pauses}

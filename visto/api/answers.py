@@ -5,7 +5,7 @@ from typing import Any
 from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
-from agents import models
+from agents import masking, models
 from approvals import gate
 from approvals import models as approvals
 from audit.models import Entry
@@ -30,7 +30,10 @@ class Call(serializers.Serializer):
     result = serializers.JSONField(allow_null=True)
     error = TextOrNull()
     message = TextOrNull()
-    violation = Object(allow_null=True)
+    violation = Object(allow_null=True, source="stopped_by")
+    observed = Object(allow_null=True, help_text="What a policy that only observes would have raised.")
+    edited = serializers.BooleanField(source="was_edited")
+    policy_version = serializers.IntegerField(source="version_number", allow_null=True)
     cost_usd = Cost()
     tokens = serializers.IntegerField()
     created_at = serializers.DateTimeField()
@@ -49,12 +52,10 @@ class Answer(Call):
 
 def answer(answer: gate.Answer) -> dict[str, Any]:
     call = Call(answer.call).data
-    stopped = answer.call.status in (models.CallStatus.PENDING, models.CallStatus.DENIED)
     return {
         **call,
         "decision": answer.decision,
         "message": answer.message or None,
-        "violation": call["violation"] if stopped else None,
         "approval": answer.approval and ApprovalLink(answer.approval).data,
     }
 
@@ -80,7 +81,15 @@ class Run(serializers.Serializer):
     tokens = serializers.IntegerField()
     created_at = serializers.DateTimeField()
     finished_at = serializers.DateTimeField(allow_null=True)
-    trajectory = Call(source="calls", many=True)
+    trajectory = Call(many=True)
+
+
+def run(found: models.Run, *, for_runtime: bool) -> dict[str, Any]:
+    calls = list(found.calls.all())
+    shown: Any
+    shown, calls = (found, calls) if for_runtime else masking.masked(found, calls)
+    shown.trajectory = calls
+    return Run(shown).data
 
 
 class Approval(ApprovalLink):
@@ -95,6 +104,14 @@ class Approval(ApprovalLink):
     decided_at = serializers.DateTimeField(allow_null=True)
     decided_by = serializers.CharField(allow_null=True)
     comment = serializers.CharField()
+    votes = serializers.ListField(child=serializers.CharField(), source="votes.all")
+    demands = Object(source="demands_json", help_text="The terms of each rule that asks.")
+
+    def to_representation(self, instance: approvals.Approval) -> dict[str, Any]:
+        call = instance.call
+        mask = masking.redactor(call.run, [call]).mask
+        shown = super().to_representation(instance)
+        return {**shown, "arguments": mask(shown["arguments"]), "comment": mask(shown["comment"])}
 
 
 class AuditEntry(serializers.ModelSerializer):

@@ -13,7 +13,9 @@ from approvals.models import Approval, ApprovalStatus
 from visto.api import answers, bodies
 from visto.api.base import Endpoint, Pages
 
-APPROVALS = Approval.objects.select_related("call__run__agent", "decided_by")
+APPROVALS = Approval.objects.select_related("call__run__agent__policy", "decided_by").prefetch_related(
+    "votes__person"
+)
 
 
 class ApprovalFilter(filters.FilterSet):

@@ -126,6 +126,7 @@ class FinishRun(Body):
 
 class Approve(Body):
     digest = Text(max_length=128)
+    arguments = Object(help_text="An edit: all the arguments, as they should be.", **OPTIONAL)
     comment = Text(max_length=4000, **OPTIONAL)
 
 

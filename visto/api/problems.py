@@ -9,8 +9,9 @@ from django.db import InterfaceError, OperationalError
 from django.http import Http404, HttpRequest, JsonResponse
 from django.views.decorators.csrf import csrf_exempt
 from rest_framework.exceptions import APIException, ValidationError
+from rest_framework.serializers import as_serializer_error
 
-from approvals.errors import Conflict
+from approvals.errors import Conflict, EditRefused
 
 MEDIA_TYPE = "application/problem+json"
 
@@ -35,6 +36,10 @@ def problem(status: int, detail: str, **more: Any) -> JsonResponse:
 
 
 def handle(error: Exception, context: Any) -> JsonResponse:
+    if isinstance(error, exceptions.ValidationError):
+        error = ValidationError(as_serializer_error(error))
+    if isinstance(error, EditRefused):
+        return problem(422, str(error), violation=error.violation.to_dict())
     if isinstance(error, ValidationError):
         fields = error.detail if isinstance(error.detail, dict) else {"body": error.detail}
         errors = {str(field): _sentences(messages) for field, messages in fields.items()}

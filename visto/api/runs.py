@@ -22,7 +22,7 @@ class StartRun(Endpoint):
     def post(self, request: Request) -> Response:
         """Start a run. A known `external_id` gives the same run. A hosted run starts by itself."""
         run, created = runs.start(self.agent, **self.read(bodies.StartRun))
-        return Response(answers.Run(run).data, status=201 if created else 200)
+        return Response(answers.run(run, for_runtime=True), status=201 if created else 200)
 
 
 class GetRun(Endpoint):
@@ -33,7 +33,7 @@ class GetRun(Endpoint):
     def get(self, request: Request, id: UUID) -> Response:
         """A run with its trajectory."""
         run = self.only_own(Run.objects.select_related("agent"), "agent").get(pk=id)
-        return Response(answers.Run(run).data)
+        return Response(answers.run(run, for_runtime=bool(request.auth)))
 
 
 class FinishRun(Endpoint):
@@ -43,7 +43,8 @@ class FinishRun(Endpoint):
     @extend_schema(operation_id="finish_run", request=bodies.FinishRun, responses=answers.Run)
     def post(self, request: Request, id: UUID) -> Response:
         """Close a run. Calls that have not started are cancelled."""
-        return Response(answers.Run(runs.finish(id, owner=self.agent, **self.read(bodies.FinishRun))).data)
+        run = runs.finish(id, owner=self.agent, **self.read(bodies.FinishRun))
+        return Response(answers.run(run, for_runtime=True))
 
 
 class Ask(Endpoint):

@@ -16,7 +16,7 @@ M = TypeVar("M", bound=Model)
 class VistoCommand(BaseCommand):
     """Works on an empty data directory, and reports bad input in a line instead of a traceback.
 
-    With subcommands, each is the method of its name.
+    With subcommands, each is the method do_NAME. Without, the command is do_run.
     """
 
     requires_system_checks: list[str] = []
@@ -42,7 +42,7 @@ class VistoCommand(BaseCommand):
         try:
             if self.needs_database(options):
                 migrate()
-            getattr(self, options.get("subcommand", "run").replace("-", "_"))(**options)
+            getattr(self, "do_" + options.get("subcommand", "run").replace("-", "_"))(**options)
         except ValidationError as error:
             raise CommandError(" ".join(error.messages)) from None
         except OperationalError as error:

@@ -6,8 +6,8 @@ from django.shortcuts import redirect
 from django.urls import reverse
 from django.utils.translation import gettext_lazy as _
 
-from agents import keys, registry, roster
-from agents.models import Agent, ApiKey
+from agents import keys, pauses, registry, roster
+from agents.models import Agent, ApiKey, Pause
 from visto.admin.routes import ACTION, FORM, page, posted, show
 
 
@@ -30,7 +30,10 @@ class AgentForm(forms.ModelForm):
 
 @page("agents/", "agents.view_agent")
 def agents(request: HttpRequest) -> HttpResponse:
-    return show(request, "agents", _("Agents"), agents=Agent.objects.select_related("policy"))
+    found = Agent.objects.select_related("policy", "pause")
+    return show(
+        request, "agents", _("Agents"), agents=found, paused=Pause.objects.filter(agent=None).exists()
+    )
 
 
 @page("agents/<int:id>/", "agents.view_agent")
@@ -68,3 +71,20 @@ def revoke_key(request: HttpRequest, id: int) -> HttpResponse:
     key = ApiKey.objects.get(pk=id)
     keys.revoke(key, by=request.user)
     return redirect("admin:agent", key.agent_id)
+
+
+@page("agents/pause/", "agents.add_pause", ACTION)
+def pause(request: HttpRequest) -> HttpResponse:
+    pauses.pause(_one_or_all(request), by=request.user)
+    return redirect("admin:agents")
+
+
+@page("agents/resume/", "agents.delete_pause", ACTION)
+def resume(request: HttpRequest) -> HttpResponse:
+    pauses.resume(_one_or_all(request), by=request.user)
+    return redirect("admin:agents")
+
+
+def _one_or_all(request: HttpRequest) -> Agent | None:
+    which = request.POST.get("agent", "")
+    return None if which == "all" else Agent.objects.get(pk=int(which[:18]) if which.isdecimal() else 0)

@@ -2,6 +2,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.utils.translation import gettext as _
 
+from agents import masking
 from approvals.models import Approval, ApprovalStatus
 from visto.admin import paging
 from visto.admin.routes import page, show
@@ -19,4 +20,7 @@ def home(request: HttpRequest) -> HttpResponse:
 @page("approvals/", "approvals.view_approval")
 def inbox(request: HttpRequest) -> HttpResponse:
     waiting = APPROVALS.filter(status=ApprovalStatus.PENDING).order_by("expires_at")
-    return show(request, "inbox", _("Inbox"), rows=paging.rows(request, waiting))
+    rows = paging.rows(request, waiting)
+    for approval in rows.items:
+        approval.call = masking.masked_call(approval.call)
+    return show(request, "inbox", _("Inbox"), rows=rows)

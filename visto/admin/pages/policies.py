@@ -1,42 +1,69 @@
-from django import forms
+"""Reading a policy, and its versions."""
+
+from typing import Any
+
+from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
-from django.utils.translation import gettext_lazy as _
+from django.utils.translation import gettext as _
 
+from agents.models import Agent
 from policies import versions
-from policies.models import Policy
-from policies.syntax import InvalidFile
-from visto.admin.routes import FORM, page, posted, show
+from policies.definition import AgentPolicy
+from policies.models import Policy, PolicyVersion
+from visto.admin import diffs, paging
+from visto.admin.routes import ACTION, page, show
+from visto.admin.trial import TrialForm
+from visto.admin.wording import policy as wording
 
 
-class SourceForm(forms.Form):
-    source = forms.CharField(
-        label=_("Policy"), strip=False, widget=forms.Textarea({"rows": 24, "class": "mono"})
-    )
+def in_words(policy: AgentPolicy) -> dict[str, Any]:
+    return {
+        "observes": policy.observes,
+        "sentences": list(wording.sentences(policy)),
+        "rules": wording.rules(policy),
+    }
 
 
 @page("policies/", "policies.view_policy")
 def policies(request: HttpRequest) -> HttpResponse:
-    return show(request, "policies", _("Policies"), policies=Policy.objects.select_related("current"))
+    found = [(each, versions.load(each.current_id)) for each in Policy.objects.select_related("current")]
+    return show(request, "policies", _("Policies"), policies=found)
 
 
 @page("policies/<int:id>/", "policies.view_policy")
 def policy(request: HttpRequest, id: int) -> HttpResponse:
     found = Policy.objects.get(pk=id)
-    return show(request, "policy", found.name, policy=found)
-
-
-@page("policies/edit/", "policies.change_policy", FORM)
-def edit_policy(request: HttpRequest) -> HttpResponse:
-    current = Policy.objects.filter(name=request.GET.get("name", "")).values_list(
-        "current__source", flat=True
+    return show(
+        request,
+        "policy",
+        found.name,
+        policy=found,
+        words=in_words(versions.load(found.current_id)),
+        agents=Agent.objects.filter(policy=found),
+        trial=TrialForm(),
+        rows=paging.rows(request, found.versions.defer("source", "document")),
     )
-    form = SourceForm(posted(request), initial={"source": current.first()})
-    if form.is_valid():
-        try:
-            return redirect(
-                "admin:policy", versions.apply(form.cleaned_data["source"], by=request.user)[0].policy_id
-            )
-        except InvalidFile as error:
-            form.add_error("source", [str(problem) for problem in error.problems])
-    return show(request, "form", _("Edit a policy"), form=form)
+
+
+@page("policies/<int:id>/versions/<int:number>/", "policies.view_policy")
+def version(request: HttpRequest, id: int, number: int) -> HttpResponse:
+    found = PolicyVersion.objects.get(policy=id, number=number)
+    before = found.policy.versions.filter(number=number - 1).first()
+    changes = diffs.lines(before.source, found.source) if before else None
+    words = in_words(versions.load(found.pk))
+    return show(request, "version", found, version=found, policy=found.policy, changes=changes, words=words)
+
+
+@page("policies/<int:id>/versions/<int:number>/restore/", "policies.change_policy", ACTION)
+def restore(request: HttpRequest, id: int, number: int) -> HttpResponse:
+    source = PolicyVersion.objects.get(policy=id, number=number).source
+    stored, _new = versions.apply(source, by=request.user, keep_wording=True)
+    messages.success(request, _("Version %(number)d is now in force.") % {"number": stored.number})
+    return redirect("admin:policy", id)
+
+
+@page("policies/<int:id>/try/", "policies.view_policy", ACTION)
+def try_policy(request: HttpRequest, id: int) -> HttpResponse:
+    current = versions.load(Policy.objects.get(pk=id).current_id)
+    return TrialForm(request.POST).answer(request, current)

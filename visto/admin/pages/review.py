@@ -6,6 +6,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.utils.translation import gettext as _
 
+from agents import masking
 from approvals import decisions
 from approvals.errors import Conflict
 from visto.admin.pages.inbox import APPROVALS
@@ -23,9 +24,8 @@ def review(request: HttpRequest, id: UUID) -> HttpResponse:
     approval = APPROVALS.get(pk=id)
     call = approval.call
     earlier = call.run.calls.filter(number__lt=call.number).reverse()[:50]
-    return show(
-        request, "review", _("Review"), approval=approval, call=call, run=call.run, calls=earlier[::-1]
-    )
+    run, (*calls, call) = masking.masked(call.run, [*earlier[::-1], call])
+    return show(request, "review", _("Review"), approval=approval, call=call, run=run, calls=calls)
 
 
 @page("approvals/<uuid:id>/decide/", "approvals.decide_approval", ACTION)

@@ -6,7 +6,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.utils.translation import gettext_lazy as _
 
-from agents import registry
+from agents import masking, registry
 from agents.models import Agent, Origin, Run, RunStatus
 from approvals import runs as service
 from approvals.models import Approval
@@ -31,8 +31,10 @@ class StartForm(forms.Form):
 
 @page("runs/", "agents.view_run")
 def runs(request: HttpRequest) -> HttpResponse:
-    found = RunFilter(request.GET, Run.objects.prefetch_related("agent").order_by("-created_at"))
-    return show(request, "runs", _("Runs"), filter=found.form, rows=paging.rows(request, found.qs))
+    found = RunFilter(request.GET, Run.objects.prefetch_related("agent__policy").order_by("-created_at"))
+    rows = paging.rows(request, found.qs)
+    shown = [masking.masked(each)[0] for each in rows.items]
+    return show(request, "runs", _("Runs"), filter=found.form, rows=rows, runs=shown)
 
 
 @page("runs/start/", "agents.add_run", FORM)
@@ -54,4 +56,5 @@ def run(request: HttpRequest, id: UUID) -> HttpResponse:
     by_call = {approval.call_id: approval for approval in approvals.select_related("decided_by")}
     for call in rows.items:
         call.its_approval = by_call.get(call.id)
-    return show(request, "run", _("Run %(id)s") % {"id": found}, run=found, rows=rows, calls=rows.items)
+    shown, calls = masking.masked(found, rows.items)
+    return show(request, "run", _("Run %(id)s") % {"id": found}, run=shown, rows=rows, calls=calls)

@@ -3,15 +3,15 @@ from typing import Any
 from django.core.management import CommandParser
 from django.db import transaction
 
-from agents import keys, registry, roster
-from agents.models import Agent
+from agents import keys, pauses, registry, roster
+from agents.models import Agent, Pause
 from audit import log
 from policies.models import Policy
 from visto.management.base import VistoCommand, named
 
 
 class Command(VistoCommand):
-    help = "Add an agent, or print a new key. The key is alone on standard output, and is shown only once."
+    help = "Add, pause or resume an agent, or print a new key: alone on standard output, and only once."
 
     def add_arguments(self, parser: CommandParser) -> None:
         commands = self.subcommands(parser)
@@ -20,12 +20,28 @@ class Command(VistoCommand):
         add.add_argument("--policy", required=True)
         add.add_argument("--program", default="", choices=sorted(registry.programs), help="host it in Visto")
         commands.add_parser("key", help="print a new key").add_argument("name")
+        for name, summary in [("pause", "refuse every call, at once"), ("resume", "lift a pause")]:
+            which = commands.add_parser(name, help=summary).add_mutually_exclusive_group(required=True)
+            which.add_argument("name", nargs="?")
+            which.add_argument("--all", action="store_true", help="the switch for all agents")
 
-    def add(self, name: str, policy: str, program: str, **options: Any) -> None:
+    def do_add(self, name: str, policy: str, program: str, **options: Any) -> None:
         agent = Agent(name=name, policy=named(Policy.objects.all(), policy), program=program)
         with transaction.atomic():
             key = keys.issue(roster.save(agent, by=log.COMMAND_LINE), by=log.COMMAND_LINE)
         self.stdout.write(key)
 
-    def key(self, name: str, **options: Any) -> None:
+    def do_key(self, name: str, **options: Any) -> None:
         self.stdout.write(keys.issue(named(Agent.objects.all(), name), by=log.COMMAND_LINE))
+
+    def do_pause(self, name: str | None, **options: Any) -> None:
+        pauses.pause(None if name is None else named(Agent.objects.all(), name), by=log.COMMAND_LINE)
+        self._say_who_is_paused()
+
+    def do_resume(self, name: str | None, **options: Any) -> None:
+        pauses.resume(None if name is None else named(Agent.objects.all(), name), by=log.COMMAND_LINE)
+        self._say_who_is_paused()
+
+    def _say_who_is_paused(self) -> None:
+        paused = [str(pause.agent or "all agents") for pause in Pause.objects.select_related("agent")]
+        self.stdout.write(f"Paused: {', '.join(paused) or 'none'}")

@@ -13,7 +13,7 @@ class Command(VistoCommand):
     def add_arguments(self, parser: CommandParser) -> None:
         self.subcommands(parser).add_parser("verify", help="check the chain; exit 1 at the first bad entry")
 
-    def verify(self, **options: Any) -> None:
+    def do_verify(self, **options: Any) -> None:
         try:
             tip = log.verify()
         except BrokenChain as error:

@@ -1,31 +1,54 @@
+import json
 from typing import Any
 
 from django.core.management import CommandError, CommandParser
 
 from audit import log
 from policies import files, versions
+from policies.definition import AgentPolicy
 from policies.models import Policy
 from policies.syntax import InvalidFile
 from visto.management.base import VistoCommand, named
 
 
 class Command(VistoCommand):
-    help = "Apply or export a policy."
+    help = "Check, apply or export a policy."
 
     def add_arguments(self, parser: CommandParser) -> None:
         commands = self.subcommands(parser)
+        commands.add_parser("check", help="validate a file, with no database").add_argument("file")
         commands.add_parser("apply", help="store a new version if the file differs").add_argument("file")
-        commands.add_parser("export", help="print the current version").add_argument("name")
+        export = commands.add_parser("export", help="print the current version")
+        export.add_argument("name")
+        export.add_argument("--as-written", action="store_true", help="with its comments and layout")
+        commands.add_parser("schema", help="print the JSON Schema of policy files")
 
-    def apply(self, file: str, **options: Any) -> None:
-        try:
-            version, stored = versions.apply(files.read(file), by=log.COMMAND_LINE)
-        except InvalidFile as error:
-            raise CommandError("\n".join(f"{file}, {problem}" for problem in error.problems)) from None
+    def needs_database(self, options: dict[str, Any]) -> bool:
+        return options["subcommand"] not in ("check", "schema")
+
+    def do_check(self, file: str, **options: Any) -> None:
+        policy = self._read(file)[1]
+        self.stdout.write(f"{policy.name}: valid. Rules: {len(policy.rules)}.")
+
+    def do_apply(self, file: str, **options: Any) -> None:
+        version, stored = versions.apply(self._read(file)[0], by=log.COMMAND_LINE)
         self.stdout.write(
             f"{version.policy}: {'stored' if stored else 'unchanged at'} version {version.number}"
         )
 
-    def export(self, name: str, **options: Any) -> None:
-        policy = named(Policy.objects.all(), name)
-        self.stdout.write(files.to_yaml(versions.load(policy.current_id)))
+    def do_export(self, name: str, as_written: bool, **options: Any) -> None:
+        current = named(Policy.objects.all(), name).current
+        self.stdout.write(current.source if as_written else files.to_yaml(versions.load(current.pk)))
+
+    def do_schema(self, **options: Any) -> None:
+        self.stdout.write(json.dumps(files.json_schema(), indent=2))
+
+    def _read(self, file: str) -> tuple[str, AgentPolicy]:
+        try:
+            source = files.read(file)
+            policy, warnings = files.check(source)
+        except InvalidFile as error:
+            raise CommandError("\n".join(f"{file}, {problem}" for problem in error.problems)) from None
+        for warning in warnings:
+            self.note(f"Warning: {file}, {warning}")
+        return source, policy

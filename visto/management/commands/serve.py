@@ -22,7 +22,7 @@ class Command(VistoCommand):
     def needs_database(self, options: dict[str, Any]) -> bool:
         return not options["no_migrate"]
 
-    def run(self, host: str, port: int, workers: int, no_beat: bool, **options: Any) -> None:
+    def do_run(self, host: str, port: int, workers: int, no_beat: bool, **options: Any) -> None:
         with server.claimed(host, port, workers):
             self.greet()
             self.stdout.flush()

@@ -25,7 +25,7 @@ class Command(VistoCommand):
             command.add_argument("--password-stdin", action="store_true", help="read it from standard input")
         commands.add_parser("token", help="print a new token, alone on standard output").add_argument("name")
 
-    def add(
+    def do_add(
         self, name: str, role: str, group: list[str], email: str, password_stdin: bool, **options: Any
     ) -> None:
         password = _read_password() if password_stdin else None
@@ -34,12 +34,12 @@ class Command(VistoCommand):
         if password is None:
             self.note(f"To let them log in, run: visto user password {name}")
 
-    def password(self, name: str, password_stdin: bool, **options: Any) -> None:
+    def do_password(self, name: str, password_stdin: bool, **options: Any) -> None:
         user = named(User.objects.all(), name, "username")
         people.set_password(user, _read_password() if password_stdin else getpass(), by=log.COMMAND_LINE)
         self.note(f"Set the password of {name}.")
 
-    def token(self, name: str, **options: Any) -> None:
+    def do_token(self, name: str, **options: Any) -> None:
         self.stdout.write(
             people.issue_token(named(User.objects.all(), name, "username"), by=log.COMMAND_LINE)
         )

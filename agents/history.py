@@ -1,0 +1,64 @@
+"""A live call's history, read from the database only as far as a rule needs it."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime
+from functools import cached_property
+from typing import Any
+
+from django.db.models import Q, QuerySet
+
+from agents.models import NOT_STARTED, UNREPORTED, Call, CallStatus
+from audit import canonical
+from policies.history import History, PastCall
+from policies.patterns import ToolSet
+
+_FIRST_BATCH = 10
+
+
+class StoredHistory(History):
+    def __init__(self, call: Call) -> None:
+        self._call = call
+
+    def calls(self) -> Sequence[PastCall]:
+        return self._all
+
+    def succeeded(self, tools: ToolSet, values: Iterable[Any]) -> Iterable[PastCall]:
+        return _read(
+            self._earlier.filter(_like(tools, values), status=CallStatus.SUCCEEDED).order_by("-number")
+        )
+
+    def made(self, tools: ToolSet, values: Iterable[Any], since: datetime | None) -> Iterable[PastCall]:
+        call = self._call
+        others = Call.objects.filter(_like(tools, values), live_agent=call.run.agent_id).exclude(pk=call.pk)
+        # Of two that wait, the later is the repeat: it must not stop the first when that is checked again.
+        waiting = Q(status__in=NOT_STARTED) & (
+            Q() if call._state.adding else Q(created_at__lte=call.created_at)
+        )
+        yield from _read(others.filter(waiting | Q(status__in=UNREPORTED)).order_by("-created_at"))
+        done = others.filter(status=CallStatus.SUCCEEDED).order_by("-finished_at")
+        yield from _read(done.filter(finished_at__gte=since) if since else done)
+
+    @property
+    def _earlier(self) -> QuerySet[Call]:
+        return Call.objects.filter(run=self._call.run_id, number__lt=self._call.number)
+
+    @cached_property
+    def _all(self) -> list[PastCall]:
+        return [call.as_past() for call in self._earlier.order_by("number")]
+
+
+def _like(tools: ToolSet, values: Iterable[Any]) -> Q:
+    """Narrows the search and decides nothing. Only strings have a single spelling in the stored JSON."""
+    named = Q(tool__lower__in=tools.names)
+    for pattern in tools.wildcards:
+        named |= Q(tool__istartswith=pattern.partition("*")[0])
+    texts = [value for value in values if isinstance(value, str) and len(value) <= 200][:8]
+    return Q(named, *(Q(arguments_json__contains=canonical.dumps(text)) for text in texts))
+
+
+def _read(calls: QuerySet[Call]) -> Iterator[PastCall]:
+    """The newest few usually settle the question."""
+    first = list(calls[:_FIRST_BATCH])
+    yield from (call.as_past() for call in first)
+    if len(first) == _FIRST_BATCH:
+        yield from (call.as_past() for call in calls.iterator())

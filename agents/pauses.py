@@ -1,0 +1,24 @@
+"""The pause switch. While it is on, the gate refuses every call."""
+
+from django.db import transaction
+from django.db.models import Q, QuerySet
+
+from agents.models import Agent, Pause
+from audit import log
+
+
+@transaction.atomic
+def pause(agent: Agent | None, *, by: object) -> None:
+    """With no agent, pause them all."""
+    if Pause.objects.get_or_create(agent=agent, defaults={"by": str(by)})[1]:
+        log.record("agent.paused", actor=by, about=log.Subject(agent=agent.name if agent else ""))
+
+
+@transaction.atomic
+def resume(agent: Agent | None, *, by: object) -> None:
+    if Pause.objects.filter(agent=agent).delete()[0]:
+        log.record("agent.resumed", actor=by, about=log.Subject(agent=agent.name if agent else ""))
+
+
+def affecting(agent: Agent) -> QuerySet[Pause]:
+    return Pause.objects.filter(Q(agent=agent) | Q(agent=None))

@@ -1,0 +1,90 @@
+"""A policy in plain words."""
+
+from collections.abc import Iterable, Iterator
+
+from django.utils.translation import gettext as _
+from django.utils.translation import ngettext
+
+from policies.definition import AgentPolicy, ApprovalTerms, Rule
+from policies.fields import format_duration
+from policies.money import format_usd, usd
+
+
+def sentences(policy: AgentPolicy) -> Iterator[str]:
+    if free := [tool for tool in policy.allowed_tools if tool not in policy.held]:
+        yield _("May use %(tools)s.") % {"tools": _names(free)}
+    if policy.human_approval_required:
+        held = _("Always needs approval for %(tools)s.") % {"tools": _names(policy.human_approval_required)}
+        yield f"{held} {terms(policy.terms[''])}"
+    if "*" not in policy.allowed_tools:
+        yield _("Any other tool is refused.")
+    yield _("A run may make %(calls)d calls and spend %(cost)s USD.") % {
+        "calls": policy.max_iterations,
+        "cost": format_usd(usd(policy.max_cost_usd)),
+    }
+    if policy.max_tokens is not None:
+        yield _("A run may use %(count)d tokens.") % {"count": policy.max_tokens}
+    if policy.max_cost_usd_per_day is not None:
+        yield _("An agent may spend %(cost)s USD a day.") % {
+            "cost": format_usd(usd(policy.max_cost_usd_per_day))
+        }
+    if policy.max_calls_per_minute is not None:
+        yield _("An agent may make %(count)d calls a minute.") % {"count": policy.max_calls_per_minute}
+    if policy.schemas:
+        yield _("The arguments of %(tools)s must fit a schema.") % {"tools": _names(policy.schemas)}
+    if policy.redact:
+        yield _("These arguments are masked: %(names)s.") % {"names": _names(policy.redact)}
+
+
+def rules(policy: AgentPolicy) -> list[tuple[Rule, str]]:
+    return [
+        (each, f"{rule(each)} {terms(policy.terms[each.name])}" if each.effect == "ask" else rule(each))
+        for each in policy.rules
+    ]
+
+
+def rule(rule: Rule) -> str:
+    clauses = []
+    if rule.when:
+        clauses.append(_("when %(condition)s") % {"condition": " ".join(rule.when.split())})
+    if after := rule.after:
+        same = [ours if ours == theirs else f"{ours} = {theirs}" for ours, theirs in after.same.items()]
+        clause = _("unless %(tools)s has succeeded in the run") % {"tools": _names(after.tool)}
+        clauses.append(clause + _matching(same) + _within(after))
+    if once := rule.once:
+        matching = " " + _("with the same arguments") if once.same is None else _matching(once.same)
+        clauses.append(_("if the agent has already made such a call") + matching + _within(once))
+    opening = _("Refuses %(tools)s") if rule.effect == "deny" else _("Asks about %(tools)s")
+    return f"{opening % {'tools': _names(rule.tool)}} {_(', and ').join(clauses) or _('always')}."
+
+
+def terms(terms: ApprovalTerms) -> str:
+    count = terms.quorum or 1
+    if terms.group:
+        who = ngettext(
+            "%(count)d member of %(group)s must approve", "%(count)d members of %(group)s must approve", count
+        )
+    else:
+        who = ngettext("%(count)d operator must approve", "%(count)d operators must approve", count)
+    words = who % {"count": count, "group": terms.group}
+    if terms.expires_after:
+        words += " " + _("within %(time)s") % {"time": format_duration(terms.expires_after)}
+    if terms.four_eyes:
+        words += _(", and not the person that the run acts for")
+    if terms.escalate_after:
+        later = {"time": format_duration(terms.escalate_after), "group": terms.escalate_to}
+        words += _("; after %(time)s it goes to %(group)s too") % later
+    return words + "."
+
+
+def _matching(names: Iterable[str]) -> str:
+    return " " + _("with the same %(names)s") % {"names": _names(names)} if names else ""
+
+
+def _within(clause: object) -> str:
+    within = getattr(clause, "within", None)
+    return " " + _("in the last %(time)s") % {"time": format_duration(within)} if within else ""
+
+
+def _names(names: Iterable[str]) -> str:
+    return ", ".join(sorted(names))
