@@ -1,16 +1,34 @@
 """`enforce_policy`, the one function that decides whether a tool may run."""
 
-from collections.abc import Mapping
-from functools import partial
+from collections.abc import Callable, Iterable, Mapping
+from datetime import UTC, datetime
+from decimal import Decimal
 from typing import Any
 
 from audit import canonical
-from policies.definition import AgentPolicy
+from policies import rules
+from policies.conditions import ConditionError
+from policies.definition import After, AgentPolicy, ApprovalTerms, Once, Rule
+from policies.history import History, PastCall
 from policies.money import ZERO, Amount, format_usd, usd
 from policies.patterns import is_tool_name
+from policies.redaction import Redactor
+from policies.rules import Situation
 from policies.violations import Code, PolicyViolationError
 
-__all__ = ["AgentPolicy", "PolicyViolationError", "enforce_policy"]
+__all__ = [
+    "After",
+    "AgentPolicy",
+    "ApprovalTerms",
+    "History",
+    "Once",
+    "PastCall",
+    "PolicyViolationError",
+    "Rule",
+    "enforce_policy",
+]
+
+_STOP = "Stop and answer with what you have."
 
 
 def enforce_policy(
@@ -22,32 +40,136 @@ def enforce_policy(
     human_approved: bool = False,
     *,
     call_cost: Amount = ZERO,
+    tokens_so_far: int = 0,
+    call_tokens: int = 0,
+    history: History | Iterable[PastCall] = (),
+    run_input: str = "",
+    labels: Mapping[str, Any] | None = None,
+    cost_today: Amount = ZERO,
+    calls_last_minute: int = 0,
+    requester_known: bool | Callable[[], bool] = False,
+    paused: bool = False,
     run_closed: bool = False,
-) -> None:
-    """Return if the call may run now; otherwise raise PolicyViolationError."""
-    violation = partial(PolicyViolationError, tool=tool_name, arguments=arguments, policy=policy.name)
+    now: datetime | None = None,
+) -> PolicyViolationError | None:
+    """Return if the call may run now; otherwise raise PolicyViolationError.
+
+    In observe mode, what would have been raised is returned. Every "so far" leaves this call out.
+    """
+    cost = usd(call_cost)
+    call = Situation(
+        tool=tool_name,
+        arguments=arguments,
+        history=history if isinstance(history, History) else History(history),
+        now=now or datetime.now(UTC),
+        run_input=run_input,
+        labels=labels or {},
+        iterations=iterations_so_far,
+        cost_usd=usd(cost_so_far),
+    )
+    if binding := _beyond_policy(call, paused, run_closed):
+        raise _addressed(binding, call, policy)
+    found = (
+        _not_permitted(call, policy)
+        or _over_a_limit(call, policy, cost, tokens_so_far + call_tokens, cost_today, calls_last_minute)
+        or _against_a_check(call, policy, human_approved is True, requester_known)
+    )
+    if found and not policy.observes:
+        raise _addressed(found, call, policy)
+    return found and _addressed(found, call, policy)
+
+
+def _addressed(violation: PolicyViolationError, call: Situation, policy: AgentPolicy) -> PolicyViolationError:
+    violation.tool, violation.arguments = call.tool, call.arguments
+    violation.policy, violation.redact = policy.name, policy.redact
+    return violation
+
+
+def _beyond_policy(call: Situation, paused: bool, run_closed: bool) -> PolicyViolationError | None:
+    """What no policy, and so no observe mode, can lift."""
     if run_closed:
-        raise violation("This run is closed. Start a new run.", code=Code.RUN_CLOSED)
-    if not is_tool_name(tool_name) or tool_name not in policy.permitted:
-        raise violation(f"{tool_name} is not allowed. Use another tool.", code=Code.TOOL_NOT_ALLOWED)
-    if iterations_so_far >= policy.max_iterations:
-        raise violation(
-            f"This run has used its {policy.max_iterations} calls. Stop and answer with what you have.",
-            code=Code.MAX_ITERATIONS,
-            limit=policy.max_iterations,
-            observed=iterations_so_far + 1,
-        )
-    budget, cost = usd(policy.max_cost_usd), usd(cost_so_far) + usd(call_cost)
-    if cost > budget:
-        raise violation(
-            f"This call would pass the run's budget of {format_usd(budget)} USD. Stop and answer.",
-            code=Code.MAX_COST,
-            limit=budget,
-            observed=cost,
-        )
+        return PolicyViolationError("This run is closed. Start a new run.", code=Code.RUN_CLOSED)
+    if paused:
+        return PolicyViolationError("This agent has been paused. Stop, and say so.", code=Code.AGENT_PAUSED)
+    if not is_tool_name(call.tool):
+        message = "A tool's name is 1 to 128 of A-Z a-z 0-9 _ . : / -. Use a tool that you were given."
+        return PolicyViolationError(message, code=Code.TOOL_NOT_ALLOWED)
     try:
-        canonical.check(arguments, "arguments")
+        if not isinstance(call.arguments, dict):
+            raise canonical.UnclearJSON("The arguments are not a JSON object.")
+        canonical.check(call.arguments, "arguments")
     except canonical.UnclearJSON as error:
-        raise violation(f"{error} Correct the arguments.", code=Code.INVALID_ARGUMENTS) from None
-    if tool_name in policy.held and human_approved is not True:
-        raise violation(f"{tool_name} needs a person's approval. Wait for it.", code=Code.APPROVAL_REQUIRED)
+        return PolicyViolationError(f"{error} Correct the arguments.", code=Code.INVALID_ARGUMENTS)
+    return None
+
+
+def _not_permitted(call: Situation, policy: AgentPolicy) -> PolicyViolationError | None:
+    if call.tool in policy.permitted:
+        return None
+    message = f"{call.tool} is not allowed. Use another tool, or say that you cannot do this."
+    return PolicyViolationError(message, code=Code.TOOL_NOT_ALLOWED)
+
+
+def _over_a_limit(
+    call: Situation, policy: AgentPolicy, cost: Decimal, tokens: int, cost_today: Amount, last_minute: int
+) -> PolicyViolationError | None:
+    limits: tuple[tuple[str, Any, Code, str], ...] = (
+        ("max_iterations", call.iterations + 1, Code.MAX_ITERATIONS, "A run may make {} calls. " + _STOP),
+        ("max_cost_usd", call.cost_usd + cost, Code.MAX_COST, "A run may spend {} USD. " + _STOP),
+        ("max_tokens", tokens, Code.MAX_TOKENS, "A run may use {} tokens. " + _STOP),
+        ("max_cost_usd_per_day", usd(cost_today) + cost, Code.MAX_COST, "An agent may spend {} USD a day. " + _STOP),
+        ("max_calls_per_minute", last_minute + 1, Code.RATE_LIMIT, "An agent may make {} calls a minute. Wait, then retry."),
+    )
+    for key, observed, code, sentence in limits:
+        limit = getattr(policy, key)
+        # Written so that NaN refuses.
+        if limit is not None and not observed <= limit:
+            shown = format_usd(limit) if isinstance(limit, Decimal) else limit
+            message = "This call would pass a limit. " + sentence.format(shown)
+            return PolicyViolationError(message, code=code, limit=limit, observed=observed)
+    return None
+
+
+def _against_a_check(
+    call: Situation, policy: AgentPolicy, approved: bool, requester_known: bool | Callable[[], bool]
+) -> PolicyViolationError | None:
+    schemas, its_rules = policy.checks_for(call.tool)
+    asking: list[Rule] = []
+    rule = None
+    try:
+        for schema in schemas:
+            if problem := schema.problem(call.arguments):
+                return PolicyViolationError(f"{problem} Correct it and try again.", code=Code.INVALID_ARGUMENTS)
+        for rule in its_rules:
+            if not rules.fires(rule, call):
+                continue
+            if rule.effect == "deny":
+                message = f"Rule {rule.name} refuses this call. {rules.explanation(rule, call.tool)}"
+                return PolicyViolationError(message, code=rules.code(rule), rule=rule.name)
+            asking.append(rule)
+    except (ConditionError, RecursionError, OverflowError) as error:
+        # CEL's message can quote a value.
+        detail = "" if policy.redact and "Key not found" not in str(error) else f" ({error})"
+        detail = Redactor(policy.redact, call.arguments).mask(detail)
+        what = f"Rule {rule.name}" if rule else "The tool's schema"
+        message = f"{what} could not be evaluated{detail}. Check that each argument is present and of its type."
+        return PolicyViolationError(message, code=Code.RULE_ERROR, rule=rule.name if rule else None)
+    return _hold(call, policy, asking, approved, requester_known)
+
+
+def _hold(
+    call: Situation, policy: AgentPolicy, asking: list[Rule], approved: bool, known: bool | Callable[[], bool]
+) -> PolicyViolationError | None:
+    names = [rule.name for rule in asking] + ([""] if call.tool in policy.held else [])
+    if not names:
+        return None
+    demands = {name: policy.terms[name] for name in names}
+    strict = [name for name in names if demands[name].four_eyes]
+    if strict and not (known() if callable(known) else known):
+        message = "Under four_eyes the run must name a known person in on_behalf_of. Start a run that does."
+        return PolicyViolationError(message, code=Code.RULE, rule=strict[0] or "four_eyes")
+    if approved:
+        return None
+    reasons = "".join(f" Rule {rule.name} asks. {rules.explanation(rule, call.tool)}".rstrip() for rule in asking)
+    message = f"{call.tool} needs a person's approval.{reasons} Wait for the decision."
+    return PolicyViolationError(message, code=Code.APPROVAL_REQUIRED, rule=names[0] or None, demands=demands)

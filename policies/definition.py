@@ -1,35 +1,144 @@
-"""What a policy is. These classes are the one description of the file format."""
+"""What a policy is. These classes are the one description of the file format, and of its JSON Schema."""
 
+from collections.abc import Mapping
+from dataclasses import asdict, field
 from datetime import timedelta
 from decimal import Decimal
 from functools import cached_property
+from typing import Annotated, Any
 
 from pydantic import ConfigDict
 from pydantic.dataclasses import dataclass
 
-from policies.fields import Count, Duration, Money, Name, Tools
-from policies.patterns import ToolSet
+from policies import conditions
+from policies import fields as f
+from policies.patterns import REMEMBERED, ToolSet
+from policies.schemas import Schema
 
 STRICT = ConfigDict(extra="forbid", use_attribute_docstrings=True)
+DEFAULT_EXPIRY = timedelta(hours=24)
 
 
 @dataclass(frozen=True, config=STRICT)
 class ApprovalTerms:
-    expires_after: Duration = timedelta(hours=24)
+    """Who approves, and by when. A rule takes what it leaves out from the policy's own terms."""
+
+    expires_after: f.Duration | None = None
+    """How long people have to decide, and then the agent to act. 24h if left out."""
+    group: f.Group | None = None
+    """Only members of this group may decide."""
+    quorum: f.Quorum | None = None
+    """How many different people must approve. 1 if left out."""
+    four_eyes: f.Flag | None = None
+    """Whether the person that a run acts for is barred from approving."""
+    escalate_after: f.Duration | None = None
+    escalate_to: f.Group | None = None
+    """A group that is notified, and may decide too, once `escalate_after` has passed."""
+
+    def over(self, base: "ApprovalTerms") -> "ApprovalTerms":
+        merged: dict[str, Any] = {"expires_after": DEFAULT_EXPIRY, "quorum": 1}
+        for terms in (base, self):
+            merged |= {key: value for key, value in asdict(terms).items() if value is not None}
+        return ApprovalTerms(**{**merged, "four_eyes": bool(base.four_eyes or self.four_eyes)})
+
+
+@dataclass(frozen=True, config=STRICT)
+class After:
+    """Fires unless such a call has succeeded earlier in this run."""
+
+    tool: f.SomeTools
+    same: f.Pairs = field(default_factory=dict)
+    """Arguments that must be equal: a list, or {name in this call: name in the earlier call}."""
+    within: f.Duration | None = None
+
+    @cached_property
+    def tools(self) -> ToolSet:
+        return ToolSet(self.tool, ignore_case=True)
+
+
+@dataclass(frozen=True, config=STRICT)
+class Once:
+    """Fires if any run of this agent has made, or is making, such a call."""
+
+    same: f.ArgumentNames | None = None
+    """The arguments that make two calls the same action. If left out: the tool and all its arguments."""
+    within: f.Duration | None = None
+
+
+@dataclass(frozen=True, config=STRICT)
+class Rule:
+    """Denies or holds the calls of `tool` for which every clause fires."""
+
+    name: f.Name
+    tool: f.SomeTools
+    effect: Annotated[str, f.one_of("deny", "ask")]
+    when: f.Cel | None = None
+    """A CEL condition over args, tool, run and calls. Fires when true."""
+    after: After | None = None
+    once: Once | None = None
+    message: f.Sentence | None = None
+    """What the agent and the operator are told."""
+    approval: ApprovalTerms | None = None
+
+    @cached_property
+    def tools(self) -> ToolSet:
+        return ToolSet(self.tool, ignore_case=True)
+
+    @property
+    def condition(self) -> conditions.Condition | None:
+        return None if self.when is None else conditions.compiled(self.when)
 
 
 @dataclass(frozen=True, config=STRICT)
 class AgentPolicy:
-    allowed_tools: Tools = frozenset()
-    max_iterations: Count = 12
-    max_cost_usd: Money = Decimal("1.00")
-    human_approval_required: Tools = frozenset()
-    name: Name = "default"
-    approval: ApprovalTerms = ApprovalTerms()
+    """What an agent may do."""
+
+    allowed_tools: f.Tools = frozenset()
+    """Names or * patterns of the tools that may run."""
+    max_iterations: f.Count = 12
+    """The most calls that one run may ask for, refused ones included."""
+    max_cost_usd: f.Money = Decimal("1.00")
+    """The most that one run may spend on models and tools."""
+    human_approval_required: f.Tools = frozenset()
+    """Tools that may run only once a person approves."""
+    name: f.Name = "default"
+    mode: Annotated[str, f.one_of("enforce", "observe")] = "enforce"
+    """`observe` records what would have been refused or held, and lets it run."""
+    max_tokens: f.Count | None = None
+    """The most tokens that one run may use."""
+    max_cost_usd_per_day: f.Money | None = None
+    """The most that an agent may spend in a calendar day, across its runs."""
+    max_calls_per_minute: f.Count | None = None
+    """The most calls that an agent may make in any 60 seconds, across its runs."""
+    approval: ApprovalTerms = field(default_factory=ApprovalTerms)
+    redact: f.ArgumentNames = frozenset()
+    """Arguments to mask, at any depth."""
+    schemas: Mapping[f.ToolPattern, f.JsonSchema] = field(default_factory=dict)
+    """A JSON Schema for the arguments of each tool."""
+    summaries: Mapping[f.ToolPattern, f.Sentence] = field(default_factory=dict)
+    """A sentence for each tool, with {argument} placeholders, that operators read."""
+    rules: tuple[Rule, ...] = ()
+
+    def __post_init__(self) -> None:
+        if len({rule.name for rule in self.rules}) < len(self.rules):
+            raise RepeatedRule([rule.name for rule in self.rules])
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {key: value for key, value in vars(self).items() if key in self.__dataclass_fields__}
+
+    @property
+    def observes(self) -> bool:
+        return self.mode == "observe"
 
     @property
     def expires_after(self) -> timedelta:
-        return self.approval.expires_after
+        return self.approval.expires_after or DEFAULT_EXPIRY
+
+    @cached_property
+    def spans_runs(self) -> bool:
+        """Whether a call can depend on the agent's other runs."""
+        limits = (self.max_cost_usd_per_day, self.max_calls_per_minute, *(rule.once for rule in self.rules))
+        return any(limit is not None for limit in limits)
 
     @cached_property
     def permitted(self) -> ToolSet:
@@ -38,3 +147,34 @@ class AgentPolicy:
     @cached_property
     def held(self) -> ToolSet:
         return ToolSet(self.human_approval_required, ignore_case=True)
+
+    @cached_property
+    def terms(self) -> dict[str, ApprovalTerms]:
+        """The full terms of each rule that asks and, under the empty name, of `human_approval_required`."""
+        asking = {rule.name: rule.approval for rule in self.rules if rule.effect == "ask"}
+        return {name: (own or self.approval).over(self.approval) for name, own in {"": None, **asking}.items()}
+
+    def checks_for(self, tool: str) -> tuple[list[Schema], list[Rule]]:
+        """The tool's schemas, and its rules by name, so that their order in the file never matters."""
+        if (known := self._checks.get(tool)) is None:
+            known = (
+                [schema for tools, schema in self._schemas if tool in tools],
+                sorted((rule for rule in self.rules if tool in rule.tools), key=lambda rule: rule.name),
+            )
+            if len(self._checks) < REMEMBERED:
+                self._checks[tool] = known
+        return known
+
+    @cached_property
+    def _checks(self) -> dict[str, tuple[list[Schema], list[Rule]]]:
+        return {}
+
+    @cached_property
+    def _schemas(self) -> list[tuple[ToolSet, Schema]]:
+        return [(ToolSet([tool], ignore_case=True), Schema(self.schemas[tool])) for tool in sorted(self.schemas)]
+
+
+class RepeatedRule(ValueError):
+    def __init__(self, names: list[str]) -> None:
+        self.index = next(index for index, name in enumerate(names) if name in names[:index])
+        super().__init__(f"Two rules are named {names[self.index]!r}. Give each a name of its own.")

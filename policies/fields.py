@@ -1,15 +1,17 @@
 """The kinds of value in a policy, each read as people write it."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from datetime import timedelta
 from decimal import Decimal
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
-from pydantic import PlainSerializer, PlainValidator, WithJsonSchema
+from pydantic import AfterValidator, Field, PlainSerializer, PlainValidator, WithJsonSchema
 
+from policies import conditions, schemas
 from policies.money import Amount, format_usd, usd
 from policies.patterns import check_pattern
+from policies.spelling import suggest
 
 _UNITS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
 _WORDS = {
@@ -66,6 +68,51 @@ def tools(value: object) -> frozenset[str]:
     return frozenset(map(check_pattern, one_or_many(value)))
 
 
+def some_tools(value: object) -> frozenset[str]:
+    if not (found := tools(value)):
+        raise ValueError("Name at least one tool.")
+    return found
+
+
+def argument_names(value: object) -> frozenset[str]:
+    names = one_or_many(value)
+    for found in names:
+        if not isinstance(found, str) or not re.fullmatch(r"[^\s,;*]([^,;*]{0,126}[^\s,;*])?", found):
+            raise ValueError(f"{found!r:.80} is not an argument's name. Write a list, like [one, other].")
+    return frozenset(names)
+
+
+def pairs(value: object) -> dict[str, str]:
+    """A list of names, or a mapping from this call's names to the earlier call's."""
+    found = value if isinstance(value, dict) else {name: name for name in argument_names(value)}
+    argument_names([*found, *found.values()])
+    return dict(sorted(found.items()))
+
+
+def flag(value: object) -> bool:
+    words = {"true": True, "yes": True, "sí": True, "si": True, "false": False, "no": False}
+    if (text := str(value).strip().lower()) not in words:
+        raise ValueError(f"{value!r:.40} is neither true nor false.")
+    return words[text]
+
+
+def one_of(*words: str) -> PlainValidator:
+    def read(value: object) -> str:
+        if (word := str(value).strip().lower()) not in words:
+            raise ValueError(f"{value!r:.40} is not {' or '.join(words)}. {suggest(word, words)}".strip())
+        return word
+
+    return PlainValidator(read, json_schema_input_type=Literal[words])
+
+
+def condition(value: object) -> str:
+    source = str(value).lower() if isinstance(value, bool) else value
+    if not isinstance(source, str):
+        raise ValueError("Write the condition as text, like args.amount > 500.")
+    conditions.compiled(source.strip())
+    return source.strip()
+
+
 def list_schema(item: dict[str, Any]) -> WithJsonSchema:
     return WithJsonSchema({"anyOf": [item, {"type": "array", "items": item}]})
 
@@ -91,4 +138,26 @@ Tools = Annotated[
     PlainValidator(tools),
     PlainSerializer(sorted, return_type=list[str]),
     list_schema({"type": "string", "pattern": "^[A-Za-z0-9_.:/*-]{1,128}$"}),
+]
+SomeTools = Annotated[Tools, PlainValidator(some_tools), PlainSerializer(sorted, return_type=list[str])]
+ToolPattern = Annotated[str, AfterValidator(check_pattern)]
+Group = Annotated[Name, AfterValidator(str.lower)]
+Quorum = Annotated[Count, Field(ge=1, le=20)]
+Flag = Annotated[bool, PlainValidator(flag), WithJsonSchema({"type": "boolean"})]
+Sentence = Annotated[str, Field(min_length=1, max_length=1000)]
+Cel = Annotated[str, PlainValidator(condition), WithJsonSchema({"type": "string"})]
+JsonSchema = Annotated[dict[str, Any], PlainValidator(schemas.checked), WithJsonSchema({"type": "object"})]
+ArgumentNames = Annotated[
+    Collection[str],
+    PlainValidator(argument_names),
+    PlainSerializer(sorted, return_type=list[str]),
+    list_schema({"type": "string"}),
+]
+Pairs = Annotated[
+    Mapping[str, str],
+    PlainValidator(pairs),
+    PlainSerializer(lambda found: list(found) if list(found) == list(found.values()) else dict(found)),
+    WithJsonSchema(
+        {"type": ["string", "array", "object"], "items": {"type": "string"}, "additionalProperties": {"type": "string"}}
+    ),
 ]

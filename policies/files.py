@@ -1,9 +1,9 @@
 """Policy files: reading them, with each mistake placed and explained, and writing them."""
 
 import dataclasses
-import difflib
 import io
-from collections.abc import Iterable
+from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +11,14 @@ from pydantic import TypeAdapter, ValidationError
 from pydantic_core import ErrorDetails
 from ruamel.yaml import YAML
 
-from policies.definition import AgentPolicy, ApprovalTerms
+from policies import lint, syntax
+from policies.definition import After, AgentPolicy, ApprovalTerms, Once, RepeatedRule, Rule
+from policies.spelling import suggest
 from policies.syntax import MAX_CHARACTERS, Document, InvalidFile, Problem
 
 _adapter = TypeAdapter(AgentPolicy)
-_SECTIONS: dict[str | int, Any] = {"approval": ApprovalTerms}
+_SECTIONS: dict[str | int, Any] = {"approval": ApprovalTerms, "rules": Rule, "after": After, "once": Once}
+_MOST_PROBLEMS = 50
 
 
 def read(path: str | Path) -> str:
@@ -31,20 +34,28 @@ def load(path: str | Path) -> AgentPolicy:
 
 
 def parse(text: str) -> AgentPolicy:
-    """Raises InvalidFile, with every problem that could be found."""
+    return check(text)[0]
+
+
+def check(text: str) -> tuple[AgentPolicy, list[Problem]]:
+    """The policy and any warnings. Raises InvalidFile, with every problem that could be found."""
     document = Document(text)
     if not isinstance(document.value, dict):
         raise InvalidFile(Problem("A policy is a mapping of keys, such as `name: my-policy`."))
-    problems = (
-        [] if "name" in document.value else [Problem("The policy needs a name. Add `name: my-policy`.")]
-    )
+    # Editors put this key in JSON files.
+    document.value.pop("$schema", None)
+    found = dict.fromkeys(_empty_keys(document.value, ()), _EMPTY)
+    if "name" not in document.value:
+        found[("name",)] = "The policy needs a name. Add `name: my-policy`."
     try:
         policy = from_document(document.value)
     except ValidationError as error:
-        problems += [document.problem(detail["loc"], _explain(detail)) for detail in error.errors()[:50]]
-    if problems:
-        raise InvalidFile(*problems)
-    return policy
+        found = {**dict(map(_explain, error.errors()[:_MOST_PROBLEMS])), **found}
+    else:
+        found |= dict(islice(lint.errors(policy), _MOST_PROBLEMS))
+    if found:
+        raise InvalidFile(*(document.problem(*problem) for problem in found.items()))
+    return policy, [document.problem(*warning) for warning in lint.warnings(policy)]
 
 
 def from_document(document: dict[str, Any]) -> AgentPolicy:
@@ -53,34 +64,56 @@ def from_document(document: dict[str, Any]) -> AgentPolicy:
 
 def to_document(policy: AgentPolicy) -> dict[str, Any]:
     """Plain JSON that is equal for policies that mean the same."""
-    return {"name": policy.name, **_adapter.dump_python(policy, mode="json", exclude_none=True)}
+    document = _adapter.dump_python(policy, mode="json", exclude_none=True)
+    order = ["name", "mode", "allowed_tools", "human_approval_required", *document]
+    return {key: document[key] for key in order if document[key] not in ([], {})}
 
 
 def to_yaml(policy: AgentPolicy) -> str:
+    return dump_yaml(to_document(policy))
+
+
+def dump_yaml(value: Any) -> str:
     yaml, text = YAML(), io.StringIO()
     yaml.indent(sequence=4, offset=2)
     yaml.width = MAX_CHARACTERS
-    yaml.dump(to_document(policy), text)
+    yaml.representer.ignore_aliases = lambda *_: True
+    yaml.dump(value, text)
     return text.getvalue()
 
 
-def suggest(word: str, known: Iterable[str]) -> str:
-    close = difflib.get_close_matches(word.lower(), list(known), n=1)
-    return f"Did you mean {close[0]}?" if close else ""
+def json_schema() -> dict[str, Any]:
+    schema = _adapter.json_schema()
+    schema["properties"]["$schema"] = {"type": "string"}
+    dialect = "https://json-schema.org/draft/2020-12/schema"
+    return {"$schema": dialect, **schema, "title": "Visto policy", "required": ["name"]}
 
 
-def _explain(detail: ErrorDetails) -> str:
-    kind, path = detail["type"], detail["loc"]
+_EMPTY = "This key has no value. Give it one, check the indentation below it, or remove it."
+
+
+def _empty_keys(value: Any, path: syntax.Path) -> Iterator[syntax.Path]:
+    """Read as "not set", an empty `group:` or `max_tokens:` would loosen the policy without a word."""
+    if value is None:
+        yield path
+    elif isinstance(value, dict | list) and path != ("schemas",):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _empty_keys(item, (*path, key))
+
+
+def _explain(detail: ErrorDetails) -> tuple[syntax.Path, str]:
+    kind, path = detail["type"], tuple(part for part in detail["loc"] if part != "[key]")
+    if isinstance(repeated := detail.get("ctx", {}).get("error"), RepeatedRule):
+        path = ("rules", repeated.index, "name")
     if kind == "unexpected_keyword_argument":
         section = next((_SECTIONS[part] for part in reversed(path[:-1]) if part in _SECTIONS), AgentPolicy)
         keys = [field.name for field in dataclasses.fields(section)]
-        return f"This key is unknown. {suggest(str(path[-1]), keys) or 'Use ' + ', '.join(keys) + '.'}"
-    if kind == "missing":
-        return "This key is missing. Add it."
-    if detail["input"] is None:
-        return "This key has no value. Give it one, check the indentation below it, or remove it."
-    if kind in ("dataclass_type", "dict_type"):
-        return "Write keys and values here, like {key: value}."
-    if kind == "tuple_type":
-        return "Write a list here: start each item with a dash."
-    return detail["msg"].removeprefix("Value error, ")
+        return path, f"This key is unknown. {suggest(str(path[-1]), keys) or 'Use ' + ', '.join(keys) + '.'}"
+    messages = {
+        "missing": "This key is missing. Add it.",
+        "dataclass_type": "Write keys and values here, like {key: value}.",
+        "dict_type": "Write keys and values here, like {key: value}.",
+        "tuple_type": "Write a list here: start each item with a dash.",
+        "string_type": "Write text here, in quotes if it starts with a brace.",
+    }
+    return path, messages.get(kind, detail["msg"].removeprefix("Value error, "))

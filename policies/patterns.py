@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterable
 
 TOOL_NAME = re.compile(r"[A-Za-z0-9_.:/-]{1,128}")
+# Agents choose the names, so what is remembered about them is bounded.
+REMEMBERED = 512
 _PATTERN = re.compile(r"[A-Za-z0-9_.:/*-]{1,128}")
 
 
@@ -45,8 +47,26 @@ class ToolSet:
         }
         self.names = frozenset(pattern for pattern in folded if "*" not in pattern)
         self.wildcards = tuple(sorted(folded - self.names))
+        self._known: dict[str, bool] = {}
 
     def __contains__(self, name: str) -> bool:
-        if self._ignore_case:
-            name = name.lower()
-        return name in self.names or any(matches(pattern, name) for pattern in self.wildcards)
+        if (known := self._known.get(name)) is not None:
+            return known
+        folded = name.lower() if self._ignore_case else name
+        found = folded in self.names or any(matches(pattern, folded) for pattern in self.wildcards)
+        if len(self._known) < REMEMBERED:
+            self._known[name] = found
+        return found
+
+    def among(self, names: Iterable[str]) -> list[str]:
+        return [name for name in names if name in self]
+
+
+def overlap(one: str, other: str) -> bool:
+    """Whether some name matches both patterns, ignoring case."""
+    one, other = one.lower(), other.lower()
+    if "*" not in one or "*" not in other:
+        return matches(one, other) or matches(other, one)
+    (start, *_, end), (other_start, *_, other_end) = one.split("*"), other.split("*")
+    same_start = start.startswith(other_start) or other_start.startswith(start)
+    return same_start and (end.endswith(other_end) or other_end.endswith(end))

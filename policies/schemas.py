@@ -1,23 +1,97 @@
 """JSON Schema checks of a call's arguments."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterator, Mapping
+from itertools import islice
 from typing import Any
 
-from jsonschema import Draft202012Validator
+from jsonschema import Draft202012Validator, FormatChecker, SchemaError, ValidationError, validators
 from jsonschema.exceptions import best_match
 from referencing import Registry
+from referencing.exceptions import Unresolvable
+from referencing.jsonschema import DRAFT202012
+
+from policies import conditions
+from policies.history import comparable
+from policies.spelling import suggest
+
+_KEYWORDS = {
+    *Draft202012Validator.VALIDATORS,
+    *("then", "else", "minContains", "maxContains", "$defs", "definitions", "$anchor", "$comment"),
+    *("title", "description", "default", "examples", "deprecated", "readOnly", "writeOnly"),
+}
+_FORMATS = FormatChecker(())
+_FORMATS.checkers.update(Draft202012Validator.FORMAT_CHECKER.checkers)
+_ONE_ADDRESS = re.compile(r"[\w.!#$%&'*+/=?^`{|}~-]{1,64}@[\w-]{1,63}(\.[\w-]{1,63}){0,20}")
+
+
+@_FORMATS.checks("email")
+@_FORMATS.checks("idn-email")
+def _is_one_address(value: object) -> bool:
+    # The library's check takes any text with an @, so "a@theirs.com, b@ours.com" would pass.
+    return not isinstance(value, str) or _ONE_ADDRESS.fullmatch(value) is not None
+
+
+def _pattern(validator: Any, pattern: str, value: Any, schema: Any) -> Iterator[ValidationError]:
+    if isinstance(value, str) and not conditions.search(pattern, value):
+        yield ValidationError("")
+
+
+def _unique_items(validator: Any, unique: bool, value: Any, schema: Any) -> Iterator[ValidationError]:
+    if unique and isinstance(value, list) and len(set(map(comparable, value))) < len(value):
+        yield ValidationError("")
+
+
+# Agents choose the values, and the library's own two take exponential and quadratic time on some.
+_Validator = validators.extend(Draft202012Validator, {"pattern": _pattern, "uniqueItems": _unique_items})
 
 
 class Schema:
     def __init__(self, document: Mapping[str, Any]) -> None:
-        self.document = document
         # An empty registry, because the default one fetches a remote $ref.
-        self._validator = Draft202012Validator(
-            document, registry=Registry(), format_checker=Draft202012Validator.FORMAT_CHECKER
-        )
+        self._validator = _Validator(document, registry=Registry(), format_checker=_FORMATS)
 
     def problem(self, arguments: Mapping[str, Any]) -> str | None:
-        error = best_match(self._validator.iter_errors(dict(arguments)))
+        """What is wrong, in words that never repeat a value: it may be a secret."""
+        error = best_match(islice(self._validator.iter_errors(dict(arguments)), 20))
         if error is None:
             return None
-        return f"{error.json_path.replace('$', 'arguments', 1)}: {error.message[:300]}"
+        place = error.json_path.replace("$", "arguments", 1)[:200]
+        if error.validator in ("required", "dependentRequired", "additionalProperties"):
+            return f"{place}: {error.message[:300]}."
+        return f"{place} must meet {error.validator or 'the schema'}: {error.validator_value!r:.300}."
+
+
+def checked(document: object) -> dict[str, Any]:
+    """Refuse what JSON Schema would silently ignore, since an ignored keyword is a check that is off."""
+    if not isinstance(document, dict):
+        raise ValueError("A schema is a mapping, like {type: object, required: [to]}.")
+    document = {key: value for key, value in document.items() if key != "$schema"}
+    try:
+        Draft202012Validator.check_schema(document)
+    except SchemaError as error:
+        raise ValueError(f"This is not a JSON Schema at {error.json_path}: {error.message[:200]}.") from None
+    resolver = Registry().resolver_with_root(DRAFT202012.create_resource(document))
+    pending: list[Any] = [document]
+    while pending:
+        if isinstance(schema := pending.pop(), dict):
+            _check_keywords(schema, resolver)
+            pending += DRAFT202012.subresources_of(schema)
+    return document
+
+
+def _check_keywords(schema: dict[str, Any], resolver: Any) -> None:
+    for keyword, value in schema.items():
+        if keyword not in _KEYWORDS and not keyword.startswith("x-"):
+            hint = suggest(keyword, _KEYWORDS) or "An argument's name goes under `properties`."
+            raise ValueError(f"The schema keyword {keyword!r} is unknown. {hint}")
+        if keyword == "format" and value not in _FORMATS.checkers:
+            hint = suggest(value, _FORMATS.checkers) or "Use `pattern`."
+            raise ValueError(f"The format {value!r} cannot be checked. {hint}")
+        if keyword == "pattern":
+            conditions.search(value, "")
+        if keyword in ("$ref", "$dynamicRef"):
+            try:
+                resolver.lookup(value)
+            except Unresolvable:
+                raise ValueError(f"{value!r} is not in this schema, and nothing is fetched. Use $defs.") from None

@@ -1,12 +1,14 @@
 """How a policy says no, or not yet."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from decimal import Decimal
 from enum import StrEnum
 from typing import Any
 
 from audit import canonical
+from policies.definition import ApprovalTerms
 from policies.money import format_usd
+from policies.redaction import Redactor
 
 
 class Code(StrEnum):
@@ -39,6 +41,8 @@ class PolicyViolationError(Exception):
         rule: str | None = None,
         limit: Decimal | int | None = None,
         observed: Decimal | int | None = None,
+        demands: Mapping[str, ApprovalTerms] | None = None,
+        redact: Collection[str] = (),
     ) -> None:
         # Only the message goes to Exception; pickle restores the rest from __dict__.
         super().__init__(message)
@@ -50,19 +54,23 @@ class PolicyViolationError(Exception):
         self.rule = rule
         self.limit = limit
         self.observed = observed
+        # For a hold: the terms of each rule that asks. `human_approval_required` has the empty name.
+        self.demands = dict(demands or {})
+        self.redact = redact
 
     @property
     def is_hold(self) -> bool:
         return self.code == Code.APPROVAL_REQUIRED
 
     def to_dict(self) -> dict[str, Any]:
-        """The audit form: plain JSON, with amounts as strings."""
+        """The audit form: plain JSON, with amounts as strings and redacted arguments masked."""
+        arguments = canonical.storable(self.arguments)
         return canonical.storable(
             {
                 "code": self.code,
                 "message": self.message,
                 "tool": self.tool,
-                "arguments": self.arguments,
+                "arguments": Redactor(self.redact, arguments).mask(arguments),
                 "policy": self.policy,
                 "rule": self.rule,
                 "limit": _plain(self.limit),

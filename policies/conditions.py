@@ -1,0 +1,98 @@
+"""Conditions in CEL. This is the only module that knows the CEL package."""
+
+import re
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any
+
+from cel_expr_python import cel
+from cel_expr_python.ext import ext_bindings, ext_lists, ext_math, ext_optional, ext_strings
+
+MAX_LENGTH = 4000
+
+_OBJECT = cel.Type.Map(cel.Type.STRING, cel.Type.DYN)
+# Declared one by one, so that a misspelt field is found when the policy is read.
+_ABOUT_THE_CALL = {
+    "args": _OBJECT,
+    "tool": cel.Type.STRING,
+    "run.input": cel.Type.STRING,
+    "run.labels": _OBJECT,
+    "run.iterations": cel.Type.DYN,
+    "run.cost_usd": cel.Type.DYN,
+}
+VARIABLES = (*_ABOUT_THE_CALL, "calls")
+_LITERAL_PATTERN = re.compile(r"""\.matches\(\s*([rR]?(?:"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'))\s*\)""")
+
+
+def _environment(variables: Mapping[str, cel.Type]) -> cel.Env:
+    extensions: list[Any] = [
+        ext_strings.ExtStrings(),
+        ext_math.ExtMath(),
+        ext_lists.ExtLists(),
+        ext_bindings.ExtBindings(),
+        ext_optional.ExtOptional(),
+    ]
+    return cel.NewEnv(variables=variables, extensions=extensions)
+
+
+_WITHOUT_HISTORY = _environment(_ABOUT_THE_CALL)
+_WITH_HISTORY = _environment({**_ABOUT_THE_CALL, "calls": cel.Type.List(_OBJECT)})
+_SEARCH = _environment({"text": cel.Type.STRING, "pattern": cel.Type.STRING}).compile("text.matches(pattern)")
+
+
+class ConditionError(ValueError):
+    pass
+
+
+class Condition:
+    def __init__(self, source: str) -> None:
+        if len(source) > MAX_LENGTH:
+            raise ConditionError(f"A condition is at most {MAX_LENGTH} characters long.")
+        try:
+            self._program, self.reads_history = _WITHOUT_HISTORY.compile(source), False
+        except RuntimeError:
+            try:
+                self._program, self.reads_history = _WITH_HISTORY.compile(source), True
+            except RuntimeError as error:
+                raise ConditionError(_explain(str(error))) from None
+        if self._program.return_type() not in (cel.Type.BOOL, cel.Type.DYN):
+            raise ConditionError("A condition must be true or false, like args.amount > 500.")
+        # CEL would find a bad regular expression only when a call reaches it.
+        for literal in _LITERAL_PATTERN.findall(source):
+            _evaluate(_WITHOUT_HISTORY.compile(f"tool.matches({literal})"), {"tool": ""})
+
+    def holds(self, variables: Mapping[str, Any]) -> bool:
+        return _evaluate(self._program, variables)
+
+
+@lru_cache(maxsize=4096)
+def compiled(source: str) -> Condition:
+    return Condition(source)
+
+
+def search(pattern: str, text: str) -> bool:
+    """A regular expression in RE2, which no input can make slow."""
+    return _evaluate(_SEARCH, {"text": text, "pattern": pattern})
+
+
+def _evaluate(program: cel.Expression, variables: Mapping[str, Any]) -> bool:
+    try:
+        value = program.eval(data=variables).value()
+    except Exception as error:
+        raise ConditionError(_without_status(str(error))) from None
+    # An error comes back as a value, and a truthy one.
+    if not isinstance(value, bool):
+        raise ConditionError(_without_status(value) if isinstance(value, str) else "It is not true or false")
+    return value
+
+
+def _without_status(message: str) -> str:
+    return re.sub(r"^[A-Z_]+: | \[[A-Z_]+\]$", "", message[:300])
+
+
+def _explain(message: str) -> str:
+    first = _without_status(message.partition("\n")[0])
+    first = re.sub(r"^ERROR: <input>:\d+:(\d+): (.*?)( \(in container ''\))?$", r"\2, at column \1", first)
+    if "undeclared reference" in first:
+        return f"The condition has an {first}. It can use {', '.join(VARIABLES)}; text needs quotes."
+    return f"The condition is not valid CEL: {first}. Compare with ==, and combine with &&, || and !."

@@ -1,0 +1,49 @@
+"""Mistakes that only show across the parts of a policy."""
+
+import difflib
+from collections.abc import Iterator
+
+from policies.definition import DEFAULT_EXPIRY, AgentPolicy, ApprovalTerms
+from policies.patterns import overlap
+from policies.spelling import suggest
+from policies.syntax import Path
+
+
+def errors(policy: AgentPolicy) -> Iterator[tuple[Path, str]]:
+    permitted = {*policy.allowed_tools, *policy.human_approval_required}
+    for path, tool in _tools_named(policy):
+        if tool not in permitted and not any(overlap(tool, pattern) for pattern in permitted):
+            hint = suggest(tool, permitted) or "Add it to allowed_tools, or remove this."
+            yield path, f"{tool} is never permitted, so this would never apply. {hint}"
+    yield from _escalation(("approval",), policy.terms[""])
+    for index, rule in enumerate(policy.rules):
+        if rule.approval and rule.effect == "deny":
+            yield ("rules", index, "approval"), "Nobody can approve what a rule denies. Use `effect: ask`."
+        elif rule.approval:
+            yield from _escalation(("rules", index, "approval"), policy.terms[rule.name])
+
+
+def warnings(policy: AgentPolicy) -> Iterator[tuple[Path, str]]:
+    """What is valid, but looks like a slip that leaves a tool open."""
+    free = [tool for tool in sorted(policy.allowed_tools) if tool not in policy.held]
+    for held in sorted(set(policy.human_approval_required) - set(policy.allowed_tools)):
+        for twin in difflib.get_close_matches(held, free, n=1, cutoff=0.88):
+            yield ("human_approval_required",), f"{held} is held, but {twin} runs freely. Is one misspelt?"
+    if policy.observes:
+        yield ("mode",), "This policy only observes: it refuses and holds nothing."
+
+
+def _tools_named(policy: AgentPolicy) -> Iterator[tuple[Path, str]]:
+    for section in ("schemas", "summaries"):
+        yield from (((section, tool), tool) for tool in getattr(policy, section))
+    for index, rule in enumerate(policy.rules):
+        yield from ((("rules", index, "tool"), tool) for tool in sorted(rule.tool))
+        if rule.after:
+            yield from ((("rules", index, "after", "tool"), tool) for tool in sorted(rule.after.tool))
+
+
+def _escalation(path: Path, terms: ApprovalTerms) -> Iterator[tuple[Path, str]]:
+    if (terms.escalate_after is None) != (terms.escalate_to is None):
+        yield path, "escalate_after and escalate_to go together. Give both."
+    elif terms.escalate_after and terms.escalate_after >= (terms.expires_after or DEFAULT_EXPIRY):
+        yield path, "The request would expire before it escalates. Shorten escalate_after."

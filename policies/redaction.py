@@ -1,0 +1,73 @@
+"""Masking the arguments that a policy names in `redact`."""
+
+import re
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import Any
+
+MASK = "[redacted]"
+# A shorter value would be found all over ordinary text.
+_SHORTEST_ECHO = 4
+_MOST_ECHOES = 200
+
+
+class Redactor:
+    """Masks the named keys at any depth, in any case, and wherever the values under them in `sources` recur."""
+
+    def __init__(self, names: Iterable[str], *sources: Any) -> None:
+        self._names = frozenset(name.lower() for name in names)
+        found = (str(secret) for secret in self._secrets(sources)) if self._names else ()
+        echoes = set(islice((text for text in found if len(text) >= _SHORTEST_ECHO), _MOST_ECHOES))
+        self._echoes = sorted(echoes, key=len, reverse=True)
+        # A tool's result is often JSON inside a string.
+        keys = "|".join(map(re.escape, self._names))
+        self._in_text = re.compile(rf'("(?:{keys})"\s*:\s*)(?:"(?:[^"\\]|\\.)*+"?|[\d.]+)', re.IGNORECASE)
+
+    def mask(self, value: Any) -> Any:
+        if not self._names:
+            return value
+        if isinstance(value, dict):
+            return {key: MASK if self._is_named(key) else self.mask(item) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return [self.mask(item) for item in value]
+        if not isinstance(value, str):
+            return MASK if isinstance(value, int) and str(value) in self._echoes else value
+        pieces = [value]
+        for echo in self._echoes:
+            pieces = [part for piece in pieces for part in piece.split(echo)]
+        return self._in_text.sub(rf'\1"{MASK}"', MASK.join(pieces))
+
+    def restore(self, edited: Any, original: Any, path: str = "arguments") -> Any:
+        """Put back each masked value that an edit left as it was shown."""
+        if isinstance(edited, dict):
+            before = original if isinstance(original, dict) else {}
+            return {
+                key: before[key]
+                if item == MASK and key in before and self._is_named(key)
+                else self.restore(item, before.get(key), f"{path}.{key}")
+                for key, item in edited.items()
+            }
+        if isinstance(edited, list):
+            items = original if isinstance(original, list) else []
+            # In a list that was reordered or cut, a position no longer says whose secret it was.
+            shown = self.mask(items)
+            moved = len(items) != len(edited) or any(a != b and a in shown for a, b in zip(edited, shown, strict=True))
+            return [self.restore(item, None if moved else items[at], f"{path}[{at}]") for at, item in enumerate(edited)]
+        if self._names and isinstance(edited, str) and MASK in edited:
+            if edited != self.mask(original):
+                raise ValueError(f"{path} has a masked value that was moved or changed. Write it out in full.")
+            return original
+        return edited
+
+    def _is_named(self, key: object) -> bool:
+        return str(key).lower() in self._names
+
+    def _secrets(self, value: Any, inside: bool = False) -> Iterator[Any]:
+        if isinstance(value, dict):
+            for key, item in value.items():
+                yield from self._secrets(item, inside or self._is_named(key))
+        elif isinstance(value, list | tuple):
+            for item in value:
+                yield from self._secrets(item, inside)
+        elif inside and value is not None and not isinstance(value, bool):
+            yield value

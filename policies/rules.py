@@ -1,0 +1,124 @@
+"""Whether a rule fires on a call, and what the agent is told when it does."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from decimal import Decimal
+from typing import Any
+
+from audit import canonical
+from policies.conditions import Condition
+from policies.definition import After, Once, Rule
+from policies.fields import format_duration
+from policies.history import MADE, MISSING, History, argument, same_value
+from policies.patterns import ToolSet
+from policies.violations import Code
+
+
+@dataclass(slots=True)
+class Situation:
+    tool: str
+    arguments: Mapping[str, Any]
+    history: History
+    now: datetime
+    run_input: str
+    labels: Mapping[str, Any]
+    iterations: int
+    cost_usd: Decimal
+
+
+def fires(rule: Rule, call: Situation) -> bool:
+    # The condition goes first, so that one which cannot be evaluated is never hidden by another clause.
+    condition = rule.condition
+    return (
+        (condition is None or condition.holds(_variables(condition, call)))
+        and (rule.after is None or not _was_preceded(rule.after, call))
+        and (rule.once is None or _is_repeat(rule.once, rule.tools, call))
+    )
+
+
+def _variables(condition: Condition, call: Situation) -> dict[str, Any]:
+    return {
+        "args": call.arguments,
+        "tool": call.tool,
+        # CEL cuts a string at NUL.
+        "run.input": canonical.escape(call.run_input),
+        "run.labels": canonical.storable(call.labels) if call.labels else {},
+        "run.iterations": call.iterations,
+        "run.cost_usd": float(call.cost_usd),
+        "calls": [past.for_conditions for past in call.history.calls()] if condition.reads_history else [],
+    }
+
+
+def _was_preceded(after: After, call: Situation) -> bool:
+    wanted = [(theirs, argument(call.arguments, ours)) for ours, theirs in after.same.items()]
+    values = [value for _, value in wanted]
+    if MISSING in values:
+        return False
+    since = call.now - after.within if after.within else None
+    for past in call.history.succeeded(after.tools, values):
+        fresh = past.status == "succeeded" and (since is None or past.at >= since)
+        if fresh and past.tool in after.tools and _has(past.arguments, wanted):
+            return True
+    return False
+
+
+def _is_repeat(once: Once, tools: ToolSet, call: Situation) -> bool:
+    names = call.arguments if once.same is None else once.same
+    # An argument that both calls leave out counts as the same.
+    wanted = [(name, argument(call.arguments, name)) for name in names]
+    if once.same is None:
+        tools = ToolSet([call.tool], ignore_case=True)
+    since = call.now - once.within if once.within else None
+    return any(
+        past.status in MADE
+        and past.tool in tools
+        and (since is None or past.at >= since or past.status != "succeeded")
+        and (once.same is not None or len(past.arguments) == len(wanted))
+        and _has(past.arguments, wanted)
+        for past in call.history.made(tools, [value for _, value in wanted], since)
+    )
+
+
+def _has(arguments: Mapping[str, Any], wanted: list[tuple[str, Any]]) -> bool:
+    for name, value in wanted:
+        found = argument(arguments, name)
+        # Python's own comparison is quick, and only ever too generous.
+        if type(value) is str or type(value) is int:
+            if found != value or type(found) is bool:
+                return False
+        elif not same_value(found, value):
+            return False
+    return True
+
+
+def code(rule: Rule) -> Code:
+    return Code.ORDER if rule.after else Code.DUPLICATE if rule.once else Code.RULE
+
+
+def explanation(rule: Rule, tool: str) -> str:
+    """Why the rule fired, with no argument's value in it."""
+    parts = []
+    if after := rule.after:
+        step = " or ".join(sorted(after.tool))
+        same = [ours if ours == theirs else f"{ours} (as its {theirs})" for ours, theirs in after.same.items()]
+        parts.append(
+            f"{tool} must follow a successful {step}"
+            + (f" with the same {' and '.join(same)}" if same else "")
+            + (f" within {format_duration(after.within)}." if after.within else ".")
+        )
+        if rule.effect == "deny":
+            parts.append(f"Call {step} first, then try again.")
+    if once := rule.once:
+        same_words = " and ".join(sorted(once.same)) if once.same else "arguments"
+        parts.append(
+            "A call" + ("" if once.same == frozenset() else f" with the same {same_words}")
+            + f" has already been made to {tool}, or is under way."
+        )
+        if rule.effect == "deny":
+            parts.append("Do not repeat it.")
+    if rule.when and not rule.message:
+        parts.append(f"This is true of the call: {' '.join(rule.when.split())}.")
+    if rule.effect == "deny" and not (rule.after or rule.once or rule.message):
+        parts.append("Do not try it again as it is.")
+    return " ".join([*parts, rule.message] if rule.message else parts)
