@@ -2,7 +2,7 @@ PYTHON ?= python3
 PORT ?= 8000
 BIN := .venv/bin
 
-.PHONY: install demo test lint constraints
+.PHONY: install demo test lint constraints messages
 
 install: .venv/.installed
 
@@ -29,3 +29,9 @@ lint: install
 constraints:
 	echo uv | $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
 		--all-extras pyproject.toml - --output-file constraints.txt
+
+# After changing text that people see: translate what is new in the .po file, and run this again.
+messages: install
+	DJANGO_SETTINGS_MODULE=tests.settings $(BIN)/visto makemessages --locale es --no-location --no-obsolete --no-wrap \
+		--ignore tests --ignore client --ignore benchmarks --ignore examples
+	msgfmt --check-format --output-file visto/locale/es/LC_MESSAGES/django.mo visto/locale/es/LC_MESSAGES/django.po

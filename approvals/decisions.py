@@ -58,6 +58,18 @@ def reject(approval_id: UUID, *, by: AbstractUser, comment: str = "", digest: st
     return approval
 
 
+def reveal(approval_id: UUID, *, by: AbstractUser) -> dict[str, Any]:
+    """The arguments with nothing masked, for somebody who is to decide on them."""
+    try:
+        with _locked_pending(approval_id, by, None) as approval:
+            log.record(
+                "call.revealed", actor=by, about=approval.call.subject, data={"approval": str(approval.id)}
+            )
+    except Conflict as error:
+        raise PermissionDenied(str(error)) from None
+    return approval.call.arguments
+
+
 def edited(call: Call, arguments: dict[str, Any]) -> Call | None:
     """An unsaved copy of the call with these arguments, its masked values kept. None if nothing differs."""
     try:

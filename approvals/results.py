@@ -5,13 +5,17 @@ from decimal import Decimal
 from typing import Any
 from uuid import UUID
 
+from django.contrib.auth.models import AbstractUser
 from django.utils import timezone
+from django.utils.translation import gettext as _
 
+from agents import masking
 from agents.models import REPORTED, UNREPORTED, Agent, Call, CallStatus
 from approvals import calls
 from approvals.errors import Conflict
 from approvals.locks import locked_call
 from audit import canonical, log
+from policies.money import ZERO
 
 
 @dataclass(frozen=True)
@@ -41,11 +45,33 @@ def report(call_id: UUID, outcome: Outcome, *, owner: Agent | None = None) -> Ca
             raise Conflict("This call already has a different result.")
         if call.status not in UNREPORTED:
             raise Conflict(f"This call is {call.status}. Only a running or unknown call takes a result.")
-        _store(call, outcome, by=call.run.agent.actor)
+        is_audited = call.was_held or call.status == CallStatus.UNKNOWN
+        _store(call, outcome)
+        if is_audited:
+            digests = {"digest": call.digest, "result_digest": canonical.sha256(call.result_json)}
+            log.record(
+                "call.executed",
+                actor=call.run.agent.actor,
+                about=call.subject,
+                data={"status": call.status, **digests},
+            )
     return call
 
 
-def _store(call: Call, outcome: Outcome, *, by: object) -> None:
+def settle(call_id: UUID, *, by: AbstractUser, ran: bool, note: str) -> Call:
+    """A person has found out what became of an unknown call. The agent gets their note as its result."""
+    with locked_call(call_id) as call:
+        if call.status != CallStatus.UNKNOWN:
+            raise Conflict(_("This call has already been settled."))
+        _store(call, Outcome(result=note) if ran else Outcome(error=f"It did not run. {note}", cost_usd=ZERO))
+        comment = masking.redactor(call.run, [call]).mask(note)
+        log.record(
+            "call.settled", actor=by, about=call.subject, data={"status": call.status, "comment": comment}
+        )
+    return call
+
+
+def _store(call: Call, outcome: Outcome) -> None:
     was_unknown = call.status == CallStatus.UNKNOWN
     calls.charge(
         call,
@@ -59,10 +85,3 @@ def _store(call: Call, outcome: Outcome, *, by: object) -> None:
     )
     if was_unknown:
         calls.announce(call)
-    if was_unknown or call.was_held:
-        data = {
-            "status": call.status,
-            "digest": call.digest,
-            "result_digest": canonical.sha256(call.result_json),
-        }
-        log.record("call.executed", actor=by, about=call.subject, data=data)

@@ -1,5 +1,6 @@
 """Starting and closing runs."""
 
+import hashlib
 from collections.abc import Mapping
 from typing import Any
 from uuid import UUID
@@ -7,12 +8,14 @@ from uuid import UUID
 from django.conf import settings
 from django.db import transaction
 from django.utils import timezone
+from django.utils.translation import gettext as _
 
 from agents.models import NOT_STARTED, Agent, Origin, Run, RunStatus
 from approvals import calls, wakeups
 from approvals.errors import Conflict
 from approvals.locks import locked_run
-from audit import canonical
+from approvals.notifications import outbox
+from audit import canonical, log
 
 
 @transaction.atomic
@@ -57,9 +60,31 @@ def finish(
     return run
 
 
+def cancel(run_id: UUID, *, by: object) -> Run:
+    with locked_run(run_id) as run:
+        if not run.is_open:
+            raise Conflict(_("This run is already closed."))
+        run.error = f"Cancelled by {by}."
+        close(run, RunStatus.CANCELLED, by=by)
+    return run
+
+
 def close(run: Run, status: RunStatus, *, by: object) -> None:
     """Close a locked run. Calls that are running may still report."""
     run.status, run.finished_at, run.due_at = status, timezone.now(), None
     run.save()
     for call in run.calls.filter(status__in=NOT_STARTED):
         calls.cancel(call, by=by)
+    if status == RunStatus.BLOCKED:
+        outbox.run_blocked(run)
+    data = {"status": status, "calls": run.iterations, "trajectory_digest": trajectory_digest(run)}
+    log.record("run.finished", actor=by, about=run.subject, data=data)
+
+
+def trajectory_digest(run: Run) -> str:
+    """SHA-256 of a line of JSON for each call: its digest, status, result and error."""
+    digest = hashlib.sha256()
+    rows = run.calls.values_list("digest", "status", "result_json", "error")
+    for row in rows if run.iterations <= 100 else rows.iterator(100):
+        digest.update(canonical.dumps(row).encode() + b"\n")
+    return digest.hexdigest()

@@ -144,7 +144,7 @@ def test_failures_and_refusals_are_told_to_the_planner(host, error, told):
     assert host.work().status == "completed"
     assert [step.error for step in host.seen] == [
         told,
-        "nope is not allowed. Use another tool.",
+        "nope is not allowed. Use another tool, or say that you cannot do this.",
         "There is no tool named get_missing.",
     ]
 

@@ -5,7 +5,7 @@ pytestmark = pytest.mark.slow
 
 
 def start_run(page, agent, query):
-    page.get_by_role("link", name="Runs", exact=True).click()
+    page.get_by_role("navigation").get_by_role("link", name="Runs", exact=True).click()
     page.get_by_role("link", name="Start a run").click()
     page.get_by_label("Agent").select_option(agent)
     page.get_by_label("Query").fill(query)

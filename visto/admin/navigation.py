@@ -13,7 +13,9 @@ SECTIONS = [
     (
         "",
         [
+            ("home", _("Home"), "home"),
             ("inbox", _("Inbox"), "inbox"),
+            ("doubts", _("Unknown calls"), "help"),
             ("runs", _("Runs"), "route"),
             ("audit", _("Audit log"), "verified_user"),
         ],
@@ -24,6 +26,7 @@ SECTIONS = [
             ("policies", _("Policies"), "policy"),
             ("agents", _("Agents"), "smart_toy"),
             ("people", _("People"), "group"),
+            ("channels", _("Channels"), "notifications"),
         ],
     ),
 ]

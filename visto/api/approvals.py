@@ -9,13 +9,10 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from approvals import decisions
-from approvals.models import Approval, ApprovalStatus
+from approvals.inbox import APPROVALS
+from approvals.models import ApprovalStatus
 from visto.api import answers, bodies
 from visto.api.base import Endpoint, Pages
-
-APPROVALS = Approval.objects.select_related("call__run__agent__policy", "decided_by").prefetch_related(
-    "votes__person"
-)
 
 
 class ApprovalFilter(filters.FilterSet):

@@ -4,6 +4,7 @@ import json
 import re
 import unicodedata
 from datetime import datetime, timedelta
+from itertools import islice
 from typing import Any
 
 from django import template
@@ -15,9 +16,11 @@ from django.utils.translation import gettext as _
 from django.utils.translation import ngettext
 
 from policies.money import format_usd
+from policies.summaries import listed
 
 register = template.Library()
 register.filter("usd", format_usd)
+register.filter("brief", listed)
 
 _NOT_PLAIN = re.compile(r"\r(?!\n)|[^\t\r\n -~]")
 _UNSEEN_CATEGORIES = {"Cc", "Cf", "Co", "Cs", "Cn", "Zl", "Zp", "Zs"}
@@ -51,15 +54,18 @@ def plain(value: Any) -> str:
     return value if isinstance(value, str) and value else json.dumps(value, ensure_ascii=False)
 
 
-@register.filter
-def brief(arguments: dict[str, Any]) -> str:
-    return ", ".join(f"{key}: {plain(value)[:80]}" for key, value in arguments.items())[:400]
-
-
 @register.inclusion_tag("visto/parts/values.html")
-def values(value: Any) -> dict[str, Any]:
-    """An object as a table with a row for each leaf, and any other value as text."""
-    return {"rows": list(_leaves(value, "")) if isinstance(value, dict) and value else None, "value": value}
+def values(value: Any, brief: bool = False) -> dict[str, Any]:
+    """An object as a table with a row for each leaf, and any other value as text. Only `brief` cuts."""
+
+    def shown(item: Any) -> str:
+        text = plain(item)
+        return text[:400] + "…" if brief and len(text) > 400 else text
+
+    if not isinstance(value, dict) or not value:
+        return {"value": shown(value)}
+    rows = [(name, shown(item)) for name, item in islice(_leaves(value, ""), 9 if brief else None)]
+    return {"rows": [*rows[:8], ("…", "")] if brief and len(rows) > 8 else rows}
 
 
 def _leaves(value: Any, path: str) -> Any:

@@ -79,7 +79,7 @@ def test_bad_input_is_named_and_nothing_is_stored(runtime, run, route, body, nam
 
 @pytest.mark.parametrize(
     ("body", "field"),
-    [({"digest": None}, "digest"), ({"arguments": {}}, "arguments"), ({"comment": "\x00"}, "comment")],
+    [({"digest": None}, "digest"), ({"arguments": []}, "arguments"), ({"comment": "\x00"}, "comment")],
 )
 def test_a_bad_decision_leaves_the_call_pending(runtime, run, operator, body, field):
     call = runtime.ask(run, "pay")

@@ -1,26 +1,84 @@
+from collections import Counter
+from uuid import UUID
+
+from django import forms
+from django.contrib import messages
+from django.core.exceptions import BadRequest
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
-from django.utils.translation import gettext as _
+from django.urls import reverse
+from django.utils.translation import gettext_lazy as _
+from django.utils.translation import ngettext
 
-from agents import masking
-from approvals.models import Approval, ApprovalStatus
+from agents.models import Agent
+from approvals import inbox as service
+from approvals.models import ApprovalStatus
 from visto.admin import paging
-from visto.admin.routes import page, show
+from visto.admin.routes import ACTION, page, person, show
+from visto.admin.verdicts import PRESETS, NotDecided, VerdictForm
+from visto.admin.wording.holds import still_needed
 
-APPROVALS = Approval.objects.select_related("call__run__agent", "decided_by")
+MOST_AT_ONCE = 200
 
 
-@page("", "approvals.view_approval")
-def home(request: HttpRequest) -> HttpResponse:
-    return redirect(
-        "admin:audit" if not request.user.has_perm("approvals.decide_approval") else "admin:inbox"
+class InboxFilter(forms.Form):
+    agent = forms.ModelChoiceField(
+        Agent.objects.all(), to_field_name="name", required=False, label=_("Agent"), empty_label=_("All")
     )
+    tool = forms.CharField(required=False, label=_("Tool"))
+    mine = forms.BooleanField(required=False, label=_("Mine to decide"))
 
 
 @page("approvals/", "approvals.view_approval")
 def inbox(request: HttpRequest) -> HttpResponse:
-    waiting = APPROVALS.filter(status=ApprovalStatus.PENDING).order_by("expires_at")
-    rows = paging.rows(request, waiting)
-    for approval in rows.items:
-        approval.call = masking.masked_call(approval.call)
-    return show(request, "inbox", _("Inbox"), rows=rows)
+    form, reader = InboxFilter(request.GET), person(request)
+    found = service.waiting() if form.is_valid() else service.waiting().none()
+    if agent := form.cleaned_data.get("agent"):
+        found = found.filter(call__live_agent=agent)
+    if tool := form.cleaned_data.get("tool"):
+        found = found.filter(call__tool__icontains=tool)
+    if only_mine := form.cleaned_data.get("mine"):
+        found = service.addressed_to(reader, found)
+    rows = paging.rows(request, found)
+    requests = [service.request_for(reader, approval) for approval in rows.items]
+    shown = [(each, still_needed(each.missing)) for each in requests if each.is_mine or not only_mine]
+    count = found.count() if rows.next or rows.previous else len(shown)
+    return show(
+        request, "inbox", _("Inbox"), filter=form, rows=rows, requests=shown, count=count, presets=PRESETS
+    )
+
+
+@page("approvals/decide/", "approvals.decide_approval", ACTION)
+def decide_several(request: HttpRequest) -> HttpResponse:
+    """Each is bound to the digest that was shown, and decided in a transaction of its own."""
+    try:
+        chosen = [(UUID(value[:36]), value[37:]) for value in request.POST.getlist("request")]
+    except ValueError:
+        raise BadRequest from None
+    form = VerdictForm(request.POST)
+    done: Counter[str] = Counter()
+    problems: Counter[str] = Counter()
+    if not 0 < len(chosen) <= MOST_AT_ONCE:
+        messages.error(request, _("Select between 1 and %(most)d requests.") % {"most": MOST_AT_ONCE})
+        chosen = []
+    for approval_id, digest in chosen:
+        try:
+            done[form.decide(approval_id, digest, person(request)).status] += 1
+        except NotDecided as error:
+            problems[str(error)] += 1
+    for status, count in done.items():
+        messages.success(request, _outcome(status, count) % {"count": count})
+    for problem, count in problems.items():
+        words = ngettext(
+            "%(count)d request was left as it was.", "%(count)d requests were left as they were.", count
+        )
+        messages.error(request, f"{words % {'count': count}} {problem}")
+    return redirect(f"{reverse('admin:inbox')}?{request.GET.urlencode()}".rstrip("?"))
+
+
+def _outcome(status: str, count: int) -> str:
+    if status == ApprovalStatus.APPROVED:
+        return ngettext("Approved %(count)d request.", "Approved %(count)d requests.", count)
+    if status == ApprovalStatus.REJECTED:
+        return ngettext("Rejected %(count)d request.", "Rejected %(count)d requests.", count)
+    return ngettext("%(count)d request still needs others.", "%(count)d requests still need others.", count)

@@ -2,6 +2,7 @@ from uuid import UUID
 
 import django_filters as filters
 from django import forms
+from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.utils.translation import gettext_lazy as _
@@ -9,9 +10,10 @@ from django.utils.translation import gettext_lazy as _
 from agents import masking, registry
 from agents.models import Agent, Origin, Run, RunStatus
 from approvals import runs as service
+from approvals.errors import Conflict
 from approvals.models import Approval
 from visto.admin import paging
-from visto.admin.routes import FORM, page, person, posted, show
+from visto.admin.routes import ACTION, FORM, page, person, posted, show
 
 
 class RunFilter(filters.FilterSet):
@@ -58,3 +60,12 @@ def run(request: HttpRequest, id: UUID) -> HttpResponse:
         call.its_approval = by_call.get(call.id)
     shown, calls = masking.masked(found, rows.items)
     return show(request, "run", _("Run %(id)s") % {"id": found}, run=shown, rows=rows, calls=calls)
+
+
+@page("runs/<uuid:id>/cancel/", "approvals.decide_approval", ACTION)
+def cancel_run(request: HttpRequest, id: UUID) -> HttpResponse:
+    try:
+        service.cancel(id, by=request.user)
+    except Conflict as error:
+        messages.error(request, str(error))
+    return redirect("admin:run", id)

@@ -55,7 +55,8 @@ def rule(rule: Rule) -> str:
         matching = " " + _("with the same arguments") if once.same is None else _matching(once.same)
         clauses.append(_("if the agent has already made such a call") + matching + _within(once))
     opening = _("Refuses %(tools)s") if rule.effect == "deny" else _("Asks about %(tools)s")
-    return f"{opening % {'tools': _names(rule.tool)}} {_(', and ').join(clauses) or _('always')}."
+    when = _(", and ").join(clauses) or _("always")
+    return f"{opening % {'tools': _names(rule.tool)}} {when}."
 
 
 def terms(terms: ApprovalTerms) -> str:

@@ -34,3 +34,18 @@ async function refreshLive(delay) {
   setTimeout(refreshLive, delay, Math.min(delay * 1.5, 4000));
 }
 setTimeout(refreshLive, 300, 500);
+
+// A key with no modifier, pressed outside a text field.
+function shortcut(event) {
+  const typing = event.target.matches("textarea, select, input:not([type=checkbox])");
+  return typing || event.ctrlKey || event.metaKey || event.altKey ? null : event.key;
+}
+
+// A key only moves the focus to its control, so that a stray one never decides anything.
+document.addEventListener("keydown", (event) => {
+  const key = shortcut(event);
+  const control = [...document.querySelectorAll("[data-key]")].find((each) => each.dataset.key === key);
+  if (!control) return;
+  event.preventDefault();
+  control.focus();
+});

@@ -1,0 +1,78 @@
+"""How the desk has been doing."""
+
+from collections import Counter
+from dataclasses import dataclass
+from datetime import date, datetime, timedelta
+
+from django.db.models import Count, F, Q
+from django.db.models.functions import TruncDate
+from django.utils import timezone
+
+from approvals.models import Approval, ApprovalStatus
+from audit.models import Entry
+from policies.violations import Code
+
+DAYS = 14
+
+
+@dataclass(frozen=True)
+class Day:
+    date: date
+    holds: int
+    refusals: int
+
+    @property
+    def total(self) -> int:
+        return self.holds + self.refusals
+
+
+@dataclass(frozen=True)
+class ToolRate:
+    tool: str
+    approved: int
+    decided: int
+
+
+@dataclass(frozen=True)
+class Figures:
+    days: list[Day]
+    causes: list[tuple[str, int]]
+    tools: list[ToolRate]
+    decided: int
+    median_wait: timedelta | None
+
+
+def recent() -> Figures:
+    since = timezone.localtime().replace(hour=0, minute=0, second=0, microsecond=0) - timedelta(days=DAYS - 1)
+    decided = Approval.objects.filter(
+        created_at__gte=since, status__in=[ApprovalStatus.APPROVED, ApprovalStatus.REJECTED]
+    )
+    count = decided.count()
+    waits = (
+        decided.annotate(wait=F("decided_at") - F("created_at"))
+        .order_by("wait")
+        .values_list("wait", flat=True)
+    )
+    middle = list(waits[(count - 1) // 2 : count // 2 + 1]) if count else []
+    by_tool = decided.values_list("call__tool").annotate(
+        approved=Count("pk", filter=Q(status=ApprovalStatus.APPROVED)), total=Count("pk")
+    )
+    days, causes = _violations(since)
+    return Figures(
+        days=days,
+        causes=causes,
+        tools=[ToolRate(*row) for row in by_tool.order_by("-total", "call__tool")[:12]],
+        decided=count,
+        median_wait=sum(middle, timedelta()) / len(middle) if middle else None,
+    )
+
+
+def _violations(since: datetime) -> tuple[list[Day], list[tuple[str, int]]]:
+    entries = Entry.objects.filter(action="policy.violation", at__gte=since).order_by()
+    by_day: Counter[tuple[date, bool]] = Counter()
+    causes: Counter[str] = Counter()
+    for day, code, count in entries.values_list(TruncDate("at"), "code").annotate(count=Count("pk")):
+        by_day[day, code == Code.APPROVAL_REQUIRED] += count
+        causes[code] += count
+    dates = [since.date() + timedelta(days=offset) for offset in range(DAYS)]
+    return [Day(day, by_day[day, True], by_day[day, False]) for day in dates], causes.most_common()

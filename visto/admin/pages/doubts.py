@@ -1,0 +1,49 @@
+"""Calls that were told to go and never reported."""
+
+from uuid import UUID
+
+from django import forms
+from django.contrib import messages
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.utils.translation import gettext as _
+
+from agents import masking
+from agents.models import Call, CallStatus
+from approvals import results
+from approvals.errors import Conflict
+from policies.summaries import summary
+from visto.admin import paging
+from visto.admin.routes import ACTION, page, person, show
+
+
+class SettleForm(forms.Form):
+    ran = forms.ChoiceField(choices=[("yes", ""), ("no", "")])
+    note = forms.CharField(max_length=4000)
+
+
+@page("unknown/", "agents.view_call")
+def doubts(request: HttpRequest) -> HttpResponse:
+    unknown = Call.objects.filter(status=CallStatus.UNKNOWN).select_related("run__agent__policy")
+    rows = paging.rows(request, unknown.order_by("created_at"))
+    calls = [
+        (call, summary(call.run.agent.current_policy, call.tool, call.arguments))
+        for call in map(masking.masked_call, rows.items)
+    ]
+    return show(request, "doubts", _("Unknown calls"), rows=rows, calls=calls)
+
+
+@page("unknown/<uuid:id>/settle/", "approvals.decide_approval", ACTION)
+def settle(request: HttpRequest, id: UUID) -> HttpResponse:
+    form = SettleForm(request.POST)
+    if not form.is_valid():
+        messages.error(request, _("Say what you found."))
+        return redirect("admin:doubts")
+    try:
+        results.settle(
+            id, by=person(request), ran=form.cleaned_data["ran"] == "yes", note=form.cleaned_data["note"]
+        )
+        messages.success(request, _("Recorded."))
+    except Conflict as error:
+        messages.error(request, str(error))
+    return redirect("admin:doubts")

@@ -1,0 +1,54 @@
+"""A decision as the inbox and the review page send it."""
+
+from typing import Any
+from uuid import UUID
+
+from django import forms
+from django.contrib.auth.models import AbstractUser
+from django.core.exceptions import ObjectDoesNotExist, PermissionDenied, ValidationError
+from django.utils.translation import gettext_lazy as _
+
+from approvals import decisions
+from approvals.errors import Conflict, EditRefused
+from approvals.models import Approval
+
+PRESETS = {
+    "": _("None"),
+    "details": _("The details are wrong."),
+    "cost": _("It costs too much."),
+    "duplicate": _("This has already been done."),
+    "unasked": _("The user did not ask for this."),
+    "later": _("Not now."),
+}
+
+
+class NotDecided(Exception):
+    """With a message for the person."""
+
+
+class VerdictForm(forms.Form):
+    decision = forms.ChoiceField(choices=[("approve", ""), ("reject", "")])
+    comment = forms.CharField(required=False, max_length=4000)
+    preset = forms.ChoiceField(choices=PRESETS, required=False)
+
+    @property
+    def approves(self) -> bool:
+        return self.cleaned_data["decision"] == "approve"
+
+    def decide(self, approval_id: UUID, digest: str, by: AbstractUser, arguments: Any = None) -> Approval:
+        if not self.is_valid():
+            raise NotDecided(" ".join(str(error) for errors in self.errors.values() for error in errors))
+        comment, preset = self.cleaned_data["comment"], self.cleaned_data["preset"]
+        try:
+            if self.approves:
+                return decisions.approve(
+                    approval_id, by=by, digest=digest, comment=comment, arguments=arguments
+                )
+            comment = f"{PRESETS[preset]} {comment}".strip() if preset else comment
+            return decisions.reject(approval_id, by=by, digest=digest, comment=comment)
+        except EditRefused as error:
+            raise NotDecided(_("The policy refuses this edit. %(why)s") % {"why": error}) from None
+        except ValidationError as error:
+            raise NotDecided(" ".join(error.messages)) from None
+        except (Conflict, PermissionDenied, ObjectDoesNotExist) as error:
+            raise NotDecided(str(error)) from None
