@@ -10,6 +10,8 @@ from agents import usage
 from agents.models import NOT_STARTED, Call, CallStatus, Run, RunStatus
 from approvals import wakeups
 from approvals.models import Approval, ApprovalStatus
+from approvals.notifications import outbox
+from approvals.notifications.models import Event
 from audit import log
 from policies.money import ZERO
 
@@ -56,12 +58,12 @@ def close_approval(
 ) -> None:
     """A decision that was made stays on record, whatever becomes of the call."""
     Approval.objects.filter(call=call, status=ApprovalStatus.PENDING).update(
-        status=status, decided_at=timezone.now(), decided_by=by, comment=comment
+        status=status, decided_at=timezone.now(), decided_by=by, comment=comment, notice_at=None
     )
 
 
 def lapse_if_overdue(call: Call) -> None:
-    """Apply a deadline that has passed. Whoever comes first does it, so nothing depends on the sweeper's pace."""
+    """Apply a deadline that has passed. Whoever comes first does it, so nothing waits for the sweeper."""
     if call.deadline is None or call.deadline > timezone.now():
         return
     if call.status in NOT_STARTED:
@@ -80,6 +82,9 @@ def _expire(call: Call) -> None:
     )
     close_approval(call, ApprovalStatus.EXPIRED)
     announce(call)
+    if approval := Approval.objects.filter(call=call).first():
+        approval.call = call
+        outbox.about_approval(Event.EXPIRED, approval)
     log.record("approval.expired", actor=log.SYSTEM, about=call.subject, data={"was_approved": was_approved})
 
 
@@ -103,4 +108,5 @@ def mark_unknown(call: Call) -> None:
     call.status, call.deadline = CallStatus.UNKNOWN, None
     call.save()
     update_run_status(call.run)
+    outbox.call_unknown(call)
     log.record("call.unknown", actor=log.SYSTEM, about=call.subject)

@@ -11,6 +11,8 @@ from agents.history import StoredHistory
 from agents.models import Call, CallStatus
 from approvals import calls, seats
 from approvals.models import Approval, ApprovalStatus
+from approvals.notifications import outbox
+from approvals.notifications.models import Event
 from audit import canonical, log
 from policies.agent_policy import PolicyViolationError, enforce_policy
 from policies.money import MAX_USD, ZERO
@@ -24,7 +26,7 @@ class Verdict:
 
 
 def judge(call: Call) -> Verdict:
-    """The counters already include the call, which is judged as of its own turn and without its reservation."""
+    """The counters already include the call, which is judged as of its turn, without its reservation."""
     run, agent = call.run, call.run.agent
     policy, is_new = agent.current_policy, call._state.adding
     call.policy_version_id = agent.policy.current_id
@@ -85,9 +87,11 @@ def hold(call: Call, violation: PolicyViolationError) -> None:
         "",
     )
     approval.expires_at = call.deadline = timezone.now() + approval.time_allowed
+    approval.reminded = False
     approval.save()
     call.save(update_fields=["deadline"])
     calls.update_run_status(call.run)
+    outbox.about_approval(Event.REQUESTED, approval)
     record(call, violation, approval=str(approval.id))
 
 

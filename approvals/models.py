@@ -1,5 +1,6 @@
 import uuid
-from datetime import timedelta
+from datetime import datetime, timedelta
+from typing import Any
 
 from django.conf import settings
 from django.db import models
@@ -38,15 +39,32 @@ class Approval(models.Model):
         settings.AUTH_USER_MODEL, models.PROTECT, null=True, related_name="+", verbose_name=_("decided by")
     )
     comment = models.TextField(_("comment"), blank=True)
+    # What has been said while it waits, and when there is more to say: see notifications.reminders.
+    reminded = models.BooleanField(default=False)
+    escalated_to = models.JSONField(default=list)
+    notice_at = models.DateTimeField(null=True)
 
     class Meta:
         verbose_name = _("approval")
         verbose_name_plural = _("approvals")
         permissions = [("decide_approval", "Can approve and reject")]
-        indexes = [models.Index(fields=["status", "expires_at"], name="approval_inbox")]
+        indexes = [
+            models.Index(fields=["status", "expires_at"], name="approval_inbox"),
+            models.Index(
+                fields=["notice_at"], condition=models.Q(notice_at__isnull=False), name="approval_notice"
+            ),
+        ]
 
     def __str__(self) -> str:
         return self.call.tool
+
+    def save(self, *args: Any, **kwargs: Any) -> None:
+        # Here, so that an edit which changes the demands or the deadline moves it too.
+        self.notice_at = None
+        if self.status == ApprovalStatus.PENDING:
+            reminders = [] if self.reminded else [self.reminds_at]
+            self.notice_at = min([*reminders, *(at for at, _group in self.escalations)], default=None)
+        super().save(*args, **kwargs)
 
     @property
     def demands(self) -> dict[str, ApprovalTerms]:
@@ -61,6 +79,19 @@ class Approval(models.Model):
         """For people to decide, and then for the agent to act."""
         lengths = [terms.expires_after for terms in self.demands.values() if terms.expires_after]
         return min(lengths, default=self.call.run.agent.current_policy.expires_after)
+
+    @property
+    def reminds_at(self) -> datetime:
+        return self.expires_at - min(self.time_allowed / 4, timedelta(hours=1))
+
+    @property
+    def escalations(self) -> list[tuple[datetime, str]]:
+        """When each group that has not been told yet joins in."""
+        return [
+            (self.created_at + terms.escalate_after, terms.escalate_to)
+            for terms in self.demands.values()
+            if terms.escalate_after and terms.escalate_to and terms.escalate_to not in self.escalated_to
+        ]
 
     @property
     def url(self) -> str:

@@ -1,8 +1,9 @@
-"""Finds what was lost, expired or stalled. Any number may run at once, each row in a transaction of its own."""
+"""Finds what was lost, expired or stalled. Any number may run at once, each row in its own transaction."""
 
 import logging
 from collections.abc import Callable
 from datetime import timedelta
+from typing import Any
 from uuid import UUID
 
 from django.conf import settings
@@ -12,6 +13,9 @@ from django.utils import timezone
 from agents.models import NOT_STARTED, Call, CallStatus, Run, RunStatus
 from approvals import calls, leases, runs, wakeups
 from approvals.locks import locked_call, locked_run
+from approvals.models import Approval
+from approvals.notifications import reminders, sending
+from approvals.notifications.models import Delivery
 from audit import log
 
 BATCH = 200
@@ -27,9 +31,11 @@ def sweep() -> None:
     due = Run.objects.filter(due_at__lte=now).order_by("due_at")
     _each(due.filter(hosted=True, lease_until=None), _resend)
     _each(due.filter(hosted=False), _close_if_idle)
+    _each(Approval.objects.filter(notice_at__lte=now).order_by("notice_at"), reminders.remind)
+    _each(Delivery.objects.filter(due_at__lte=now).order_by("due_at"), sending.resend)
 
 
-def _each(rows: QuerySet[Call] | QuerySet[Run], handle: Callable[[UUID], None]) -> None:
+def _each(rows: QuerySet[Any], handle: Callable[[UUID], None]) -> None:
     for row_id in list(rows.values_list("pk", flat=True)[:BATCH]):
         try:
             handle(row_id)

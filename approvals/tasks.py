@@ -3,11 +3,17 @@ from uuid import UUID
 from celery import shared_task
 
 from approvals import runner, sweeper
+from approvals.notifications import sending
 
 
 @shared_task(name="approvals.advance")
 def advance(run_id: str) -> None:
     runner.advance(UUID(run_id))
+
+
+@shared_task(name="approvals.deliver")
+def deliver(delivery_id: str) -> None:
+    sending.deliver(UUID(delivery_id))
 
 
 @shared_task(name="approvals.sweep")

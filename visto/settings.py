@@ -58,6 +58,7 @@ INSTALLED_APPS = [
     "policies",
     "agents",
     "approvals",
+    "approvals.notifications",
     "visto.accounts",
     "visto.demo",
 ]
@@ -116,6 +117,7 @@ LOGIN_REDIRECT_URL = "admin:index"
 
 LANGUAGE_CODE = "en"
 LANGUAGES = [("en", "English"), ("es", "Español")]
+LOCALE_PATHS = [PACKAGE_DIR / "locale"]
 TIME_ZONE = env.str("VISTO_TIME_ZONE", "UTC")
 USE_TZ = True
 

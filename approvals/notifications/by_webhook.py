@@ -1,0 +1,59 @@
+"""Standard Webhooks: a JSON POST, signed with the channel's secret."""
+
+import base64
+import json
+import logging
+import secrets
+
+import httpx
+from django.core.exceptions import ValidationError
+from django.utils import timezone
+from django.utils.translation import gettext as _
+from standardwebhooks import Webhook
+
+from approvals.notifications.messages import Message, NotSent
+from approvals.notifications.models import Delivery
+
+TIMEOUT = 10
+
+# At INFO it would log every URL.
+logging.getLogger("httpx").setLevel(logging.WARNING)
+
+
+def new_secret() -> str:
+    return "whsec_" + base64.b64encode(secrets.token_bytes(32)).decode()
+
+
+def clean(target: str) -> str:
+    try:
+        url = httpx.URL(target)
+        is_valid = url.scheme in ("http", "https") and bool(url.host) and (url.port or 0) < 65536
+    except (httpx.InvalidURL, ValueError):
+        is_valid = False
+    if not is_valid or " " in target:
+        raise ValidationError(_("Give a URL that starts with https:// or http://."))
+    return str(url)
+
+
+def send(delivery: Delivery, message: Message) -> None:
+    body = json.dumps(
+        {"type": delivery.event, "timestamp": delivery.created_at.isoformat(), "data": message.data}
+    )
+    message_id, now = f"msg_{delivery.id.hex}", timezone.now()
+    headers = {
+        "content-type": "application/json",
+        "webhook-id": message_id,
+        "webhook-timestamp": str(int(now.timestamp())),
+        "webhook-signature": Webhook(delivery.channel.secret).sign(message_id, now, body),
+    }
+    # Streamed, so that the answer's body is never read.
+    with httpx.stream(
+        "POST",
+        delivery.channel.target,
+        content=body,
+        headers=headers,
+        timeout=TIMEOUT,
+        follow_redirects=False,
+    ) as response:
+        if not response.is_success:
+            raise NotSent(f"HTTP {response.status_code}")

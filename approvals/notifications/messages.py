@@ -1,0 +1,69 @@
+"""Wording a delivery at the moment it is sent, from masked values only."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from django.conf import settings
+from django.utils import formats, timezone
+from django.utils.translation import gettext as _
+
+from agents import masking
+from approvals.notifications.models import ASKING, Delivery, Event
+from approvals.notifications.unseen import spelled_out
+from policies.summaries import summary
+
+_LONGEST = 1000
+
+
+class NotSent(Exception):
+    """Its text is stored and shown, so it holds neither the target nor anything that the receiver said."""
+
+
+@dataclass(frozen=True)
+class Message:
+    title: str
+    lines: list[str]
+    url: str
+    data: dict[str, Any]
+
+
+def compose(delivery: Delivery) -> Message:
+    run, call, approval = delivery.run, delivery.call, delivery.approval
+    title, lines, url = delivery.get_event_display(), [], f"{settings.PUBLIC_URL}/admin/"
+    data: dict[str, Any] = {}
+    if run:
+        title, url = f"{title}: {run.agent.name}", f"{url}runs/{run.id}/"
+        data |= {"agent": run.agent.name, "run": str(run.id)}
+    if call:
+        sentence = summary(call.run.agent.current_policy, call.tool, masking.masked_call(call).arguments)
+        title, lines = f"{title} · {call.tool}", [_inert(sentence)]
+        data |= {"call": str(call.id), "tool": call.tool, "summary": lines[0]}
+    lines.append(_explanation(delivery.event))
+    if approval:
+        url = approval.url
+        data |= {"approval": str(approval.id), "expires_at": approval.expires_at.isoformat()}
+        if delivery.event in ASKING:
+            deadline = formats.date_format(timezone.localtime(approval.expires_at), "j M Y, H:i T")
+            lines.append(_("Decide by %(time)s.") % {"time": deadline})
+    elif delivery.event == Event.UNKNOWN:
+        url = f"{settings.PUBLIC_URL}/admin/unknown/"
+    return Message(_inert(title), lines, url, {**data, "url": url})
+
+
+def _explanation(event: str) -> str:
+    sentences: dict[str, str] = {
+        Event.REQUESTED: _("This call will not run until it is approved."),
+        Event.ESCALATED: _("Nobody has decided yet, so more people are asked."),
+        Event.EXPIRING: _("If nobody decides soon, this call will not run."),
+        Event.EXPIRED: _("The time ran out, so this call did not run."),
+        Event.BLOCKED: _("The run reached a limit of its policy and was stopped."),
+        Event.UNKNOWN: _("This call started and never reported. Find out what happened and record it."),
+        Event.TEST: _("This channel works."),
+    }
+    return sentences[event]
+
+
+def _inert(text: str) -> str:
+    """An agent's URL is broken up, so that it cannot pass for Visto's link."""
+    cut = text[:_LONGEST] + ("…" if len(text) > _LONGEST else "")
+    return spelled_out(cut).replace("://", "[:]//")

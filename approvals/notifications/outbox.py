@@ -1,0 +1,85 @@
+"""Who is told of what. Rows are written in the change's own transaction, and sent after it commits."""
+
+from collections.abc import Collection, Sequence
+from datetime import timedelta
+from functools import partial
+from typing import Any
+
+from django.contrib.auth import get_user_model
+from django.db import transaction
+from django.utils import timezone
+
+from agents.models import Call, Origin, Run
+from approvals import seats, wakeups
+from approvals.models import Approval
+from approvals.notifications.models import Channel, Delivery, Event
+
+RESEND_AFTER = timedelta(seconds=15)
+
+
+def about_approval(event: Event, approval: Approval, *, only: Collection[str] = ()) -> None:
+    """Tell those whom the request is addressed to or, given `only`, those groups."""
+    _publish(event, approval.call.run, approval.call, approval, only)
+
+
+def call_unknown(call: Call) -> None:
+    _publish(Event.UNKNOWN, call.run, call)
+
+
+def run_blocked(run: Run) -> None:
+    _publish(Event.BLOCKED, run)
+
+
+def may_act(person: Any, approval: Approval | None) -> bool:
+    if not (person.is_active and person.email):
+        return False
+    return seats.may_decide(person, approval) if approval else person.has_perm("approvals.decide_approval")
+
+
+def post(deliveries: Sequence[Delivery]) -> None:
+    for delivery in deliveries:
+        delivery.due_at = timezone.now() + RESEND_AFTER
+    Delivery.objects.bulk_create(deliveries)
+    transaction.on_commit(partial(_enqueue, deliveries))
+
+
+def _publish(
+    event: Event,
+    run: Run,
+    call: Call | None = None,
+    approval: Approval | None = None,
+    only: Collection[str] = (),
+) -> None:
+    if run.origin != Origin.LIVE:
+        return
+    channels = [channel for channel in Channel.objects.filter(enabled=True) if event in channel.events]
+    if approval and channels:
+        asked = {*only} or {group for seat in seats.seats(approval) for group in seat.groups}
+        asked |= set() if only else {*approval.escalated_to}
+        channels = [channel for channel in channels if not channel.group or channel.group in asked]
+    people = _people(approval, only) if any(channel.goes_to_people for channel in channels) else []
+    deliveries, told = [], set()
+    for channel in channels:
+        delivery = partial(Delivery, channel=channel, event=event, run=run, call=call, approval=approval)
+        if not channel.goes_to_people:
+            deliveries.append(delivery())
+            continue
+        for person in people:
+            if person not in told and (not channel.group or channel.group in seats.groups_of(person)):
+                told.add(person)
+                deliveries.append(delivery(person=person))
+    if deliveries:
+        post(deliveries)
+
+
+def _people(approval: Approval | None, only: Collection[str]) -> list[Any]:
+    found = get_user_model().objects.filter(is_active=True).exclude(email="").prefetch_related("groups")
+    wanted = seats.Seat(frozenset(only))
+    return [person for person in found if wanted.fits(seats.groups_of(person)) and may_act(person, approval)]
+
+
+def _enqueue(deliveries: Sequence[Delivery]) -> None:
+    for delivery in deliveries:
+        # A broker that is down costs the request one wait, not one for each person.
+        if not wakeups.enqueue("approvals.deliver", delivery.id):
+            return

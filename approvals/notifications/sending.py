@@ -1,0 +1,84 @@
+"""Sending a delivery, at least once and outside any transaction."""
+
+import logging
+from datetime import timedelta
+from types import ModuleType
+from uuid import UUID
+
+from django.db.models import F
+from django.utils import timezone, translation
+
+from approvals import wakeups
+from approvals.models import ApprovalStatus
+from approvals.notifications import by_apprise, by_email, by_webhook, messages, outbox
+from approvals.notifications.models import ASKING, Delivery, DeliveryStatus, Event, Kind
+
+# Each has clean(target) and send(delivery, message).
+SENDERS: dict[str, ModuleType] = {Kind.EMAIL: by_email, Kind.APPRISE: by_apprise, Kind.WEBHOOK: by_webhook}
+BACKOFF = [timedelta(seconds=seconds) for seconds in (10, 60, 300, 1800, 7200)]
+MOST_ATTEMPTS = len(BACKOFF) + 1
+LEASE = timedelta(minutes=2)
+
+logger = logging.getLogger(__name__)
+
+
+def deliver(delivery_id: UUID) -> None:
+    now = timezone.now()
+    row, until = Delivery.objects.filter(pk=delivery_id, status=DeliveryStatus.PENDING), now + LEASE
+    free = row.filter(not_before__lte=now)
+    if not free.filter(attempts__lt=MOST_ATTEMPTS).update(
+        attempts=F("attempts") + 1, not_before=until, due_at=until
+    ):
+        # The worker that made the last attempt never came back.
+        free.update(status=DeliveryStatus.FAILED, due_at=None, last_error="Interrupted")
+        return
+    # Matches nothing once another worker has taken over, or the channel is removed.
+    held = row.filter(not_before=until)
+    delivery = held.select_related("channel", "person", "approval", "call", "run__agent").first()
+    if delivery is None:
+        return
+    try:
+        status = _attempt(delivery)
+    except Exception as error:
+        # Other exceptions may quote the target.
+        why = str(error) if isinstance(error, messages.NotSent) else type(error).__name__
+        logger.warning("Delivery %s to channel %s failed: %s", delivery.id, delivery.channel_id, why)
+        if delivery.attempts >= MOST_ATTEMPTS or delivery.event == Event.TEST:
+            held.update(status=DeliveryStatus.FAILED, due_at=None, last_error=why)
+        else:
+            again = timezone.now() + BACKOFF[delivery.attempts - 1]
+            held.update(not_before=again, due_at=again, last_error=why)
+    else:
+        held.update(status=status, due_at=None, last_error="")
+
+
+def resend(delivery_id: UUID) -> None:
+    now = timezone.now()
+    if Delivery.objects.filter(pk=delivery_id, due_at__lte=now).update(due_at=now + outbox.RESEND_AFTER):
+        wakeups.enqueue("approvals.deliver", delivery_id)
+
+
+def retry(delivery_id: UUID) -> bool:
+    """Give a failed delivery a new set of attempts."""
+    now = timezone.now()
+    failed = Delivery.objects.filter(pk=delivery_id, status=DeliveryStatus.FAILED)
+    found = failed.update(status=DeliveryStatus.PENDING, attempts=0, not_before=now, due_at=now)
+    resend(delivery_id)
+    return bool(found)
+
+
+def _attempt(delivery: Delivery) -> DeliveryStatus:
+    if not _is_wanted(delivery):
+        return DeliveryStatus.DROPPED
+    with translation.override(delivery.channel.language):
+        SENDERS[delivery.channel.kind].send(delivery, messages.compose(delivery))
+    return DeliveryStatus.SENT
+
+
+def _is_wanted(delivery: Delivery) -> bool:
+    approval = delivery.approval
+    if delivery.event == Event.TEST:
+        return True
+    if approval and delivery.event in ASKING and approval.status != ApprovalStatus.PENDING:
+        return False
+    return delivery.channel.enabled and (not delivery.person or outbox.may_act(delivery.person, approval))

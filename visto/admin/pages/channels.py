@@ -1,0 +1,112 @@
+from typing import Any
+from uuid import UUID
+
+from django import forms
+from django.contrib import messages
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.utils.translation import gettext_lazy as _
+
+from approvals.errors import Conflict
+from approvals.notifications import channels as service
+from approvals.notifications import sending
+from approvals.notifications.models import Channel, Delivery, Event, Kind
+from visto.admin import paging
+from visto.admin.routes import ACTION, FORM, page, posted, show
+
+EVENTS = [(value, label) for value, label in Event.choices if value != Event.TEST]
+
+
+class SecretInput(forms.TextInput):
+    """Readable while it is typed, and never sent back."""
+
+    def format_value(self, value: Any) -> None:
+        return None
+
+
+class ChannelForm(forms.ModelForm):
+    target = forms.CharField(
+        label=_("Send to"),
+        required=False,
+        max_length=2000,
+        widget=SecretInput({"autocomplete": "off", "spellcheck": "false"}),
+        help_text=_(
+            "Email: addresses, or nothing to write to each person who may decide. "
+            "Others: the URL, which is not shown again."
+        ),
+    )
+    events = forms.MultipleChoiceField(label=_("Events"), choices=EVENTS, widget=forms.CheckboxSelectMultiple)
+
+    class Meta:
+        model = Channel
+        fields = ["name", "kind", "target", "events", "group", "language", "enabled"]
+        help_texts = {"group": _("Optional. Only the approvals that are addressed to this group.")}
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.fields["kind"].disabled = bool(self.instance.pk)
+        if (self["kind"].value() or Kind.EMAIL) == Kind.EMAIL:
+            self.fields["target"].widget = forms.TextInput(self.fields["target"].widget.attrs)
+        elif self.instance.pk:
+            self.fields["target"].help_text = _("Leave it empty to keep %(url)s") % {
+                "url": self.instance.hint
+            }
+
+    def clean_target(self) -> str:
+        kind, target = self.cleaned_data.get("kind"), self.cleaned_data["target"]
+        if kind is None:
+            return ""
+        if self.instance.pk and kind != Kind.EMAIL and not target:
+            return self.instance.target
+        return sending.SENDERS[kind].clean(target)
+
+
+@page("channels/", "notifications.view_channel")
+def channels(request: HttpRequest) -> HttpResponse:
+    deliveries = Delivery.objects.select_related("channel", "person").order_by("-created_at")
+    rows = paging.rows(request, deliveries)
+    return show(request, "channels", _("Channels"), channels=Channel.objects.all(), rows=rows)
+
+
+@page("channels/add/", "notifications.add_channel", FORM)
+def add_channel(request: HttpRequest) -> HttpResponse:
+    return _edit(request, Channel(events=[value for value, _label in EVENTS]), _("Add a channel"))
+
+
+@page("channels/<int:id>/", "notifications.change_channel", FORM)
+def edit_channel(request: HttpRequest, id: int) -> HttpResponse:
+    return _edit(request, Channel.objects.get(pk=id), _("Edit a channel"))
+
+
+def _edit(request: HttpRequest, channel: Channel, title: object) -> HttpResponse:
+    form, is_new = ChannelForm(posted(request), instance=channel), channel.pk is None
+    if not form.is_valid():
+        return show(request, "channel", title, form=form)
+    service.save(channel, by=request.user)
+    if is_new and channel.secret:
+        return show(request, "channel_secret", _("Signing secret"), secret=channel.secret)
+    return redirect("admin:channels")
+
+
+@page("channels/<int:id>/remove/", "notifications.delete_channel", ACTION)
+def remove_channel(request: HttpRequest, id: int) -> HttpResponse:
+    service.remove(Channel.objects.get(pk=id), by=request.user)
+    return redirect("admin:channels")
+
+
+@page("channels/<int:id>/test/", "notifications.change_channel", ACTION)
+def try_channel(request: HttpRequest, id: int) -> HttpResponse:
+    try:
+        service.send_test(Channel.objects.get(pk=id), by=request.user)
+    except Conflict as error:
+        messages.error(request, str(error))
+    else:
+        messages.success(request, _("The test is on its way. See how it went under Deliveries."))
+    return redirect("admin:channels")
+
+
+@page("channels/deliveries/<uuid:id>/retry/", "notifications.change_channel", ACTION)
+def retry_delivery(request: HttpRequest, id: UUID) -> HttpResponse:
+    if not sending.retry(Delivery.objects.get(pk=id).id):
+        messages.error(request, _("Only a failed delivery can be retried."))
+    return redirect("admin:channels")
