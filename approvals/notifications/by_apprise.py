@@ -43,7 +43,8 @@ def _services(target: str) -> Any:
 
     # Their log lines quote URLs.
     for name in ("apprise", "urllib3"):
-        logging.getLogger(name).setLevel(logging.CRITICAL)
+        logging.getLogger(name).setLevel(logging.WARNING)
+        logging.getLogger(name).propagate = False
     services = apprise.Apprise(asset=apprise.AppriseAsset(app_id="Visto", http_redirects=False))
     services.add(target)
     return services

@@ -64,7 +64,7 @@ class Channel(models.Model):
 
     @property
     def event_labels(self) -> list[str]:
-        return [Event(event).label for event in self.events]
+        return [str(Event(event).label) for event in self.events]
 
 
 class DeliveryStatus(models.TextChoices):
