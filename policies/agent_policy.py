@@ -117,8 +117,18 @@ def _over_a_limit(
         ("max_iterations", call.iterations + 1, Code.MAX_ITERATIONS, "A run may make {} calls. " + _STOP),
         ("max_cost_usd", call.cost_usd + cost, Code.MAX_COST, "A run may spend {} USD. " + _STOP),
         ("max_tokens", tokens, Code.MAX_TOKENS, "A run may use {} tokens. " + _STOP),
-        ("max_cost_usd_per_day", usd(cost_today) + cost, Code.MAX_COST, "An agent may spend {} USD a day. " + _STOP),
-        ("max_calls_per_minute", last_minute + 1, Code.RATE_LIMIT, "An agent may make {} calls a minute. Wait, then retry."),
+        (
+            "max_cost_usd_per_day",
+            usd(cost_today) + cost,
+            Code.MAX_COST,
+            "An agent may spend {} USD a day. " + _STOP,
+        ),
+        (
+            "max_calls_per_minute",
+            last_minute + 1,
+            Code.RATE_LIMIT,
+            "An agent may make {} calls a minute. Wait, then retry.",
+        ),
     )
     for key, observed, code, sentence in limits:
         limit = getattr(policy, key)
@@ -139,7 +149,9 @@ def _against_a_check(
     try:
         for schema in schemas:
             if problem := schema.problem(call.arguments):
-                return PolicyViolationError(f"{problem} Correct it and try again.", code=Code.INVALID_ARGUMENTS)
+                return PolicyViolationError(
+                    f"{problem} Correct it and try again.", code=Code.INVALID_ARGUMENTS
+                )
         for rule in its_rules:
             if not rules.fires(rule, call):
                 continue
@@ -152,7 +164,9 @@ def _against_a_check(
         detail = "" if policy.redact and "Key not found" not in str(error) else f" ({error})"
         detail = Redactor(policy.redact, call.arguments).mask(detail)
         what = f"Rule {rule.name}" if rule else "The tool's schema"
-        message = f"{what} could not be evaluated{detail}. Check that each argument is present and of its type."
+        message = (
+            f"{what} could not be evaluated{detail}. Check that each argument is present and of its type."
+        )
         return PolicyViolationError(message, code=Code.RULE_ERROR, rule=rule.name if rule else None)
     return _hold(call, policy, asking, approved, requester_known)
 
@@ -170,6 +184,8 @@ def _hold(
         return PolicyViolationError(message, code=Code.RULE, rule=strict[0] or "four_eyes")
     if approved:
         return None
-    reasons = "".join(f" Rule {rule.name} asks. {rules.explanation(rule, call.tool)}".rstrip() for rule in asking)
+    reasons = "".join(
+        f" Rule {rule.name} asks. {rules.explanation(rule, call.tool)}".rstrip() for rule in asking
+    )
     message = f"{call.tool} needs a person's approval.{reasons} Wait for the decision."
     return PolicyViolationError(message, code=Code.APPROVAL_REQUIRED, rule=names[0] or None, demands=demands)

@@ -152,7 +152,9 @@ class AgentPolicy:
     def terms(self) -> dict[str, ApprovalTerms]:
         """The full terms of each rule that asks and, under the empty name, of `human_approval_required`."""
         asking = {rule.name: rule.approval for rule in self.rules if rule.effect == "ask"}
-        return {name: (own or self.approval).over(self.approval) for name, own in {"": None, **asking}.items()}
+        return {
+            name: (own or self.approval).over(self.approval) for name, own in {"": None, **asking}.items()
+        }
 
     def checks_for(self, tool: str) -> tuple[list[Schema], list[Rule]]:
         """The tool's schemas, and its rules by name, so that their order in the file never matters."""
@@ -171,7 +173,9 @@ class AgentPolicy:
 
     @cached_property
     def _schemas(self) -> list[tuple[ToolSet, Schema]]:
-        return [(ToolSet([tool], ignore_case=True), Schema(self.schemas[tool])) for tool in sorted(self.schemas)]
+        return [
+            (ToolSet([tool], ignore_case=True), Schema(self.schemas[tool])) for tool in sorted(self.schemas)
+        ]
 
 
 class RepeatedRule(ValueError):

@@ -26,6 +26,8 @@ _LONGEST = timedelta(days=3650)
 
 def duration(value: object) -> timedelta:
     if not isinstance(value, timedelta):
+        if re.search(r"\d *M(?![A-Za-z])", str(value)):
+            raise ValueError(f"{value!r:.40} could be minutes or months. Write it like 15m or 30d.")
         text = str(value).strip().lower()[:60]
         parts = _PART.findall(text)
         if not parts or _PART.sub("", text) or any(word not in _WORDS for _, word in parts):
@@ -142,7 +144,9 @@ Tools = Annotated[
 SomeTools = Annotated[Tools, PlainValidator(some_tools), PlainSerializer(sorted, return_type=list[str])]
 ToolPattern = Annotated[str, AfterValidator(check_pattern)]
 Group = Annotated[Name, AfterValidator(str.lower)]
-Quorum = Annotated[Count, Field(ge=1, le=20)]
+Quorum = Annotated[
+    Count, Field(ge=1, le=20), WithJsonSchema({"type": "integer", "minimum": 1, "maximum": 20})
+]
 Flag = Annotated[bool, PlainValidator(flag), WithJsonSchema({"type": "boolean"})]
 Sentence = Annotated[str, Field(min_length=1, max_length=1000)]
 Cel = Annotated[str, PlainValidator(condition), WithJsonSchema({"type": "string"})]
@@ -158,6 +162,10 @@ Pairs = Annotated[
     PlainValidator(pairs),
     PlainSerializer(lambda found: list(found) if list(found) == list(found.values()) else dict(found)),
     WithJsonSchema(
-        {"type": ["string", "array", "object"], "items": {"type": "string"}, "additionalProperties": {"type": "string"}}
+        {
+            "type": ["string", "array", "object"],
+            "items": {"type": "string"},
+            "additionalProperties": {"type": "string"},
+        }
     ),
 ]

@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
-from pydantic_core import ErrorDetails
-from ruamel.yaml import YAML
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
+from pydantic_core import ErrorDetails, core_schema
+from ruamel.yaml import YAML, RoundTripRepresenter, ScalarNode
 
 from policies import lint, syntax
 from policies.definition import After, AgentPolicy, ApprovalTerms, Once, RepeatedRule, Rule
@@ -73,8 +74,18 @@ def to_yaml(policy: AgentPolicy) -> str:
     return dump_yaml(to_document(policy))
 
 
+class _Representer(RoundTripRepresenter):
+    def represent_text(self, text: str) -> ScalarNode:
+        # Unescaped, a line break such as U+0085 is read back as a space.
+        return self.represent_scalar("tag:yaml.org,2002:str", text, style=None if text.isprintable() else '"')
+
+
+_Representer.add_representer(str, _Representer.represent_text)
+
+
 def dump_yaml(value: Any) -> str:
     yaml, text = YAML(), io.StringIO()
+    yaml.Representer = _Representer
     yaml.indent(sequence=4, offset=2)
     yaml.width = MAX_CHARACTERS
     yaml.representer.ignore_aliases = lambda *_: True
@@ -82,8 +93,20 @@ def dump_yaml(value: Any) -> str:
     return text.getvalue()
 
 
+class _WithoutNull(GenerateJsonSchema):
+    """A file leaves a key out; it may not give it null."""
+
+    def nullable_schema(self, schema: core_schema.NullableSchema) -> JsonSchemaValue:
+        return self.generate_inner(schema["schema"])
+
+    def default_schema(self, schema: core_schema.WithDefaultSchema) -> JsonSchemaValue:
+        if schema.get("default") is None:
+            return self.generate_inner(schema["schema"])
+        return super().default_schema(schema)
+
+
 def json_schema() -> dict[str, Any]:
-    schema = _adapter.json_schema()
+    schema = _adapter.json_schema(schema_generator=_WithoutNull)
     schema["properties"]["$schema"] = {"type": "string"}
     dialect = "https://json-schema.org/draft/2020-12/schema"
     return {"$schema": dialect, **schema, "title": "Visto policy", "required": ["name"]}

@@ -5,6 +5,7 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cached_property, partial
+from itertools import chain
 from typing import Any
 
 from audit import canonical
@@ -37,28 +38,30 @@ class History:
     """
 
     def __init__(self, calls: Iterable[PastCall] = (), other_runs: Iterable[PastCall] = ()) -> None:
-        self._calls: list[PastCall] = []
+        self._calls = list(calls)
         self._other_runs = list(other_runs)
         self._by_tool: dict[str, list[PastCall]] = defaultdict(list)
-        for call in calls:
-            self.add(call)
+        for call in self._calls:
+            self._by_tool[call.tool.lower()].append(call)
 
     def add(self, call: PastCall) -> None:
         self._calls.append(call)
-        self._by_tool[call.tool].append(call)
+        self._by_tool[call.tool.lower()].append(call)
 
     def calls(self) -> Sequence[PastCall]:
         """Every earlier call of this run, in order."""
         return self._calls
 
     def succeeded(self, tools: ToolSet, values: Iterable[Any]) -> Iterable[PastCall]:
-        """This run's earlier successes of `tools` that have `values` among their arguments, best newest first."""
-        return (call for tool in tools.among(self._by_tool) for call in reversed(self._by_tool[tool]))
+        """This run's successes of `tools` with `values` among their arguments, best newest first."""
+        found: list[PastCall] = []
+        for tool in tools.among(self._by_tool) if tools.wildcards else tools.names:
+            found += reversed(self._by_tool.get(tool, ()))
+        return found
 
     def made(self, tools: ToolSet, values: Iterable[Any], since: datetime | None) -> Iterable[PastCall]:
         """Likewise the calls, in any run of this agent, that have been made or are on their way."""
-        yield from History.succeeded(self, tools, values)
-        yield from self._other_runs
+        return chain(History.succeeded(self, tools, values), self._other_runs)
 
 
 def argument(arguments: Mapping[str, Any], name: str) -> Any:

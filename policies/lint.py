@@ -29,6 +29,9 @@ def warnings(policy: AgentPolicy) -> Iterator[tuple[Path, str]]:
     for held in sorted(set(policy.human_approval_required) - set(policy.allowed_tools)):
         for twin in difflib.get_close_matches(held, free, n=1, cutoff=0.88):
             yield ("human_approval_required",), f"{held} is held, but {twin} runs freely. Is one misspelt?"
+    for name in sorted(policy.redact):
+        if " " in name:
+            yield ("redact",), f"{name!r} is read as one name. Is a comma missing?"
     if policy.observes:
         yield ("mode",), "This policy only observes: it refuses and holds nothing."
 

@@ -11,6 +11,8 @@ _SMALLEST = Decimal("1e-9")
 
 def usd(value: object) -> Decimal:
     """Read a cost, to a billionth of a dollar. Raises ValueError for anything else."""
+    if value is ZERO:
+        return ZERO
     try:
         amount = value if isinstance(value, Decimal) else Decimal(str(value))
     except InvalidOperation:

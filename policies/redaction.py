@@ -12,10 +12,11 @@ _MOST_ECHOES = 200
 
 
 class Redactor:
-    """Masks the named keys at any depth, in any case, and wherever the values under them in `sources` recur."""
+    """Masks the named keys at any depth, in any case, and wherever their values in `sources` recur."""
 
     def __init__(self, names: Iterable[str], *sources: Any) -> None:
-        self._names = frozenset(name.lower() for name in names)
+        # A path such as card.number masks every `number`: too much rather than nothing.
+        self._names = frozenset(key.lower() for name in names for key in (name, name.rpartition(".")[2]))
         found = (str(secret) for secret in self._secrets(sources)) if self._names else ()
         echoes = set(islice((text for text in found if len(text) >= _SHORTEST_ECHO), _MOST_ECHOES))
         self._echoes = sorted(echoes, key=len, reverse=True)
@@ -51,11 +52,18 @@ class Redactor:
             items = original if isinstance(original, list) else []
             # In a list that was reordered or cut, a position no longer says whose secret it was.
             shown = self.mask(items)
-            moved = len(items) != len(edited) or any(a != b and a in shown for a, b in zip(edited, shown, strict=True))
-            return [self.restore(item, None if moved else items[at], f"{path}[{at}]") for at, item in enumerate(edited)]
+            moved = len(items) != len(edited) or any(
+                a != b and a in shown for a, b in zip(edited, shown, strict=True)
+            )
+            return [
+                self.restore(item, None if moved else items[at], f"{path}[{at}]")
+                for at, item in enumerate(edited)
+            ]
         if self._names and isinstance(edited, str) and MASK in edited:
             if edited != self.mask(original):
-                raise ValueError(f"{path} has a masked value that was moved or changed. Write it out in full.")
+                raise ValueError(
+                    f"{path} has a masked value that was moved or changed. Write it out in full."
+                )
             return original
         return edited
 

@@ -25,6 +25,8 @@ class Situation:
     labels: Mapping[str, Any]
     iterations: int
     cost_usd: Decimal
+    # Built for the first condition, and shared by the rest.
+    variables: dict[str, Any] | None = None
 
 
 def fires(rule: Rule, call: Situation) -> bool:
@@ -38,16 +40,19 @@ def fires(rule: Rule, call: Situation) -> bool:
 
 
 def _variables(condition: Condition, call: Situation) -> dict[str, Any]:
-    return {
-        "args": call.arguments,
-        "tool": call.tool,
-        # CEL cuts a string at NUL.
-        "run.input": canonical.escape(call.run_input),
-        "run.labels": canonical.storable(call.labels) if call.labels else {},
-        "run.iterations": call.iterations,
-        "run.cost_usd": float(call.cost_usd),
-        "calls": [past.for_conditions for past in call.history.calls()] if condition.reads_history else [],
-    }
+    if call.variables is None:
+        call.variables = {
+            "args": call.arguments,
+            "tool": call.tool,
+            # CEL cuts a string at NUL.
+            "run.input": canonical.escape(call.run_input),
+            "run.labels": canonical.storable(call.labels) if call.labels else {},
+            "run.iterations": call.iterations,
+            "run.cost_usd": float(call.cost_usd),
+        }
+    if not condition.reads_history:
+        return call.variables
+    return {**call.variables, "calls": [past.for_conditions for past in call.history.calls()]}
 
 
 def _was_preceded(after: After, call: Situation) -> bool:
@@ -57,8 +62,12 @@ def _was_preceded(after: After, call: Situation) -> bool:
         return False
     since = call.now - after.within if after.within else None
     for past in call.history.succeeded(after.tools, values):
-        fresh = past.status == "succeeded" and (since is None or past.at >= since)
-        if fresh and past.tool in after.tools and _has(past.arguments, wanted):
+        if (
+            _has(past.arguments, wanted)
+            and past.status == "succeeded"
+            and (since is None or past.at >= since)
+            and past.tool in after.tools
+        ):
             return True
     return False
 
@@ -71,11 +80,11 @@ def _is_repeat(once: Once, tools: ToolSet, call: Situation) -> bool:
         tools = ToolSet([call.tool], ignore_case=True)
     since = call.now - once.within if once.within else None
     return any(
-        past.status in MADE
+        _has(past.arguments, wanted)
+        and past.status in MADE
         and past.tool in tools
         and (since is None or past.at >= since or past.status != "succeeded")
         and (once.same is not None or len(past.arguments) == len(wanted))
-        and _has(past.arguments, wanted)
         for past in call.history.made(tools, [value for _, value in wanted], since)
     )
 
@@ -101,7 +110,9 @@ def explanation(rule: Rule, tool: str) -> str:
     parts = []
     if after := rule.after:
         step = " or ".join(sorted(after.tool))
-        same = [ours if ours == theirs else f"{ours} (as its {theirs})" for ours, theirs in after.same.items()]
+        same = [
+            ours if ours == theirs else f"{ours} (as its {theirs})" for ours, theirs in after.same.items()
+        ]
         parts.append(
             f"{tool} must follow a successful {step}"
             + (f" with the same {' and '.join(same)}" if same else "")
@@ -112,7 +123,8 @@ def explanation(rule: Rule, tool: str) -> str:
     if once := rule.once:
         same_words = " and ".join(sorted(once.same)) if once.same else "arguments"
         parts.append(
-            "A call" + ("" if once.same == frozenset() else f" with the same {same_words}")
+            "A call"
+            + ("" if once.same == frozenset() else f" with the same {same_words}")
             + f" has already been made to {tool}, or is under way."
         )
         if rule.effect == "deny":

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from fractions import Fraction
 from itertools import islice
 from typing import Any
 
@@ -42,8 +43,16 @@ def _unique_items(validator: Any, unique: bool, value: Any, schema: Any) -> Iter
         yield ValidationError("")
 
 
-# Agents choose the values, and the library's own two take exponential and quadratic time on some.
-_Validator = validators.extend(Draft202012Validator, {"pattern": _pattern, "uniqueItems": _unique_items})
+def _multiple_of(validator: Any, step: float, value: Any, schema: Any) -> Iterator[ValidationError]:
+    # Read from their text: as floats, 19.99 is no multiple of 0.01.
+    if validator.is_type(value, "number") and Fraction(str(value)) % Fraction(str(step)):
+        yield ValidationError("")
+
+
+# Agents choose the values, and the library's first two take exponential and quadratic time on some.
+_Validator = validators.extend(
+    Draft202012Validator, {"pattern": _pattern, "uniqueItems": _unique_items, "multipleOf": _multiple_of}
+)
 
 
 class Schema:
@@ -94,4 +103,6 @@ def _check_keywords(schema: dict[str, Any], resolver: Any) -> None:
             try:
                 resolver.lookup(value)
             except Unresolvable:
-                raise ValueError(f"{value!r} is not in this schema, and nothing is fetched. Use $defs.") from None
+                raise ValueError(
+                    f"{value!r} is not in this schema, and nothing is fetched. Use $defs."
+                ) from None

@@ -1,5 +1,6 @@
 """YAML or JSON text as plain values, with the line of each. It refuses whatever could be misread."""
 
+import re
 import unicodedata
 from dataclasses import dataclass
 from typing import Any
@@ -12,6 +13,9 @@ from audit import canonical
 MAX_CHARACTERS = 256 * 1024
 MAX_DEPTH = 32
 MAX_VALUES = 50_000
+
+_TAGGED = re.compile(r"(&\S+\s+)?!")
+_NO_TAGS = "YAML tags are not read. Put text that starts with ! in quotes."
 
 Path = tuple[str | int, ...]
 
@@ -44,9 +48,10 @@ class Document:
             raise InvalidFile(Problem(f"The file is longer than {MAX_CHARACTERS:,} characters."))
         self._yaml = YAML(typ="safe", pure=True)
         self._yaml.max_depth = MAX_DEPTH
+        self._source = text
         self._lines: dict[Path, int] = {(): 1}
         try:
-            root = self._yaml.compose(unicodedata.normalize("NFC", text))
+            root = self._yaml.compose(text)
             self.value = None if root is None else self._read(root, ())
         except YAMLError as error:
             raise InvalidFile(_syntax_problem(error, text)) from None
@@ -61,6 +66,9 @@ class Document:
         if len(path) > MAX_DEPTH or len(self._lines) > MAX_VALUES:
             message = f"The file is more than {MAX_DEPTH} deep, or has more than {MAX_VALUES:,} values."
             raise InvalidFile(self.problem(path[:1], message))
+        # YAML reads the ! of `when: ! args.ok` as a tag, and would drop the negation.
+        if _TAGGED.match(self._source, node.start_mark.index):
+            raise InvalidFile(self.problem(path, _NO_TAGS))
         if isinstance(node, ScalarNode):
             return self._scalar(node, path)
         if not isinstance(node, MappingNode):
@@ -87,9 +95,7 @@ class Document:
         if kind in ("str", "timestamp", "value"):
             return self._text(node, path)
         if kind not in ("null", "bool", "int", "float"):
-            raise InvalidFile(
-                self.problem(path, "YAML tags are not read. Put text that starts with ! in quotes.")
-            )
+            raise InvalidFile(self.problem(path, _NO_TAGS))
         try:
             value = self._yaml.constructor.construct_object(node)
             canonical.check(value, "It")
@@ -106,7 +112,7 @@ class Document:
             canonical.check(text, "It")
         except ValueError:
             raise InvalidFile(self.problem(path, "Text cannot hold NUL or a lone surrogate.")) from None
-        return text
+        return unicodedata.normalize("NFC", text)
 
 
 def _syntax_problem(error: YAMLError, text: str) -> Problem:
@@ -118,6 +124,12 @@ def _syntax_problem(error: YAMLError, text: str) -> Problem:
         hint = ' Put a pattern that starts with * in quotes: "*".'
     elif "\\t" in what:
         hint = " Indent with spaces, not tabs."
+    elif "`" in what:
+        hint = " Remove the ``` lines around the policy."
+    elif "\xa0" in text:
+        hint = " The file has no-break spaces, as in text copied from a page. Use plain ones."
+    elif text.lstrip().startswith("{") and re.search(r"^\s*//", text, re.MULTILINE):
+        hint = " Remove the // comments."
     elif "mapping values" in what:
         hint = " Check the indentation, and put text that has a colon in quotes."
     elif "depth" in what:

@@ -27,6 +27,10 @@ class Code(StrEnum):
     APPROVAL_REQUIRED = "approval_required"
 
 
+# The refusals that end a hosted run, since no other call would fare better.
+LIMITS = {Code.MAX_ITERATIONS, Code.MAX_COST, Code.MAX_TOKENS, Code.RATE_LIMIT, Code.AGENT_PAUSED}
+
+
 class PolicyViolationError(Exception):
     """A refusal or, with the code `approval_required`, a hold. The message is written for the agent."""
 
