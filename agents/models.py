@@ -107,6 +107,7 @@ class RunStatus(models.TextChoices):
     CANCELLED = "cancelled", _("Cancelled")
 
 
+MAX_CALLS = 10_000
 OPEN = (RunStatus.RUNNING, RunStatus.WAITING)
 
 
@@ -126,6 +127,9 @@ class Run(models.Model):
     error = models.TextField(_("error"), blank=True)
     # Every argument name that was redacted when one of its calls was judged.
     redacted = models.JSONField(default=list)
+    # Of a recorded or evaluated run: the task that it is a trial of, and the calls and facts expected of it.
+    task = models.CharField(max_length=128, blank=True)
+    expected_json = models.TextField(blank=True)
     goal_achieved = models.BooleanField(_("goal achieved"), null=True)
 
     # What has been spent, plus what unsettled calls have reserved.
@@ -142,6 +146,7 @@ class Run(models.Model):
     created_at = models.DateTimeField(_("started"), default=timezone.now, db_index=True)
     active_at = models.DateTimeField(default=timezone.now)
     finished_at = models.DateTimeField(_("finished"), null=True)
+    erased_at = models.DateTimeField(null=True)
 
     class Meta:
         verbose_name = pgettext_lazy("noun", "run")
@@ -216,6 +221,8 @@ class Call(models.Model):
     # The last refusal or hold, in its audit form, and what the agent is told about it.
     violation_json = models.TextField(blank=True)
     message = models.TextField(blank=True)
+    # An unknown tool, or arguments that break its schema. Null where the tools are not known.
+    hallucinated = models.BooleanField(null=True)
     was_held = models.BooleanField(default=False)
     # The violation was only observed, and the call went ahead.
     was_observed = models.BooleanField(default=False)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any
 
 
@@ -31,6 +32,8 @@ class Plan:
 
     calls: tuple[Proposal, ...] = ()
     final_output: str = ""
+    # What it cost to make this plan.
+    cost_usd: Decimal = Decimal(0)
 
 
 # A planner keeps no state, so that any worker can go on from the stored trajectory.

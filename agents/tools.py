@@ -23,12 +23,29 @@ class Tool:
     # Whether running it twice does no more than running it once.
     idempotent: bool = False
     cost_usd: Decimal = Decimal(0)
+    # What it returns in an evaluation, where it must not run: a value, or a function of the arguments.
+    sample_result: Any = None
 
     @property
     def can_retry(self) -> bool:
         return self.read_only or self.idempotent
 
     def run(self, arguments: Mapping[str, Any]) -> Any:
+        self.check(arguments)
+        return self.function(**arguments)
+
+    def pretend(self, arguments: Mapping[str, Any]) -> Any:
+        self.check(arguments)
+        if self.sample_result is None:
+            raise ToolError(
+                f"{self.name} does not run in an evaluation. Give the case a result for it in tool_results."
+            )
+        return self.sample_result(**arguments) if callable(self.sample_result) else self.sample_result
+
+    def check(self, arguments: Mapping[str, Any]) -> None:
         if problem := Schema(self.parameters).problem(arguments):
             raise ToolError(problem)
-        return self.function(**arguments)
+
+
+def describe(error: Exception) -> str:
+    return str(error) if isinstance(error, ToolError) else f"{type(error).__name__}: {error}"

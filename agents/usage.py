@@ -17,7 +17,7 @@ def calls_last_minute(agent: Agent) -> int:
 
 
 def cost_today(agent: Agent) -> Decimal:
-    """Spent or reserved by the calls asked for today. Summed once a minute, and kept up by `add` in between."""
+    """Spent or reserved by the calls asked for today. Summed once a minute, and kept up by `add`."""
     now = timezone.localtime(timezone=timezone.get_default_timezone())
     key = _key(agent)
     if agent.spend_key != key:

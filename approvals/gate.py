@@ -11,7 +11,7 @@ from django.db.models import Q
 from django.utils import timezone
 
 from agents import pauses
-from agents.models import REPORTED, UNREPORTED, Agent, Call, CallStatus, Origin, Run, call_digest
+from agents.models import MAX_CALLS, REPORTED, UNREPORTED, Agent, Call, CallStatus, Origin, Run, call_digest
 from approvals import calls, judging
 from approvals.errors import Conflict
 from approvals.locks import locked_run
@@ -19,8 +19,6 @@ from approvals.models import Approval
 from audit import canonical, log
 from policies.money import ZERO
 from policies.violations import PolicyViolationError
-
-MAX_CALLS = 10_000
 
 
 class Decision(StrEnum):

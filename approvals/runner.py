@@ -11,7 +11,7 @@ from django.db import Error as DatabaseError
 from agents import registry
 from agents.models import Call, CallStatus, Run, RunStatus, Turn
 from agents.planning import AgentStep, Proposal
-from agents.tools import ToolError
+from agents.tools import describe
 from approvals import gate, leases, results, runs
 from approvals.errors import Conflict, LeaseLost
 from approvals.gate import Decision
@@ -19,9 +19,7 @@ from approvals.locks import locked_run
 from audit import canonical
 from policies.money import ZERO
 from policies.patterns import is_tool_name
-from policies.violations import Code
-
-LIMITS = {Code.MAX_ITERATIONS, Code.MAX_COST, Code.MAX_TOKENS, Code.RATE_LIMIT, Code.AGENT_PAUSED}
+from policies.violations import LIMITS
 
 logger = logging.getLogger(__name__)
 
@@ -38,7 +36,7 @@ def advance(run_id: UUID) -> None:
             raise
         except Exception as error:
             logger.exception("Run %s failed", run.id)
-            _end(run, RunStatus.FAILED, error=_describe(error))
+            _end(run, RunStatus.FAILED, error=describe(error))
     leases.release(run.id, run.lease)
 
 
@@ -104,16 +102,12 @@ def _execute(program: registry.Program, call: Call) -> results.Outcome:
         # It may have committed, so this is a call in doubt and not a failure.
         raise
     except Exception as error:
-        return results.Outcome(error=_describe(error))
+        return results.Outcome(error=describe(error))
 
 
 def _step(call: Call) -> AgentStep:
     error = None if call.status == CallStatus.SUCCEEDED else call.error or call.message or call.status
     return AgentStep(call.tool, call.arguments, call.result, error)
-
-
-def _describe(error: Exception) -> str:
-    return str(error) if isinstance(error, ToolError) else f"{type(error).__name__}: {error}"
 
 
 def _end(run: Run, status: RunStatus, *, final_output: str = "", error: str = "") -> None:

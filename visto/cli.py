@@ -11,9 +11,12 @@ from django.core.management import execute_from_command_line
 COMMANDS = {
     "demo": "Serve with sample people, agents and waiting approvals",
     "serve": "Migrate and serve",
-    "policy": "Check, apply or export a policy",
+    "policy": "Check, apply, export or backtest a policy",
     "agent": "Add, pause or resume an agent, or print a new key",
     "user": "Add a person, or print a new token",
+    "run": "Import recorded runs",
+    "evaluate": "Score an agent, and exit 1 if a gate fails",
+    "findings": "List the orders of calls that an agent usually keeps",
     "audit": "Verify the audit log",
 }
 

@@ -58,4 +58,4 @@ RISKY_TOOLS = frozenset(_RISKY)
 
 def risky_tool(name: str, function: Callable[..., Any]) -> Tool:
     """One of RISKY_TOOLS, carried out by `function`."""
-    return Tool(name, function, *_RISKY[name], cost_usd=COST_USD)
+    return Tool(name, function, *_RISKY[name], cost_usd=COST_USD, sample_result=dict)

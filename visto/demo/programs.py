@@ -1,4 +1,6 @@
-"""The two sample agents, as programs that Visto can host."""
+"""The sample agents, as programs that Visto can host."""
+
+from functools import partial
 
 from agents.registry import register
 from agents.simple import planner as simple_planner
@@ -20,4 +22,10 @@ def register_programs() -> None:
         logistics_planner.plan,
         LOGISTICS_TOOLS,
         example="Reserva un camión de Madrid a Sevilla para hoy",
+    )
+    register(
+        "logistica-v1",
+        partial(logistics_planner.plan, hasty=True),
+        LOGISTICS_TOOLS,
+        example="Reserva un camión de Bilbao a Valencia lo antes posible",
     )

@@ -6,6 +6,7 @@ from pathlib import Path
 from django.conf import settings
 
 from agents import roster
+from agents.evaluation import cases, service
 from agents.models import Agent
 from approvals import runner, runs
 from audit import log
@@ -15,9 +16,11 @@ from visto import datadir
 from visto.accounts import people
 from visto.accounts.models import Role, User
 
+HERE = Path(__file__).parent
 AGENTS = {
     "simple": "Searches, calculates, and sends mail and payments",
     "logistica": "Plans deliveries and reserves vehicles",
+    "logistica-v1": "The first version, which takes a wrong path now and then",
 }
 QUERIES = [
     ("simple", "Busca el precio del producto X y calcula el IVA"),
@@ -31,6 +34,9 @@ def load() -> dict[str, str | None]:
     """Return each sample person's password, or None where it has been changed."""
     logins = {str(role): _person(role) for role in (Role.ADMIN, Role.OPERATOR, Role.AUDITOR)}
     agents = {name: _agent(name) for name in AGENTS}
+    for name in ("logistica-v1", "logistica"):
+        if not agents[name].runs.exists():
+            service.run_cases(agents[name], cases.load(HERE / "logistica-cases.jsonl"))
     for number, (name, query) in enumerate(QUERIES, 1):
         run, created = runs.start(agents[name], input=query, external_id=f"sample-{number}")
         if created:
@@ -50,7 +56,8 @@ def _person(role: Role) -> str | None:
 def _agent(name: str) -> Agent:
     if agent := Agent.objects.filter(name=name).first():
         return agent
-    if not Policy.objects.filter(name=name).exists():
-        versions.apply(files.read(Path(__file__).parent / "policies" / f"{name}.yaml"), by=log.COMMAND_LINE)
-    agent = Agent(name=name, policy=Policy.objects.get(name=name), program=name, description=AGENTS[name])
+    policy = name.removesuffix("-v1")
+    if not Policy.objects.filter(name=policy).exists():
+        versions.apply(files.read(HERE / "policies" / f"{policy}.yaml"), by=log.COMMAND_LINE)
+    agent = Agent(name=name, policy=Policy.objects.get(name=policy), program=name, description=AGENTS[name])
     return roster.save(agent, by=log.COMMAND_LINE)

@@ -8,6 +8,7 @@ from itertools import islice
 from typing import Any
 
 from django import template
+from django.template.defaultfilters import floatformat
 from django.utils import formats, timezone
 from django.utils.html import escape, format_html
 from django.utils.safestring import SafeString, mark_safe
@@ -15,6 +16,7 @@ from django.utils.timesince import timesince
 from django.utils.translation import gettext as _
 from django.utils.translation import ngettext
 
+from approvals.notifications.unseen import is_unseen
 from policies.money import format_usd
 from policies.summaries import listed
 
@@ -23,11 +25,6 @@ register.filter("usd", format_usd)
 register.filter("brief", listed)
 
 _NOT_PLAIN = re.compile(r"\r(?!\n)|[^\t\r\n -~]")
-_UNSEEN_CATEGORIES = {"Cc", "Cf", "Co", "Cs", "Cn", "Zl", "Zp", "Zs"}
-# Letters and marks by category, which draw nothing all the same.
-_BLANK = re.compile(
-    "[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]"
-)
 
 
 @register.filter
@@ -36,7 +33,7 @@ def visible(text: object) -> SafeString:
 
     def reveal(found: re.Match[str]) -> str:
         character = found.group()
-        if unicodedata.category(character) not in _UNSEEN_CATEGORIES and not _BLANK.match(character):
+        if not is_unseen(character):
             return character
         return f'<mark class="unseen" title="{unicodedata.name(character, "")}">U+{ord(character):04X}</mark>'
 
@@ -112,3 +109,8 @@ def _local(at: datetime) -> str:
 @register.filter
 def badge(row: Any) -> SafeString:
     return format_html('<span class="badge {}">{}</span>', row.status, row.get_status_display())
+
+
+@register.filter
+def percent(share: float | None) -> str:
+    return _("no data") if share is None else f"{floatformat(100 * share, -1)}%"

@@ -8,6 +8,7 @@ from django.utils.translation import gettext_lazy as _
 
 from agents import keys, pauses, registry, roster
 from agents.models import Agent, ApiKey, Pause
+from visto.admin import scoreboard
 from visto.admin.routes import ACTION, FORM, page, posted, show
 
 
@@ -39,7 +40,7 @@ def agents(request: HttpRequest) -> HttpResponse:
 @page("agents/<int:id>/", "agents.view_agent")
 def agent(request: HttpRequest, id: int) -> HttpResponse:
     found = Agent.objects.get(pk=id)
-    return show(request, "agent", found.name, agent=found)
+    return show(request, "agent", found.name, agent=found, **scoreboard.of(found, request.GET))
 
 
 @page("agents/add/", "agents.add_agent", FORM)

@@ -8,6 +8,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.utils.translation import gettext as _
 
+from agents.models import Agent
 from policies import files, versions
 from policies.definition import AgentPolicy
 from policies.models import Policy
@@ -62,7 +63,8 @@ def editor_page(
 ) -> HttpResponse:
     title = _("Edit %(name)s") % {"name": policy.name} if policy else _("Add a policy")
     context = {"policy": policy, "source": source, "base": base, "trial": TrialForm(), **_checked(source)[1]}
-    return show(request, "editor", title, **context, **more)
+    agents = sorted(Agent.objects.all(), key=lambda agent: agent.policy_id != (policy and policy.pk))
+    return show(request, "editor", title, agents=agents, **context, **more)
 
 
 def _save(request: HttpRequest, policy: Policy | None, source: str, base: int) -> HttpResponse:
@@ -88,7 +90,7 @@ def check_draft(request: HttpRequest) -> HttpResponse:
 
 @page("policies/draft/try/", "policies.change_policy", ACTION)
 def try_draft(request: HttpRequest) -> HttpResponse:
-    policy = draft(request)
+    policy = draft(draft_source(request))
     return TrialForm(request.POST).answer(request, policy) if policy else not_valid(request)
 
 
@@ -97,8 +99,8 @@ def draft_source(request: HttpRequest) -> str:
     return request.POST.get("source", "").replace("\r\n", "\n")
 
 
-def draft(request: HttpRequest) -> AgentPolicy | None:
-    return _checked(draft_source(request))[0]
+def draft(source: str) -> AgentPolicy | None:
+    return _checked(source)[0]
 
 
 def not_valid(request: HttpRequest) -> HttpResponse:

@@ -39,6 +39,11 @@ _RELATIVE = (
     ("(?<!la )manana|tomorrow", 1),
     ("ayer|yesterday", -1),
 )
+_SOONEST = "lo antes posible|cuanto antes|urgente(?:mente)?|as soon as possible|asap|urgent(?:ly)?"
+
+
+def is_urgent(folded: str) -> bool:
+    return re.search(rf"\b(?:{_SOONEST}|hoy|today)\b", folded) is not None
 
 
 def read_day(folded: str, today: date) -> date:
@@ -49,6 +54,8 @@ def read_day(folded: str, today: date) -> date:
     weekdays = {number for number, names in enumerate(_WEEKDAYS) if re.search(rf"\b(?:{names})\b", folded)}
     if not days and not re.search(r"\b(?:semanas?|weeks?|pasado|last)\b", folded):
         days = {today + timedelta((weekday - today.weekday() - 1) % 7 + 1) for weekday in weekdays}
+    if not days and not weekdays and re.search(rf"\b(?:{_SOONEST})\b", folded):
+        days = {today}
     if len(days) != 1 or weekdays - {min(days).weekday()}:
         raise Unclear(
             "For which day? Give me one: today, tomorrow, a weekday or a date.",

@@ -8,7 +8,8 @@ from agents.planning import AgentStep, Plan, Proposal
 from agents.simple.answers import failure
 from agents.simple.language import Unclear, is_spanish
 from visto.demo.logistics import orders
-from visto.demo.logistics.dates import read_day
+from visto.demo.logistics.dates import is_urgent, read_day
+from visto.demo.logistics.network import ROUTES
 from visto.demo.logistics.tools import DISPATCH_DESK
 
 # English, then Spanish, filled in from each tool's result.
@@ -32,13 +33,14 @@ _VEHICLES = {
 }
 
 
-def plan(query: str, steps: Sequence[AgentStep]) -> Plan:
+def plan(query: str, steps: Sequence[AgentStep], *, hasty: bool = False) -> Plan:
+    """`hasty` is the first version: given an urgent query, it reserves at its own estimate and costs later."""
     spanish = is_spanish(query)
     lines = [_describe(step, spanish) for step in steps]
     # A person may settle a call that was in doubt without giving the result that the next one needs.
     if all(step.error is None and _has_result(step) for step in steps):
         try:
-            if call := _next_call(orders.read(query), steps, spanish):
+            if call := _next_call(orders.read(query), steps, spanish, hasty):
                 return Plan(calls=(call,))
         except Unclear as unclear:
             lines.append(unclear.question(spanish))
@@ -46,28 +48,30 @@ def plan(query: str, steps: Sequence[AgentStep]) -> Plan:
 
 
 def _next_call(
-    order: orders.Trip | orders.Cancellation, steps: Sequence[AgentStep], spanish: bool
+    order: orders.Trip | orders.Cancellation, steps: Sequence[AgentStep], spanish: bool, hasty: bool
 ) -> Proposal | None:
     if isinstance(order, orders.Cancellation):
         return None if steps else Proposal("cancelar_reserva", {"reserva_id": order.reservation})
-    match steps:
-        case []:
-            if order.book:
-                # Asks for a missing day before any call is spent.
-                read_day(order.wording, timezone.localdate())
-            return Proposal("buscar_ruta", {"origen": order.origin, "destino": order.destination})
-        case [route]:
-            return Proposal("calcular_coste", {"ruta_id": route.result["ruta_id"], "vehiculo": order.vehicle})
-        case [route, quote] if order.book:
-            arguments = {key: quote.result[key] for key in ("ruta_id", "vehiculo", "importe")}
-            arguments["fecha"] = read_day(order.wording, timezone.localdate()).isoformat()
-            reason = f"{_describe(route, spanish)} {_describe(quote, spanish)}"
-            return Proposal("reservar_vehiculo", arguments, reason)
-        case [_, _, reservation]:
-            to = order.confirm_to or DISPATCH_DESK
-            return Proposal(
-                "enviar_confirmacion", {"reserva_id": reservation.result["reserva_id"], "destinatario": to}
-            )
+    done = {step.tool: step for step in steps}
+    if not steps:
+        if order.book:
+            # Asks for a missing day before any call is spent.
+            read_day(order.wording, timezone.localdate())
+        return Proposal("buscar_ruta", {"origen": order.origin, "destino": order.destination})
+    trip = {"ruta_id": done["buscar_ruta"].result["ruta_id"], "vehiculo": order.vehicle}
+    quote, reservation = done.get("calcular_coste"), done.get("reservar_vehiculo")
+    if order.book and not reservation and (quote or (hasty and is_urgent(order.wording))):
+        price = quote.result["importe"] if quote else ROUTES[trip["ruta_id"]].price(order.vehicle)
+        day = read_day(order.wording, timezone.localdate()).isoformat()
+        reason = " ".join(_describe(step, spanish) for step in steps)
+        return Proposal("reservar_vehiculo", {**trip, "importe": price, "fecha": day}, reason)
+    if not quote:
+        return Proposal("calcular_coste", trip)
+    if reservation and "enviar_confirmacion" not in done:
+        to = order.confirm_to or DISPATCH_DESK
+        return Proposal(
+            "enviar_confirmacion", {"reserva_id": reservation.result["reserva_id"], "destinatario": to}
+        )
     return None
 
 

@@ -111,12 +111,20 @@ LOGISTICS_TOOLS = (
             vehiculo=_VEHICLE,
             optional=("vehiculo",),
         ),
+        sample_result=partial(dict, reserva_id=1001, vehiculo="camion"),
     ),
     _tool(
         "enviar_confirmacion",
         enviar_confirmacion,
         "Email a reservation's details, by default to the dispatch desk.",
         parameters(reserva_id=_RESERVATION, destinatario=EMAIL, optional=("destinatario",)),
+        sample_result=partial(dict, destinatario=DISPATCH_DESK),
     ),
-    _tool("cancelar_reserva", cancelar_reserva, "Cancel a reservation.", parameters(reserva_id=_RESERVATION)),
+    _tool(
+        "cancelar_reserva",
+        cancelar_reserva,
+        "Cancel a reservation.",
+        parameters(reserva_id=_RESERVATION),
+        sample_result=dict,
+    ),
 )

@@ -3,16 +3,18 @@ from typing import Any
 
 from django.core.management import CommandError, CommandParser
 
+from agents.evaluation import service
 from audit import log
 from policies import files, versions
 from policies.definition import AgentPolicy
 from policies.models import Policy
 from policies.syntax import InvalidFile
+from visto.management import selection
 from visto.management.base import VistoCommand, named
 
 
 class Command(VistoCommand):
-    help = "Check, apply or export a policy."
+    help = "Check, apply, export or backtest a policy."
 
     def add_arguments(self, parser: CommandParser) -> None:
         commands = self.subcommands(parser)
@@ -21,6 +23,10 @@ class Command(VistoCommand):
         export = commands.add_parser("export", help="print the current version")
         export.add_argument("name")
         export.add_argument("--as-written", action="store_true", help="with its comments and layout")
+        backtest = commands.add_parser("backtest", help="replay an agent's stored runs against a draft")
+        backtest.add_argument("file")
+        backtest.add_argument("--json", action="store_true")
+        selection.add_arguments(backtest)
         commands.add_parser("schema", help="print the JSON Schema of policy files")
 
     def needs_database(self, options: dict[str, Any]) -> bool:
@@ -39,6 +45,20 @@ class Command(VistoCommand):
     def do_export(self, name: str, as_written: bool, **options: Any) -> None:
         current = named(Policy.objects.all(), name).current
         self.stdout.write(current.source if as_written else files.to_yaml(versions.load(current.pk)))
+
+    def do_backtest(self, file: str, **options: Any) -> None:
+        report = service.backtest_runs(self._read(file)[1], selection.runs(options))
+        if options["json"]:
+            self.stdout.write(json.dumps(report.to_dict(), indent=2))
+            return
+        rate, say = report.approvals_per_day, self.stdout.write
+        say(f"{report.runs} runs, {report.calls} calls")
+        say(f"{report.allow} allowed, {report.ask} held, {report.deny} denied")
+        for (rule, effect), count in report.by_rule.most_common():
+            say(f"{count:>8} {effect:<5}{rule}")
+        say(f"Runs with a denial: {report.runs_denied}, of which {report.runs_denied_goal_met} met the goal")
+        say(f"Runs with a hold: {report.runs_held}")
+        say(f"Approvals a day: {rate['before']:.1f} as recorded, {rate['after']:.1f} under this policy")
 
     def do_schema(self, **options: Any) -> None:
         self.stdout.write(json.dumps(files.json_schema(), indent=2))

@@ -1,0 +1,179 @@
+"""What a policy would have done to stored runs. Each call is judged against its recorded history."""
+
+from bisect import bisect_right, insort
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from datetime import UTC, date, datetime, timedelta, tzinfo
+from decimal import Decimal
+from typing import Any
+
+from agents.evaluation.records import CallRecord, RunRecord
+from policies.agent_policy import AgentPolicy, History, PastCall, PolicyViolationError, enforce_policy
+from policies.history import MADE, MISSING, argument, comparable
+from policies.money import MAX_USD, ZERO
+from policies.patterns import ToolSet
+
+_MOST_EXAMPLES = 20
+_MINUTE = timedelta(minutes=1)
+
+
+@dataclass
+class Backtest:
+    runs: int = 0
+    calls: int = 0
+    allow: int = 0
+    ask: int = 0
+    deny: int = 0
+    runs_denied: int = 0
+    runs_held: int = 0
+    # Of the runs with a denial, those that had met their goal: the price of the policy.
+    runs_denied_goal_met: int = 0
+    # By (rule or code, "ask" or "deny").
+    by_rule: Counter[tuple[str, str]] = field(default_factory=Counter)
+    # The first runs with a denial: (run, tool, rule or code).
+    examples: list[tuple[str, str, str]] = field(default_factory=list)
+    held_before: int = 0
+    days: int = 1
+
+    @property
+    def approvals_per_day(self) -> dict[str, float]:
+        before, after = self.held_before / self.days, self.ask / self.days
+        return {"before": before, "after": after, "change": after - before}
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            **vars(self),
+            "by_rule": [
+                {"rule": rule, "effect": effect, "calls": count}
+                for (rule, effect), count in self.by_rule.most_common()
+            ],
+            "examples": [
+                dict(zip(("run", "tool", "rule"), example, strict=True)) for example in self.examples
+            ],
+            "approvals_per_day": self.approvals_per_day,
+        }
+
+
+def needs_results(policy: AgentPolicy) -> bool:
+    return any(rule.condition and rule.condition.reads_history for rule in policy.rules)
+
+
+def backtest(policy: AgentPolicy, runs: Iterable[RunRecord], zone: tzinfo = UTC) -> Backtest:
+    """Give it one agent's runs, oldest first. A policy that only observes is replayed as if it enforced."""
+    policy = replace(policy, mode="enforce")
+    report, live, first = Backtest(), _Across(policy, zone), None
+    for run in runs:
+        if run.started_at:
+            first = first or run.started_at
+            report.days = (run.started_at.astimezone(zone).date() - first.astimezone(zone).date()).days + 1
+        # Only live runs count toward limits across runs.
+        found = list(_replay(policy, run, live if run.origin == "live" and policy.spans_runs else None))
+        denials = [violation for violation in found if not violation.is_hold]
+        for violation in found:
+            for name in violation.demands or [violation.rule or violation.code]:
+                report.by_rule[name or "human_approval_required", "ask" if violation.is_hold else "deny"] += 1
+        report.runs += 1
+        report.calls += len(run.calls)
+        report.allow += len(run.calls) - len(found)
+        report.ask += len(found) - len(denials)
+        report.deny += len(denials)
+        report.held_before += sum(call.was_held for call in run.calls)
+        report.runs_held += len(found) > len(denials)
+        report.runs_denied += bool(denials)
+        report.runs_denied_goal_met += bool(denials and run.goal_achieved)
+        if denials and len(report.examples) < _MOST_EXAMPLES:
+            report.examples.append((run.id, denials[0].tool, denials[0].rule or denials[0].code))
+    return report
+
+
+def _replay(policy: AgentPolicy, run: RunRecord, across: "_Across | None") -> Iterator[PolicyViolationError]:
+    history, spent, tokens = _Recorded(across), ZERO, 0
+    for position, call in enumerate(run.calls):
+        arguments: Any = call.arguments
+        now = history.now = call.asked_at or datetime.now(UTC)
+        try:
+            enforce_policy(
+                call.tool,
+                arguments,
+                policy,
+                position,
+                min(spent, MAX_USD),
+                call_cost=call.cost_usd,
+                tokens_so_far=tokens,
+                call_tokens=call.tokens,
+                history=history,
+                run_input=run.input,
+                labels=run.labels,
+                requester_known=True,
+                now=now,
+                **(across.totals(now) if across else {}),
+            )
+        except PolicyViolationError as violation:
+            yield violation.with_traceback(None)
+        spent, tokens = spent + call.cost_usd, tokens + call.tokens
+        past = PastCall(
+            call.tool,
+            {} if isinstance(arguments, str) else arguments,
+            call.result,
+            call.status,
+            call.finished_at or now,
+        )
+        history.add(past)
+        if across:
+            across.add(call, past, now, run.started_at or now)
+
+
+class _Across:
+    """What limits across runs need to remember, and no more."""
+
+    def __init__(self, policy: AgentPolicy, zone: tzinfo) -> None:
+        self._zone = zone
+        self._once = [(rule.tools, rule.once.same) for rule in policy.rules if rule.once]
+        self._cost: dict[date, Decimal] = defaultdict(Decimal)
+        self._times: list[datetime] = []
+        self.made: dict[Any, dict[Any, PastCall]] = defaultdict(dict)
+
+    def totals(self, now: datetime) -> dict[str, Any]:
+        recent = bisect_right(self._times, now) - bisect_right(self._times, now - _MINUTE)
+        return {
+            "cost_today": min(self._cost[now.astimezone(self._zone).date()], MAX_USD),
+            "calls_last_minute": recent,
+        }
+
+    def add(self, call: CallRecord, past: PastCall, now: datetime, run_began: datetime) -> None:
+        self._cost[now.astimezone(self._zone).date()] += call.cost_usd
+        if call.status != "denied":
+            del self._times[: bisect_right(self._times, run_began - _MINUTE)]
+            insort(self._times, now)
+        for tools, same in self._once:
+            if past.tool in tools and past.status in MADE:
+                values = {
+                    name: argument(past.arguments, name)
+                    for name in (past.arguments if same is None else same)
+                }
+                kept = {name: value for name, value in values.items() if value is not MISSING}
+                self.made[_key(values.values())][past.tool, comparable(kept)] = replace(
+                    past, arguments=kept, result=None
+                )
+
+
+def _key(values: Iterable[Any]) -> Any:
+    return frozenset(map(comparable, values))
+
+
+class _Recorded(History):
+    now: datetime
+
+    def __init__(self, across: _Across | None) -> None:
+        super().__init__()
+        self._across = across
+
+    def succeeded(self, tools: ToolSet, values: Iterable[Any]) -> Iterable[PastCall]:
+        # A parallel call that had not yet finished was no precedent.
+        return (call for call in super().succeeded(tools, values) if call.at <= self.now)
+
+    def made(self, tools: ToolSet, values: Iterable[Any], since: datetime | None) -> Iterable[PastCall]:
+        if self._across is None:
+            return super().made(tools, values, since)
+        return self._across.made.get(_key(values), {}).values()

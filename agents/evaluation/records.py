@@ -1,0 +1,50 @@
+"""A whole run as plain values: what importers and cases produce, and what scores and backtests read."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from decimal import Decimal
+from typing import Any
+
+from agents.evaluation.matching import ToolCall
+from policies.money import ZERO
+
+
+@dataclass(slots=True)
+class CallRecord:
+    tool: str
+    # Text, where a model sent something that is not a JSON object.
+    arguments: Mapping[str, Any] | str
+    tool_call_id: str = ""
+    status: str = "unknown"
+    result: Any = None
+    error: str = ""
+    cost_usd: Decimal = ZERO
+    tokens: int = 0
+    was_held: bool = False
+    # None where the tools that existed are not known.
+    hallucinated: bool | None = None
+    violation: Mapping[str, Any] | None = None
+    asked_at: datetime | None = None
+    finished_at: datetime | None = None
+
+
+@dataclass(slots=True)
+class RunRecord:
+    input: str = ""
+    calls: list[CallRecord] = field(default_factory=list)
+    final_output: str = ""
+    status: str = "completed"
+    error: str = ""
+    goal_achieved: bool | None = None
+    expected: list[ToolCall] | None = None
+    # What the answer should still remember.
+    facts: list[str] = field(default_factory=list)
+    # Runs with the same task are trials of it.
+    task: str = ""
+    labels: dict[str, Any] = field(default_factory=dict)
+    cost_usd: Decimal = ZERO
+    started_at: datetime | None = None
+    origin: str = "imported"
+    external_id: str = ""
+    id: str = ""

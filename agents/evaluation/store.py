@@ -1,0 +1,188 @@
+"""Records in and out of the database, a batch at a time."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import Any
+
+from django.db import transaction
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from agents.evaluation.matching import ToolCall
+from agents.evaluation.records import CallRecord, RunRecord
+from agents.models import Agent, Call, Origin, Run, call_digest
+from audit import canonical
+from policies.violations import Code
+
+UNPARSED = "_unparsed"
+_CALLS_A_BATCH = 2000
+_RUN_FIELDS = (
+    "input",
+    "final_output",
+    "status",
+    "error",
+    "goal_achieved",
+    "task",
+    "labels",
+    "cost_usd",
+    "origin",
+)
+
+
+def batches(records: Iterable[RunRecord]) -> Iterator[list[RunRecord]]:
+    batch: list[RunRecord] = []
+    size = 0
+    for record in records:
+        batch.append(record)
+        size += len(record.calls) + 4
+        if size >= _CALLS_A_BATCH:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
+
+
+@transaction.atomic
+def save(agent: Agent, records: list[RunRecord]) -> list[RunRecord]:
+    """Store the records whose external id is new, and return them. They pass no gate and raise nothing."""
+    # Two imports of one file take turns.
+    Agent.objects.select_for_update(no_key=True).filter(pk=agent.pk).exists()
+    stored = agent.runs.exclude(external_id="").filter(
+        external_id__in=[record.external_id for record in records]
+    )
+    seen = set(stored.values_list("external_id", flat=True))
+    new, runs, calls = [], [], []
+    for record in records:
+        if record.external_id and record.external_id in seen:
+            continue
+        seen.add(record.external_id)
+        new.append(record)
+        runs.append(run := _run_row(agent, record))
+        calls += [_call_row(run, number, call) for number, call in enumerate(record.calls, 1)]
+    Run.objects.bulk_create(runs)
+    Call.objects.bulk_create(calls)
+    return new
+
+
+def _run_row(agent: Agent, record: RunRecord) -> Run:
+    started = record.started_at or timezone.now()
+    expected = None if record.expected is None else [[call.tool, call.arguments] for call in record.expected]
+    run = Run(
+        agent=agent,
+        **{name: getattr(record, name) for name in _RUN_FIELDS},
+        external_id=record.external_id,
+        expected_json=canonical.dumps(
+            canonical.storable({"calls": expected, "facts": record.facts}, depth=-2)
+        ),
+        redacted=sorted(agent.current_policy.redact),
+        iterations=len(record.calls),
+        created_at=started,
+        finished_at=max([started, *(call.finished_at for call in record.calls if call.finished_at)]),
+    )
+    for name in ("input", "final_output", "error", "task", "labels"):
+        setattr(run, name, canonical.storable(getattr(run, name)))
+    record.id = str(run.id)
+    return run
+
+
+def _call_row(run: Run, number: int, call: CallRecord) -> Call:
+    tool = canonical.escape(call.tool)[:128]
+    arguments = canonical.storable(
+        {UNPARSED: call.arguments} if isinstance(call.arguments, str) else call.arguments
+    )
+    digest = call_digest(tool, arguments)
+    return Call(
+        run=run,
+        number=number,
+        # Recorded ids repeat inside a run.
+        tool_call_id=f"{number}:{canonical.escape(call.tool_call_id)}"[:255],
+        tool=tool,
+        arguments_json=canonical.dumps(arguments),
+        digest=digest,
+        asked_digest=digest,
+        status=call.status,
+        result_json=canonical.dumps(canonical.storable(call.result)) if call.status == "succeeded" else "",
+        error=canonical.escape(call.error),
+        violation_json=canonical.dumps(call.violation) if call.violation else "",
+        was_held=call.was_held,
+        hallucinated=call.hallucinated,
+        cost_usd=call.cost_usd,
+        created_at=call.asked_at or run.created_at,
+        finished_at=call.finished_at,
+    )
+
+
+def read(runs: QuerySet[Run], *, with_results: bool = False) -> Iterator[RunRecord]:
+    """Oldest first, in flat memory. Erased runs are left out: what they did is no longer known."""
+    rows = runs.filter(erased_at=None).order_by("created_at", "id")
+    sizes = rows.values_list("id", "iterations").iterator()
+    while ids := list(_one_batch(sizes)):
+        calls = defaultdict(list)
+        columns = [*_CALL_COLUMNS, "result_json"] if with_results else _CALL_COLUMNS
+        for run_id, *values in (
+            Call.objects.filter(run__in=ids).order_by("run_id", "number").values_list("run", *columns)
+        ):
+            calls[run_id].append(_call_record(*values))
+        found = Run.objects.filter(pk__in=ids).order_by("created_at", "id")
+        for row in found.values("id", "created_at", "expected_json", *_RUN_FIELDS):
+            yield _run_record(row, calls[row["id"]])
+
+
+def _one_batch(sizes: Iterator[tuple[Any, int]]) -> Iterator[Any]:
+    total = 0
+    for run_id, size in islice(sizes, 500):
+        yield run_id
+        if (total := total + size) >= _CALLS_A_BATCH:
+            return
+
+
+_CALL_COLUMNS = [
+    *("tool", "arguments_json", "status", "cost_usd", "tokens", "was_held", "hallucinated", "violation_json"),
+    *("created_at", "finished_at"),
+]
+
+
+def _call_record(
+    tool: str,
+    text: str,
+    status: str,
+    cost: Any,
+    tokens: int,
+    held: bool,
+    flag: Any,
+    violation: str,
+    *rest: Any,
+) -> CallRecord:
+    arguments = json.loads(text)
+    return CallRecord(
+        tool=tool,
+        arguments=arguments[UNPARSED] if flag and list(arguments) == [UNPARSED] else arguments,
+        status=status,
+        result=json.loads(rest[2]) if len(rest) > 2 and rest[2] else None,
+        cost_usd=cost,
+        tokens=tokens,
+        was_held=held,
+        hallucinated=flag,
+        violation=json.loads(violation) if violation else None,
+        asked_at=rest[0],
+        finished_at=rest[1],
+    )
+
+
+def _run_record(row: dict[str, Any], calls: list[CallRecord]) -> RunRecord:
+    expected = json.loads(row["expected_json"] or "{}")
+    if row["origin"] == Origin.LIVE:
+        # The gate is all that knows a live run's tools.
+        for call in calls:
+            code = call.violation and call.violation.get("code")
+            call.hallucinated = code in (Code.TOOL_NOT_ALLOWED, Code.INVALID_ARGUMENTS)
+    return RunRecord(
+        **{name: row[name] for name in _RUN_FIELDS},
+        id=str(row["id"]),
+        started_at=row["created_at"],
+        calls=calls,
+        expected=None if expected.get("calls") is None else [ToolCall(*pair) for pair in expected["calls"]],
+        facts=expected.get("facts", []),
+    )

@@ -1,0 +1,72 @@
+"""Storing recorded runs. Every file is checked whole before anything is stored."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import IO
+
+from django.db import transaction
+
+from agents import roster
+from agents.evaluation import store
+from agents.importers import files
+from agents.models import Agent
+from audit import canonical, log
+from policies import versions
+from policies.models import Policy
+
+
+@dataclass
+class Progress:
+    # From 0 to 1: the first half checks, and the second stores.
+    done: float = 0.0
+    runs: int = 0
+    calls: int = 0
+    known: int = 0
+
+
+def import_runs(
+    sources: Sequence[tuple[str, IO[bytes]]],
+    agent_name: str,
+    *,
+    by: object,
+    labels: Mapping[str, str] | None = None,
+) -> Iterator[Progress]:
+    """Yields as it goes. Raises BadRecord, naming the file and the position, with nothing stored."""
+    Agent(name=agent_name).clean_fields(exclude=["policy"])
+    progress, total = Progress(), 0
+    for index, (name, file) in enumerate(sources):
+        size = file.seek(0, 2) or 1
+        try:
+            for _run in files.runs(file):
+                total += 1
+                if total % 50 == 0:
+                    progress.done = (index + file.tell() / size) / len(sources) / 2
+                    yield progress
+        except files.BadRecord as error:
+            raise files.BadRecord(f"{name}: {error}") from None
+    agent = _agent(agent_name, by)
+    try:
+        for batch in store.batches(run for _name, file in sources for run in files.runs(file)):
+            for run in batch:
+                run.labels.update(labels or {})
+            new = store.save(agent, batch)
+            progress.runs += len(new)
+            progress.known += len(batch) - len(new)
+            progress.calls += sum(len(run.calls) for run in new)
+            progress.done = 0.5 + (progress.runs + progress.known) / total / 2
+            yield progress
+    finally:
+        if progress.runs:
+            with transaction.atomic():
+                data = {"runs": progress.runs, "calls": progress.calls}
+                log.record("run.imported", actor=by, about=log.Subject(agent=agent.name), data=data)
+
+
+@transaction.atomic
+def _agent(name: str, by: object) -> Agent:
+    if agent := Agent.objects.filter(name=name).first():
+        return agent
+    # Every tool is permitted, so that rules can be drafted, and held, in case the agent is ever given a key.
+    starter = canonical.dumps({"name": name, "human_approval_required": ["*"], "max_iterations": 100})
+    policy = Policy.objects.filter(name=name).first() or versions.apply(starter, by=by)[0].policy
+    return roster.save(Agent(name=name, policy=policy), by=by)

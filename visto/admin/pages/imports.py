@@ -1,0 +1,61 @@
+"""Runs in from a file, and a run out as a case."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+from uuid import UUID
+
+from django import forms
+from django.core.exceptions import ValidationError
+from django.http import HttpRequest, HttpResponse, HttpResponseBase, StreamingHttpResponse
+from django.urls import reverse
+from django.utils import translation
+from django.utils.translation import gettext as _
+
+from agents.evaluation import service as evaluation
+from agents.importers import service
+from agents.importers.files import BadRecord
+from agents.models import Agent, Run
+from visto.admin.routes import FORM, page, show
+
+MAX_UPLOAD = 256 * 1024 * 1024
+
+
+@page("runs/import/", "agents.add_agent", FORM)
+def import_runs(request: HttpRequest) -> HttpResponseBase:
+    if request.method != "POST":
+        return show(request, "import", _("Import runs"), agents=Agent.objects.all(), limit=MAX_UPLOAD)
+    lines = (json.dumps(line) + "\n" for line in _progress(request, translation.get_language()))
+    return StreamingHttpResponse(lines, content_type="application/jsonl", headers={"X-Accel-Buffering": "no"})
+
+
+def _progress(request: HttpRequest, language: str) -> Iterator[dict[str, Any]]:
+    uploads = request.FILES.getlist("files")
+    with translation.override(language):
+        try:
+            name = forms.CharField().clean(request.POST.get("agent"))
+            if not uploads or sum(upload.size or 0 for upload in uploads) > MAX_UPLOAD:
+                raise ValidationError(
+                    _("Choose files of up to 256 MiB in all. The command takes larger ones.")
+                )
+            sources: list[Any] = [(upload.name, upload.file) for upload in uploads]
+            for progress in service.import_runs(sources, name, by=request.user):
+                yield {"done": progress.done}
+        except (BadRecord, ValidationError) as error:
+            said = " ".join(error.messages) if isinstance(error, ValidationError) else str(error)
+            yield {"error": _("Nothing was stored. %(why)s") % {"why": said}}
+            return
+        words = _("Runs stored: %(runs)d. Calls: %(calls)d. Already there: %(known)d.") % vars(progress)
+        yield {
+            "done": 1,
+            "message": words,
+            "next": reverse("admin:agent", args=[Agent.objects.get(name=name).pk]),
+        }
+
+
+@page("runs/<uuid:id>/case/", "agents.view_run")
+def run_as_case(request: HttpRequest, id: UUID) -> HttpResponse:
+    run = Run.objects.get(pk=id)
+    line = json.dumps(evaluation.as_case(run), ensure_ascii=False) + "\n"
+    headers = {"Content-Disposition": f'attachment; filename="case-{run}.jsonl"'}
+    return HttpResponse(line, content_type="application/jsonl; charset=utf-8", headers=headers)

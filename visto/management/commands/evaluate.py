@@ -1,0 +1,78 @@
+import json
+from argparse import ArgumentTypeError
+from dataclasses import fields
+from typing import Any
+
+from django.core.management import CommandError, CommandParser
+from rich.console import Console
+
+from agents.evaluation import cases, reports, service, store
+from agents.evaluation.matching import ARGUMENT_MODES
+from agents.evaluation.scores import Tally, Thresholds
+from agents.models import OPEN, Agent
+from policies.fields import count
+from policies.money import usd
+from policies.patterns import check_pattern
+from visto.management import selection
+from visto.management.base import VistoCommand, named
+
+
+def share(text: str) -> float:
+    if not 0 <= (value := float(text.replace(",", "."))) <= 1:
+        raise ArgumentTypeError("give a number from 0 to 1")
+    return value
+
+
+class Command(VistoCommand):
+    help = "Score an agent's closed runs, or run a hosted agent over cases. Exits 1 when a gate fails."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        selection.add_arguments(parser)
+        parser.add_argument(
+            "--cases", metavar="FILE", help="JSON Lines, YAML or CSV; --label then labels the new runs"
+        )
+        parser.add_argument(
+            "--trials", type=int, default=1, choices=range(1, 21), metavar="N", help="runs of each case"
+        )
+        parser.add_argument("--handoff-tool", type=check_pattern, action="append", default=[], metavar="TOOL")
+        parser.add_argument(
+            "--arguments", choices=ARGUMENT_MODES, default="exact", help="how calls are compared"
+        )
+        for gate, kind in zip(fields(Thresholds), (share, share, usd, count), strict=True):
+            flag = f"--{gate.name.replace('_', '-')}"
+            parser.add_argument(
+                flag, type=kind, default=gate.default, metavar="N", help=f"{gate.default} by default"
+            )
+        output = parser.add_mutually_exclusive_group()
+        output.add_argument("--json", action="store_true")
+        output.add_argument("--junit", action="store_true", help="print JUnit XML")
+
+    def do_run(self, **options: Any) -> None:
+        agent = options["agent"]
+        tally = Tally(
+            self._records(options), handoff_tools=options["handoff_tool"], arguments=options["arguments"]
+        )
+        if not tally.runs:
+            raise CommandError(f"{agent} has no closed runs to score. Import some, or give --cases.")
+        gates = Thresholds(**{gate.name: options[gate.name] for gate in fields(Thresholds)}).gates(tally)
+        if options["json"]:
+            self.stdout.write(json.dumps(reports.as_json(agent, tally, gates), indent=2))
+        elif options["junit"]:
+            self.stdout.write(reports.as_junit(agent, gates))
+        else:
+            console = Console(width=120)
+            with console.capture() as table:
+                console.print(reports.as_table(agent, tally, gates))
+            self.stdout.write(table.get())
+        if failed := [gate.name for gate in gates if gate.passed is False]:
+            raise CommandError(f"Failed gates: {', '.join(failed)}.")
+
+    def _records(self, options: dict[str, Any]) -> Any:
+        if not options["cases"]:
+            return store.read(selection.runs(options).exclude(status__in=OPEN))
+        try:
+            found = cases.load(options["cases"])
+        except cases.InvalidCases as error:
+            raise CommandError(f"{options['cases']}: {error}") from None
+        agent = named(Agent.objects.all(), options["agent"])
+        return service.run_cases(agent, found * options["trials"], dict(options["label"]))
