@@ -17,7 +17,7 @@ COMMANDS = {
     "run": "Import recorded runs",
     "evaluate": "Score an agent, and exit 1 if a gate fails",
     "findings": "List the orders of calls that an agent usually keeps",
-    "audit": "Verify the audit log",
+    "audit": "Verify, export, sign or erase the audit log",
 }
 
 

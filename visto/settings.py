@@ -1,5 +1,6 @@
 """Everything that differs between installations comes from the environment: see docs/configuration.md."""
 
+import os
 import secrets
 from datetime import timedelta
 from pathlib import Path
@@ -10,6 +11,7 @@ import django_stubs_ext
 import environ
 
 from visto import datadir
+from visto.accounts import provider
 from visto.admin.theme import UNFOLD  # noqa: F401
 
 django_stubs_ext.monkeypatch()
@@ -20,6 +22,7 @@ DATA_DIR = datadir.prepare()
 PUBLIC_URL = (env.str("VISTO_PUBLIC_URL", "") or "http://127.0.0.1:8000").rstrip("/")
 REDIS_URL = env.str("REDIS_URL", "")
 SECRET_KEY = env.str("VISTO_SECRET_KEY", "") or datadir.secret(DATA_DIR / "secret-key", secrets.token_urlsafe)
+SIGNING_KEY_FILE = env.str("VISTO_SIGNING_KEY_FILE", "")
 
 # How long a worker may be silent, a running call may go unreported, and an external run may sit idle.
 LEASE = timedelta(seconds=env.float("VISTO_LEASE_SECONDS", 15))
@@ -50,6 +53,7 @@ INSTALLED_APPS = [
     "django.contrib.sessions",
     "django.contrib.messages",
     "django.contrib.staticfiles",
+    "axes",
     "rest_framework",
     "django_filters",
     "drf_spectacular",
@@ -65,6 +69,8 @@ INSTALLED_APPS = [
 
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
+    "visto.middleware.content_security_policy",
+    "visto.middleware.readers_zone",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.locale.LocaleMiddleware",
@@ -110,10 +116,32 @@ DATABASES = {"default": {"CONN_MAX_AGE": 600, "CONN_HEALTH_CHECKS": True, **_dat
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 
 AUTH_USER_MODEL = "accounts.User"
-AUTHENTICATION_BACKENDS = ["visto.accounts.roles.RoleBackend"]
+AUTHENTICATION_BACKENDS = ["axes.backends.AxesStandaloneBackend", "visto.accounts.roles.RoleBackend"]
 AUTH_PASSWORD_VALIDATORS = [{"NAME": "django.contrib.auth.password_validation.MinimumLengthValidator"}]
 LOGIN_URL = "admin:login"
 LOGIN_REDIRECT_URL = "admin:index"
+LOGOUT_REDIRECT_URL = "admin:login"
+
+AXES_FAILURE_LIMIT = 5
+AXES_COOLOFF_TIME = timedelta(minutes=15)
+AXES_LOCKOUT_PARAMETERS = ["username"]
+AXES_USERNAME_CALLABLE = "visto.accounts.logins.counted_name"
+AXES_CLIENT_IP_CALLABLE = "visto.accounts.logins.no_address"
+AXES_RESET_ON_SUCCESS = AXES_DISABLE_ACCESS_LOG = True
+AXES_RESET_COOL_OFF_ON_FAILURE_DURING_LOCKOUT = AXES_ENABLE_ADMIN = AXES_VERBOSE = False
+# The login page shows the lock-out, so no middleware is needed; and addresses are left out on purpose.
+SILENCED_SYSTEM_CHECKS = ["axes.W002", "axes.W006"]
+
+OIDC = provider.from_environment(os.environ)
+if OIDC:
+    INSTALLED_APPS += provider.APPS
+    MIDDLEWARE += ["allauth.account.middleware.AccountMiddleware"]
+    SOCIALACCOUNT_PROVIDERS = OIDC.for_allauth()
+    SOCIALACCOUNT_ADAPTER = "visto.accounts.oidc.Adapter"
+    # A link, because the Content Security Policy lets no form lead to another host.
+    SOCIALACCOUNT_LOGIN_ON_GET = SOCIALACCOUNT_ONLY = True
+    ACCOUNT_EMAIL_VERIFICATION = "none"
+    ACCOUNT_DEFAULT_HTTP_PROTOCOL = _public.scheme
 
 LANGUAGE_CODE = "en"
 LANGUAGES = [("en", "English"), ("es", "Español")]
@@ -184,5 +212,5 @@ LOGGING = {
     "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s %(message)s"}},
     "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
     "root": {"handlers": ["stderr"], "level": env.str("VISTO_LOG_LEVEL", "WARNING").upper()},
-    "loggers": {"django": {"handlers": []}, "django.request": {"level": "ERROR"}},
+    "loggers": {"axes": {"level": "ERROR"}, "django": {"handlers": []}, "django.request": {"level": "ERROR"}},
 }
