@@ -14,8 +14,11 @@ class UnclearJSON(ValueError):
     """A value that is not JSON, or that two readers could see differently."""
 
 
+_ENCODER = json.JSONEncoder(sort_keys=True, separators=(",", ":"), ensure_ascii=False, allow_nan=False)
+
+
 def dumps(value: Any) -> str:
-    return json.dumps(value, sort_keys=True, separators=(",", ":"), ensure_ascii=False, allow_nan=False)
+    return _ENCODER.encode(value)
 
 
 def sha256(text: str) -> str:
@@ -69,14 +72,14 @@ def storable(value: Any, depth: int = 1) -> Any:
 def loads(text: str) -> Any:
     """Read JSON, raising ValueError where it is invalid or unclear."""
     try:
-        value = json.loads(text, object_pairs_hook=_without_repeats)
+        value = json.loads(text, object_pairs_hook=without_repeats)
     except RecursionError:
         raise UnclearJSON(f"It is nested more than {MAX_DEPTH} deep.") from None
     check(value, "It")
     return value
 
 
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     found: dict[str, Any] = {}
     for key, value in pairs:
         if key in found:

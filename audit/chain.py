@@ -1,5 +1,6 @@
 """The hash chain. It needs no database, so an export can be checked anywhere."""
 
+import json
 from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import NamedTuple
@@ -7,6 +8,8 @@ from typing import NamedTuple
 from audit import canonical
 
 GENESIS = "0" * 64
+ERASURE = "audit.erased"
+SALT_LENGTH = 32
 
 
 class Link(NamedTuple):
@@ -39,10 +42,21 @@ class Tip(NamedTuple):
     hash: str
 
 
+START = Tip(0, GENESIS)
+
+
 class BrokenChain(Exception):
     def __init__(self, sequence: int, problem: str) -> None:
         super().__init__(f"Entry {sequence} {problem}.")
         self.sequence = sequence
+
+
+class CutOff(BrokenChain):
+    """The chain ends before a point that it is known to have reached."""
+
+
+class Unreadable(Exception):
+    """An export, a checkpoint or a key that cannot be used. The message says why."""
 
 
 def timestamp(at: datetime) -> str:
@@ -54,23 +68,57 @@ def payload_digest(salt: str, payload: str) -> str:
     return canonical.sha256(salt + payload)
 
 
-def verify(links: Iterable[Link], *, known: Tip) -> Tip:
-    """Walk the chain from its first entry, which must pass through `known`. Return where it ends."""
-    tip = Tip(0, GENESIS)
+def verify(links: Iterable[Link], *known: Tip, start: Tip = START) -> Tip:
+    """Walk the chain that follows `start`. It must pass through each of `known`. Return where it ends."""
+    tip, marks = start, {mark.sequence for mark in known}
+    # By sequence: 1 where a payload is missing and no erasure has owned up to it yet.
+    missing = bytearray()
     for link in links:
-        if link.sequence != tip.sequence + 1:
-            raise BrokenChain(
-                tip.sequence + 1, f"was removed or moved: entry {link.sequence} is in its place"
-            )
-        if link.hash != link.own_hash():
-            raise BrokenChain(link.sequence, "was changed: it does not match its hash")
-        if link.previous != tip.hash:
-            raise BrokenChain(link.sequence, "does not follow from the entry before it")
-        if (link.payload or link.salt) and link.payload_digest != payload_digest(link.salt, link.payload):
-            raise BrokenChain(link.sequence, "was changed: its payload does not match its digest")
+        _check(link, tip)
         tip = Tip(link.sequence, link.hash)
-        if tip.sequence == known.sequence and tip != known:
+        if tip.sequence in marks and any(mark.sequence == tip.sequence and mark != tip for mark in known):
             raise BrokenChain(link.sequence, "or an earlier one was changed, and the hashes were rebuilt")
-    if tip.sequence < known.sequence:
-        raise BrokenChain(tip.sequence + 1, f"and those up to {known.sequence} were cut off")
+        if not link.payload:
+            missing += bytes(link.sequence - len(missing)) + b"\1"
+        elif link.action == ERASURE:
+            _account_for(link, missing)
+    if (last := max(marks, default=0)) > tip.sequence:
+        problem = "was cut off" if last == tip.sequence + 1 else f"and those up to {last} were cut off"
+        raise CutOff(tip.sequence + 1, problem)
+    if (first := missing.find(1)) >= 0:
+        raise BrokenChain(first, "was changed: its payload is gone, and no later entry records its erasure")
     return tip
+
+
+def ranges(sequences: Iterable[int]) -> list[list[int]]:
+    """Rising numbers as [first, last] pairs: how an erasure names the entries that it emptied."""
+    found: list[list[int]] = []
+    for sequence in sequences:
+        if found and found[-1][1] == sequence - 1:
+            found[-1][1] = sequence
+        else:
+            found.append([sequence, sequence])
+    return found
+
+
+def _check(link: Link, before: Tip) -> None:
+    if link.sequence != before.sequence + 1:
+        raise BrokenChain(before.sequence + 1, f"was removed or moved: entry {link.sequence} is in its place")
+    if link.hash != link.own_hash():
+        raise BrokenChain(link.sequence, "was changed: it does not match its hash")
+    if link.previous != before.hash:
+        raise BrokenChain(link.sequence, "does not follow from the entry before it")
+    if link.payload or link.salt:
+        # The length counts too, or a payload could be hidden by moving it into the salt.
+        if len(link.salt) != SALT_LENGTH or link.payload_digest != payload_digest(link.salt, link.payload):
+            raise BrokenChain(link.sequence, "was changed: its payload does not match its digest")
+    elif link.action == ERASURE:
+        raise BrokenChain(link.sequence, "was changed: the record of an erasure is never erased")
+
+
+def _account_for(erasure: Link, missing: bytearray) -> None:
+    try:
+        for first, last in json.loads(erasure.payload)["entries"]:
+            missing[first : last + 1] = bytes(len(missing[first : last + 1]))
+    except (ValueError, TypeError, KeyError, RecursionError):
+        raise BrokenChain(erasure.sequence, "is an erasure that does not say what it erased") from None

@@ -5,8 +5,25 @@ from typing import Any
 
 import django_filters as filters
 from django import forms
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
+
+from audit import canonical
+from audit.models import Entry
+
+VIOLATION, HOLD = "policy.violation", "approval_required"
+_DECISIONS = ("approved", "rejected", "edited", "voted", "expired", "cancelled", "escalated")
+KINDS = {
+    "refusals": (_("Refusals"), Q(action=VIOLATION) & ~Q(code=HOLD)),
+    "holds": (_("Holds"), Q(action=VIOLATION, code=HOLD)),
+    "decisions": (
+        _("Decisions"),
+        Q(action__in=[*(f"approval.{name}" for name in _DECISIONS), "call.settled"]),
+    ),
+    "access": (_("Access & set-up"), Q(run="")),
+    "observed": (_("Observed"), Q(action="policy.observed")),
+}
 
 
 class MomentField(forms.CharField):
@@ -43,3 +60,35 @@ class EntryFilter(filters.FilterSet):
     tool = filters.CharFilter(label=_("Tool"))
     actor = filters.CharFilter(label=_("Person"))
     run = filters.CharFilter(label=_("Run"))
+
+
+def containing(text: str) -> Q:
+    """No index serves this, so a page bounds how many entries it reads."""
+    found = Q(payload__icontains=canonical.dumps(text)[1:-1])
+    for column in ("action", "actor", "agent", "tool", "code", "run", "call"):
+        found |= Q(**{f"{column}__icontains": text})
+    return found
+
+
+class LogFilter(EntryFilter):
+    """What the page and exports add."""
+
+    kind = filters.ChoiceFilter(
+        label=_("Kind"), method="of_kind", choices=[(name, label) for name, (label, _q) in KINDS.items()]
+    )
+    search = filters.CharFilter(label=_("Search"), method="searched", max_length=200)
+
+    def of_kind(self, entries: QuerySet[Entry], _name: str, kind: str) -> QuerySet[Entry]:
+        return entries.filter(KINDS[kind][1])
+
+    def searched(self, entries: QuerySet[Entry], _name: str, text: str) -> QuerySet[Entry]:
+        return entries.filter(containing(text))
+
+    @property
+    def chosen(self) -> dict[str, str]:
+        """The filters in use, of a valid form."""
+        return {name: str(value) for name, value in self.form.cleaned_data.items() if value}
+
+    @property
+    def problems(self) -> str:
+        return " ".join(f"{name}: {' '.join(map(str, errors))}" for name, errors in self.errors.items())

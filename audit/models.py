@@ -43,7 +43,12 @@ class Entry(models.Model):
 
     @property
     def data(self) -> dict[str, Any] | None:
-        return json.loads(self.payload) if self.payload else None
+        """None once erased. A payload that was tampered with must still be shown."""
+        try:
+            data = json.loads(self.payload or "null")
+        except (ValueError, RecursionError):
+            data = self.payload
+        return data if data is None or isinstance(data, dict) else {"unreadable": self.payload}
 
 
 class Head(models.Model):
@@ -54,3 +59,24 @@ class Head(models.Model):
 
     def __str__(self) -> str:
         return f"#{self.sequence} {self.hash}"
+
+
+class Verification(models.Model):
+    """The last walk of the whole chain, or a later check that failed: one row."""
+
+    at = models.DateTimeField()
+    by = models.CharField(max_length=160)
+    sequence = models.BigIntegerField()
+    problem = models.TextField(blank=True)
+
+    def __str__(self) -> str:
+        return self.problem or f"#{self.sequence}"
+
+
+class StoredCheckpoint(models.Model):
+    """A checkpoint that was handed out. It is trusted only as far as its signature holds."""
+
+    text = models.TextField()
+
+    def __str__(self) -> str:
+        return self.text

@@ -35,8 +35,28 @@ def test_the_database_refuses_its_own_way_round_the_row_triggers():
 def test_erasing_a_payload_keeps_the_chain():
     before = log.verify()
     assert second().get().data == {"n": 1, "large": 2**63 - 1, "text": "ñ\\u0000"}
-    second().update(payload="", salt="")
-    assert (log.verify(), second().get().data) == (before, None)
+    log.erase(second(), by="ana")
+    assert (log.verify(before).sequence, second().get().data) == (4, None)
+
+
+@pytest.mark.parametrize(("emptied", "problem"), [(3, "no later entry records"), (4, "never erased")])
+def test_a_payload_emptied_without_an_erasure_is_found(emptied, problem):
+    log.erase(second(), by="ana")
+    Entry.objects.filter(sequence=emptied).update(payload="", salt="")
+    with pytest.raises(chain.BrokenChain, match=f"Entry {emptied} .*{problem}"):
+        log.verify()
+
+
+def test_a_payload_moved_into_its_salt_is_found():
+    links = list(log.links(Entry.objects.all()))
+    links[1] = links[1]._replace(salt=links[1].salt + links[1].payload, payload="")
+    with pytest.raises(chain.BrokenChain, match="Entry 2 .* its digest"):
+        chain.verify(links)
+
+
+def test_large_payloads_shorten_a_batch_and_lose_nothing(monkeypatch):
+    monkeypatch.setattr(log, "_BATCH_SIZE", 1)
+    assert log.verify().sequence == 3
 
 
 def test_equal_payloads_have_different_digests():
@@ -65,7 +85,7 @@ def test_an_entry_with_a_rebuilt_hash_is_found(index, problem):
     forged = links[index]._replace(actor="eve")
     links[index] = forged._replace(hash=forged.own_hash())
     with pytest.raises(chain.BrokenChain, match=problem):
-        chain.verify(links, known=log.tip())
+        chain.verify(links, log.tip())
 
 
 def test_a_rolled_back_entry_leaves_no_gap(monkeypatch):

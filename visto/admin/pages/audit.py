@@ -1,21 +1,138 @@
-from django.http import HttpRequest, HttpResponse
+from contextlib import suppress
+from typing import Any
+from uuid import UUID
+
+from django import forms
+from django.contrib import messages
+from django.http import HttpRequest, HttpResponse, HttpResponseBase, StreamingHttpResponse
+from django.shortcuts import redirect
+from django.urls import reverse
+from django.utils import timezone
+from django.utils.http import content_disposition_header
 from django.utils.translation import gettext as _
 
-from audit.filters import EntryFilter
+from agents.models import Call, Run
+from approvals.models import Approval
+from audit import browsing, chain, checkpoints, exports, proofs
+from audit.filters import KINDS, LogFilter
 from audit.models import Entry
-from visto.admin import paging
-from visto.admin.routes import page, show
+from policies.models import PolicyVersion
+from visto import signing
+from visto.admin.routes import ACTION, page, show
+from visto.admin.wording import entries
+from visto.admin.wording.holds import CAUSES
+
+READ = "audit.view_entry"
+_TYPES = {"csv": "text/csv", "jsonl": "application/x-ndjson"}
+_MORE = ("since", "until", "agent", "tool", "code", "action", "actor", "run")
 
 
-@page("audit/", "audit.view_entry")
+@page("audit/", READ)
 def audit(request: HttpRequest) -> HttpResponse:
-    found = EntryFilter(request.GET, Entry.objects.all())
-    entries = found.qs if found.is_valid() else Entry.objects.none()
-    return show(request, "audit", _("Audit log"), filter=found.form, rows=paging.rows(request, entries))
-
-
-@page("audit/<int:sequence>/", "audit.view_entry")
-def entry(request: HttpRequest, sequence: int) -> HttpResponse:
+    found, asked = LogFilter(request.GET, Entry.objects.all()), request.GET.get("before", "")
+    before = int(asked) if asked.isdecimal() and len(asked) < 18 else None
+    rows = browsing.Page([], None)
+    if found.is_valid():
+        unsearched = LogFilter({**request.GET.dict(), "search": ""}, Entry.objects.all())
+        rows = browsing.page(unsearched.qs, before=before, search=found.form.cleaned_data["search"])
     return show(
-        request, "entry", _("Entry %(number)d") % {"number": sequence}, entry=Entry.objects.get(pk=sequence)
+        request,
+        "audit",
+        _("Audit log"),
+        filter=_dressed(found.form),
+        more=[found.form[name] for name in _MORE],
+        more_in_use=sum(bool(request.GET.get(name)) for name in _MORE),
+        kinds=[(None, _("All")), *((name, label) for name, (label, _q) in KINDS.items())],
+        kind=request.GET.get("kind") or None,
+        rows=rows,
+        told=entries.tell(rows.entries),
+        before=before,
+        verification=proofs.last_verification(),
     )
+
+
+def _dressed(form: forms.Form) -> forms.Form:
+    """Menus and date pickers, which must still show a value that came by a link."""
+    menus: dict[str, dict[Any, Any]] = {
+        "action": {name: name for name in sorted(entries.SENTENCES)},
+        "code": dict(CAUSES.items()),
+    }
+    for name, choices in menus.items():
+        value = form.data.get(name, "")
+        form.fields[name].widget = forms.Select(choices=list({value: value, "": _("Any"), **choices}.items()))
+    for name in ("since", "until"):
+        if name not in form.errors and len(form.data.get(name, "")) in (0, len("2026-01-31")):
+            form.fields[name].widget = forms.TextInput({"type": "date"})
+    form.fields["search"].widget = forms.TextInput({"type": "search", "placeholder": _("Search the log")})
+    return form
+
+
+@page("audit/<int:sequence>/", READ)
+def entry(request: HttpRequest, sequence: int) -> HttpResponse:
+    [told] = entries.tell([Entry.objects.get(pk=sequence)])
+    title = _("Entry %(number)d") % {"number": sequence}
+    return show(request, "entry", title, told=told, entry=told.entry, **_related(told.entry, told.data or {}))
+
+
+def _related(entry: Entry, data: dict[str, Any]) -> dict[str, Any]:
+    """What the entry names and still exists. It names them in plain text, so any may be missing."""
+    found: dict[str, Any] = {}
+    with suppress(ValueError):
+        found["run"] = Run.objects.filter(pk=UUID(entry.run)).first()
+        found["approval"] = Approval.objects.filter(call=UUID(entry.call)).first()
+        call = Call.objects.filter(pk=UUID(entry.call)).select_related("policy_version__policy").first()
+        found["version"] = call.policy_version if call else None
+    # A call keeps only the version that judged it last.
+    if isinstance(name := data.get("policy"), str) and isinstance(number := data.get("policy_version"), int):
+        found["version"] = PolicyVersion.objects.filter(policy__name=name, number=number).first()
+    return found
+
+
+@page("audit/export/", READ, ACTION)
+def export_log(request: HttpRequest) -> HttpResponseBase:
+    found, format = LogFilter(request.GET, Entry.objects.all()), request.POST.get("format", "")
+    if format not in _TYPES or not found.is_valid():
+        messages.error(request, _("Nothing was exported. Check the filter, and choose a format."))
+        return redirect(f"{reverse('admin:audit')}?{request.GET.urlencode()}")
+    chunks = exports.export(found, format, by=request.user)
+    return StreamingHttpResponse(chunks, headers=_download(f"audit-{_now()}.{format}", _TYPES[format]))
+
+
+@page("audit/verify/", READ, ACTION)
+def verify_log(request: HttpRequest) -> HttpResponse:
+    try:
+        # The page shows the stored result, good or bad.
+        with suppress(chain.BrokenChain):
+            proofs.verify(signing.key(), by=request.user)
+    except chain.Unreadable as error:
+        messages.error(request, str(error))
+    return redirect("admin:audit")
+
+
+@page("audit/checkpoint/", READ, ACTION)
+def checkpoint(request: HttpRequest) -> HttpResponse:
+    try:
+        text = proofs.checkpoint(signing.key(), by=request.user, quick=True)
+    except (chain.BrokenChain, chain.Unreadable) as error:
+        messages.error(request, _("No checkpoint was signed. %(problem)s") % {"problem": error})
+        return redirect("admin:audit")
+    return HttpResponse(text, headers=_download(f"checkpoint-{_now()}.json", "application/json"))
+
+
+@page("audit/public-key/", READ)
+def public_key(request: HttpRequest) -> HttpResponse:
+    try:
+        text = checkpoints.public_text(signing.key())
+    except chain.Unreadable as error:
+        messages.error(request, str(error))
+        return redirect("admin:audit")
+    return HttpResponse(text, headers=_download("public-key.pem", "application/x-pem-file"))
+
+
+def _now() -> str:
+    return f"{timezone.now():%Y%m%dT%H%M%SZ}"
+
+
+def _download(name: str, kind: str) -> dict[str, Any]:
+    disposition = content_disposition_header(True, f"visto-{name}")
+    return {"Content-Type": f"{kind}; charset=utf-8", "Content-Disposition": disposition}

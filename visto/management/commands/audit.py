@@ -1,21 +1,134 @@
+import io
+import sys
+from datetime import time
+from pathlib import Path
 from typing import Any
+from uuid import UUID
 
 from django.core.management import CommandError, CommandParser
 
-from audit import log
-from audit.chain import BrokenChain
+from agents.models import Run
+from approvals import erasure
+from approvals.errors import Conflict
+from audit import chain, checkpoints, exports, formats, log, proofs
+from audit.filters import KINDS, LogFilter, MomentField
+from audit.models import Entry
+from visto import signing
 from visto.management.base import VistoCommand
+
+_FILTERS = {
+    "since": "from this date or time, like 2026-01-31",
+    "until": "up to this date or time",
+    "kind": ", ".join(KINDS),
+    "action": "like policy.violation",
+    "code": "like tool_not_allowed",
+    "agent": "an agent's name",
+    "tool": "a tool's name",
+    "actor": "a username",
+    "run": "a run's id",
+    "search": "text anywhere in the entry",
+}
+_SMALL_FILE = 64 * 1024
 
 
 class Command(VistoCommand):
-    help = "Verify the audit log."
+    help = "Verify, export, sign or erase the audit log."
 
     def add_arguments(self, parser: CommandParser) -> None:
-        self.subcommands(parser).add_parser("verify", help="check the chain; exit 1 at the first bad entry")
+        commands = self.subcommands(parser)
+        verify = commands.add_parser("verify", help="check the chain; exit 1 at the first bad entry")
+        verify.add_argument("--file", type=Path, metavar="EXPORT", help="check this export, with no database")
+        verify.add_argument("--checkpoint", type=Path, metavar="FILE", help="the chain must pass through it")
+        verify.add_argument("--public-key", type=Path, metavar="FILE", help="of the checkpoint's signer")
+        export = commands.add_parser("export", help="write the log to standard output")
+        export.add_argument("--format", choices=list(formats.WRITERS), default="jsonl")
+        for name, help in _FILTERS.items():
+            export.add_argument(f"--{name}", help=help)
+        commands.add_parser("checkpoint", help="verify the chain, and print a signed checkpoint of its end")
+        commands.add_parser("public-key", help="print the key that checks checkpoints")
+        erase = commands.add_parser("erase", help="remove the data of closed runs, for good")
+        which = erase.add_mutually_exclusive_group(required=True)
+        which.add_argument("--run", type=UUID, metavar="ID")
+        which.add_argument("--before", metavar="DATE", help="all that started before it, like 2026-01-31")
 
-    def do_verify(self, **options: Any) -> None:
+    def needs_database(self, options: dict[str, Any]) -> bool:
+        return not options.get("file") and options["subcommand"] != "public-key"
+
+    def handle(self, *args: Any, **options: Any) -> None:
         try:
-            tip = log.verify()
-        except BrokenChain as error:
+            super().handle(*args, **options)
+        except (chain.BrokenChain, chain.Unreadable, Conflict) as error:
             raise CommandError(str(error)) from None
+
+    def do_verify(
+        self, file: Path | None, checkpoint: Path | None, public_key: Path | None, **_: Any
+    ) -> None:
+        if public_key and not checkpoint:
+            raise CommandError("--public-key checks a checkpoint: give --checkpoint too.")
+        if file and checkpoint and not public_key:
+            raise CommandError("Give --public-key too, to check who signed the checkpoint.")
+        known = []
+        if checkpoint:
+            key = checkpoints.public_key(_text(public_key)) if public_key else signing.key().public_key()
+            known.append(checkpoints.read(_text(checkpoint), key))
+        tip = _verify_file(file, known) if file else proofs.verify(signing.key(), *known, by=log.COMMAND_LINE)
         self.stdout.write(f"The chain holds: {tip.sequence} entries, ending in {tip.hash}.")
+        if known:
+            rest = ", and not for those after it" if tip.sequence > known[0].sequence else ""
+            self.stdout.write(f"The checkpoint vouches for the entries up to {known[0].sequence}{rest}.")
+        elif file:
+            self.note("Without --checkpoint, rebuilt hashes or a cut-off tail would not show.")
+
+    def do_export(self, format: str, **options: Any) -> None:
+        found = LogFilter({name: options[name] for name in _FILTERS}, Entry.objects.all())
+        if not found.is_valid():
+            raise CommandError(found.problems)
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(encoding="utf-8", newline="")
+        for chunk in exports.export(found, format, by=log.COMMAND_LINE):
+            self.stdout.write(chunk, ending="")
+
+    def do_checkpoint(self, **_: Any) -> None:
+        self.stdout.write(proofs.checkpoint(signing.key(), by=log.COMMAND_LINE))
+
+    def do_public_key(self, **_: Any) -> None:
+        self.stdout.write(checkpoints.public_text(signing.key()))
+
+    def do_erase(self, run: UUID | None, before: str | None, **_: Any) -> None:
+        if run:
+            try:
+                erased = erasure.erase_run(run, by=log.COMMAND_LINE)
+            except Run.DoesNotExist:
+                raise CommandError(f"There is no run {run}.") from None
+        else:
+            moment = MomentField(on_a_date=time.min).clean(before)
+            assert moment
+            erased = erasure.erase_before(moment, by=log.COMMAND_LINE)
+        self.stdout.write(f"Erased. Runs: {erased.runs}. Payloads of entries: {erased.entries}.")
+        if erased.still_open:
+            self.note(
+                f"Skipped because they are still open: {erased.still_open}. Close them and erase again."
+            )
+
+
+def _verify_file(path: Path, known: list[chain.Tip]) -> chain.Tip:
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        try:
+            tip = chain.verify(formats.read(file), *known)
+        except chain.CutOff as error:
+            raise CommandError(f"{error} If the export is older than the checkpoint, export again.") from None
+    if not tip.sequence:
+        # Even the export of an empty log holds the entry of that export.
+        raise CommandError("The file has no entries: it is filtered, or was cut off.")
+    return tip
+
+
+def _text(path: Path) -> str:
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            text = file.read(_SMALL_FILE + 1)
+    except UnicodeDecodeError:
+        raise CommandError(f"{path} is not UTF-8 text.") from None
+    if len(text) > _SMALL_FILE:
+        raise CommandError(f"{path} is over 64 KiB, too large for a checkpoint or a key.")
+    return text

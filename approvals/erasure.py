@@ -1,0 +1,77 @@
+"""Removing what closed runs said and did, while the fact that they happened stays."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from uuid import UUID
+
+from django.db import transaction
+from django.db.models import Exists, OuterRef, Q
+from django.utils import timezone
+
+from agents.models import OPEN, Call, Run, Turn
+from approvals.errors import Conflict
+from approvals.models import Approval, Vote
+from audit import chain, log
+from audit.models import Entry
+
+_RUNS_A_BATCH = 50
+_ENTRIES_A_BATCH = 500
+
+
+@dataclass
+class Erased:
+    runs: int = 0
+    entries: int = 0
+    still_open: int = 0
+
+
+def erase_run(run_id: UUID, *, by: object) -> Erased:
+    # A closed run never opens again, so this needs no lock.
+    if Run.objects.get(pk=run_id).is_open:
+        raise Conflict(f"Run {run_id} is still open. Finish or cancel it first.")
+    return Erased(runs=1, entries=_erase_runs([run_id], by))
+
+
+def erase_before(moment: datetime, *, by: object) -> Erased:
+    """Every closed run that started before `moment`, and the earlier entries that belong to no run."""
+    moment = min(moment, timezone.now())
+    older, why = Run.objects.filter(created_at__lt=moment), chain.timestamp(moment)
+    erased = Erased()
+    # A closed run can still be asked, or be told a result, after it was erased.
+    late = Exists(Call.objects.filter(run=OuterRef("pk"), finished_at__gt=OuterRef("erased_at")))
+    due = older.exclude(status__in=OPEN).filter(Q(erased_at=None) | late).order_by("pk")
+    rest = due
+    while ids := list(rest.values_list("pk", flat=True)[:_RUNS_A_BATCH]):
+        erased.entries += _erase_runs(ids, by, before=why)
+        erased.runs += len(ids)
+        rest = due.filter(pk__gt=ids[-1])
+    loose = log.erasable(Entry.objects.filter(run="", at__lt=moment)).order_by("sequence")
+    after = 0
+    while batch := list(loose.filter(pk__gt=after).values_list("pk", flat=True)[:_ENTRIES_A_BATCH]):
+        with transaction.atomic():
+            erased.entries += log.erase(Entry.objects.filter(pk__in=batch), by=by, before=why)
+        after = batch[-1]
+    erased.still_open = older.filter(status__in=OPEN).count()
+    return erased
+
+
+@transaction.atomic
+def _erase_runs(ids: list[UUID], by: object, **why: str) -> int:
+    runs = Run.objects.filter(pk__in=ids)
+    locked = runs.select_for_update(no_key=True, of=["self"]).order_by("pk")
+    subjects = [log.Subject(agent, str(id)) for id, agent in locked.values_list("pk", "agent__name")]
+    runs.update(
+        **dict.fromkeys(("input", "final_output", "error", "on_behalf_of", "expected_json"), ""),
+        labels={},
+        erased_at=timezone.now(),
+    )
+    Call.objects.filter(run__in=ids).update(
+        **dict.fromkeys(("asked_json", "result_json", "error", "reason", "message", "violation_json"), ""),
+        arguments_json="{}",
+    )
+    Turn.objects.filter(run__in=ids).update(proposals_json="[]")
+    Approval.objects.filter(call__run__in=ids).update(comment="")
+    Vote.objects.filter(approval__call__run__in=ids).update(comment="")
+    return sum(
+        log.erase(Entry.objects.filter(run=about.run), by=by, about=about, **why) for about in subjects
+    )

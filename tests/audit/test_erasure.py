@@ -1,0 +1,73 @@
+from uuid import uuid4
+
+import pytest
+from django.apps import apps
+from django.core.management import CommandError
+from django.utils import timezone
+
+from agents.models import Run, Turn
+from approvals.models import Approval
+from audit import log
+from audit.models import Entry
+from tests.audit.conftest import SECRET, audit
+from tests.conftest import entries
+
+
+def holding_the_secret():
+    return {model.__name__ for model in apps.get_models() if SECRET in str(list(model.objects.values()))}
+
+
+@pytest.mark.parametrize("by_date", [False, True])
+def test_erasure_leaves_nothing_in_any_table_and_the_chain_holds(story, save, by_date):
+    Turn.objects.create(run_id=story, number=1, proposals_json=f'["{SECRET}"]')
+    point = save("point", audit("checkpoint"))
+    assert holding_the_secret() >= {"Entry", "Run", "Call", "Turn", "Approval", "Vote"}
+    audit("erase", *(["--before", "2999-01-01"] if by_date else ["--run", story]))
+    assert holding_the_secret() == set()
+    assert (entries("user.added")[0].data is None) == by_date
+    assert "vouches" in audit("verify", "--checkpoint", point)
+    assert "holds" in audit("verify", "--file", save("log", audit("export", "--format", "csv")))
+
+
+def test_pages_and_the_api_show_erased_rows(story, admin, runtime):
+    audit("erase", "--before", "2999-01-01")
+    approvals = [f"approvals/{approval.id}" for approval in Approval.objects.all()]
+    numbered = [f"audit/{entry.pk}" for entry in Entry.objects.all()]
+    for path in ("audit", "runs", "approvals", f"runs/{story}", *approvals, *numbered):
+        assert admin.browser.get(f"/admin/{path}/").status_code == 200, path
+    for path in ("audit", "approvals", f"runs/{story}", *approvals):
+        assert admin.get(path).status_code == 200, path
+    assert admin.browser.get("/admin/", follow=True).status_code == 200
+
+
+def test_open_and_later_runs_are_kept(story, runtime):
+    still_open = runtime.start(input="open")
+    runtime.ask(still_open, "pay")
+    moment = timezone.now().isoformat()
+    newer = runtime.start(input="newer")
+    runtime.post(f"runs/{newer}/finish")
+    assert "still open: 1" in audit("erase", "--before", moment)
+    assert {run.input for run in Run.objects.all()} == {"", "open", "newer"}
+    assert all(entry.data for entry in Entry.objects.filter(run__in=[still_open, newer]))
+
+
+def test_erasing_again_takes_only_what_came_late_and_spares_erasures(story, runtime):
+    audit("erase", "--before", "2999-01-01")
+    assert "Runs: 0. Payloads of entries: 0" in audit("erase", "--before", "2999-01-01")
+    runtime.ask(story, "search", {"q": SECRET})
+    assert "Runs: 1. Payloads of entries: 1" in audit("erase", "--before", "2999-01-01")
+    assert holding_the_secret() == set()
+    assert log.verify() == log.tip()
+
+
+def test_a_mistake_erases_nothing(run):
+    before = log.tip()
+    for option, value, problem in [
+        ("--run", run, "still open"),
+        ("--run", uuid4(), "no run"),
+        ("--before", "01/02/2026", "like 2026-01-31"),
+        ("--before", "", "required"),
+    ]:
+        with pytest.raises(CommandError, match=problem):
+            audit("erase", option, value)
+    assert log.tip() == before

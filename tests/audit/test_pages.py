@@ -1,0 +1,74 @@
+import pytest
+from django.utils.html import strip_tags
+
+from approvals.models import Approval
+from audit import browsing, log, triggers
+from audit.models import Entry
+from tests.audit.conftest import SECRET
+from tests.conftest import entries
+from visto.admin.wording.entries import SENTENCES, tell
+
+
+def listed(person, **query):
+    return person.browser.get("/admin/audit/", query).context["told"]
+
+
+def test_refusals_stand_apart_and_each_hold_has_its_outcome(story, runtime, auditor):
+    runtime.ask(runtime.start(), "send_email")
+    assert [row.entry.tool for row in listed(auditor, kind="refusals")] == ["nope"]
+    holds = [(row.entry.tool, row.badge[0]) for row in listed(auditor, kind="holds")]
+    assert holds == [("send_email", "pending"), ("write", "rejected"), ("pay", "approved")]
+    assert [strip_tags(row.sentence) for row in listed(auditor, kind="decisions", tool="write")] == [
+        "olga rejected write for bot"
+    ]
+
+
+def test_an_entry_links_to_its_run_policy_version_and_decision(story, runtime, auditor):
+    hold = entries("policy.violation")[-1]
+    text = auditor.browser.get(f"/admin/audit/{hold.pk}/").text
+    approval = Approval.objects.get(call=hold.call)
+    for path in (
+        f"runs/{story}",
+        f"approvals/{approval.id}",
+        f"policies/{runtime.agent.policy_id}/versions/1",
+    ):
+        assert f'href="/admin/{path}/"' in text
+
+
+@pytest.mark.parametrize("query", [{}, {"search": SECRET}, {"kind": "access"}])
+def test_paging_shows_each_match_once_and_the_export_agrees(story, auditor, monkeypatch, query):
+    expected = [row.entry.pk for row in listed(auditor, **query)]
+    monkeypatch.setattr(browsing, "SIZE", 2)
+    monkeypatch.setattr(browsing, "SEARCH_WINDOW", 3)
+    seen, older = [], ""
+    while older is not None:
+        rows = auditor.browser.get("/admin/audit/", {**query, "before": older}).context["rows"]
+        seen, older = seen + [entry.pk for entry in rows.entries], rows.older
+    assert seen == expected != []
+    response = auditor.browser.post("/admin/audit/export/", {"format": "jsonl"}, query_params=query)
+    # With the entry of the export itself.
+    assert b"".join(response.streaming_content).count(b"\n") == len(expected) + 1
+    assert entries("audit.exported")[0].data == {"format": "jsonl", "filter": query}
+
+
+def test_any_action_reads_with_missing_or_hostile_data(auditor):
+    hostile = dict.fromkeys(("user", "comment", "rule", "channel", "groups", "status"), "<script>\u202e")
+    for action in (*SENTENCES, "not.known"):
+        for row in tell([log.record(action, actor="<i>", data=data) for data in ({}, hostile)]):
+            assert not any(text in row.sentence for text in ("<script", "<i>", "\u202e", "%("))
+    assert "<script>\u202e" not in auditor.browser.get("/admin/audit/").text
+
+
+@pytest.mark.parametrize("query", [{"since": "01/02/2026"}, {"kind": "x"}, {"search": "\x00"}])
+def test_a_bad_filter_shows_and_exports_nothing(auditor, query):
+    assert listed(auditor, **query) == []
+    response = auditor.browser.post("/admin/audit/export/", {"format": "csv"}, query_params=query)
+    assert (response.status_code, entries("audit.exported")) == (302, [])
+
+
+def test_a_broken_log_is_shown_and_gets_no_checkpoint(story, auditor):
+    assert "signature" in auditor.browser.post("/admin/audit/checkpoint/").json()
+    triggers.remove()
+    Entry.objects.filter(pk=2).update(payload="{broken")
+    assert "Entry 2 was changed" in auditor.browser.post("/admin/audit/verify/", follow=True).text
+    assert "No checkpoint was signed" in auditor.browser.post("/admin/audit/checkpoint/", follow=True).text

@@ -1,0 +1,21 @@
+"""The key that signs checkpoints. It lives in a file, out of the database's reach."""
+
+from pathlib import Path
+
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from django.conf import settings
+
+from audit import chain, checkpoints
+from visto import datadir
+
+
+def key() -> Ed25519PrivateKey:
+    # A named file is never made: a mistyped path must not start a second key.
+    try:
+        if settings.SIGNING_KEY_FILE:
+            text = Path(settings.SIGNING_KEY_FILE).expanduser().read_text("utf-8-sig")
+        else:
+            text = datadir.secret(settings.DATA_DIR / "signing-key.pem", checkpoints.new_key)
+    except (OSError, UnicodeDecodeError) as error:
+        raise chain.Unreadable(f"The signing key cannot be read: {error}.") from None
+    return checkpoints.private_key(text)
