@@ -1,3 +1,4 @@
+from django.conf import settings
 from django.contrib import admin
 from django.urls import include, path
 from django.views.generic import RedirectView
@@ -7,6 +8,7 @@ from visto import health
 urlpatterns = [
     path("api/v1/", include("visto.api.urls")),
     path("healthz", health.healthz),
+    *([path("admin/login/", include("visto.accounts.oidc"))] if settings.OIDC else []),
     path("admin/", admin.site.urls),
     path("", RedirectView.as_view(pattern_name="admin:index")),
 ]

@@ -30,6 +30,20 @@ class User(AbstractUser):
         super().save(*args, **kwargs)
 
 
+class Identity(models.Model):
+    """Who a person is at the OpenID Connect provider."""
+
+    user = models.OneToOneField(User, models.CASCADE)
+    issuer = models.TextField()
+    subject = models.TextField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["issuer", "subject"], name="one_person_a_subject")]
+
+    def __str__(self) -> str:
+        return self.subject
+
+
 class Token(Credential):
     user = models.ForeignKey(User, models.CASCADE, related_name="tokens")
 

@@ -47,6 +47,16 @@ def save(user: User, groups: Iterable[str], *, by: object) -> User:
     return user
 
 
+@transaction.atomic
+def withdraw_role(user: User, *, by: object) -> None:
+    """With no role, open sessions and tokens can do nothing."""
+    user.role, user.is_superuser = "", False
+    user.save()
+    user.groups.clear()
+    data = {"user": user.username, "role": "", "groups": [], "active": user.is_active}
+    log.record("user.changed", actor=by, data=data)
+
+
 def group_name(text: str) -> str:
     """Groups are named as policies name them, in lower case."""
     try:

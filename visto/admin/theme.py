@@ -20,6 +20,7 @@ UNFOLD = {
     "SHOW_HISTORY": False,
     "SITE_FAVICONS": [{"rel": "icon", "type": "image/svg+xml", "href": "/static/visto/icon.svg"}],
     "STYLES": ["/static/visto/visto.css"],
+    "SCRIPTS": ["/static/visto/zone.js"],
     "COLORS": {
         "primary": {
             **dict(zip(["50", *map(str, range(100, 1000, 100))], _TEAL, strict=True)),

@@ -5,13 +5,13 @@ from typing import Any
 from django.core.management import CommandParser
 
 from audit import log
-from visto.accounts import people
+from visto.accounts import logins, people
 from visto.accounts.models import Role, User
 from visto.management.base import VistoCommand, named
 
 
 class Command(VistoCommand):
-    help = "Add a person, set their password, or print a new API token."
+    help = "Add a person, set their password, unlock them, or print a new API token."
 
     def add_arguments(self, parser: CommandParser) -> None:
         commands = self.subcommands(parser)
@@ -23,6 +23,7 @@ class Command(VistoCommand):
         for command in (add, password):
             command.add_argument("name")
             command.add_argument("--password-stdin", action="store_true", help="read it from standard input")
+        commands.add_parser("unlock", help="end a lock-out after failed logins").add_argument("name")
         commands.add_parser("token", help="print a new token, alone on standard output").add_argument("name")
 
     def do_add(
@@ -38,6 +39,10 @@ class Command(VistoCommand):
         user = named(User.objects.all(), name, "username")
         people.set_password(user, _read_password() if password_stdin else getpass(), by=log.COMMAND_LINE)
         self.note(f"Set the password of {name}.")
+
+    def do_unlock(self, name: str, **options: Any) -> None:
+        unlocked = logins.unlock(named(User.objects.all(), name, "username"), by=log.COMMAND_LINE)
+        self.note(f"Unlocked {name}." if unlocked else f"{name} was not locked out.")
 
     def do_token(self, name: str, **options: Any) -> None:
         self.stdout.write(

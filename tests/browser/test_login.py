@@ -1,0 +1,147 @@
+import pytest
+from axe_playwright_python.sync_playwright import Axe
+from playwright.sync_api import expect
+
+from tests.browser import provider as local
+from tests.conftest import PASSWORD
+from tests.servers import Installation
+
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("login")]
+
+
+@pytest.fixture(scope="module")
+def provider():
+    with local.running() as server:
+        yield server
+
+
+@pytest.fixture(scope="module")
+def site(migrated, provider, tmp_path_factory):
+    with Installation(tmp_path_factory.mktemp("login"), template=migrated, redis=False) as site:
+        site.env |= {
+            "VISTO_OIDC_ISSUER": provider.url,
+            "VISTO_OIDC_CLIENT_ID": "visto",
+            "VISTO_OIDC_CLIENT_SECRET": "secret",
+            "VISTO_OIDC_ROLES": "Desk=operator, it=admin",
+            "VISTO_OIDC_GROUPS": "fin=finance",
+            "no_proxy": "127.0.0.1",
+        }
+        site.cli("user", "add", "ada", "--role", "admin", "--password-stdin", stdin=PASSWORD)
+        yield site.start()
+
+
+@pytest.fixture
+def page(visit, site, provider):
+    """A window that has just logged out."""
+    provider.in_token, provider.down = {}, False
+    page = visit(site, "ada", PASSWORD)
+    page.get_by_role("button", name="Log out").click()
+    expect(page.get_by_role("heading", name="Log in")).to_be_visible()
+    return page
+
+
+@pytest.fixture
+def sign_on(chromium, site, provider):
+    """Comes through the provider in a new window."""
+    contexts = []
+    provider.in_token, provider.down = {}, False
+
+    def come(path="/admin/runs/", **claims):
+        provider.claims = claims
+        contexts.append(chromium.new_context(base_url=site.url, locale="en-GB"))
+        page = contexts[-1].new_page()
+        page.goto(path)
+        page.get_by_role("link", name="Use single sign-on").click()
+        return page
+
+    yield come
+    for context in contexts:
+        context.close()
+
+
+def test_five_wrong_passwords_lock_a_person_out_until_the_command_unlocks_them(site, page):
+    def log_in(password):
+        page.goto("/admin/login/")
+        page.get_by_label("Username").fill("ada")
+        page.get_by_label("Password").fill(password)
+        with page.expect_navigation():
+            page.get_by_role("button", name="Log in").click()
+
+    for password in ["wrong"] * 5 + [PASSWORD]:
+        log_in(password)
+    expect(page.get_by_role("alert")).to_contain_text("Try again in 15 minutes")
+    site.cli("user", "unlock", "ada")
+    log_in(PASSWORD)
+    expect(page.get_by_role("button", name="Log out")).to_be_visible()
+
+
+@pytest.mark.parametrize("scheme", ["light", "dark"])
+def test_the_login_page_fits_a_phone_and_has_no_serious_barrier(page, scheme):
+    page.set_viewport_size({"width": 360, "height": 700})
+    page.emulate_media(color_scheme=scheme)
+    page.reload()
+    expect(page.get_by_label("Username")).to_be_visible()
+    assert page.evaluate("document.documentElement.scrollWidth") <= 360
+    found = Axe().run(page).response["violations"]
+    assert [each["id"] for each in found if each["impact"] in ("serious", "critical")] == []
+
+
+def test_the_first_page_after_login_is_in_the_readers_zone(visit, site):
+    page = visit(site, "ada", PASSWORD, path="/admin/audit/1/", timezone_id="Asia/Tokyo")
+    assert "JST" in page.content()
+
+
+def test_an_inline_script_does_not_run(sign_on):
+    page = sign_on(sub="script", groups=["Desk"])
+    expect(page.locator(".account")).to_be_visible()
+    page.evaluate(
+        "document.body.append(Object.assign(document.createElement('script'), {text: 'window.ran = 1'}))"
+    )
+    assert page.evaluate("window.ran") is None
+
+
+def test_the_api_page_works_under_the_content_security_policy(page):
+    assert "script-src 'self'" in page.goto("/api/v1/docs").headers["content-security-policy"]
+    expect(page.locator(".opblock").first).to_be_visible()
+
+
+def test_the_providers_groups_set_the_role_and_approver_groups_at_every_login(sign_on, site):
+    eva = {"sub": "1", "preferred_username": "eva"}
+    first = sign_on(**eva, groups=["Desk", "fin", "other"])
+    expect(first.locator(".account")).to_contain_text("evaOperator")
+    assert first.url == f"{site.url}/admin/runs/"
+
+    promoted = sign_on("/admin/people/", **eva, groups=["Desk", "it", "fin"])
+    expect(promoted.locator(".account")).to_contain_text("evaAdmin")
+    expect(promoted.get_by_role("row").filter(has_text="eva")).to_contain_text("finance")
+
+    expect(sign_on(**eva, groups=["fin"]).get_by_role("alert")).to_contain_text("None of your groups")
+    promoted.reload()
+    expect(promoted.get_by_role("heading", name="Log in")).to_be_visible()
+
+
+def test_a_name_at_the_provider_does_not_take_over_a_local_account(sign_on):
+    page = sign_on(sub="2", preferred_username="ada", groups=["Desk"])
+    expect(page.get_by_role("alert")).to_contain_text("already has your name")
+
+
+@pytest.mark.parametrize("wrong", [{"aud": "another"}, {"iss": "another"}, {"exp": 1}, {"sub": "another"}])
+def test_a_wrong_id_token_is_refused(sign_on, provider, wrong):
+    provider.in_token = wrong
+    expect(sign_on(sub="3", groups=["it"]).get_by_role("alert")).to_contain_text("did not work")
+
+
+def test_a_provider_that_is_down_gets_a_clear_page(sign_on, provider):
+    provider.down = True
+    expect(sign_on(sub="4").get_by_role("alert")).to_contain_text("did not work")
+
+
+def test_a_callback_that_this_browser_did_not_start_is_refused(page):
+    assert page.goto("/admin/login/oidc/callback/?code=a&state=b").status == 400
+
+
+def test_allauth_adds_no_other_page(visit, site):
+    page = visit(site, "ada", PASSWORD)
+    paths = ["accounts/signup/", "accounts/password/reset/", "admin/login/oidc/logout/"]
+    paths += ["admin/socialaccount/socialapp/", "admin/account/emailaddress/"]
+    assert [page.request.get(f"/{path}").status for path in paths] == [404] * len(paths)

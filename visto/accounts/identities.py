@@ -1,0 +1,54 @@
+"""From what the provider says of somebody to a person here. Only issuer and subject say who it is."""
+
+from typing import Any
+
+from django.core.exceptions import ValidationError
+from django.db import IntegrityError, transaction
+from django.utils.translation import gettext as _
+
+from audit import log
+from visto.accounts import logins, people
+from visto.accounts.models import Identity, User
+from visto.accounts.provider import Provider
+
+
+class Refused(Exception):
+    """Its text is for the person."""
+
+
+def admit(provider: Provider, claims: dict[str, Any]) -> User:
+    known = User.objects.filter(identity__issuer=provider.issuer, identity__subject=claims["sub"]).first()
+    try:
+        return _admit(provider, claims, known)
+    except Refused:
+        logins.record_failure(known.username if known else "")
+        raise
+
+
+def _admit(provider: Provider, claims: dict[str, Any], known: User | None) -> User:
+    role, groups = provider.grants(claims)
+    if not role:
+        if known and known.role:
+            people.withdraw_role(known, by=log.SYSTEM)
+        raise Refused(_("None of your groups has a role in Visto. Ask an admin."))
+    if known and not known.is_active:
+        raise Refused(_("Your account is switched off. Ask an admin."))
+    email = str(claims.get("email") or "")
+    user = known or User(username=str(claims.get("preferred_username") or email or claims["sub"]))
+    if not known and User.objects.filter(username__iexact=user.username).exists():
+        raise Refused(_("Another account here already has your name. Ask an admin."))
+    if claims.get("email_verified") in (False, "false") or not email:
+        email = user.email
+    if known and (role, email, groups) == (user.role, user.email, {each.name for each in user.groups.all()}):
+        return user
+    user.role, user.email = role, email
+    try:
+        with transaction.atomic():
+            people.save(user, groups, by=log.SYSTEM)
+            Identity.objects.get_or_create(user=user, issuer=provider.issuer, subject=claims["sub"])
+    except ValidationError as error:
+        problem = " ".join(error.messages)
+        raise Refused(_("Visto cannot use your details: %(problem)s") % {"problem": problem}) from None
+    except IntegrityError:
+        raise Refused(_("Single sign-on did not work. Try again, or ask an admin.")) from None
+    return user

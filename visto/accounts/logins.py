@@ -1,0 +1,82 @@
+"""What logging in leaves in the audit log, and the lock-out, which django-axes counts by name."""
+
+from typing import Any
+
+from axes.models import AccessAttempt
+from django.conf import settings
+from django.contrib.auth.signals import user_logged_out
+from django.db import transaction
+from django.db.models.signals import pre_save
+from django.dispatch import receiver
+from django.http import HttpRequest
+from django.utils import timezone
+from django.utils.crypto import salted_hmac
+
+from audit import canonical, log
+from audit.models import Entry
+from visto.accounts.models import User
+
+# How many failures may be logged for one name, or for all unknown names together, in one lock-out period.
+MOST_FAILURES = 10
+
+
+def counted_name(request: HttpRequest, credentials: dict[str, Any] | None) -> str:
+    """An unknown name is often a password, so it is counted under two bytes of a keyed hash.
+
+    It then locks as a real name does, and a flood of names fills a bounded number of rows.
+    """
+    name = (credentials or {}).get("username") or ""
+    if User.objects.filter(username=name).exists():
+        return name
+    return "unknown:" + salted_hmac("lock-out", name, algorithm="sha256").hexdigest()[:4]
+
+
+def no_address(request: HttpRequest) -> str:
+    """Behind a proxy everybody has the same address, or the one that they claim."""
+    return "0.0.0.0"
+
+
+@receiver(pre_save, sender=AccessAttempt)
+def _forget_what_was_sent(instance: AccessAttempt, **kwargs: Any) -> None:
+    instance.get_data = instance.post_data = instance.http_accept = ""
+
+
+@transaction.atomic
+def record(action: str, user: object) -> None:
+    log.record(action, actor=user, data={"user": str(user)})
+
+
+@transaction.atomic
+def record_failure(name: str) -> None:
+    """`name` is a known person's, or empty."""
+    data = {"user": name}
+    recent = Entry.objects.filter(
+        action="user.login_failed",
+        at__gte=timezone.now() - settings.AXES_COOLOFF_TIME,
+        payload=canonical.dumps(data),
+    )
+    if recent.count() < MOST_FAILURES:
+        log.record("user.login_failed", actor=log.SYSTEM, data=data)
+
+
+@transaction.atomic
+def record_wrong_password(typed_name: str, *, locked: bool) -> None:
+    user = User.objects.filter(username=typed_name).first()
+    record_failure(user.username if user else "")
+    if user and locked:
+        log.record("user.locked_out", actor=log.SYSTEM, data={"user": user.username})
+
+
+@receiver(user_logged_out)
+def _logged_out(user: User | None, **kwargs: Any) -> None:
+    if user:
+        record("user.logged_out", user)
+
+
+@transaction.atomic
+def unlock(user: User, *, by: object) -> bool:
+    """Forget the person's failed logins. False if there were none."""
+    forgotten, _ = AccessAttempt.objects.filter(username=user.username).delete()
+    if forgotten:
+        log.record("user.unlocked", actor=by, data={"user": user.username})
+    return bool(forgotten)

@@ -1,0 +1,72 @@
+"""Single sign-on. django-allauth speaks the protocol; its accounts, pages and other routes are not used."""
+
+import logging
+from collections.abc import Callable
+from typing import Any
+
+from allauth.core.exceptions import ImmediateHttpResponse
+from allauth.socialaccount.adapter import DefaultSocialAccountAdapter
+from allauth.socialaccount.providers.openid_connect import views
+from django.conf import settings
+from django.contrib import auth
+from django.http import HttpRequest, HttpResponse, HttpResponseRedirect
+from django.urls import re_path, reverse
+from django.utils.http import url_has_allowed_host_and_scheme
+from django.utils.translation import gettext as _
+from django.views.decorators.cache import never_cache
+from django.views.decorators.http import require_GET
+
+from visto.accounts import identities, logins
+from visto.accounts.views import refuse
+
+logger = logging.getLogger(__name__)
+
+
+class Adapter(DefaultSocialAccountAdapter):
+    def pre_social_login(self, request: HttpRequest, sociallogin: Any) -> None:
+        raise ImmediateHttpResponse(_enter(request, sociallogin))
+
+    def on_authentication_error(
+        self, request: HttpRequest, provider: Any, error: Any = None, exception: Any = None, **kwargs: Any
+    ) -> None:
+        raise ImmediateHttpResponse(_failed(request, exception or error, 400))
+
+
+def _enter(request: HttpRequest, sociallogin: Any) -> HttpResponse:
+    assert settings.OIDC
+    token, info = (sociallogin.account.extra_data.get(part, {}) for part in ("id_token", "userinfo"))
+    if not token.get("sub") or token["sub"] != info.get("sub"):
+        return _failed(request, "the ID token is missing, or is about somebody else", 502)
+    try:
+        user = identities.admit(settings.OIDC, {**token, **info})
+    except identities.Refused as reason:
+        return refuse(request, reason)
+    logins.record("user.logged_in", user)
+    auth.login(request, user, backend="visto.accounts.roles.RoleBackend")
+    wanted = sociallogin.state.get("next")
+    is_ours = url_has_allowed_host_and_scheme(wanted, request.get_host())
+    return HttpResponseRedirect(wanted if is_ours else reverse("admin:index"))
+
+
+def _failed(request: HttpRequest, cause: object, status: int) -> HttpResponse:
+    logger.warning("Single sign-on failed: %r", cause)
+    return refuse(request, _("Single sign-on did not work. Try again, or ask an admin."), status)
+
+
+def _guarded(view: Callable[..., HttpResponse]) -> Callable[..., HttpResponse]:
+    @never_cache
+    @require_GET
+    def guarded(request: HttpRequest, provider_id: str) -> HttpResponse:
+        try:
+            return view(request, provider_id)
+        # The provider is out of reach, or its answer lacks something.
+        except (OSError, KeyError, ValueError) as error:
+            return _failed(request, error, 502)
+
+    return guarded
+
+
+urlpatterns = [
+    re_path(r"^(?P<provider_id>oidc)/$", _guarded(views.login), name="openid_connect_login"),
+    re_path(r"^(?P<provider_id>oidc)/callback/$", _guarded(views.callback), name="openid_connect_callback"),
+]
