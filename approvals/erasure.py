@@ -61,7 +61,9 @@ def _erase_runs(ids: list[UUID], by: object, **why: str) -> int:
     locked = runs.select_for_update(no_key=True, of=["self"]).order_by("pk")
     subjects = [log.Subject(agent, str(id)) for id, agent in locked.values_list("pk", "agent__name")]
     runs.update(
-        **dict.fromkeys(("input", "final_output", "error", "on_behalf_of", "expected_json"), ""),
+        **dict.fromkeys(("final_output", "error", "on_behalf_of", "expected_json"), ""),
+        # Lists and pages name a run by its input, so this tells readers why the rest is empty.
+        input="[erased]",
         labels={},
         erased_at=timezone.now(),
     )

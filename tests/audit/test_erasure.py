@@ -47,7 +47,7 @@ def test_open_and_later_runs_are_kept(story, runtime):
     newer = runtime.start(input="newer")
     runtime.post(f"runs/{newer}/finish")
     assert "still open: 1" in audit("erase", "--before", moment)
-    assert {run.input for run in Run.objects.all()} == {"", "open", "newer"}
+    assert {run.input for run in Run.objects.all()} == {"[erased]", "open", "newer"}
     assert all(entry.data for entry in Entry.objects.filter(run__in=[still_open, newer]))
 
 

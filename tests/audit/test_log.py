@@ -50,7 +50,7 @@ def test_a_payload_emptied_without_an_erasure_is_found(emptied, problem):
 def test_a_payload_moved_into_its_salt_is_found():
     links = list(log.links(Entry.objects.all()))
     links[1] = links[1]._replace(salt=links[1].salt + links[1].payload, payload="")
-    with pytest.raises(chain.BrokenChain, match="Entry 2 .* its digest"):
+    with pytest.raises(chain.BrokenChain, match=r"Entry 2 .* its digest"):
         chain.verify(links)
 
 

@@ -71,7 +71,8 @@ def _dressed(form: forms.Form) -> forms.Form:
 def entry(request: HttpRequest, sequence: int) -> HttpResponse:
     [told] = entries.tell([Entry.objects.get(pk=sequence)])
     title = _("Entry %(number)d") % {"number": sequence}
-    return show(request, "entry", title, told=told, entry=told.entry, **_related(told.entry, told.data or {}))
+    data = {name: value for name, value in (told.data or {}).items() if value is not None}
+    return show(request, "entry", title, told=told, entry=told.entry, data=data, **_related(told.entry, data))
 
 
 def _related(entry: Entry, data: dict[str, Any]) -> dict[str, Any]:
