@@ -2,7 +2,7 @@ PYTHON ?= python3
 PORT ?= 8000
 BIN := .venv/bin
 
-.PHONY: install demo test lint constraints messages
+.PHONY: install demo test test-server test-client lint constraints messages
 
 install: .venv/.installed
 
@@ -16,19 +16,34 @@ install: .venv/.installed
 demo: install
 	$(BIN)/visto demo --port $(PORT)
 
-# ARGS goes to pytest: make test ARGS='-m "not slow"'
-test: install
-	$(BIN)/pytest $(ARGS)
+# The client has an environment of its own: the OpenAI Agents SDK has the import name of our `agents`.
+client/.venv/.installed: client/pyproject.toml client/constraints.txt | .venv/.installed
+	$(PYTHON) -m venv --without-pip client/.venv
+	$(BIN)/uv pip install --quiet --compile-bytecode --python client/$(BIN)/python \
+		--constraint client/constraints.txt --editable "./client[dev,langchain,openai-agents,pydantic-ai,mcp]"
+	touch $@
 
-lint: install
+# ARGS goes to pytest: make test ARGS='-m "not slow"'
+test: test-server test-client
+
+test-server: install
+	$(BIN)/pytest -n auto $(ARGS)
+
+test-client: client/.venv/.installed
+	cd client && $(BIN)/pytest -n auto $(ARGS)
+
+lint: install client/.venv/.installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	cd client && $(BIN)/mypy
+
+COMPILE := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate --all-extras
 
 constraints:
-	echo uv | $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate \
-		--all-extras pyproject.toml - --output-file constraints.txt
+	echo uv | $(COMPILE) pyproject.toml - --output-file constraints.txt
+	$(COMPILE) client/pyproject.toml --output-file client/constraints.txt
 
 # After changing text that people see: translate what is new in the .po file, and run this again.
 messages: install

@@ -10,6 +10,7 @@ from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 from django.utils.translation import pgettext_lazy
 
+from agents.hosted.models import HttpTool, ModelSetup  # noqa: F401  (Django finds models through this module)
 from audit import canonical
 from audit.log import Subject
 from policies import versions
@@ -135,6 +136,7 @@ class Run(models.Model):
     # What has been spent, plus what unsettled calls have reserved.
     cost_usd = models.DecimalField(_("cost (USD)"), max_digits=24, decimal_places=9, default=ZERO)
     tokens = models.BigIntegerField(_("tokens"), default=0)
+    model_requests = models.PositiveIntegerField(default=0)
     iterations = models.PositiveIntegerField(_("calls"), default=0)
 
     # When to look at the run next: to advance a hosted one, or to close an idle external one.
@@ -306,6 +308,8 @@ class Turn(models.Model):
     run = models.ForeignKey(Run, models.CASCADE, related_name="turns", db_index=False)
     number = models.PositiveIntegerField()
     proposals_json = models.TextField()
+    # What a model said, as it must be quoted back to it.
+    message_json = models.TextField(blank=True)
 
     class Meta:
         ordering = ["number"]
@@ -313,3 +317,21 @@ class Turn(models.Model):
 
     def __str__(self) -> str:
         return f"{self.run}/{self.number}"
+
+
+class Spend(models.Model):
+    """The cost of one request to a model."""
+
+    run = models.ForeignKey(Run, models.CASCADE, related_name="spends", db_index=False)
+    agent = models.ForeignKey(Agent, models.PROTECT, related_name="+", db_index=False)
+    key = models.CharField(max_length=255)
+    cost_usd = models.DecimalField(max_digits=24, decimal_places=9)
+    tokens = models.BigIntegerField()
+    created_at = models.DateTimeField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["run", "key"], name="one_spend_a_key")]
+        indexes = [models.Index(fields=["agent", "created_at"], name="spend_by_agent")]
+
+    def __str__(self) -> str:
+        return self.key

@@ -1,9 +1,11 @@
 """What a planner is given and what it answers. Planners propose calls; they never run them."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
+
+UNPARSED = "_unparsed"
 
 
 @dataclass(frozen=True)
@@ -14,6 +16,8 @@ class AgentStep:
     arguments: dict[str, Any]
     result: Any = None
     error: str | None = None
+    # Says so when a person edited the arguments.
+    note: str = ""
 
     def __iter__(self) -> Iterator[Any]:
         return iter((self.tool, self.result))
@@ -24,6 +28,8 @@ class Proposal:
     tool: str
     arguments: dict[str, Any]
     reason: str = ""
+    # The model's arguments were not a JSON object. They are kept under UNPARSED, and the call is refused.
+    malformed: bool = False
 
 
 @dataclass(frozen=True)
@@ -34,7 +40,25 @@ class Plan:
     final_output: str = ""
     # What it cost to make this plan.
     cost_usd: Decimal = Decimal(0)
+    tokens: int = 0
+    # What a model said, to be stored with the turn.
+    message: dict[str, Any] | None = None
+
+
+class Transcript(list[AgentStep]):
+    """The steps so far. `turns` has them again, grouped under the message that proposed them."""
+
+    def __init__(self) -> None:
+        self.turns: list[tuple[dict[str, Any], list[AgentStep]]] = []
+
+    def add_turn(self, message: dict[str, Any] | None, steps: list[AgentStep]) -> None:
+        self.turns.append((message or {}, steps))
+        self.extend(steps)
+
+
+class PlanningError(Exception):
+    """The run cannot go on, for a reason that its owner should read."""
 
 
 # A planner keeps no state, so that any worker can go on from the stored trajectory.
-Planner = Callable[[str, Sequence[AgentStep]], Plan]
+Planner = Callable[[str, Transcript], Plan]

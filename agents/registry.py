@@ -12,6 +12,8 @@ class Program:
     planner: Planner
     tools: Mapping[str, Tool]
     example: str
+    # Whether planning costs money, so that the budget is checked first.
+    spends: bool = False
 
 
 programs: dict[str, Program] = {}

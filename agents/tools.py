@@ -1,15 +1,30 @@
 """A tool that Visto can run itself."""
 
+import uuid
 from collections.abc import Callable, Mapping
+from contextvars import ContextVar
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
+from agents.planning import PlanningError
 from policies.schemas import Schema
 
 
 class ToolError(Exception):
     """The tool did nothing, for a reason that the agent should read."""
+
+
+class OutcomeUnknown(Exception):
+    """The tool may or may not have acted. The call is left for a person to settle."""
+
+
+_call_id: ContextVar[str] = ContextVar("call_id", default="")
+
+
+def call_id() -> str:
+    """Inside a tool: an idempotency key, which is the same if the call is retried."""
+    return _call_id.get() or str(uuid.uuid4())
 
 
 @dataclass(frozen=True)
@@ -30,9 +45,13 @@ class Tool:
     def can_retry(self) -> bool:
         return self.read_only or self.idempotent
 
-    def run(self, arguments: Mapping[str, Any]) -> Any:
+    def run(self, arguments: Mapping[str, Any], *, call_id: str = "") -> Any:
         self.check(arguments)
-        return self.function(**arguments)
+        token = _call_id.set(call_id)
+        try:
+            return self.function(**arguments)
+        finally:
+            _call_id.reset(token)
 
     def pretend(self, arguments: Mapping[str, Any]) -> Any:
         self.check(arguments)
@@ -48,4 +67,4 @@ class Tool:
 
 
 def describe(error: Exception) -> str:
-    return str(error) if isinstance(error, ToolError) else f"{type(error).__name__}: {error}"
+    return str(error) if isinstance(error, ToolError | PlanningError) else f"{type(error).__name__}: {error}"

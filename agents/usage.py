@@ -6,7 +6,7 @@ from decimal import Decimal
 from django.db.models import Sum
 from django.utils import timezone
 
-from agents.models import Agent, Call, CallStatus
+from agents.models import Agent, Call, CallStatus, Spend
 from policies.money import ZERO
 
 
@@ -17,22 +17,23 @@ def calls_last_minute(agent: Agent) -> int:
 
 
 def cost_today(agent: Agent) -> Decimal:
-    """Spent or reserved by the calls asked for today. Summed once a minute, and kept up by `add`."""
+    """Spent or reserved by today's calls and model requests. Summed once a minute, and kept up by `add`."""
     now = timezone.localtime(timezone=timezone.get_default_timezone())
     key = _key(agent)
     if agent.spend_key != key:
-        today = Call.objects.filter(
-            live_agent=agent, created_at__gte=now.replace(hour=0, minute=0, second=0, microsecond=0)
-        )
-        agent.spend_key, agent.spend_usd = key, today.aggregate(total=Sum("cost_usd", default=ZERO))["total"]
+        midnight = now.replace(hour=0, minute=0, second=0, microsecond=0)
+        totals = [
+            rows.filter(created_at__gte=midnight).aggregate(total=Sum("cost_usd", default=ZERO))["total"]
+            for rows in (Call.objects.filter(live_agent=agent), Spend.objects.filter(agent=agent))
+        ]
+        agent.spend_key, agent.spend_usd = key, sum(totals)
         agent.save(update_fields=["spend_key", "spend_usd"])
     return agent.spend_usd
 
 
-def add(call: Call, amount: Decimal) -> None:
-    """Count a change in the call's cost, before the call is saved."""
-    if amount and counts_today(call):
-        agent = call.run.agent
+def add(agent: Agent, amount: Decimal) -> None:
+    """Count a change in today's cost, before its row is saved."""
+    if amount:
         agent.spend_usd = cost_today(agent) + amount
         agent.save(update_fields=["spend_usd"])
 

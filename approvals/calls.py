@@ -19,8 +19,8 @@ from policies.money import ZERO
 def charge(call: Call, cost_usd: Decimal, tokens: int) -> None:
     """Replace what the call counts against its run."""
     run = call.run
-    if run.agent.current_policy.max_cost_usd_per_day is not None:
-        usage.add(call, cost_usd - call.cost_usd)
+    if run.agent.current_policy.max_cost_usd_per_day is not None and usage.counts_today(call):
+        usage.add(run.agent, cost_usd - call.cost_usd)
     run.cost_usd += cost_usd - call.cost_usd
     run.tokens += tokens - call.tokens
     run.active_at = timezone.now()

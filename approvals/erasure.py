@@ -71,7 +71,7 @@ def _erase_runs(ids: list[UUID], by: object, **why: str) -> int:
         **dict.fromkeys(("asked_json", "result_json", "error", "reason", "message", "violation_json"), ""),
         arguments_json="{}",
     )
-    Turn.objects.filter(run__in=ids).update(proposals_json="[]")
+    Turn.objects.filter(run__in=ids).update(proposals_json="[]", message_json="")
     Approval.objects.filter(call__run__in=ids).update(comment="")
     Vote.objects.filter(approval__call__run__in=ids).update(comment="")
     return sum(

@@ -38,6 +38,8 @@ class Request:
     cost_usd: Decimal = ZERO
     tokens: int = 0
     reason: str = ""
+    # A hosted model's arguments were not a JSON object.
+    malformed: bool = False
 
 
 @dataclass(frozen=True)
@@ -84,6 +86,7 @@ def _add(run: Run, request: Request, digest: str) -> Call:
         digest=digest,
         asked_digest=digest,
         reason=request.reason,
+        hallucinated=request.malformed or None,
     )
     calls.charge(call, request.cost_usd, request.tokens)
     return call

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import partial
+from typing import Any, cast
 
 from django.utils import timezone
 
@@ -40,17 +41,18 @@ def judge(call: Call) -> Verdict:
     try:
         observed = enforce_policy(
             call.tool,
-            call.arguments,
+            # What a model sent in place of arguments is no object, and is refused as such.
+            cast(Any, call.arguments_json) if call.hallucinated else call.arguments,
             policy,
             iterations_so_far=call.number - 1,
-            cost_so_far=_amount(run.cost_usd - call.cost_usd),
+            cost_so_far=bounded(run.cost_usd - call.cost_usd),
             call_cost=call.cost_usd,
             tokens_so_far=run.tokens - call.tokens,
             call_tokens=call.tokens,
             history=StoredHistory(call),
             run_input=run.input,
             labels=run.labels,
-            cost_today=_amount(cost_today),
+            cost_today=bounded(cost_today),
             calls_last_minute=usage.calls_last_minute(agent) if counts_calls else 0,
             requester_known=partial(seats.is_known, run.on_behalf_of),
             paused=pauses.affecting(agent).exists(),
@@ -62,7 +64,7 @@ def judge(call: Call) -> Verdict:
     return Verdict(observed=observed)
 
 
-def _amount(total: Decimal) -> Decimal:
+def bounded(total: Decimal) -> Decimal:
     # Reported costs can add up to more than one amount may be, and SQLite rounds large sums.
     return min(max(total, ZERO), MAX_USD)
 

@@ -10,7 +10,7 @@ from django.conf import settings
 from django.db import DatabaseError, connection
 from django.utils import timezone
 
-from agents import registry
+from agents.hosted import programs
 from agents.models import Call, CallStatus, Run, RunStatus
 from approvals import calls, runs, wakeups
 from approvals.locks import locked_run
@@ -92,5 +92,5 @@ def recover(run_id: UUID) -> None:
 
 
 def _can_retry(call: Call) -> bool:
-    program = registry.programs.get(call.run.agent.program)
-    return program is not None and call.tool in program.tools and program.tools[call.tool].can_retry
+    tool = programs.tools_of(call.run.agent).get(call.tool)
+    return tool is not None and tool.can_retry

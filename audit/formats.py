@@ -4,11 +4,13 @@ import csv
 import json
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from datetime import datetime
 from itertools import chain as concat
 from typing import Any, TextIO
 
 from audit import canonical
-from audit.chain import Link, Unreadable
+from audit.chain import Link, Unreadable, timestamp
 
 _NAMED = Link._fields[:9]
 _PROOF = Link._fields[9:13]
@@ -130,5 +132,13 @@ def _link(row: Any) -> Link:
     except (TypeError, UnicodeEncodeError):
         raise ValueError("a field that should be text is not") from None
     if not _TIME.fullmatch(row["at"]):
-        raise ValueError(f"its time was rewritten as {row['at']!r:.40}. Use the file as it was exported")
+        texts[0] = _respelt(row["at"])
     return Link._make([row["sequence"], *texts, payload])
+
+
+def _respelt(text: str) -> str:
+    """Another ISO spelling of a moment is the same moment. Without a zone it is anyone's guess."""
+    with suppress(ValueError, OverflowError):
+        if (at := datetime.fromisoformat(text.strip())).tzinfo:
+            return timestamp(at)
+    raise ValueError(f"its time was rewritten as {text!r:.40}. Use the file as it was exported")

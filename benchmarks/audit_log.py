@@ -1,5 +1,7 @@
 """Time the audit page, export and verification on a long synthetic log: audit_log.py [ENTRIES]."""
 
+# Models can be imported only once the scratch directory is set.
+# ruff: noqa: PLC0415
 import os
 import subprocess
 import sys

@@ -10,7 +10,7 @@ from policies import rules
 from policies.conditions import ConditionError
 from policies.definition import After, AgentPolicy, ApprovalTerms, Once, Rule
 from policies.history import History, PastCall
-from policies.money import ZERO, Amount, format_usd, usd
+from policies.money import SMALLEST, ZERO, Amount, format_usd, usd
 from policies.patterns import is_tool_name
 from policies.redaction import Redactor
 from policies.rules import Situation
@@ -25,6 +25,7 @@ __all__ = [
     "PastCall",
     "PolicyViolationError",
     "Rule",
+    "enforce_budget",
     "enforce_policy",
 ]
 
@@ -77,6 +78,26 @@ def enforce_policy(
     if found and not policy.observes:
         raise _addressed(found, call, policy)
     return found and _addressed(found, call, policy)
+
+
+def enforce_budget(
+    policy: AgentPolicy,
+    cost_so_far: Amount,
+    tokens_so_far: int = 0,
+    *,
+    cost_today: Amount = ZERO,
+    paused: bool = False,
+) -> PolicyViolationError | None:
+    """`enforce_policy` for a request to a model, whose cost is not known before it is made."""
+    request = Situation("model", {}, History(), datetime.now(UTC), "", {}, -1, usd(cost_so_far))
+    if binding := _beyond_policy(request, paused, run_closed=False):
+        raise _addressed(binding, request, policy)
+    # A request is no call, so it meets no limit on calls. It does need some budget left.
+    least = SMALLEST if request.cost_usd or usd(cost_today) else ZERO
+    found = _over_a_limit(request, policy, least, tokens_so_far + 1, cost_today, last_minute=-1)
+    if found and not policy.observes:
+        raise _addressed(found, request, policy)
+    return found and _addressed(found, request, policy)
 
 
 def _addressed(violation: PolicyViolationError, call: Situation, policy: AgentPolicy) -> PolicyViolationError:

@@ -6,7 +6,7 @@ Amount = Decimal | int | float | str
 
 ZERO = Decimal(0)
 MAX_USD = Decimal(10**9)
-_SMALLEST = Decimal("1e-9")
+SMALLEST = Decimal("1e-9")
 
 
 def usd(value: object) -> Decimal:
@@ -19,7 +19,7 @@ def usd(value: object) -> Decimal:
         raise ValueError(f"{value!r:.40} is not an amount. Write it like 1.50.") from None
     if not amount.is_finite() or not ZERO <= amount <= MAX_USD:
         raise ValueError(f"{value!s:.40} is not an amount between 0 and {MAX_USD}.")
-    return abs(amount).quantize(_SMALLEST)
+    return abs(amount).quantize(SMALLEST)
 
 
 def format_usd(amount: Decimal) -> str:

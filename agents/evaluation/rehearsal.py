@@ -1,14 +1,14 @@
 """Running a hosted agent over a case. Approval is assumed, and only read-only tools really run."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, cast
 
 from agents.agent_metrics import is_hallucinated
 from agents.evaluation.cases import Case
 from agents.evaluation.goals import AgentGoalAccuracy
 from agents.evaluation.matching import ToolCall
 from agents.evaluation.records import CallRecord, RunRecord
-from agents.planning import AgentStep, Proposal
+from agents.planning import UNPARSED, AgentStep, Proposal, Transcript
 from agents.registry import Program
 from agents.tools import Tool, ToolError, describe
 from audit import canonical
@@ -35,10 +35,11 @@ def rehearse(program: Program, policy: AgentPolicy, case: Case, labels: Mapping[
 
 
 def _drive(program: Program, policy: AgentPolicy, case: Case, run: RunRecord) -> None:
-    history, steps = History(), []
+    history, steps = History(), Transcript()
     schemas = {name: tool.parameters for name, tool in program.tools.items()}
     while (plan := program.planner(case.query, steps)).calls:
         run.cost_usd += plan.cost_usd
+        turn: list[AgentStep] = []
         for proposal in plan.calls:
             tool = program.tools.get(proposal.tool)
             call = _judged(proposal, tool, policy, run, history)
@@ -48,11 +49,12 @@ def _drive(program: Program, policy: AgentPolicy, case: Case, run: RunRecord) ->
             run.calls.append(call)
             run.cost_usd += call.cost_usd
             history.add(PastCall(call.tool, proposal.arguments, call.result, call.status))
-            steps.append(AgentStep(call.tool, proposal.arguments, call.result, call.error or None))
+            turn.append(AgentStep(call.tool, proposal.arguments, call.result, call.error or None))
             at_limit = call.status == "denied" and call.violation and call.violation["code"] in LIMITS
             if at_limit or len(run.calls) > policy.max_iterations:
                 run.status, run.error = "blocked", call.error
                 return
+        steps.add_turn(plan.message, turn)
     run.cost_usd += plan.cost_usd
     run.final_output = plan.final_output
 
@@ -60,11 +62,12 @@ def _drive(program: Program, policy: AgentPolicy, case: Case, run: RunRecord) ->
 def _judged(
     proposal: Proposal, tool: Tool | None, policy: AgentPolicy, run: RunRecord, history: History
 ) -> CallRecord:
-    call = CallRecord(proposal.tool, proposal.arguments, cost_usd=tool.cost_usd if tool else ZERO)
+    arguments = str(proposal.arguments[UNPARSED]) if proposal.malformed else proposal.arguments
+    call = CallRecord(proposal.tool, arguments, cost_usd=tool.cost_usd if tool else ZERO)
     try:
         enforce_policy(
             call.tool,
-            proposal.arguments,
+            cast(Any, call.arguments),
             policy,
             len(run.calls),
             run.cost_usd,

@@ -7,12 +7,14 @@ from django.core.exceptions import ValidationError
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from agents import masking, registry
+from agents import masking
 from agents.evaluation import backtest, store
 from agents.evaluation.cases import Case
 from agents.evaluation.records import RunRecord
 from agents.evaluation.rehearsal import rehearse
+from agents.hosted import programs
 from agents.models import Agent, Run
+from agents.planning import PlanningError
 from policies.definition import AgentPolicy
 from policies.redaction import Redactor
 
@@ -24,10 +26,14 @@ RECENT_CALLS = 50_000
 def run_cases(
     agent: Agent, cases: Iterable[Case], labels: Mapping[str, Any] | None = None
 ) -> list[RunRecord]:
-    if (program := registry.programs.get(agent.program)) is None:
+    if not agent.program:
         raise ValidationError(
             f"{agent} is not a hosted agent, so Visto cannot run it. Import its runs instead."
         )
+    try:
+        program = programs.program_for(agent)
+    except PlanningError as error:
+        raise ValidationError(str(error)) from None
     records = [rehearse(program, agent.current_policy, case, labels or {}) for case in cases]
     for batch in store.batches(records):
         store.save(agent, batch)
@@ -58,8 +64,7 @@ def recent(runs: QuerySet[Run]) -> list[RunRecord]:
 def as_case(run: Run) -> dict[str, Any]:
     """What this run did, as what is expected of the next. Calls that were stopped or failed are left out."""
     shown, calls = masking.masked(run, run.calls.filter(status="succeeded"))
-    program = registry.programs.get(run.agent.program)
-    read_only = {name for name, tool in program.tools.items() if tool.read_only} if program else set()
+    read_only = {name for name, tool in programs.tools_of(run.agent).items() if tool.read_only}
     return {
         "query": shown.input,
         "expected_trajectory": [{"tool": call.tool, "arguments": call.asked_arguments} for call in calls],

@@ -13,10 +13,10 @@ from django.utils import timezone
 from agents.evaluation.matching import ToolCall
 from agents.evaluation.records import CallRecord, RunRecord
 from agents.models import Agent, Call, Origin, Run, call_digest
+from agents.planning import UNPARSED
 from audit import canonical
 from policies.violations import Code
 
-UNPARSED = "_unparsed"
 _CALLS_A_BATCH = 2000
 _RUN_FIELDS = (
     "input",

@@ -1,9 +1,7 @@
 """Standard Webhooks: a JSON POST, signed with the channel's secret."""
 
-import base64
 import json
 import logging
-import secrets
 
 import httpx
 from django.core.exceptions import ValidationError
@@ -18,10 +16,6 @@ TIMEOUT = 10
 
 # At INFO it would log every URL.
 logging.getLogger("httpx").setLevel(logging.WARNING)
-
-
-def new_secret() -> str:
-    return "whsec_" + base64.b64encode(secrets.token_bytes(32)).decode()
 
 
 def clean(target: str) -> str:

@@ -5,8 +5,9 @@ from typing import Any
 from django.db import transaction
 from django.utils.translation import gettext as _
 
+from agents.hosted.models import new_secret
 from approvals.errors import Conflict
-from approvals.notifications import by_webhook, outbox
+from approvals.notifications import outbox
 from approvals.notifications.models import Channel, Delivery, Event, Kind
 from audit import log
 
@@ -16,7 +17,7 @@ def save(channel: Channel, *, by: object) -> Channel:
     action = "channel.changed" if channel.pk else "channel.added"
     channel.group = channel.group.lower()
     if channel.kind == Kind.WEBHOOK and not channel.secret:
-        channel.secret = by_webhook.new_secret()
+        channel.secret = new_secret()
     channel.save()
     _record(action, channel, by)
     return channel

@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import re
 
 import pytest
 from django.core.management import CommandError
@@ -74,6 +75,7 @@ def test_an_export_verifies_as_people_save_it(kept, save, format, django_assert_
     expected = f"{log.tip().sequence} entries, ending in {log.tip().hash}"
     for variant in (
         text,
+        re.sub(r"(\.\d{6})Z", r"\1+00:00", text),
         "\ufeff" + "\r\n\r\n".join(text.lstrip("\ufeff").split("\n")),
         f"Title\n{text.lstrip(chr(0xFEFF))}",
     ):

@@ -9,7 +9,8 @@ from django.test import Client
 from django.test.utils import CaptureQueriesContext
 from django.urls import URLResolver, get_resolver
 
-from agents.models import ApiKey, HttpTool
+from agents import programs
+from agents.models import Agent, ApiKey, HttpTool
 from approvals.notifications.models import Delivery, Event
 from tests.approvals.notifications.conftest import add_channel
 from visto.accounts.models import Token
@@ -70,7 +71,7 @@ TABLE = {
     "admin/agents/resume/": ("POST", ADMIN),
     "admin/agents/<id>/": ("GET", PEOPLE, "agent"),
     "admin/agents/<id>/edit/": ("GET POST", ADMIN, "agent"),
-    "admin/agents/<id>/model/": ("GET POST", ADMIN, "agent"),
+    "admin/agents/<id>/model/": ("GET POST", ADMIN, "hosted"),
     "admin/agents/<id>/draft/": ("POST", ADMIN, "agent"),
     "admin/agents/<id>/keys/": ("POST", ADMIN, "agent"),
     "admin/agents/keys/<id>/revoke/": ("POST", ADMIN, "key"),
@@ -147,6 +148,7 @@ def ids(runtime, run, operator):
         "call": allowed["id"],
         "approval": held["approval"]["id"],
         "agent": runtime.agent.pk,
+        "hosted": Agent.objects.create(name="hosted", policy=runtime.agent.policy, program=programs.MODEL).pk,
         "key": ApiKey.objects.get(agent=runtime.agent).pk,
         "policy": runtime.agent.policy_id,
         "person": operator.user.pk,
@@ -201,10 +203,11 @@ def test_only_those_in_the_table_get_in_and_a_get_changes_nothing(
         "another agent": outsider,
     }
     caller, wrong = callers.get(who), []
+    client = Client(headers={"Authorization": f"Bearer {caller.token}"} if caller else {})
     for route, (methods, welcome, *parameters) in TABLE.items():
         path = "/" + re.sub(r"<\w+>", "{}", route).format(*(ids[name] for name in parameters))
         for method in sorted({"GET", *methods.split()}):
-            client = Client(headers={"Authorization": f"Bearer {caller.token}"} if caller else {})
+            client.cookies.clear()
             if who in PEOPLE:
                 client.cookies["sessionid"] = caller.browser.cookies["sessionid"].value
             response, writes = knock(client, method, path, BODIES.get(route, {}))

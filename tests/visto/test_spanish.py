@@ -25,6 +25,9 @@ def test_every_text_has_its_spanish_and_the_compiled_catalogue_is_current(tmp_pa
     call_command("makemessages", locale=["es"], verbosity=0)
 
     for state in ("--untranslated", "--only-fuzzy"):
-        assert subprocess.check_output(["msgattrib", state, "--no-obsolete", CATALOGUE / "django.po"], text=True) == ""
+        assert (
+            subprocess.check_output(["msgattrib", state, "--no-obsolete", CATALOGUE / "django.po"], text=True)
+            == ""
+        )
     subprocess.run(["msgfmt", "--check-format", "-o", "fresh.mo", CATALOGUE / "django.po"], check=True)
     assert read(root / CATALOGUE / "django.mo") == read(Path("fresh.mo"))

@@ -25,6 +25,7 @@ SECTIONS = [
         [
             ("policies", _("Policies"), "policy"),
             ("agents", _("Agents"), "smart_toy"),
+            ("tools", _("Tools"), "build"),
             ("people", _("People"), "group"),
             ("channels", _("Channels"), "notifications"),
         ],

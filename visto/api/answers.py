@@ -64,6 +64,11 @@ class Status(serializers.Serializer):
     status = serializers.ChoiceField(models.CallStatus.choices)
 
 
+class Totals(serializers.Serializer):
+    cost_usd = Cost()
+    tokens = serializers.IntegerField()
+
+
 class Run(serializers.Serializer):
     id = serializers.UUIDField()
     agent = serializers.CharField()

@@ -118,6 +118,12 @@ class Result(Body):
         return attrs
 
 
+class Usage(Body):
+    id = Text(max_length=255, help_text="A repeated id counts once.")
+    cost_usd = Cost(**OPTIONAL)
+    tokens = serializers.IntegerField(min_value=0, max_value=MAX_TOKENS, **OPTIONAL)
+
+
 class FinishRun(Body):
     final_output = Reported(**OPTIONAL)
     error = Reported(**OPTIONAL)

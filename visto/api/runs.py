@@ -7,7 +7,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from agents.models import Call, CallStatus, Run
-from approvals import gate, results, runs
+from approvals import gate, results, runs, spending
 from visto.api import answers, bodies
 from visto.api.base import Endpoint
 from visto.waits import WAIT_HEADER
@@ -45,6 +45,15 @@ class FinishRun(Endpoint):
         """Close a run. Calls that have not started are cancelled."""
         run = runs.finish(id, owner=self.agent, **self.read(bodies.FinishRun))
         return Response(answers.run(run, for_runtime=True))
+
+
+class ReportUsage(Endpoint):
+    for_agents = True
+
+    @extend_schema(operation_id="report_usage", request=bodies.Usage, responses=answers.Totals)
+    def post(self, request: Request, id: UUID) -> Response:
+        """Count a request to a model against the budgets. The answer has the run's totals."""
+        return Response(answers.Totals(spending.record(id, **self.read(bodies.Usage), owner=self.agent)).data)
 
 
 class Ask(Endpoint):

@@ -1,3 +1,4 @@
+import re
 from itertools import permutations
 
 import pytest
@@ -125,3 +126,9 @@ def test_recall_is_that_of_the_best_pairing(wanted, made):
     )
     match = match_trajectory([f(**each) for each in made], [f(**each) for each in wanted], arguments="subset")
     assert match.recall == (best / len(wanted) if wanted else 1)
+
+
+def test_the_manuals_example():
+    names = {}
+    exec(re.search(r"```python\n(.*?)```", Path("docs/evaluation.md").read_text(), re.S)[1], names)
+    assert names["result"].final_output.count("392") == 1

@@ -7,13 +7,18 @@ from django.urls import reverse
 from django.utils.translation import gettext_lazy as _
 
 from agents import keys, pauses, registry, roster
+from agents.hosted.programs import MODEL
 from agents.models import Agent, ApiKey, Pause
 from visto.admin import scoreboard
 from visto.admin.routes import ACTION, FORM, page, posted, show
 
 
 def _programs() -> list[tuple[str, Any]]:
-    return [("", _("None: an external runtime calls the API")), *((name, name) for name in registry.programs)]
+    return [
+        ("", _("None: an external runtime calls the API")),
+        *((name, name) for name in registry.programs),
+        (MODEL, _("A model, with a prompt and tools")),
+    ]
 
 
 class AgentForm(forms.ModelForm):
@@ -56,7 +61,9 @@ def edit_agent(request: HttpRequest, id: int) -> HttpResponse:
 def _edit(request: HttpRequest, instance: Agent, title: object) -> HttpResponse:
     form = AgentForm(posted(request), instance=instance)
     if form.is_valid():
-        return redirect("admin:agent", roster.save(form.instance, by=request.user).pk)
+        saved = roster.save(form.instance, by=request.user)
+        needs_model = saved.program == MODEL and not hasattr(saved, "model_setup")
+        return redirect("admin:edit_model" if needs_model else "admin:agent", saved.pk)
     return show(request, "form", title, form=form)
 
 

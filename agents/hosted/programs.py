@@ -1,0 +1,70 @@
+"""What a hosted agent runs: a registered program, or a model with the tools that an admin chose."""
+
+import inspect
+from functools import cache, partial
+from importlib import import_module
+from importlib.metadata import entry_points
+from typing import Any
+
+from pydantic import TypeAdapter
+
+from agents import registry
+from agents.hosted import http_tools
+from agents.hosted.models import HttpTool, ModelSetup
+from agents.models import Agent
+from agents.planning import PlanningError
+from agents.registry import Program
+from agents.tools import Tool
+
+MODEL = "model"
+
+
+def program_for(agent: Agent) -> Program:
+    if agent.program in registry.programs:
+        return registry.programs[agent.program]
+    if agent.program != MODEL:
+        raise PlanningError(f"This worker has no program named {agent.program!r}.")
+    if (setup := ModelSetup.objects.filter(agent=agent).first()) is None:
+        raise PlanningError("This agent has no model yet. An admin sets one on its page.")
+    known = available_tools()
+    if missing := [name for name in setup.tools if name not in known]:
+        raise PlanningError(f"This worker has no tool named {missing[0]}.")
+    tools = {name: known[name] for name in setup.tools}
+    # Imported late, because the openai package takes a second to load.
+    planner = partial(import_module("agents.hosted.chat").plan, setup, tools)
+    return Program(planner, tools, example="", spends=True)
+
+
+def tools_of(agent: Agent) -> dict[str, Tool]:
+    try:
+        return dict(program_for(agent).tools)
+    except PlanningError:
+        return {}
+
+
+def available_tools() -> dict[str, Tool]:
+    return {**python_tools(), **{row.name: http_tools.as_tool(row) for row in HttpTool.objects.all()}}
+
+
+def python_tools() -> dict[str, Tool]:
+    built_in = {name: tool for program in registry.programs.values() for name, tool in program.tools.items()}
+    return {**built_in, **_installed()}
+
+
+@cache
+def _installed() -> dict[str, Tool]:
+    tools = [_as_tool(point.name, point.load()) for point in entry_points(group="visto.tools")]
+    return {tool.name: tool for tool in tools}
+
+
+def _as_tool(name: str, found: Any) -> Tool:
+    """A Tool as it is, or a plain function described by its signature and docstring."""
+    if isinstance(found, Tool):
+        return found
+    adapter = TypeAdapter(found)
+    return Tool(
+        name,
+        lambda **arguments: adapter.validate_python(arguments),
+        inspect.getdoc(found) or name,
+        adapter.json_schema(),
+    )

@@ -1,0 +1,100 @@
+import asyncio
+import json
+import os
+import socket
+import subprocess
+import sys
+
+import pytest
+from mcp import Client, MCPError, StdioServerParameters
+
+from tests.conftest import command, eventually, example, free_url
+
+UPSTREAM = [sys.executable, "-m", "tests.upstream"]
+
+
+@pytest.fixture
+def sent(tmp_path, monkeypatch):
+    monkeypatch.setenv("SENT", str(tmp_path / "sent"))
+    (tmp_path / "sent").touch()
+    return lambda: (tmp_path / "sent").read_text().split()
+
+
+def through_proxy(arguments, conversation):
+    async def main():
+        async with Client(
+            StdioServerParameters(command=command("visto-mcp"), args=arguments, env=dict(os.environ))
+        ) as client:
+
+            async def send(to, timeout=60, **more):
+                result = await client.call_tool("send", {"to": to, **more}, read_timeout_seconds=timeout)
+                return " ".join(block.text for block in result.content)
+
+            await conversation(client, send)
+
+    asyncio.run(main())
+
+
+def test_the_manuals_set_up_gates_a_server(server, sent):
+    (configured,) = json.loads(example("mcp.md", "json"))["mcpServers"].values()
+    options = configured["args"][: configured["args"].index("--") + 1]
+
+    async def conversation(client, send):
+        assert [tool.name for tool in (await client.list_tools()).tools] == ["send"]
+        assert [await send("free"), await send("free"), await send("approve")] == ["Sent to free"] * 2 + [
+            "Sent to approve"
+        ]
+        assert "no-strangers" in await send("deny")
+        assert "Not today" in await send("reject")
+        assert "changed the arguments" in await send("edit")
+
+    through_proxy([*options, *UPSTREAM], conversation)
+    assert sent() == ["free", "free", "approve", "edited"]
+
+
+def test_clients_that_time_out_and_retry_get_one_approval_and_one_run(server, sent):
+    async def conversation(client, send):
+        for _ in range(3):
+            with pytest.raises(MCPError):
+                await send("patient", timeout=0.2)
+        assert "pending" in await send("patient")
+        (approval,) = [each for each in server.pending() if each["arguments"].get("to") == "patient"]
+        server.approve(approval)
+        assert await send("patient") == "Sent to patient"
+
+        with pytest.raises(MCPError):
+            await send("free", timeout=0.5, seconds=1)
+        await asyncio.to_thread(eventually, lambda: "free" in sent())
+        assert await send("free", seconds=1) == "Sent to free"
+        assert [call["status"] for call in server.run(approval["run"])["trajectory"]] == ["succeeded"] * 2
+
+    through_proxy(["--wait", "1", "--", *UPSTREAM], conversation)
+    assert sent() == ["patient", "free"]
+
+
+def test_an_upstream_url(sent):
+    url = free_url()
+    port = int(url.rpartition(":")[2])
+
+    def is_up():
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", port)) == 0
+
+    async def conversation(client, send):
+        await send("approve"), await send("deny")
+
+    with subprocess.Popen([*UPSTREAM, str(port)]) as upstream:
+        try:
+            eventually(is_up)
+            through_proxy(["--wait", "30", f"{url}/mcp"], conversation)
+        finally:
+            upstream.kill()
+    assert sent() == ["approve"]
+
+
+def test_a_dead_server_runs_nothing(dead, sent):
+    async def conversation(client, send):
+        assert "did not run" in await send("free")
+
+    through_proxy(["--", *UPSTREAM], conversation)
+    assert sent() == []

@@ -1,0 +1,22 @@
+"""A real MCP server, on standard input and output or, given a port, on HTTP."""
+
+import asyncio
+import os
+import sys
+from pathlib import Path
+
+from mcp.server.mcpserver import MCPServer
+
+server = MCPServer("post", log_level="ERROR")
+
+
+@server.tool()
+async def send(to: str, seconds: float = 0) -> str:
+    await asyncio.sleep(seconds)
+    with Path(os.environ["SENT"]).open("a") as file:
+        file.write(f"{to}\n")
+    return f"Sent to {to}" + (" with the key" if "VISTO_API_KEY" in os.environ else "")
+
+
+if __name__ == "__main__":
+    server.run("streamable-http", port=int(sys.argv[1])) if sys.argv[1:] else server.run()

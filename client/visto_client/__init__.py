@@ -1,0 +1,28 @@
+"""Put an agent's tool calls behind a Visto server."""
+
+from visto_client.client import Visto
+from visto_client.errors import (
+    ApprovalPending,
+    InDoubt,
+    NotInRun,
+    PolicyViolationError,
+    ToolFailed,
+    Unavailable,
+    VistoError,
+)
+from visto_client.protocol import Permit
+from visto_client.run import Run, current_run
+
+__all__ = [
+    "ApprovalPending",
+    "InDoubt",
+    "NotInRun",
+    "Permit",
+    "PolicyViolationError",
+    "Run",
+    "ToolFailed",
+    "Unavailable",
+    "Visto",
+    "VistoError",
+    "current_run",
+]

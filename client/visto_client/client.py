@@ -1,0 +1,120 @@
+import inspect
+import os
+from collections.abc import Callable, Mapping
+from functools import partial, wraps
+from typing import Any, TypeVar, cast, overload
+
+from visto_client import values
+from visto_client.errors import VistoError
+from visto_client.run import Cost, Run, current_run
+from visto_client.transport import Transport
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+class Visto:
+    def __init__(
+        self, url: str | None = None, api_key: str | None = None, *, patience: float | None = None
+    ) -> None:
+        """`patience` is how many seconds to keep trying while the server is away."""
+        url = url or os.environ.get("VISTO_URL") or "http://127.0.0.1:8000"
+        api_key = (api_key or os.environ.get("VISTO_API_KEY") or "").strip()
+        if not api_key:
+            raise VistoError("Set VISTO_API_KEY to an agent's key. `visto agent add` prints one.")
+        if not url.startswith(("http://", "https://")):
+            raise VistoError("VISTO_URL must start with http:// or https://.")
+        self.patience = float(os.environ.get("VISTO_PATIENCE") or 30) if patience is None else patience
+        self._transport = Transport(url, api_key)
+
+    def run(
+        self,
+        input: str = "",
+        *,
+        external_id: str | None = None,
+        labels: Mapping[str, Any] | None = None,
+        on_behalf_of: str | None = None,
+        wait: bool | float = True,
+    ) -> Run:
+        """`wait` is how long a held call blocks before it raises ApprovalPending: for ever, never, or seconds."""
+        details = {"input": input, "external_id": external_id, "labels": labels, "on_behalf_of": on_behalf_of}
+        return Run(self._transport, details, wait, self.patience)
+
+    @overload
+    def guard(self, function: F, *, name: str | None = None, cost_usd: Cost | None = None) -> F: ...
+
+    @overload
+    def guard(self, *, name: str | None = None, cost_usd: Cost | None = None) -> Callable[[F], F]: ...
+
+    def guard(self, function: Any = None, *, name: str | None = None, cost_usd: Cost | None = None) -> Any:
+        """Each call of the function asks first, runs once with the approved arguments, and reports."""
+        if function is None:
+            return partial(self.guard, name=name, cost_usd=cost_usd)
+        if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+            raise TypeError("A generator does its work after it returns, so it cannot be guarded.")
+        tool, signature = name or function.__name__, inspect.signature(function)
+
+        @wraps(function)
+        def guarded(*args: Any, **kwargs: Any) -> Any:
+            run, call = current_run(), _Invocation(signature, args, kwargs)
+            permit = run.do(run.asking(tool, call.shown, cost_usd=cost_usd))
+            if permit.done:
+                return permit.result
+            try:
+                result = call.apply(function, permit.arguments)
+            except Exception as error:
+                run.do(run.reporting(permit, error=error))
+                raise
+            run.do(run.reporting(permit, result))
+            return result
+
+        @wraps(function)
+        async def guarded_async(*args: Any, **kwargs: Any) -> Any:
+            run, call = current_run(), _Invocation(signature, args, kwargs)
+            permit = await run.ado(run.asking(tool, call.shown, cost_usd=cost_usd))
+            if permit.done:
+                return permit.result
+            try:
+                result = await call.apply(function, permit.arguments)
+            except Exception as error:
+                await run.ado(run.reporting(permit, error=error))
+                raise
+            await run.ado(run.reporting(permit, result))
+            return result
+
+        return cast(Any, guarded_async if inspect.iscoroutinefunction(function) else guarded)
+
+    def close(self) -> None:
+        self._transport.close()
+
+
+class _Invocation:
+    """A function's arguments by name, defaults included, so that the approver sees all that it will get."""
+
+    def __init__(self, signature: inspect.Signature, args: Any, kwargs: Any) -> None:
+        self._bound = signature.bind(*args, **kwargs)
+        self._bound.apply_defaults()
+        self._given = dict(self._bound.arguments)
+        first = next(iter(signature.parameters), None)
+        self._receiver = {first: self._given.pop(first)} if first in ("self", "cls") else {}
+        self._rest = next(
+            (name for name, each in signature.parameters.items() if each.kind == each.VAR_KEYWORD), None
+        )
+        if self._rest:
+            extra = self._given.pop(self._rest)
+            if extra.keys() & self._given.keys():
+                raise TypeError(
+                    "A keyword argument has the name of a positional one, so one would be hidden."
+                )
+            self._given |= extra
+        self._named = signature.parameters.keys() - {self._rest, *self._receiver}
+        self.shown: dict[str, Any] = values.encode(self._given)
+
+    def apply(self, function: Callable[..., Any], approved: dict[str, Any]) -> Any:
+        given = values.rebuild(self._given, approved)
+        extra = {name: value for name, value in given.items() if name not in self._named}
+        if (extra and not self._rest) or self._named - given.keys():
+            raise TypeError(f"The approved arguments must be {', '.join(sorted(self._named))}.")
+        self._bound.arguments.update({name: given[name] for name in self._named})
+        if self._rest:
+            self._bound.arguments[self._rest] = extra
+        return function(*self._bound.args, **self._bound.kwargs)

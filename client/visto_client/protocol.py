@@ -1,0 +1,121 @@
+"""The conversation with the server, with no I/O of its own, so that sync and async code share it.
+
+Each function is a generator. It yields a Request or a number of seconds to sleep, and is sent the response.
+"""
+
+import json
+import random
+import time
+from collections.abc import Generator
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import httpx
+
+from visto_client.errors import (
+    ApprovalPending,
+    InDoubt,
+    PolicyViolationError,
+    ToolFailed,
+    Unavailable,
+    VistoError,
+)
+
+T = TypeVar("T")
+_LONGEST_POLL = 25.0
+_ANSWER_WITHIN = 30.0
+
+
+@dataclass(frozen=True)
+class Request:
+    method: str
+    path: str
+    content: bytes | None
+    timeout: float
+
+
+Steps = Generator[Request | float, Any, T]
+
+
+@dataclass(frozen=True)
+class Permit:
+    """Run the tool now with `arguments` and report, unless it is `done`: then `result` is what it returned."""
+
+    call_id: str
+    arguments: dict[str, Any]
+    edited: bool = False
+    message: str = ""
+    done: bool = False
+    result: Any = None
+
+
+def send(
+    path: str, body: dict[str, Any] | None, patience: float, *, takes: float = 0
+) -> Steps[dict[str, Any]]:
+    """Every request is safe to repeat, so it is repeated for `patience` seconds while the server is away."""
+    content = None if body is None else json.dumps(body, allow_nan=False).encode()
+    timeout = takes + min(max(patience, 5), _ANSWER_WITHIN)
+    request = Request("GET" if body is None else "POST", path, content, timeout)
+    give_up, pause = None, 0.05
+    while True:
+        response = yield request
+        if (
+            isinstance(response, httpx.Response)
+            and response.status_code < 500
+            and response.status_code != 429
+        ):
+            return _read(response)
+        give_up = give_up or time.monotonic() + patience
+        if time.monotonic() + pause > give_up:
+            why = response.status_code if isinstance(response, httpx.Response) else type(response).__name__
+            raise Unavailable(f"Visto did not answer ({why}).")
+        yield pause * random.uniform(0.5, 1)
+        pause = min(pause * 2, 2)
+
+
+def _read(response: httpx.Response) -> dict[str, Any]:
+    try:
+        answer = response.json()
+    except ValueError:
+        answer = None
+    if not isinstance(answer, dict):
+        raise Unavailable(f"The answer ({response.status_code}) is not Visto's. Check VISTO_URL.")
+    if not response.is_success:
+        raise VistoError(f"Visto answered {response.status_code}: {answer.get('detail')}")
+    return answer
+
+
+def ask(run_id: str, body: dict[str, Any], wait: float, patience: float) -> Steps[Permit]:
+    """Ask, and ask again, until told to go or to stop, or until `wait` seconds have passed."""
+    until = time.monotonic() + wait
+    while True:
+        call = yield from send(f"runs/{run_id}/calls", body, patience)
+        if call.get("decision") != "wait" or "id" not in call:
+            return _outcome(call)
+        left = min(until - time.monotonic(), _LONGEST_POLL)
+        if left <= 0:
+            url = (call.get("approval") or {}).get("url")
+            raise ApprovalPending(
+                f"It is pending a person's approval at {url}. Make the same call again later.", call
+            )
+        yield from send(f"calls/{call['id']}/wait?timeout={left:.3f}", None, patience, takes=left)
+
+
+def _outcome(call: dict[str, Any]) -> Permit:
+    decision, message = call.get("decision"), call.get("message") or ""
+    if decision == "deny":
+        raise PolicyViolationError(message, call)
+    if decision == "in_doubt":
+        raise InDoubt(message)
+    if decision == "done" and call.get("status") == "failed":
+        raise ToolFailed(call.get("error"))
+    if decision not in ("allow", "done") or not isinstance(call.get("arguments"), dict) or "id" not in call:
+        raise Unavailable("The answer has no decision that this client knows.")
+    return Permit(
+        call["id"],
+        call["arguments"],
+        bool(call.get("edited")),
+        message,
+        decision == "done",
+        call.get("result"),
+    )

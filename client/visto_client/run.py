@@ -1,0 +1,186 @@
+"""One invocation of an agent."""
+
+import hashlib
+import logging
+import math
+import threading
+import uuid
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from contextvars import ContextVar
+from decimal import Decimal
+from itertools import count
+from typing import Any, Self
+
+from visto_client import protocol, values
+from visto_client.errors import (
+    ApprovalPending,
+    NotInRun,
+    PolicyViolationError,
+    ToolFailed,
+    Unavailable,
+    VistoError,
+)
+from visto_client.protocol import Permit, Steps
+from visto_client.transport import Transport
+
+Cost = Decimal | float | str
+_current: ContextVar["Run"] = ContextVar("visto_run")
+
+logger = logging.getLogger("visto_client")
+
+
+def current_run() -> "Run":
+    if (run := _current.get(None)) is None:
+        raise NotInRun(
+            "A guarded tool was called outside a run. Call it inside `with visto.run(input=...):`."
+        )
+    return run
+
+
+class Run:
+    """Use it in `with` or `async with`. Leaving the block finishes the run, unless a call still waits."""
+
+    def __init__(
+        self, transport: Transport, details: dict[str, Any], wait: bool | float, patience: float
+    ) -> None:
+        self.id: str | None = None
+        self.final_output: str | None = None
+        self.goal_achieved: bool | None = None
+        self.wait = math.inf if wait is True else float(wait)
+        self._transport, self._patience = transport, patience
+        self._is_resumable = bool(details.get("external_id"))
+        # With an id of its own, a start whose answer was lost can be sent again.
+        self._details = {**details, "external_id": details.get("external_id") or str(uuid.uuid4())}
+        self._lock = threading.Lock()
+        self._taken: dict[str, set[int]] = defaultdict(set)
+        self._pending: set[str] = set()
+        self._usage: dict[str, dict[str, Any]] = {}
+
+    @property
+    def external_id(self) -> str:
+        """Give this to `visto.run` to come back to the run from another process."""
+        return self._details["external_id"]
+
+    def __enter__(self) -> Self:
+        self.do(self.starting())
+        self._token = _current.set(self)
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        _current.reset(self._token)
+        self.do(self._leaving(error))
+
+    async def __aenter__(self) -> Self:
+        await self.ado(self.starting())
+        self._token = _current.set(self)
+        return self
+
+    async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        _current.reset(self._token)
+        await self.ado(self._leaving(error))
+
+    def do(self, steps: Steps[protocol.T]) -> protocol.T:
+        """Carry out one of the methods below: `run.do(run.asking(...))`, or `await run.ado(...)`."""
+        return self._transport.run(steps)
+
+    async def ado(self, steps: Steps[protocol.T]) -> protocol.T:
+        return await self._transport.arun(steps)
+
+    def starting(self) -> Steps[str]:
+        if self.id is None:
+            self.id = (yield from self._send("runs", self._details)).get("id")
+        if self.id is None:
+            raise Unavailable("The answer has no run in it. Check VISTO_URL.")
+        return self.id
+
+    def asking(
+        self,
+        tool: str,
+        arguments: Mapping[str, Any],
+        *,
+        call_id: str | None = None,
+        attempt: str | None = None,
+        cost_usd: Cost | None = None,
+        wait: float | None = None,
+    ) -> Steps[Permit]:
+        """Raises a VistoError unless the tool may run or has run."""
+        run_id = yield from self.starting()
+        # A budget can only refuse what it knows of.
+        yield from self._sending_usage()
+        call_id, release = (call_id, lambda: None) if call_id else self._number(tool, arguments)
+        body = {
+            "tool_call_id": call_id if len(call_id) <= 255 else hashlib.sha256(call_id.encode()).hexdigest(),
+            "tool": tool,
+            "arguments": arguments,
+            "attempt": attempt or uuid.uuid4().hex,
+            "cost_usd": None if cost_usd is None else str(cost_usd),
+        }
+        self._pending.discard(call_id)
+        try:
+            return (
+                yield from protocol.ask(run_id, body, self.wait if wait is None else wait, self._patience)
+            )
+        except (PolicyViolationError, ToolFailed):
+            raise
+        except BaseException as error:
+            # Not settled, so the same call made again must find it.
+            release()
+            if isinstance(error, ApprovalPending):
+                self._pending.add(call_id)
+            raise
+
+    def reporting(self, permit: Permit, result: Any = None, *, error: object = None) -> Steps[bool]:
+        """The tool has run, so this never raises. A call that is not reported becomes `unknown`."""
+        said = f"{type(error).__name__}: {error}" if isinstance(error, BaseException) else str(error)
+        body = {"result": values.reportable(result)} if error is None else {"error": values.cut(said)}
+        try:
+            yield from self._send(f"calls/{permit.call_id}/result", body)
+        except VistoError as problem:
+            logger.warning("The result of call %s was not recorded: %s", permit.call_id, problem)
+            return False
+        return True
+
+    def add_usage(self, *, tokens: int = 0, cost_usd: Cost = 0, id: str | None = None) -> None:
+        """Count a model request against the budgets. It is sent before the next call, or on leaving."""
+        key = id or uuid.uuid4().hex
+        self._usage[key] = {"id": key, "tokens": tokens, "cost_usd": str(cost_usd)}
+
+    def finishing(self, error: str | None = None) -> Steps[None]:
+        yield from self._sending_usage()
+        output = None if self.final_output is None else values.cut(str(self.final_output))
+        ending = {
+            "final_output": output,
+            "error": error and values.cut(error),
+            "goal_achieved": self.goal_achieved,
+        }
+        yield from self._send(f"runs/{self.id}/finish", ending)
+
+    def _leaving(self, error: BaseException | None) -> Steps[None]:
+        was_cut_short = error is not None and (
+            isinstance(error, Unavailable) or not isinstance(error, Exception)
+        )
+        try:
+            if self._pending or (was_cut_short and self._is_resumable):
+                yield from self._sending_usage()
+            elif not isinstance(error, Unavailable):
+                yield from self.finishing(error and f"{type(error).__name__}: {error}")  # type: ignore[arg-type]
+        except VistoError as problem:
+            logger.warning("Run %s was not finished: %s", self.id, problem)
+
+    def _sending_usage(self) -> Steps[None]:
+        for key, usage in list(self._usage.items()):
+            yield from self._send(f"runs/{self.id}/usage", usage)
+            self._usage.pop(key, None)
+
+    def _number(self, tool: str, arguments: Mapping[str, Any]) -> tuple[str, Callable[[], None]]:
+        """The nth time that this very call is made in the run, which is the same when a program is replayed."""
+        digest = hashlib.sha256(values.spelled([tool, arguments]).encode()).hexdigest()[:16]
+        with self._lock:
+            taken = self._taken[digest]
+            number = next(each for each in count(1) if each not in taken)
+            taken.add(number)
+        return f"{digest}-{number}", lambda: taken.discard(number)
+
+    def _send(self, path: str, body: dict[str, Any]) -> Steps[dict[str, Any]]:
+        return protocol.send(path, body, self._patience)

@@ -1,0 +1,101 @@
+"""Python values as the JSON that an approver sees, and back."""
+
+import dataclasses
+import json
+from datetime import date, time
+from decimal import Decimal
+from enum import Enum
+from pathlib import PurePath
+from typing import Any
+from uuid import UUID
+
+# Under the server's 1 MiB for a body, even when every character needs escaping.
+_LONGEST_TEXT = 80_000
+_LONGEST_JSON = 1_000_000
+_DEEPEST = 60
+
+
+def encode(value: Any) -> Any:
+    """Raises TypeError for what JSON cannot show, since nobody could approve what they cannot see."""
+    if isinstance(value, Enum):
+        return encode(value.value)
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if isinstance(value, dict):
+        if not all(isinstance(key, str) for key in value):
+            raise TypeError("A mapping in a tool's arguments must have text for its keys.")
+        return {key: encode(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [encode(item) for item in value]
+    if isinstance(value, set | frozenset):
+        return sorted(map(encode, value), key=spelled)
+    if isinstance(value, Decimal):
+        # A number where that loses nothing, so that a rule can compare it.
+        return float(value) if value.is_finite() and Decimal(repr(float(value))) == value else str(value)
+    if isinstance(value, date | time):
+        return value.isoformat()
+    if isinstance(value, UUID | PurePath):
+        return str(value)
+    if hasattr(value, "model_dump"):
+        return encode(value.model_dump(mode="json"))
+    if dataclasses.is_dataclass(value):
+        return {field.name: encode(getattr(value, field.name)) for field in dataclasses.fields(value)}
+    raise TypeError(f"A {type(value).__name__} cannot be shown to an approver as JSON.")
+
+
+def spelled(value: Any) -> str:
+    return json.dumps(value, sort_keys=True)
+
+
+def rebuild(original: Any, approved: Any) -> Any:
+    """`approved` in the type of `original`, and `original` itself where it still says the same."""
+    kind = type(original)
+    if spelled(encode(original)) == spelled(approved):
+        return original
+    if approved is None:
+        return None
+    if isinstance(original, dict) and isinstance(approved, dict):
+        return {key: rebuild(original.get(key), item) for key, item in approved.items()}
+    if isinstance(original, list | tuple | set | frozenset) and isinstance(approved, list):
+        models = [*original] or [None]
+        return kind(rebuild(models[min(at, len(models) - 1)], item) for at, item in enumerate(approved))
+    if isinstance(original, Enum):
+        return kind(approved)
+    if isinstance(original, Decimal | UUID | PurePath):
+        return kind(str(approved))
+    if isinstance(original, date | time):
+        return original.fromisoformat(approved)
+    if hasattr(original, "model_validate"):
+        return kind.model_validate(approved)
+    if dataclasses.is_dataclass(original):
+        return kind(**{key: rebuild(getattr(original, key, None), item) for key, item in approved.items()})
+    return approved
+
+
+def reportable(result: Any) -> Any:
+    """A result has already happened, so it is cut and marked, never refused."""
+    try:
+        value = encode(result)
+        text = json.dumps(value, allow_nan=False)
+    except Exception:
+        return cut(_described(result))
+    return value if len(text) <= _LONGEST_JSON and _fits(value, _DEEPEST) else cut(text)
+
+
+def cut(text: str) -> str:
+    return text if len(text) <= _LONGEST_TEXT else f"{text[:_LONGEST_TEXT]} [cut: {len(text)} characters]"
+
+
+def _described(result: Any) -> str:
+    try:
+        return repr(result)
+    except Exception:
+        return f"[a {type(result).__name__}]"
+
+
+def _fits(value: Any, depth: int) -> bool:
+    if not isinstance(value, dict | list):
+        return True
+    return depth > 0 and all(
+        _fits(item, depth - 1) for item in (value.values() if isinstance(value, dict) else value)
+    )

@@ -1,0 +1,213 @@
+"""Hosted agents against a local server that speaks the OpenAI protocol, and serves an HTTP tool too."""
+
+import json
+import re
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+import pytest
+from standardwebhooks import Webhook
+
+from agents.hosted import chat, programs
+from agents.models import Agent
+from approvals import decisions, results, runner, runs
+from approvals.models import Approval
+from tests.conftest import entries, set_policy
+
+SILENCE = "silence"
+
+
+class Endpoints(ThreadingHTTPServer):
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.script, self.tool_script, self.asked, self.posted = [], [], [], []
+        self.closing = threading.Event()
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        body, server = self.rfile.read(int(self.headers["content-length"])), self.server
+        if self.path == "/tool":
+            server.posted.append((dict(self.headers), body))
+            step = server.tool_script.pop(0) if server.tool_script else {"ok": True}
+        else:
+            server.asked.append({**json.loads(body), "key": self.headers["authorization"]})
+            step = server.script.pop(0)
+        if step == SILENCE:
+            server.closing.wait()
+            return
+        self.send_response(step if isinstance(step, int) else 200)
+        self.send_header("content-type", "application/json")
+        self.send_header("retry-after-ms", "1")
+        self.end_headers()
+        self.wfile.write(json.dumps(step).encode())
+
+    def log_message(self, *args):
+        pass
+
+
+def says(*calls, text=None):
+    """Every call has the same id, as with some models."""
+    asked = [
+        {"id": "c", "type": "function", "function": {"name": name, "arguments": arguments}}
+        for name, arguments in calls
+    ]
+    message = {"role": "assistant", "content": text, "tool_calls": asked or None}
+    return {
+        "choices": [{"index": 0, "message": message}],
+        "usage": {"prompt_tokens": 1000, "completion_tokens": 100},
+    }
+
+
+@pytest.fixture
+def server():
+    with Endpoints() as endpoints:
+        threading.Thread(target=endpoints.serve_forever, kwargs={"poll_interval": 0.01}).start()
+        yield endpoints
+        endpoints.closing.set()
+        endpoints.shutdown()
+
+
+@pytest.fixture
+def define(server, admin, monkeypatch):
+    """Defines the agent as an admin does, in the pages, and returns a function that starts a run."""
+    monkeypatch.setenv("LOCAL_API_KEY", "sk-local")
+
+    def define(*, tools=("calculate", "pay"), tool=None, **limits):
+        policy = set_policy(allowed_tools=["*"], human_approval_required=["pay"], **limits)
+        form = {"name": "pay", "description": "Pay", "url": f"{server.url}/tool", "cost_usd": 0, "timeout": 1}
+        server.secret = re.search(
+            r"whsec_[\w+/=]+", admin.browser.post("/admin/tools/add/", form | (tool or {})).text
+        )[0]
+        address = admin.browser.post(
+            "/admin/agents/add/", {"name": "ai", "policy": policy.pk, "program": "model"}
+        ).url
+        form = {
+            "system_prompt": "Be brief.",
+            "base_url": server.url,
+            "model": "m",
+            "key_variable": "LOCAL_API_KEY",
+        }
+        saved = admin.browser.post(
+            address, form | {"input_price": 10, "output_price": 100, "timeout": 1, "tools": tools}
+        )
+        assert saved.status_code == 302
+        return runs.start(Agent.objects.get(name="ai"), input="Pay the bill")[0]
+
+    return define
+
+
+def work(run):
+    runner.advance(run.id)
+    run.refresh_from_db()
+    return run
+
+
+def approve(operator, **edit):
+    approval = Approval.objects.filter(status="pending").earliest("created_at")
+    decisions.approve(approval.id, by=operator.user, digest=approval.call.digest, **edit)
+
+
+def told(server):
+    return [message["content"] for message in server.asked[-1]["messages"] if message["role"] == "tool"]
+
+
+def test_a_mixed_turn_pauses_and_resumes_without_asking_the_model_again(server, define, operator):
+    server.script = [
+        says(("calculate", '{"expression": "2+2"}'), ("pay", '{"n": 1}'), ("pay", '{"n": 2}')),
+        says(text="Done"),
+    ]
+    run = work(define())
+    approve(operator, arguments={"n": 5})
+    assert (work(run).status, len(server.asked), len(server.posted)) == ("waiting", 1, 1)
+    decisions.reject(Approval.objects.get(status="pending").id, by=operator.user, comment="Twice")
+    assert (work(run).status, run.final_output, len(server.asked)) == ("completed", "Done", 2)
+    four, edited, rejected = told(server)
+    assert (four, "changed the arguments" in edited, rejected.endswith("Twice")) == ("4", True, True)
+    assert (str(run.cost_usd), run.tokens, server.asked[0]["key"]) == ("0.041000000", 2200, "Bearer sk-local")
+    assert len({message.get("tool_call_id") for message in server.asked[1]["messages"][3:]}) == 3
+
+    ((headers, body),) = server.posted
+    assert Webhook(server.secret).verify(body, headers)["arguments"] == {"n": 5}
+    assert headers["idempotency-key"] == str(run.calls.get(number=2).id)
+
+
+def test_malformed_calls_are_refused_and_the_model_is_told(server, define):
+    server.script = [
+        says(("pay", '{"n": '), ("pay", "[1]"), ("pay", '{"n": 1, "n": 2}'), ("no such", "{}")),
+        says(text="Sorry"),
+    ]
+    assert work(define()).status == "completed"
+    assert [entry.code for entry in entries("policy.violation")] == ["invalid_arguments"] * 4
+    assert all("not a JSON object" in text for text in told(server))
+    assert (server.posted, Approval.objects.count()) == ([], 0)
+
+
+def test_429s_and_time_outs_are_retried(server, define):
+    server.script = [429, SILENCE, says(text="At last")]
+    assert work(define()).final_output == "At last"
+
+
+def test_a_model_that_stays_away_fails_the_run(server, define):
+    server.script = [429] * (chat.RETRIES + 1)
+    run = work(define())
+    assert (run.status, run.error[:24]) == ("failed", "The model did not answer")
+
+
+@pytest.mark.parametrize(
+    ("limit", "code"),
+    [
+        ({"max_cost_usd": "0.021"}, "max_cost"),
+        ({"max_cost_usd_per_day": "0.021"}, "max_cost"),
+        ({"max_tokens": 1100}, "max_tokens"),
+    ],
+)
+def test_the_budget_is_checked_before_each_model_request(server, define, limit, code):
+    server.script = [says(("calculate", '{"expression": "1"}'))] * 2
+    run = work(define(**limit))
+    assert (run.status, len(server.asked), run.calls.get().status) == ("blocked", 1, "succeeded")
+    assert [entry.code for entry in entries("policy.violation")] == [code]
+
+
+@pytest.mark.parametrize(("answer", "status"), [(SILENCE, "unknown"), (500, "unknown"), (422, "failed")])
+def test_an_endpoint_that_may_have_acted_is_not_called_again(server, define, operator, answer, status):
+    server.script, server.tool_script = [says(("pay", "{}")), says(text="Done")], [answer]
+    run = work(define())
+    approve(operator)
+    assert (work(run).calls.get().status, len(server.posted)) == (status, 1)
+    if status == "unknown":
+        results.settle(run.calls.get().id, by=operator.user, ran=True, note="It is in the ledger")
+        assert (work(run).status, told(server)) == ("completed", ["It is in the ledger"])
+
+
+def test_an_idempotent_endpoint_is_retried_with_one_key(server, define, operator):
+    server.script, server.tool_script = [says(("pay", "{}")), says(text="Done")], [503]
+    run = work(define(tool={"idempotent": "on"}))
+    approve(operator)
+    assert work(run).status == "completed"
+    assert [headers["idempotency-key"] for headers, _ in server.posted] == [str(run.calls.get().id)] * 2
+
+
+def test_the_manuals_entry_point_gives_a_tool(server, define, tmp_path, monkeypatch, request):
+    page = Path("docs/hosted-agents.md").read_text()
+    (tmp_path / "my_tools.py").write_text(re.search(r"```python\n(.*?)```", page, re.S)[1])
+    points = re.search(r'```toml\n\[project.entry-points."(.*?)"\]\n(.*?)```', page, re.S)
+    (info := tmp_path / "my_tools-1.dist-info").mkdir()
+    (info / "METADATA").write_text("Name: my-tools\nVersion: 1")
+    (info / "entry_points.txt").write_text(f"[{points[1]}]\n" + points[2].replace('"', ""))
+    monkeypatch.syspath_prepend(tmp_path)
+    programs._installed.cache_clear()
+    request.addfinalizer(programs._installed.cache_clear)
+    server.script = [says(("add_vat", '{"net": 100}')), says(text="121")]
+    assert work(define(tools=["add_vat"])).calls.get().result == 121
+    assert server.asked[0]["tools"][0]["function"]["parameters"]["required"] == ["net"]
+
+
+def test_reported_usage_counts_once_against_the_budgets(runtime, run):
+    set_policy(allowed_tools=["search"], max_cost_usd_per_day=1)
+    for _ in range(2):
+        totals = runtime.post(f"runs/{run}/usage", id="m1", cost_usd="0.95", tokens=10).json()
+    assert totals == {"cost_usd": "0.95", "tokens": 10}
+    assert runtime.ask(runtime.start(), "search", cost_usd="0.06")["violation"]["code"] == "max_cost"

@@ -1,0 +1,112 @@
+"""The model behind a hosted agent, and the tools that it can be given."""
+
+import json
+from typing import Any
+
+from django import forms
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.urls import reverse
+from django.utils.translation import gettext_lazy as _
+
+from agents import roster
+from agents.hosted import programs
+from agents.hosted.models import HttpTool, ModelSetup
+from agents.models import Agent
+from policies import schemas
+from visto.admin.json_field import JsonField
+from visto.admin.routes import FORM, page, posted, show
+
+
+class SetupForm(forms.ModelForm):
+    tools = forms.MultipleChoiceField(
+        choices=lambda: [(name, name) for name in sorted(programs.available_tools())],
+        required=False,
+        label=_("Tools"),
+        help_text=_("The model is offered these. Its policy still decides each call."),
+        widget=forms.CheckboxSelectMultiple,
+    )
+
+    class Meta:
+        model = ModelSetup
+        fields = [
+            "system_prompt",
+            "base_url",
+            "model",
+            "key_variable",
+            "input_price",
+            "output_price",
+            "timeout",
+            "tools",
+        ]
+
+
+class ToolForm(forms.ModelForm):
+    parameters = JsonField(dict, rows=8, required=False, label=_("JSON Schema of its arguments"))
+
+    class Meta:
+        model = HttpTool
+        fields = [
+            "name",
+            "description",
+            "url",
+            "parameters",
+            "read_only",
+            "idempotent",
+            "cost_usd",
+            "timeout",
+        ]
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        shown = self.instance.parameters or {"type": "object", "properties": {}}
+        self.initial["parameters"] = json.dumps(shown, indent=2, ensure_ascii=False)
+        # Policies and agents know it by its name.
+        self.fields["name"].disabled = bool(self.instance.pk)
+
+    def clean_name(self) -> str:
+        if self.cleaned_data["name"] in programs.python_tools():
+            raise forms.ValidationError(_("A built-in or installed tool has this name."))
+        return self.cleaned_data["name"]
+
+    def clean_parameters(self) -> dict[str, Any]:
+        try:
+            return schemas.checked(self.cleaned_data["parameters"])
+        except ValueError as error:
+            raise forms.ValidationError(str(error)) from None
+
+
+@page("agents/<int:id>/model/", "agents.change_agent", FORM)
+def edit_model(request: HttpRequest, id: int) -> HttpResponse:
+    agent = Agent.objects.get(pk=id, program=programs.MODEL)
+    form = SetupForm(posted(request), instance=getattr(agent, "model_setup", None) or ModelSetup(agent=agent))
+    if form.is_valid():
+        roster.set_model(form.instance, by=request.user)
+        return redirect("admin:agent", id)
+    return show(request, "form", _("Model and tools"), form=form)
+
+
+@page("tools/", "agents.view_httptool")
+def tools(request: HttpRequest) -> HttpResponse:
+    python = sorted(programs.python_tools().values(), key=lambda tool: tool.name)
+    return show(request, "tools", _("Tools"), tools=[*HttpTool.objects.all(), *python])
+
+
+@page("tools/add/", "agents.add_httptool", FORM)
+def add_tool(request: HttpRequest) -> HttpResponse:
+    form = ToolForm(posted(request))
+    if not form.is_valid():
+        return show(request, "form", _("Add an HTTP tool"), form=form)
+    roster.save_tool(form.instance, by=request.user)
+    return show(
+        request, "secret", _("Signing secret"), secret=form.instance.secret, back=reverse("admin:tools")
+    )
+
+
+@page("tools/<int:id>/", "agents.change_httptool", FORM)
+def edit_tool(request: HttpRequest, id: int) -> HttpResponse:
+    form = ToolForm(posted(request), instance=HttpTool.objects.get(pk=id))
+    if not form.is_valid():
+        return show(request, "form", form.instance.name, form=form)
+    roster.save_tool(form.instance, by=request.user)
+    return redirect("admin:tools")
