@@ -9,7 +9,7 @@ from django.test import Client
 from django.test.utils import CaptureQueriesContext
 from django.urls import URLResolver, get_resolver
 
-from agents import programs
+from agents.hosted import programs
 from agents.models import Agent, ApiKey, HttpTool
 from approvals.notifications.models import Delivery, Event
 from tests.approvals.notifications.conftest import add_channel
