@@ -122,7 +122,7 @@ def _require_a_seat(approval: Approval, by: AbstractUser) -> None:
 
 
 def _vote(approval: Approval, by: AbstractUser, comment: str) -> None:
-    approval.votes.get_or_create(person=by, defaults={"comment": comment})
+    approval.votes.get_or_create(person_id=by.pk, defaults={"comment": comment})
     if seats.missing(approval):
         _record("approval.voted", approval, by, comment)
         return

@@ -4,8 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 
-from django.db.models import Count, F, Q
-from django.db.models.functions import TruncDate
+from django.db.models import Case, Count, F, Q, When
 from django.utils import timezone
 
 from approvals.models import Approval, ApprovalStatus
@@ -69,10 +68,15 @@ def recent() -> Figures:
 
 def _violations(since: datetime) -> tuple[list[Day], list[tuple[str, int]]]:
     entries = Entry.objects.filter(action="policy.violation", at__gte=since).order_by()
-    by_day: Counter[tuple[date, bool]] = Counter()
+    # The days' bounds are worked out here, since the database may not know the reader's zone.
+    starts = [since + timedelta(days=offset) for offset in range(DAYS)]
+    day = Case(*(When(at__gte=starts[offset], then=offset) for offset in reversed(range(DAYS))))
+    by_day: Counter[tuple[int, bool]] = Counter()
     causes: Counter[str] = Counter()
-    for day, code, count in entries.values_list(TruncDate("at"), "code").annotate(count=Count("pk")):
-        by_day[day, code == Code.APPROVAL_REQUIRED] += count
+    for offset, code, count in entries.values_list(day, "code").annotate(count=Count("pk")):
+        by_day[offset, code == Code.APPROVAL_REQUIRED] += count
         causes[code] += count
-    dates = [since.date() + timedelta(days=offset) for offset in range(DAYS)]
-    return [Day(day, by_day[day, True], by_day[day, False]) for day in dates], causes.most_common()
+    days = [
+        Day(start.date(), by_day[offset, True], by_day[offset, False]) for offset, start in enumerate(starts)
+    ]
+    return days, causes.most_common()

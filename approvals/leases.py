@@ -1,4 +1,4 @@
-"""One worker at a time advances a hosted run. Its lease has a number, and lapses if the worker goes silent."""
+"""One worker at a time advances a hosted run. Its numbered lease lapses if it goes silent."""
 
 import logging
 import threading

@@ -1,4 +1,4 @@
-"""Telling others, after the commit. Each message is only a hint: the sweeper and a slow poll find the rest."""
+"""Telling others, after the commit. A message is a hint: the sweeper and a slow poll find the rest."""
 
 import logging
 from functools import partial

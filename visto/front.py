@@ -1,4 +1,4 @@
-"""The thin ASGI front. It reads API bodies and holds waits; Django, on a bounded pool of threads, does the rest."""
+"""The thin ASGI front. It reads API bodies and holds waits; Django, on its threads, does the rest."""
 
 import asyncio
 import json

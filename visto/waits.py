@@ -42,7 +42,7 @@ class Waiters:
 
     @contextmanager
     def watch(self, call_id: str) -> Iterator[asyncio.Future[str]]:
-        """A future of the call's next status. Watch before reading the status, or a decision can slip between."""
+        """A future of the call's next status. Watch first and read after, or a decision can slip by."""
         future: asyncio.Future[str] = self._loop.create_future()
         self._waiting.setdefault(call_id, set()).add(future)
         if self._stopping.is_set():

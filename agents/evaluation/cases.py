@@ -74,8 +74,9 @@ def _yaml(text: str) -> Iterator[tuple[int, Any]]:
         document = Document(text)
     except InvalidFile as error:
         raise InvalidCases(str(error)) from None
-    path = ("cases",) if isinstance(document.value, dict) and "cases" in document.value else ()
-    rows = document.value["cases"] if path else document.value
+    rows: Any = document.value
+    path = ("cases",) if isinstance(rows, dict) and "cases" in rows else ()
+    rows = rows["cases"] if path else rows
     for index, row in enumerate(rows if isinstance(rows, list) else [rows] if rows else []):
         yield document.problem((*path, index), "").line, row
 

@@ -57,7 +57,8 @@ def find(runs: Sequence[RunRecord]) -> list[Finding]:
         calling = [
             (index, run) for index, run in enumerate(runs) if any(call.tool == then for call in run.calls)
         ]
-        odd, usual = [], []
+        odd: list[RunRecord] = []
+        usual: list[RunRecord] = []
         for index, run in calling:
             (usual if index in kept and same <= kept[index] else odd).append(run)
         found.append(

@@ -65,7 +65,7 @@ def as_table(agent: str, tally: Tally, gates: list[Gate]) -> Group:
     verdicts = Table("gate", "value", "needs", "", box=None, pad_edge=False)
     for gate in gates:
         verdicts.add_row(gate.name, _shown(gate.value), gate.demand, _VERDICTS[gate.passed])
-    first = (
+    first: list[Any] = (
         ["", "First runs off their expected path:", *map(Text, tally.mismatches)] if tally.mismatches else []
     )
     return Group(

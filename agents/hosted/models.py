@@ -2,6 +2,7 @@
 
 import base64
 import secrets
+from typing import Any
 
 from django.core.validators import MaxValueValidator, MinValueValidator, RegexValidator
 from django.db import models
@@ -15,7 +16,7 @@ _ADDRESS = RegexValidator(
 )
 
 
-def _price(label: str) -> models.DecimalField:
+def _price(label: Any) -> models.DecimalField:
     return models.DecimalField(
         label, max_digits=12, decimal_places=6, default=ZERO, validators=[MinValueValidator(0)]
     )

@@ -36,7 +36,7 @@ def validated(model: Any, arguments: dict[str, Any]) -> tuple[dict[str, Any], di
 
 
 def check_edit(model: Any, arguments: dict[str, Any]) -> None:
-    """The tool must get exactly what was approved, with nothing filled in or converted after the policy saw it."""
+    """The tool must get what was approved, with nothing filled in or converted after the policy saw it."""
     if model is not None and validated(model, arguments)[0] != arguments:
         raise ValueError(UNFIT_EDIT)
 

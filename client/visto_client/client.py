@@ -35,7 +35,7 @@ class Visto:
         on_behalf_of: str | None = None,
         wait: bool | float = True,
     ) -> Run:
-        """`wait` is how long a held call blocks before it raises ApprovalPending: for ever, never, or seconds."""
+        """A held call raises ApprovalPending after `wait`: never if True, at once if False, or in seconds."""
         details = {"input": input, "external_id": external_id, "labels": labels, "on_behalf_of": on_behalf_of}
         return Run(self._transport, details, wait, self.patience)
 

@@ -55,7 +55,7 @@ class Gate(Middleware):
         except NotFoundError as error:
             await run.ado(run.reporting(permit, error=error))
             raise
-        # Any other exception means that the upstream server did not answer, so the call is left to become unknown.
+        # Any other exception means that the upstream did not answer: the call is left to become unknown.
         text = "\n".join(block.text for block in result.content if isinstance(block, TextContent))
         outcome = adapting.parsed(text) if text else result.structured_content
         await run.ado(run.reporting(permit, outcome, error=text if result.is_error else None))

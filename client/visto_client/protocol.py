@@ -39,7 +39,7 @@ Steps = Generator[Request | float, Any, T]
 
 @dataclass(frozen=True)
 class Permit:
-    """Run the tool now with `arguments` and report, unless it is `done`: then `result` is what it returned."""
+    """Run the tool now with `arguments` and report, unless it is `done`: then `result` has its result."""
 
     call_id: str
     arguments: dict[str, Any]
@@ -52,7 +52,7 @@ class Permit:
 def send(
     path: str, body: dict[str, Any] | None, patience: float, *, takes: float = 0
 ) -> Steps[dict[str, Any]]:
-    """Every request is safe to repeat, so it is repeated for `patience` seconds while the server is away."""
+    """Every request is safe to repeat, and is, for `patience` seconds, if the server is away."""
     content = None if body is None else json.dumps(body, allow_nan=False).encode()
     timeout = takes + min(max(patience, 5), _ANSWER_WITHIN)
     request = Request("GET" if body is None else "POST", path, content, timeout)

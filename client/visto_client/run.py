@@ -174,7 +174,7 @@ class Run:
             self._usage.pop(key, None)
 
     def _number(self, tool: str, arguments: Mapping[str, Any]) -> tuple[str, Callable[[], None]]:
-        """The nth time that this very call is made in the run, which is the same when a program is replayed."""
+        """The nth time that this very call is made in the run, which a replay arrives at too."""
         digest = hashlib.sha256(values.spelled([tool, arguments]).encode()).hexdigest()[:16]
         with self._lock:
             taken = self._taken[digest]

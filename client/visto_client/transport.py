@@ -37,8 +37,11 @@ class Transport:
                 step = steps.send(answer)
             except StopIteration as done:
                 return done.value
+            if not isinstance(step, Request):
+                time.sleep(step)
+                continue
             try:
-                answer = _request(self._client, step) if isinstance(step, Request) else time.sleep(step)
+                answer = _request(self._client, step)
             except httpx.HTTPError as error:
                 answer = error
 

@@ -1,5 +1,6 @@
 import re
 from itertools import permutations
+from pathlib import Path
 
 import pytest
 from hypothesis import given, settings

@@ -80,5 +80,5 @@ def edit(request: HttpRequest, id: UUID) -> HttpResponse:
                 return decided(request, VerdictForm(data).decide(id, call.digest, person(request), arguments))
             except NotDecided as error:
                 messages.error(request, str(error))
-    context = {"changes": changes, "shown": shown, "comment": request.POST.get("comment", "")}
+    context: dict[str, Any] = {"changes": changes, "shown": shown, "comment": request.POST.get("comment", "")}
     return show(request, "edit", _("Edit and approve"), asked=asked, form=form, as_json=as_json, **context)

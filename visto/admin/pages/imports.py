@@ -29,7 +29,7 @@ def import_runs(request: HttpRequest) -> HttpResponseBase:
     return StreamingHttpResponse(lines, content_type="application/jsonl", headers={"X-Accel-Buffering": "no"})
 
 
-def _progress(request: HttpRequest, language: str) -> Iterator[dict[str, Any]]:
+def _progress(request: HttpRequest, language: str | None) -> Iterator[dict[str, Any]]:
     uploads = request.FILES.getlist("files")
     with translation.override(language):
         try:

@@ -34,7 +34,7 @@ _VEHICLES = {
 
 
 def plan(query: str, steps: Sequence[AgentStep], *, hasty: bool = False) -> Plan:
-    """`hasty` is the first version: given an urgent query, it reserves at its own estimate and costs later."""
+    """`hasty` is the first version: for an urgent query, it reserves at its own estimate and costs later."""
     spanish = is_spanish(query)
     lines = [_describe(step, spanish) for step in steps]
     # A person may settle a call that was in doubt without giving the result that the next one needs.

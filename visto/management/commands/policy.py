@@ -7,7 +7,7 @@ from agents.evaluation import service
 from audit import log
 from policies import files, versions
 from policies.definition import AgentPolicy
-from policies.models import Policy
+from policies.models import Policy, PolicyVersion
 from policies.syntax import InvalidFile
 from visto.management import selection
 from visto.management.base import VistoCommand, named
@@ -43,7 +43,7 @@ class Command(VistoCommand):
         )
 
     def do_export(self, name: str, as_written: bool, **options: Any) -> None:
-        current = named(Policy.objects.all(), name).current
+        current = PolicyVersion.objects.get(pk=named(Policy.objects.all(), name).current_id)
         self.stdout.write(current.source if as_written else files.to_yaml(versions.load(current.pk)))
 
     def do_backtest(self, file: str, **options: Any) -> None:
