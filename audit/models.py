@@ -36,6 +36,13 @@ class Entry(models.Model):
         indexes = [
             models.Index(fields=[column, "sequence"], name=f"audit_by_{column}")
             for column in ("action", "actor", "agent", "run", "tool", "code")
+        ] + [
+            # Refusals are rare among holds, so finding them must not read the holds.
+            models.Index(
+                fields=["action", "sequence"],
+                condition=~models.Q(code="approval_required"),
+                name="audit_not_held",
+            )
         ]
 
     def __str__(self) -> str:
