@@ -2,7 +2,7 @@ PYTHON ?= python3
 PORT ?= 8000
 BIN := .venv/bin
 
-.PHONY: install demo test test-server test-client lint constraints messages
+.PHONY: install demo test test-server test-client chaos lint constraints messages
 
 install: .venv/.installed
 
@@ -27,10 +27,18 @@ client/.venv/.installed: client/pyproject.toml client/constraints.txt | .venv/.i
 test: test-server test-client
 
 test-server: install
-	$(BIN)/pytest -n auto $(ARGS)
+	$(BIN)/pytest -n auto --dist loadfile $(ARGS)
 
 test-client: client/.venv/.installed
-	cd client && $(BIN)/pytest -n auto $(ARGS)
+	cd client && $(BIN)/pytest -n auto --dist loadfile $(ARGS)
+
+# Needs PostgreSQL and Redis installed. SEED chooses the faults.
+SEED ?= 1
+chaos: install
+	$(BIN)/python -m tests.chaos --seed $(SEED) --calls 2000 --faults 100
+	$(BIN)/python -m tests.chaos --seed $(SEED) --calls 300 --faults 15 --embedded
+	$(BIN)/python -m tests.chaos --seed $(SEED) --calls 80 --faults 0 --without lock
+	$(BIN)/python -m tests.chaos --seed $(SEED) --calls 80 --faults 6 --without sweeper
 
 lint: install client/.venv/.installed
 	$(BIN)/ruff check .

@@ -108,7 +108,6 @@ class RunStatus(models.TextChoices):
     CANCELLED = "cancelled", _("Cancelled")
 
 
-MAX_CALLS = 10_000
 OPEN = (RunStatus.RUNNING, RunStatus.WAITING)
 
 
@@ -253,6 +252,7 @@ class Call(models.Model):
         ]
         indexes = [
             models.Index(fields=["deadline"], condition=Q(deadline__isnull=False), name="call_deadline"),
+            models.Index(fields=["created_at"], condition=Q(status="unknown"), name="call_unknown"),
             models.Index(fields=["live_agent", "created_at"], name="call_by_agent"),
             models.Index("live_agent", Lower("tool"), "status", "finished_at", name="call_by_tool"),
         ]

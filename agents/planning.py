@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
+MAX_CALLS = 10_000
 UNPARSED = "_unparsed"
 
 

@@ -11,7 +11,8 @@ from django.db.models import Q
 from django.utils import timezone
 
 from agents import pauses
-from agents.models import MAX_CALLS, REPORTED, UNREPORTED, Agent, Call, CallStatus, Origin, Run, call_digest
+from agents.models import REPORTED, UNREPORTED, Agent, Call, CallStatus, Origin, Run, call_digest
+from agents.planning import MAX_CALLS
 from approvals import calls, judging
 from approvals.errors import Conflict
 from approvals.locks import locked_run

@@ -112,3 +112,12 @@ class Vote(models.Model):
 
     def __str__(self) -> str:
         return str(self.person)
+
+
+class Pulse(models.Model):
+    """One row: see approvals.pulse."""
+
+    at = models.DateTimeField()
+
+    def __str__(self) -> str:
+        return self.at.isoformat()

@@ -6,7 +6,8 @@ from uuid import UUID
 from django.utils import timezone
 
 from agents import pauses, usage
-from agents.models import MAX_CALLS, Agent, Origin, Run
+from agents.models import Agent, Origin, Run
+from agents.planning import MAX_CALLS
 from approvals.errors import Conflict
 from approvals.judging import bounded
 from approvals.locks import locked_run

@@ -11,7 +11,7 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from agents.models import NOT_STARTED, Call, CallStatus, Run, RunStatus
-from approvals import calls, leases, runs, wakeups
+from approvals import calls, leases, pulse, runs, wakeups
 from approvals.locks import locked_call, locked_run
 from approvals.models import Approval
 from approvals.notifications import reminders, sending
@@ -25,6 +25,7 @@ logger = logging.getLogger(__name__)
 
 
 def sweep() -> None:
+    pulse.beat()
     now = timezone.now()
     _each(Call.objects.filter(deadline__lte=now).order_by("deadline"), _lapse)
     _each(Run.objects.filter(lease_until__lte=now).order_by("lease_until"), leases.recover)

@@ -77,7 +77,7 @@ class Installation:
         self.url = f"http://127.0.0.1:{self.port}"
         self.env = {name: value for name, value in os.environ.items() if not name.startswith(_NOT_INHERITED)}
         self.env |= {"VISTO_DATA_DIR": str(self.data_dir), "VISTO_PUBLIC_URL": self.url}
-        self.server = self.worker = self.redis = self.database = None
+        self.server = self.worker = self.beat = self.redis = self.database = None
         self.uses_redis = bool(os.environ.get("REDIS_URL")) if redis is None else redis
         if self.uses_redis and not shutil.which("redis-server"):
             pytest.skip("redis-server is not installed")
@@ -127,9 +127,9 @@ class Installation:
 
     def start(self, command="serve", *options, worker=True):
         """Start the server and, on Redis, a worker. Return once /healthz answers."""
-        self.server = self._spawn("server", self.bin_dir / "visto", command, "--port", self.port, *options)
+        self.server = self.spawn("server", self.bin_dir / "visto", command, "--port", self.port, *options)
         if self.uses_redis and worker:
-            self.worker = self._spawn(
+            self.worker = self.spawn(
                 "worker", self.bin_dir / "celery", "-A", "visto", "worker", "--concurrency", 2
             )
         with httpx.Client(trust_env=False) as client:
@@ -143,11 +143,11 @@ class Installation:
 
     def kill(self):
         """SIGKILL for the server and the worker."""
-        for process in (self.server, self.worker):
+        for process in (self.server, self.worker, self.beat):
             _end(process, signal.SIGKILL)
 
     def stop(self):
-        for process in (self.server, self.worker):
+        for process in (self.server, self.worker, self.beat):
             _end(process, signal.SIGTERM)
 
     def api(self, token):
@@ -162,7 +162,7 @@ class Installation:
 
     def start_redis(self):
         """Start an empty broker, always on the same port."""
-        self.redis = self._spawn(
+        self.redis = self.spawn(
             "redis", "redis-server", "--bind", "127.0.0.1", "--port", self._redis_port, "--save", ""
         )
         eventually(lambda: "Ready to accept" in (self.root / "redis.log").read_text())
@@ -170,7 +170,7 @@ class Installation:
     def stop_redis(self):
         _end(self.redis, signal.SIGKILL)
 
-    def _spawn(self, name, *command):
+    def spawn(self, name, *command):
         with (self.root / f"{name}.log").open("w") as log:
             return subprocess.Popen(
                 [str(part) for part in command],

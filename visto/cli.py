@@ -17,6 +17,9 @@ COMMANDS = {
     "run": "Import recorded runs",
     "evaluate": "Score an agent, and exit 1 if a gate fails",
     "findings": "List the orders of calls that an agent usually keeps",
+    "backup": "Write the database and the keys to a file",
+    "restore": "Load a backup into an empty database",
+    "ready": "Exit 1 unless a worker is alive",
     "audit": "Verify, export, sign or erase the audit log",
 }
 

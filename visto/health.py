@@ -1,6 +1,7 @@
 from django.db import Error
 from django.http import HttpRequest, JsonResponse
 
+from approvals import pulse
 from audit import log
 
 
@@ -11,3 +12,12 @@ def healthz(request: HttpRequest) -> JsonResponse:
     except Error:
         return JsonResponse({"status": "no database"}, status=503)
     return JsonResponse({"status": "ok"})
+
+
+def readyz(request: HttpRequest) -> JsonResponse:
+    """Whether hosted runs, deadlines and notifications are being seen to as well."""
+    try:
+        status = "ok" if pulse.is_alive() else "no worker"
+    except Error:
+        status = "no database"
+    return JsonResponse({"status": status}, status=200 if status == "ok" else 503)

@@ -3,6 +3,7 @@
 import os
 import secrets
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -21,13 +22,17 @@ PACKAGE_DIR = Path(__file__).resolve().parent
 DATA_DIR = datadir.prepare()
 PUBLIC_URL = (env.str("VISTO_PUBLIC_URL", "") or "http://127.0.0.1:8000").rstrip("/")
 REDIS_URL = env.str("REDIS_URL", "")
-SECRET_KEY = env.str("VISTO_SECRET_KEY", "") or datadir.secret(DATA_DIR / "secret-key", secrets.token_urlsafe)
+SECRET_KEY = env.str("VISTO_SECRET_KEY", "") or datadir.secret(
+    DATA_DIR / "secret-key", partial(secrets.token_urlsafe, 48)
+)
+SECRET_KEY_FALLBACKS = env.list("VISTO_OLD_SECRET_KEYS", default=[])
 SIGNING_KEY_FILE = env.str("VISTO_SIGNING_KEY_FILE", "")
 
 # How long a worker may be silent, a running call may go unreported, and an external run may sit idle.
 LEASE = timedelta(seconds=env.float("VISTO_LEASE_SECONDS", 15))
 REPORT_WITHIN = timedelta(seconds=env.float("VISTO_REPORT_SECONDS", 15 * 60))
 IDLE_RUN = timedelta(seconds=env.float("VISTO_IDLE_RUN_SECONDS", 7 * 24 * 3600))
+WORKER_SILENCE = timedelta(seconds=env.float("VISTO_WORKER_SILENCE_SECONDS", 30))
 WEB_THREADS = env.int("VISTO_WEB_THREADS", 8)
 
 _public = urlsplit(PUBLIC_URL)
@@ -39,7 +44,13 @@ ALLOWED_HOSTS = [
     *env.list("VISTO_ALLOWED_HOSTS", default=[]),
 ]
 CSRF_TRUSTED_ORIGINS = [f"{_public.scheme}://{_public.netloc}"]
-SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = _public.scheme == "https"
+if _public.scheme == "https":
+    # Visto speaks no TLS itself, so a proxy stands before it.
+    SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
+    SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = SECURE_SSL_REDIRECT = True
+    SECURE_REDIRECT_EXEMPT = ["^(healthz|readyz|metrics)$"]
+    SECURE_HSTS_SECONDS = 365 * 24 * 3600
+    SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = True
 DATA_UPLOAD_MAX_MEMORY_SIZE = 1024 * 1024
 
 INSTALLED_APPS = [
@@ -209,8 +220,20 @@ SPECTACULAR_SETTINGS = {
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
-    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(name)s %(message)s"}},
-    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
+    "formatters": {
+        "plain": {"format": "%(asctime)s %(levelname)s %(name)s %(message)s"},
+        "json": {
+            "()": "pythonjsonlogger.json.JsonFormatter",
+            "fmt": "%(levelname)s %(name)s %(message)s",
+            "timestamp": True,
+        },
+    },
+    "handlers": {
+        "stderr": {
+            "class": "logging.StreamHandler",
+            "formatter": env.str("VISTO_LOG_FORMAT", "plain").lower(),
+        }
+    },
     "root": {"handlers": ["stderr"], "level": env.str("VISTO_LOG_LEVEL", "WARNING").upper()},
     "loggers": {"axes": {"level": "ERROR"}, "django": {"handlers": []}, "django.request": {"level": "ERROR"}},
 }

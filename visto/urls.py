@@ -4,10 +4,13 @@ from django.urls import include, path
 from django.views.generic import RedirectView
 
 from visto import health
+from visto.api.metrics import Metrics
 
 urlpatterns = [
     path("api/v1/", include("visto.api.urls")),
     path("healthz", health.healthz),
+    path("readyz", health.readyz),
+    path("metrics", Metrics.as_view()),
     *([path("admin/login/", include("visto.accounts.oidc"))] if settings.OIDC else []),
     path("admin/", admin.site.urls),
     path("", RedirectView.as_view(pattern_name="admin:index")),

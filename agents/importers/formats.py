@@ -6,7 +6,7 @@ from typing import Any
 from agents.evaluation.matching import ToolCall
 from agents.evaluation.records import RunRecord
 from agents.importers import messages
-from agents.models import MAX_CALLS
+from agents.planning import MAX_CALLS
 from audit import canonical
 from policies.money import usd
 

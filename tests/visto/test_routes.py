@@ -31,6 +31,8 @@ SAMPLES = ["reservation", "payment", "record", "notification"]
 TABLE = {
     "": ("GET", ANYONE),
     "healthz": ("GET", ANYONE),
+    "readyz": ("GET", ANYONE),
+    "metrics": ("GET", PEOPLE),
     "api/v1/": ("GET POST", NONE),
     "api/v1/schema": ("GET", ANYONE),
     "api/v1/docs": ("GET", ANYONE),

@@ -37,7 +37,7 @@ def visible(text: object) -> SafeString:
             return character
         return f'<mark class="unseen" title="{unicodedata.name(character, "")}">U+{ord(character):04X}</mark>'
 
-    return mark_safe(_NOT_PLAIN.sub(reveal, escape(text)))
+    return mark_safe(_NOT_PLAIN.sub(reveal, escape(str(text))))
 
 
 @register.filter

@@ -53,3 +53,9 @@ def test_agent_text_stays_text(operator, runtime, address):
     assert "U+202E" in page
     assert "<script>alert" not in page
     assert "\u202e" not in page
+
+
+def test_a_run_with_no_query_has_its_pages(operator, runtime):
+    run = runtime.start()
+    assert "No query was recorded." in operator.browser.get(f"/admin/runs/{run}/").text
+    assert run[:8] in operator.browser.get("/admin/runs/").text

@@ -11,7 +11,7 @@ from django.utils.translation import gettext_lazy as _
 
 from agents import roster
 from agents.hosted import programs
-from agents.hosted.models import HttpTool, ModelSetup
+from agents.hosted.models import HttpTool, ModelSetup, new_secret
 from agents.models import Agent
 from policies import schemas
 from visto.admin.json_field import JsonField
@@ -43,6 +43,7 @@ class SetupForm(forms.ModelForm):
 
 class ToolForm(forms.ModelForm):
     parameters = JsonField(dict, rows=8, required=False, label=_("JSON Schema of its arguments"))
+    rotate = forms.BooleanField(required=False, label=_("Make a new signing secret"))
 
     class Meta:
         model = HttpTool
@@ -63,6 +64,8 @@ class ToolForm(forms.ModelForm):
         self.initial["parameters"] = json.dumps(shown, indent=2, ensure_ascii=False)
         # Policies and agents know it by its name.
         self.fields["name"].disabled = bool(self.instance.pk)
+        if not self.instance.pk:
+            del self.fields["rotate"]
 
     def clean_name(self) -> str:
         if self.cleaned_data["name"] in programs.python_tools():
@@ -94,19 +97,23 @@ def tools(request: HttpRequest) -> HttpResponse:
 
 @page("tools/add/", "agents.add_httptool", FORM)
 def add_tool(request: HttpRequest) -> HttpResponse:
-    form = ToolForm(posted(request))
-    if not form.is_valid():
-        return show(request, "form", _("Add an HTTP tool"), form=form)
-    roster.save_tool(form.instance, by=request.user)
-    return show(
-        request, "secret", _("Signing secret"), secret=form.instance.secret, back=reverse("admin:tools")
-    )
+    return _edit(request, HttpTool(), _("Add an HTTP tool"))
 
 
 @page("tools/<int:id>/", "agents.change_httptool", FORM)
 def edit_tool(request: HttpRequest, id: int) -> HttpResponse:
-    form = ToolForm(posted(request), instance=HttpTool.objects.get(pk=id))
+    tool = HttpTool.objects.get(pk=id)
+    return _edit(request, tool, tool.name)
+
+
+def _edit(request: HttpRequest, tool: HttpTool, title: object) -> HttpResponse:
+    form = ToolForm(posted(request), instance=tool)
     if not form.is_valid():
-        return show(request, "form", form.instance.name, form=form)
-    roster.save_tool(form.instance, by=request.user)
+        return show(request, "form", title, form=form)
+    needs_secret = form.cleaned_data.get("rotate", True)
+    if needs_secret:
+        tool.secret = new_secret()
+    roster.save_tool(tool, by=request.user)
+    if needs_secret:
+        return show(request, "secret", _("Signing secret"), secret=tool.secret, back=reverse("admin:tools"))
     return redirect("admin:tools")

@@ -20,6 +20,7 @@ class Command(VistoCommand):
         add.add_argument("--policy", required=True)
         add.add_argument("--program", default="", choices=sorted(registry.programs), help="host it in Visto")
         commands.add_parser("key", help="print a new key").add_argument("name")
+        commands.add_parser("retire-keys", help="revoke all its keys but the newest").add_argument("name")
         for name, summary in [("pause", "refuse every call, at once"), ("resume", "lift a pause")]:
             which = commands.add_parser(name, help=summary).add_mutually_exclusive_group(required=True)
             which.add_argument("name", nargs="?")
@@ -33,6 +34,12 @@ class Command(VistoCommand):
 
     def do_key(self, name: str, **options: Any) -> None:
         self.stdout.write(keys.issue(named(Agent.objects.all(), name), by=log.COMMAND_LINE))
+
+    def do_retire_keys(self, name: str, **options: Any) -> None:
+        older = list(named(Agent.objects.all(), name).keys.filter(revoked_at=None))[1:]
+        for key in older:
+            keys.revoke(key, by=log.COMMAND_LINE)
+        self.stdout.write(f"Keys revoked: {len(older)}")
 
     def do_pause(self, name: str | None, **options: Any) -> None:
         pauses.pause(None if name is None else named(Agent.objects.all(), name), by=log.COMMAND_LINE)

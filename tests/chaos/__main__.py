@@ -1,0 +1,99 @@
+import argparse
+import io
+import os
+import signal
+import sys
+import tempfile
+import threading
+import time
+from collections import Counter
+from contextlib import ExitStack, redirect_stdout, suppress
+from itertools import count
+from pathlib import Path
+from random import Random
+
+from tests.chaos.actors import Actors, Stopped
+from tests.chaos.checks import broken_promises
+from tests.chaos.stage import Stage
+
+RUNS_AT_ONCE = 6
+
+
+def play(stage, options, counts):
+    actors, numbers, random = Actors(stage, options.seed), count(), Random(options.seed)
+    give_up, faults_done = time.monotonic() + 120 + options.calls + 10 * options.faults, threading.Event()
+
+    def drive():
+        while (actors.asked < options.calls or not faults_done.is_set()) and time.monotonic() < give_up:
+            actors.one_run(next(numbers))
+
+    def start(job, *arguments):
+        def guarded():
+            try:
+                with suppress(Stopped):
+                    job(*arguments)
+            except Exception as error:
+                actors.surprises.append(f"{job.__name__}: {error!r}")
+
+        thread = threading.Thread(target=guarded, daemon=True)
+        thread.start()
+        return thread
+
+    drivers = [start(drive) for _ in range(RUNS_AT_ONCE)]
+    others = [start(actors.operate, "ana"), start(actors.operate, "bea"), start(actors.settle)]
+    try:
+        deck = []
+        for number in range(options.faults):
+            # Spread over the work, so that no fault hits an idle system.
+            while actors.asked < options.calls * number / options.faults and time.monotonic() < give_up:
+                time.sleep(0.05)
+            time.sleep(random.uniform(0.2, 1))
+            deck = deck or random.sample(stage.faults, len(stage.faults))
+            fault = deck.pop()
+            fault(random, actors.hosted)
+            counts[fault.__name__] += 1
+        faults_done.set()
+        for driver in drivers:
+            driver.join(max(give_up - time.monotonic(), 0))
+        still_open, settle_by = list(actors.hosted), time.monotonic() + (10 if options.without else 90)
+        while still_open and time.monotonic() < settle_by:
+            still_open = [
+                run for run in still_open if not actors.send("ana", f"runs/{run}").json()["finished_at"]
+            ]
+            time.sleep(0.5)
+        problems = list(broken_promises(stage, actors, counts))
+        return problems + ["too little was done"] * (counts["calls"] < options.calls or not counts["ran"])
+    finally:
+        actors.stopping.set()
+        for thread in others:
+            thread.join(20)
+        actors.http.close()
+
+
+def main():
+    parser = argparse.ArgumentParser(
+        description="The seed fixes the work and the faults, but not their timing."
+    )
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--calls", type=int, default=60, help="at least this many gated calls")
+    parser.add_argument("--faults", type=int, default=6)
+    parser.add_argument("--embedded", action="store_true", help="one process on SQLite")
+    parser.add_argument(
+        "--without", choices=["lock", "sweeper"], help="take this away, and expect a broken promise"
+    )
+    options = parser.parse_args()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    os.environ.pop("DATABASE_URL", None)
+    counts, logs = Counter(), io.StringIO()
+    with redirect_stdout(logs), tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
+        problems = play(
+            Stage(Path(folder), stack, embedded=options.embedded, without=options.without), options, counts
+        )
+    print(dict(counts), f"{len(problems)} broken promises", *problems[:8], sep="\n")
+    if problems and not options.without:
+        print(logs.getvalue()[-30_000:], file=sys.stderr)
+    return bool(problems) != bool(options.without)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,59 @@
+"""The promises, held against the tool's own record."""
+
+import json
+from collections import Counter
+
+from tests.chaos.program import COST
+
+
+def listed(actors, path):
+    while path:
+        page = actors.send("ana", path).json()
+        yield from page["results"]
+        path = page["next"] and page["next"].partition("/api/v1/")[2]
+
+
+def broken_promises(stage, actors, counts):
+    runs = [actors.send("ana", f"runs/{run}").json() for run in actors.runs]
+    calls = [call for run in runs for call in run["trajectory"]]
+    approvals = {each["id"]: each for each in listed(actors, "approvals?limit=1000")}
+    ran = [json.loads(line) for line in stage.ledger.read_text().splitlines()]
+    times = Counter(payment["key"] for payment in ran)
+    approved = {
+        each["arguments"]["key"]: each["arguments"]
+        for each in approvals.values()
+        if each["status"] == "approved"
+    }
+    counts.update(calls=len(calls), ran=len(ran), acknowledged=len(actors.acknowledged))
+    counts["settled"] = sum(call["result"] == "settled" for call in calls)
+
+    yield from (f"{key} ran {count} times" for key, count in times.items() if count > 1)
+    yield from (
+        f"{payment} ran, and was not so approved"
+        for payment in ran
+        if approved.get(payment["key"]) != payment
+    )
+    for call in calls:
+        if call["result"] == "paid" and call["arguments"]["key"] not in times:
+            yield f"call {call['id']} succeeded and never ran"
+    for told in actors.acknowledged:
+        if any(
+            approvals[told["id"]][field] != told[field] for field in ("status", "decided_by", "arguments")
+        ):
+            yield f"the decision on {told['id']} was acknowledged and lost"
+    yield from (f"run {run['id']} is stuck {run['status']}" for run in runs if not run["finished_at"])
+    yield from (f"run {run['id']} failed: {run['error']}" for run in runs if run["status"] == "failed")
+    spent = Counter(payment["key"].partition(".")[0] for payment in ran)
+    yield from (f"run {run} passed its budget" for run, count in spent.items() if count * COST > 1)
+
+    wanted = Counter((each["call"], "approval_required") for each in approvals.values())
+    wanted.update((call["id"], call["violation"]["code"]) for call in calls if call["status"] == "denied")
+    logged = Counter(
+        (each["call"], each["code"]) for each in listed(actors, "audit?action=policy.violation&limit=1000")
+    )
+    yield from (
+        f"violation {key} has {logged[key]} entries" for key in wanted | logged if wanted[key] != logged[key]
+    )
+    if (verified := stage.site.run("audit", "verify")).returncode:
+        yield verified.stderr
+    yield from actors.surprises

@@ -1,0 +1,89 @@
+"""Prometheus metrics. They are read from the database, so every web process gives the same ones."""
+
+from collections.abc import Iterator
+from datetime import timedelta
+from typing import Any
+
+from django.db.models import Count, F, Min, Q, Sum
+from django.http import HttpResponse
+from django.utils import timezone
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
+from prometheus_client.registry import Collector
+from rest_framework.request import Request
+
+from agents.models import Call, CallStatus, Run
+from approvals import pulse
+from approvals.models import Approval, ApprovalStatus
+from audit.models import Entry
+from policies.violations import Code
+from visto.api.base import Endpoint
+
+BUCKETS = (10, 60, 300, 1800, 3600, 4 * 3600, 24 * 3600)
+
+
+class Metrics(Endpoint):
+    permission = "approvals.view_approval"
+    schema = None
+
+    def perform_content_negotiation(self, request: Request, force: bool = False) -> Any:
+        # Prometheus does not ask for JSON.
+        return super().perform_content_negotiation(request, force=True)
+
+    def get(self, request: Request) -> HttpResponse:
+        return HttpResponse(generate_latest(_Stored()), content_type=CONTENT_TYPE_PLAIN_0_0_4)
+
+
+class _Stored(Collector):
+    def collect(self) -> Iterator[Metric]:
+        now, silence = timezone.now(), pulse.silence()
+        waiting = Approval.objects.filter(status=ApprovalStatus.PENDING).aggregate(
+            count=Count("pk"), since=Min("created_at")
+        )
+        gauges = [
+            ("approvals_pending", "Held calls that wait for a person", waiting["count"]),
+            (
+                "oldest_wait_seconds",
+                "How long the oldest has waited",
+                (now - (waiting["since"] or now)).total_seconds(),
+            ),
+            (
+                "queue_depth",
+                "Hosted runs that wait for a worker",
+                Run.objects.filter(hosted=True, due_at__isnull=False).count(),
+            ),
+            (
+                "calls_unknown",
+                "Calls that a person must settle",
+                Call.objects.filter(status=CallStatus.UNKNOWN).count(),
+            ),
+            (
+                "worker_silence_seconds",
+                "Since a worker last swept",
+                float("inf") if silence is None else silence.total_seconds(),
+            ),
+        ]
+        yield from (GaugeMetricFamily(f"visto_{name}", meaning, value) for name, meaning, value in gauges)
+        yield _violations()
+        yield _decision_times()
+
+
+def _violations() -> Metric:
+    counts = dict(
+        Entry.objects.filter(action="policy.violation").order_by().values_list("code").annotate(Count("pk"))
+    )
+    metric = CounterMetricFamily("visto_violations", "Refusals and holds", labels=["code"])
+    for code in Code:
+        metric.add_metric([code], counts.get(code, 0))
+    return metric
+
+
+def _decision_times() -> Metric:
+    decided = Approval.objects.filter(status__in=[ApprovalStatus.APPROVED, ApprovalStatus.REJECTED])
+    under = {str(bound): Count("pk", filter=Q(wait__lte=timedelta(seconds=bound))) for bound in BUCKETS}
+    found = decided.alias(wait=F("decided_at") - F("created_at")).aggregate(
+        **under, count=Count("pk"), total=Sum(F("decided_at") - F("created_at"))
+    )
+    buckets = [*((bound, found[bound]) for bound in under), ("+Inf", found["count"])]
+    total = (found["total"] or timedelta()).total_seconds()
+    return HistogramMetricFamily("visto_decision_seconds", "From a hold to its decision", buckets, total)

@@ -1,0 +1,18 @@
+from typing import Any
+
+from django.core.management import CommandError
+
+from approvals import pulse
+from visto.management.base import VistoCommand
+
+
+class Command(VistoCommand):
+    help = "Exit 1 unless a worker has swept lately. It is /readyz, for a container with no web server."
+
+    def needs_database(self, options: dict[str, Any]) -> bool:
+        return False
+
+    def do_run(self, **options: Any) -> None:
+        if not pulse.is_alive():
+            raise CommandError("No worker has swept lately. Check the worker, beat and Redis.")
+        self.stdout.write("ok")
