@@ -2,7 +2,7 @@ PYTHON ?= python3
 PORT ?= 8000
 BIN := .venv/bin
 
-.PHONY: install demo test test-server test-client chaos lint constraints messages
+.PHONY: install demo test test-server test-client chaos bench lint constraints messages
 
 install: .venv/.installed
 
@@ -39,6 +39,19 @@ chaos: install
 	$(BIN)/python -m tests.chaos --seed $(SEED) --calls 300 --faults 15 --embedded
 	$(BIN)/python -m tests.chaos --seed $(SEED) --calls 80 --faults 0 --without lock
 	$(BIN)/python -m tests.chaos --seed $(SEED) --calls 80 --faults 6 --without sweeper
+
+# The peers are installed here and nowhere else.
+benchmarks/.venv/.installed: pyproject.toml constraints.txt benchmarks/peers.txt | .venv/.installed
+	$(PYTHON) -m venv --without-pip benchmarks/.venv
+	$(BIN)/uv pip install --quiet --compile-bytecode --python benchmarks/$(BIN)/python \
+		--editable . --editable ./client --requirement benchmarks/peers.txt pytest
+	touch $@
+
+# Needs Linux, with PostgreSQL and Redis installed.
+bench: benchmarks/.venv/.installed
+	$(BIN)/python -m benchmarks.decision
+	$(BIN)/python -m benchmarks.evaluation
+	benchmarks/$(BIN)/python -m benchmarks.production
 
 lint: install client/.venv/.installed
 	$(BIN)/ruff check .

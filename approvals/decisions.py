@@ -17,6 +17,8 @@ from approvals import calls, judging, seats
 from approvals.errors import Conflict, EditRefused
 from approvals.locks import locked_call
 from approvals.models import Approval, ApprovalStatus
+from approvals.notifications import outbox
+from approvals.notifications.models import Event
 from audit import canonical, log
 from policies.violations import PolicyViolationError
 
@@ -43,6 +45,9 @@ def approve(
         refusal = _apply_edit(approval, edit, by) if edit else None
         if refusal is None and seats.would_count(by, approval):
             _vote(approval, by, comment)
+        if edit and refusal is None and approval.status == ApprovalStatus.PENDING:
+            # It is another request now, and perhaps for other people.
+            outbox.about_approval(Event.REQUESTED, approval)
     if refusal:
         # Raised outside the transaction, so that its audit entry is kept.
         raise EditRefused(refusal)

@@ -28,6 +28,11 @@ class Front:
         if scope["type"] == "lifespan":
             await self._lifespan(receive, send)
         elif not scope["path"].startswith("/api/"):
+            # Django would spool any upload to disk before it asks who sent it.
+            limit = settings.IMPORT_MAX_SIZE if scope["path"] == "/admin/runs/import/" else 0
+            if _declared_length(scope) > limit + settings.DATA_UPLOAD_MAX_MEMORY_SIZE:
+                too_large = problems.document(413, "A form takes 1 MiB, and an import 256 MiB.")
+                return await _respond(send, 413, too_large, problems.MEDIA_TYPE)
             await self._django(scope, receive, send)
         elif (body := await _read_body(scope, receive)) is None:
             too_large = problems.document(TooLarge.status_code, str(TooLarge.default_detail))
@@ -79,10 +84,14 @@ class Front:
         return handle
 
 
+def _declared_length(scope: Message) -> int:
+    return int(dict(scope["headers"]).get(b"content-length", 0))
+
+
 async def _read_body(scope: Message, receive: Receive) -> bytes | None:
     """The whole body, or None when it is over the limit."""
     limit = settings.DATA_UPLOAD_MAX_MEMORY_SIZE
-    if int(dict(scope["headers"]).get(b"content-length", 0)) > limit:
+    if _declared_length(scope) > limit:
         return None
     body = bytearray()
     while len(body) <= limit:

@@ -52,6 +52,7 @@ if _public.scheme == "https":
     SECURE_HSTS_SECONDS = 365 * 24 * 3600
     SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = True
 DATA_UPLOAD_MAX_MEMORY_SIZE = 1024 * 1024
+IMPORT_MAX_SIZE = 256 * 1024 * 1024
 
 INSTALLED_APPS = [
     # First, so that its commands and templates win.

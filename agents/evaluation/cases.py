@@ -95,6 +95,8 @@ def _table(text: str) -> Iterator[tuple[int, Any]]:
         raise InvalidCases("No header row has a column named query.")
     if repeated := [name for name in names if name and names.count(name) > 1]:
         raise InvalidCases(f"line {start + 1}: The column {repeated[0]} is repeated.")
+    # A sheet has columns of its own. One that looks like a misspelt key is kept, and so refused.
+    read = {name for name in names if suggest(name, _KEYS)}
     reader = csv.reader(
         io.StringIO("\n".join(lines[start + 1 :])), delimiter=separator, skipinitialspace=True, strict=True
     )
@@ -105,8 +107,11 @@ def _table(text: str) -> Iterator[tuple[int, Any]]:
                 raise InvalidCases(
                     f"line {line}: It has more cells than the header. Quote text that has {separator!r}."
                 )
-            if any(cells) and list(map(_key, cells)) != names:
-                yield line, {name: cell for name, cell in zip(names, cells, strict=False) if cell}
+            if any(cells) and cells != ["```"] and list(map(_key, cells)) != names:
+                yield (
+                    line,
+                    {name: cell for name, cell in zip(names, cells, strict=False) if cell and name in read},
+                )
     except csv.Error as error:
         raise InvalidCases(f"line {start + 1 + reader.line_num}: {error}") from None
 

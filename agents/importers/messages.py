@@ -48,7 +48,11 @@ class _Conversation:
         self._at: datetime | None = None
 
     def take(self, message: dict[str, Any]) -> None:
-        role, kind, content = str(message.get("role")).lower(), message.get("type"), message.get("content")
+        role, kind, content = (
+            str(message.get("role")).strip().lower(),
+            message.get("type"),
+            message.get("content"),
+        )
         self._at = moment(message.get("timestamp")) or self._at
         self.run.started_at = self.run.started_at or self._at
         if kind in ("function_call", "custom_tool_call"):
@@ -81,6 +85,8 @@ class _Conversation:
                     function["name"],
                     function.get("arguments", function.get("args")),
                 )
+        elif "role" in message and role not in ("system", "developer"):
+            raise ValueError(f"has the unknown role {role!r:.40}")
 
     def _call(self, call_id: Any, name: Any, arguments: Any) -> None:
         if not isinstance(name, str) or not name:

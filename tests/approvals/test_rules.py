@@ -1,11 +1,12 @@
 """The policy file at the live gate, where history and totals come from the database."""
 
 import json
+from itertools import count
 
 import pytest
 from django.core.management import call_command
 
-from agents import pauses
+from agents import pauses, usage
 from audit.models import Entry
 from tests.approvals.test_races import together
 from tests.conftest import Runtime, add_agent, entries, set_policy
@@ -176,3 +177,11 @@ def test_redacted_values_reach_only_the_runtime(runtime, operator, auditor):
     pages.append(json.dumps(list(Entry.objects.values_list("payload"))))
     assert [secret in page for page in pages] == [False] * len(pages)
     assert all("[redacted]" in page for page in pages)
+
+
+def test_the_daily_budget_holds_when_the_minute_turns_in_the_middle_of_a_decision(runtime, monkeypatch):
+    allow_all(max_cost_usd_per_day="0.25")
+    minutes = count()
+    monkeypatch.setattr(usage, "_key", lambda agent: str(next(minutes)))
+    answers = [outcome(runtime.ask(runtime.start(), "search", cost_usd="0.10")) for _ in range(3)]
+    assert answers == ["allow", "allow", "max_cost"]

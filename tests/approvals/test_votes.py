@@ -2,6 +2,8 @@
 
 import pytest
 
+from approvals.notifications.models import Delivery
+from tests.approvals.notifications.conftest import add_channel
 from tests.approvals.test_races import together
 from tests.conftest import Person, entries, set_policy
 
@@ -121,8 +123,10 @@ def test_an_edit_drops_earlier_votes_and_their_digest(runtime, run):
 
 def test_an_edit_cannot_carry_a_call_past_its_editor(runtime, run, operator):
     hold_pay(FINANCE)
+    channel = add_channel(target="finanzas@example.com", group="finanzas")
     call = runtime.ask(run, "pay", {"amount": 100})
     edited = operator.approve(call, arguments={"amount": 900}).json()
+    assert Delivery.objects.filter(channel=channel).count() == 1
     assert (edited["status"], edited["votes"]) == ("pending", [])
     assert runtime.ask_again(call)["decision"] == "wait"
 

@@ -5,6 +5,7 @@ import select
 from contextlib import ExitStack, closing
 from http.client import HTTPConnection
 
+import httpx
 import pytest
 
 from tests.servers import PATIENCE, Installation
@@ -101,6 +102,11 @@ def test_a_body_may_be_one_mebibyte_and_no_more(callers, chunked, size, code):
     )
     assert response.status_code == code
     assert ("1 MiB" in response.text) == (code == 413)
+
+
+@pytest.mark.parametrize(("page", "code"), [("login", 413), ("runs/import", 403)])
+def test_only_the_import_page_takes_a_large_upload(installation, page, code):
+    assert httpx.post(f"{installation.url}/admin/{page}/", files={"files": b"x" * 2**20}).status_code == code
 
 
 def test_stopping_the_server_sends_waiters_away_with_pending(installation, start_waiting):

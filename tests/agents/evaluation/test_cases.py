@@ -32,7 +32,7 @@ CASE = cases.Case("Envía, ya", [ToolCall("a"), ToolCall("b")], "392", ["sí", "
         ),
         (
             "c.csv",
-            "\ufeffMis casos;;\r\n\r\nID;Query;Expected Trajectory;Expected output;Goal keywords\r\n;;;;\r\n1;Envía, ya;a > b;392;sí|1,5\r\n",
+            "\ufeffMis casos;;\r\n\r\nDueño;Query;Expected Trajectory;Expected output;Goal keywords\r\n;;;;\r\n1;Envía, ya;a > b;392;sí|1,5\r\n",
         ),
     ],
 )

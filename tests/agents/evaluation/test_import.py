@@ -58,6 +58,7 @@ def test_every_layout_gives_the_same_runs(load, content):
     [
         ('{"messages": [', "record 2: it is not valid JSON"),
         ("oops\n{}", "record 2: it is not valid JSON"),
+        ('{"messages": [{"role": "ai", "tool_calls": []}]}', "record 2: message 1 has the unknown role"),
         ('{"a": 1}', "record 2: it has no messages"),
         (
             '{"messages": [{"role": "tool", "tool_call_id": "z"}]}',

@@ -6,6 +6,7 @@ from typing import Any
 from uuid import UUID
 
 from django import forms
+from django.conf import settings
 from django.core.exceptions import ValidationError
 from django.http import HttpRequest, HttpResponse, HttpResponseBase, StreamingHttpResponse
 from django.urls import reverse
@@ -18,13 +19,13 @@ from agents.importers.files import BadRecord
 from agents.models import Agent, Run
 from visto.admin.routes import FORM, page, show
 
-MAX_UPLOAD = 256 * 1024 * 1024
-
 
 @page("runs/import/", "agents.add_agent", FORM)
 def import_runs(request: HttpRequest) -> HttpResponseBase:
     if request.method != "POST":
-        return show(request, "import", _("Import runs"), agents=Agent.objects.all(), limit=MAX_UPLOAD)
+        return show(
+            request, "import", _("Import runs"), agents=Agent.objects.all(), limit=settings.IMPORT_MAX_SIZE
+        )
     lines = (json.dumps(line) + "\n" for line in _progress(request, translation.get_language()))
     return StreamingHttpResponse(lines, content_type="application/jsonl", headers={"X-Accel-Buffering": "no"})
 
@@ -34,7 +35,7 @@ def _progress(request: HttpRequest, language: str | None) -> Iterator[dict[str, 
     with translation.override(language):
         try:
             name = forms.CharField().clean(request.POST.get("agent"))
-            if not uploads or sum(upload.size or 0 for upload in uploads) > MAX_UPLOAD:
+            if not uploads or sum(upload.size or 0 for upload in uploads) > settings.IMPORT_MAX_SIZE:
                 raise ValidationError(
                     _("Choose files of up to 256 MiB in all. The command takes larger ones.")
                 )

@@ -1,0 +1,44 @@
+import io
+import os
+import resource
+import sys
+import tempfile
+from collections.abc import Callable
+from contextlib import redirect_stdout
+from typing import Any
+
+import psycopg
+
+from benchmarks.production import latency, scale
+from benchmarks.production.site import Site
+from tests.postgres import Postgres
+
+# The server inherits this, and needs a descriptor for each waiting client.
+resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+os.environ.pop("DATABASE_URL", None)
+
+
+def measure(job: Callable[..., Any], *arguments: Any) -> None:
+    """With names on the command line, only those."""
+    if job.__name__ in sys.argv[1:] or not sys.argv[1:]:
+        print(job.__name__, job(*arguments), file=sys.__stdout__, flush=True)
+
+
+with (
+    redirect_stdout(io.StringIO()),
+    Postgres() as postgres,
+    tempfile.TemporaryDirectory() as folder,
+    Site(folder, redis=True) as site,
+    psycopg.connect(postgres.url, autocommit=True) as database,
+):
+    site.env["DATABASE_URL"] = postgres.url
+    site.populate()
+    site.start("serve", "--no-beat", worker=False)
+    measure(scale.waiting_clients, site, database)
+    measure(latency.beside_peers, site, postgres.url)
+    measure(latency.long_run, site)
+    site.kill()
+    site.start("serve", "--workers", 2)
+    measure(scale.paused_runs, site, database)
+    measure(latency.throughput, site, postgres.url)
+    measure(scale.long_log, site, database)

@@ -1,0 +1,122 @@
+"""One call at a time, and sixteen."""
+
+import time
+import uuid
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from functools import partial
+from itertools import count
+from typing import Any
+
+import psycopg
+from visto_client import Visto
+
+from benchmarks.production import peers
+from benchmarks.production.site import Caller, Site, interleaved, milliseconds
+
+CONNECTIONS = 16
+
+
+def beside_peers(site: Site, url: str) -> dict[str, float]:
+    agent, operator = Caller(site.port, site.key), Caller(site.port, site.token)
+    run, visto = agent.start(), Visto(site.url, site.key)
+    search = visto.guard(lambda key: "found", name="search")
+
+    def wake() -> float:
+        call = agent.ask(agent.start(), "pay", "wait")
+        awake = pool.submit(lambda: (agent.send(f"calls/{call['id']}/wait")["status"], time.perf_counter()))
+        time.sleep(0.05)
+        sent = time.perf_counter()
+        operator.send(f"approvals/{call['approval']['id']}/approve", {"digest": call["digest"]})
+        assert awake.result()[0] == "approved"
+        return 1000 * (awake.result()[1] - sent)
+
+    with ExitStack() as stack, ThreadPoolExecutor(1) as pool, visto.run():
+        return interleaved(
+            60,
+            decision=lambda: milliseconds(lambda: agent.ask(run)),
+            langgraph_step=peers.langgraph_step(url, stack),
+            guarded_call=lambda: milliseconds(lambda: search(uuid.uuid4().hex)),
+            ctrlrun_call=peers.ctrlrun_call(site.root, stack),
+            wake=wake,
+            dbos_wake=peers.dbos_wake(url, stack),
+        )
+
+
+def long_run(site: Site) -> dict[str, float]:
+    agent, routes = Caller(site.port, site.key), count()
+
+    def book(run: str) -> float:
+        route = f"R{next(routes)}"
+        agent.send(f"calls/{agent.ask(run, 'quote', route=route)['id']}/result", {"result": 1})
+        return milliseconds(lambda: agent.ask(run, "book", route=route))
+
+    def tenth() -> float:
+        run = agent.start()
+        return [book(run) for _ in range(5)][-1]
+
+    long = agent.start()
+    for _ in range(499):
+        book(long)
+    return interleaved(20, call_10=tenth, call_1000=lambda: book(long))
+
+
+def throughput(site: Site, url: str) -> dict[str, float]:
+    callers = [Caller(site.port, site.key) for _ in range(CONNECTIONS)]
+    with ExitStack() as stack:
+        connections = [stack.enter_context(psycopg.connect(url, autocommit=True)) for _ in callers]
+        return interleaved(
+            3,
+            visto_per_second=lambda: _rate([partial(each.ask, each.start()) for each in callers]),
+            psycopg_per_second=lambda: _rate([_bare(each, callers[0].start()) for each in connections]),
+        )
+
+
+def _rate(jobs: list[Callable[[], Any]], seconds: float = 3) -> float:
+    until = time.monotonic() + seconds
+
+    def repeat(job: Callable[[], Any]) -> int:
+        done = 0
+        while time.monotonic() < until:
+            job()
+            done += 1
+        return done
+
+    with ThreadPoolExecutor(len(jobs)) as pool:
+        return sum(pool.map(repeat, jobs)) / seconds
+
+
+def _bare(connection: psycopg.Connection[Any], run: str) -> Callable[[], None]:
+    """The statements of an allowed call, with no HTTP, ORM or policy."""
+    numbers = count(1)
+
+    def decide() -> None:
+        number, send = next(numbers), connection.execute
+        send(
+            "SELECT a.* FROM agents_agent a JOIN agents_apikey k ON k.agent_id = a.id WHERE k.digest = %s",
+            ["x"],
+        ).fetchall()
+        with connection.transaction():
+            agent = send(
+                "SELECT r.agent_id, r.*, a.*, p.* FROM agents_run r JOIN agents_agent a ON a.id = r.agent_id"
+                " JOIN policies_policy p ON p.id = a.policy_id WHERE r.id = %s FOR NO KEY UPDATE OF r",
+                [run],
+            ).fetchall()[0][0]
+            send(
+                "SELECT * FROM agents_call WHERE run_id = %s AND tool_call_id = %s", [run, str(number)]
+            ).fetchall()
+            send("UPDATE agents_run SET iterations = %s, active_at = now() WHERE id = %s", [number, run])
+            send(
+                "SELECT 1 FROM agents_pause WHERE agent_id = %s OR agent_id IS NULL LIMIT 1", [agent]
+            ).fetchall()
+            send(
+                "INSERT INTO agents_call (id, run_id, live_agent_id, number, tool_call_id, tool,"
+                " arguments_json, digest, asked_digest, asked_json, reason, status, violation_json, message,"
+                " was_held, was_observed, attempt, result_json, error, cost_usd, tokens, deadline,"
+                " created_at) VALUES (%s, %s, %s, %s, %s, 'search', '{}', '', '', '', '', 'running', '', '',"
+                " false, false, '', '', '', 0, 0, now() + '1 day', now())",
+                [uuid.uuid4(), run, agent, number, str(number)],
+            )
+
+    return decide

@@ -1,0 +1,38 @@
+"""Speed is measured by benchmarks. What tests can pin is how often the database is asked."""
+
+import pytest
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
+
+from tests.conftest import set_policy
+
+
+def statements(job):
+    with CaptureQueriesContext(connection) as queries:
+        job()
+    return sum("SAVEPOINT" not in query["sql"] for query in queries)
+
+
+def test_an_allowed_call_and_its_result(runtime, run):
+    runtime.use(run, "search")
+    calls = []
+    assert statements(lambda: calls.append(runtime.ask(run, "search"))) == 6
+    assert statements(lambda: runtime.report(calls[0], result=1)) == 6
+
+
+def test_an_order_rule_adds_one_statement_however_long_the_run(runtime, run):
+    rule = {"name": "order", "tool": "book", "after": {"tool": "quote", "same": ["route"]}, "effect": "deny"}
+    set_policy(allowed_tools=["*"], max_iterations=100, rules=[rule])
+    for route in range(30):
+        runtime.use(run, "quote", {"route": str(route)})
+    assert statements(lambda: runtime.ask(run, "book", {"route": "0"})) == 7
+
+
+@pytest.mark.parametrize("page", ["approvals/", "runs/", "audit/"])
+def test_a_list_takes_no_more_statements_for_more_rows(runtime, admin, page):
+    counts = []
+    for _ in range(2):
+        for _ in range(5):
+            runtime.ask(runtime.start(), "pay")
+        counts.append(statements(lambda: admin.browser.get(f"/admin/{page}")))
+    assert counts[0] == counts[1]
