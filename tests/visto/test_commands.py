@@ -3,6 +3,7 @@ from io import StringIO
 import pytest
 from django.contrib.auth import authenticate
 from django.core.management import CommandError, call_command
+from django.test import RequestFactory
 
 from audit import log, triggers
 from audit.models import Entry
@@ -39,9 +40,12 @@ def test_a_working_key_is_alone_on_standard_output(runtime, command):
 def test_a_new_person_can_log_in_and_use_a_token(monkeypatch):
     monkeypatch.setattr("sys.stdin", StringIO(f"{PASSWORD}\r\nanother password\n"))
     visto("user", "add", "ana", "--role", "Auditor", "--group", "finance", "--password-stdin")
-    assert authenticate(username="ana", password=PASSWORD).groups.get().name == "finance"
+    assert (
+        authenticate(RequestFactory().post("/"), username="ana", password=PASSWORD).groups.get().name
+        == "finance"
+    )
     visto("user", "password", "ana", "--password-stdin")
-    assert authenticate(username="ana", password="another password")
+    assert authenticate(RequestFactory().post("/"), username="ana", password="another password")
     (token,) = visto("user", "token", "ana").splitlines()
     logged = [entry["action"] for entry in Api(token).get("audit").json()["results"]]
     assert logged == ["user.added", "user.password_changed", "token.issued"]
