@@ -5,6 +5,7 @@ import secrets
 from django.db import transaction
 from django.utils import timezone
 
+from agents import lookups
 from agents.models import Agent, ApiKey, Credential
 from audit import canonical, log
 
@@ -35,5 +36,6 @@ def revoke(key: ApiKey, *, by: object) -> None:
 
 
 def agent_for(secret: str) -> Agent | None:
-    found = Agent.objects.filter(keys__digest=canonical.sha256(secret), keys__revoked_at=None).order_by()
-    return next(iter(found), None)
+    found = lookups.agent_with_key(canonical.sha256(secret))
+    # Its other fields are read only if something asks for them.
+    return Agent.from_db("default", ["id", "name"], found) if found else None

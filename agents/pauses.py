@@ -1,7 +1,6 @@
 """The pause switch. While it is on, the gate refuses every call."""
 
 from django.db import transaction
-from django.db.models import Q, QuerySet
 
 from agents.models import Agent, Pause
 from audit import log
@@ -18,7 +17,3 @@ def pause(agent: Agent | None, *, by: object) -> None:
 def resume(agent: Agent | None, *, by: object) -> None:
     if Pause.objects.filter(agent=agent).delete()[0]:
         log.record("agent.resumed", actor=by, about=log.Subject(agent=agent.name if agent else ""))
-
-
-def affecting(agent: Agent) -> QuerySet[Pause]:
-    return Pause.objects.filter(Q(agent=agent) | Q(agent=None))

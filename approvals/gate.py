@@ -7,10 +7,9 @@ from enum import StrEnum
 from typing import Any
 from uuid import UUID
 
-from django.db.models import Q
 from django.utils import timezone
 
-from agents import pauses
+from agents import lookups
 from agents.models import REPORTED, UNREPORTED, Agent, Call, CallStatus, Origin, Run, call_digest
 from agents.planning import MAX_CALLS
 from approvals import calls, judging
@@ -67,9 +66,8 @@ def ask(run_id: UUID, request: Request, *, owner: Agent | None = None, lease: in
 
 
 def _find(run: Run, tool_call_id: str, digest: str) -> Call | None:
-    """An edited call answers to both its digests."""
-    found = run.calls.filter(Q(asked_digest=digest) | Q(digest=digest), tool_call_id=tool_call_id).order_by()
-    return max(found, key=lambda call: (call.asked_digest == digest, -call.number), default=None)
+    number = lookups.call_number(run.id, tool_call_id, digest)
+    return None if number is None else run.calls.get(number=number)
 
 
 def _add(run: Run, request: Request, digest: str) -> Call:
@@ -121,7 +119,7 @@ def _start(call: Call, attempt: str, observed: PolicyViolationError | None) -> N
 
 def _answer(call: Call, attempt: str, *, just_judged: bool) -> Answer:
     is_theirs = call.status == CallStatus.RUNNING and call.attempt == attempt and call.run.is_open
-    if is_theirs and (just_judged or not pauses.affecting(call.run.agent).exists()):
+    if is_theirs and (just_judged or not lookups.is_paused(call.run.agent_id)):
         return Answer(Decision.ALLOW, call, call.message)
     if call.status in UNREPORTED:
         return Answer(

@@ -7,7 +7,7 @@ from typing import Any, cast
 
 from django.utils import timezone
 
-from agents import masking, pauses, usage
+from agents import lookups, masking, usage
 from agents.history import StoredHistory
 from agents.models import Call, CallStatus
 from approvals import calls, seats
@@ -55,7 +55,7 @@ def judge(call: Call) -> Verdict:
             cost_today=bounded(cost_today),
             calls_last_minute=usage.calls_last_minute(agent) if counts_calls else 0,
             requester_known=partial(seats.is_known, run.on_behalf_of),
-            paused=pauses.affecting(agent).exists(),
+            paused=lookups.is_paused(agent.pk),
             run_closed=not run.is_open,
             now=timezone.now(),
         )

@@ -5,7 +5,7 @@ from uuid import UUID
 
 from django.utils import timezone
 
-from agents import pauses, usage
+from agents import lookups, usage
 from agents.models import Agent, Origin, Run
 from agents.planning import MAX_CALLS
 from approvals.errors import Conflict
@@ -50,7 +50,7 @@ def refusal(run: Run) -> PolicyViolationError | None:
             bounded(run.cost_usd),
             run.tokens,
             cost_today=bounded(today),
-            paused=pauses.affecting(agent).exists(),
+            paused=lookups.is_paused(agent.pk),
         )
         action = "policy.observed"
     except PolicyViolationError as violation:

@@ -1,6 +1,7 @@
 """The `visto` command. Django's own commands work too, but the help lists only Visto's."""
 
 import argparse
+import gc
 import os
 import signal
 import sys
@@ -37,6 +38,8 @@ def main() -> None:
         signal.signal(signal.SIGTERM, lambda *_: sys.exit(0 if arguments[0] in ("serve", "demo") else 143))
         if arguments[0] in ("serve", "demo"):
             os.environ.setdefault("VISTO_PUBLIC_URL", _own_url(arguments))
+        # At the default threshold, collections during imports take a large part of every start.
+        gc.set_threshold(50_000)
         execute_from_command_line(["visto", *arguments])
 
 

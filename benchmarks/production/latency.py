@@ -94,7 +94,8 @@ def _bare(connection: psycopg.Connection[Any], run: str) -> Callable[[], None]:
     def decide() -> None:
         number, send = next(numbers), connection.execute
         send(
-            "SELECT a.* FROM agents_agent a JOIN agents_apikey k ON k.agent_id = a.id WHERE k.digest = %s",
+            "SELECT a.id, a.name FROM agents_agent a JOIN agents_apikey k ON k.agent_id = a.id"
+            " WHERE k.digest = %s",
             ["x"],
         ).fetchall()
         with connection.transaction():
@@ -104,7 +105,7 @@ def _bare(connection: psycopg.Connection[Any], run: str) -> Callable[[], None]:
                 [run],
             ).fetchall()[0][0]
             send(
-                "SELECT * FROM agents_call WHERE run_id = %s AND tool_call_id = %s", [run, str(number)]
+                "SELECT number FROM agents_call WHERE run_id = %s AND tool_call_id = %s", [run, str(number)]
             ).fetchall()
             send("UPDATE agents_run SET iterations = %s, active_at = now() WHERE id = %s", [number, run])
             send(

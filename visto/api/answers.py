@@ -50,10 +50,13 @@ class Answer(Call):
     approval = ApprovalLink(allow_null=True)
 
 
+# One instance serves every answer, because making a serializer copies all its fields.
+call = Call().to_representation
+
+
 def answer(answer: gate.Answer) -> dict[str, Any]:
-    call = Call(answer.call).data
     return {
-        **call,
+        **call(answer.call),
         "decision": answer.decision,
         "message": answer.message or None,
         "approval": answer.approval and ApprovalLink(answer.approval).data,

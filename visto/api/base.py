@@ -1,3 +1,4 @@
+from functools import cache
 from typing import Any
 
 from django.contrib.auth.models import AbstractUser
@@ -36,9 +37,13 @@ class Endpoint(APIView):
         return rows.filter(**{agent_field: self.request.auth}) if self.request.auth else rows
 
     def read(self, shape: type[Serializer], data: Any = None) -> dict[str, Any]:
-        body = shape(data=self.request.data if data is None else data)
-        body.is_valid(raise_exception=True)
-        return body.validated_data
+        return _reader(shape).run_validation(self.request.data if data is None else data)
+
+
+@cache
+def _reader(shape: type[Serializer]) -> Serializer:
+    """One instance serves every request, because making a serializer copies all its fields."""
+    return shape()
 
 
 class Pages(CursorPagination):

@@ -110,10 +110,10 @@ class Result(Body):
     cost_usd = Cost(**OPTIONAL)
     tokens = serializers.IntegerField(min_value=0, max_value=MAX_TOKENS, **OPTIONAL)
 
-    def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:
-        if ("error" in attrs) == ("result" in attrs) and (
-            "error" in attrs or "result" not in self.initial_data
-        ):
+    def to_internal_value(self, data: Any) -> dict[str, Any]:
+        attrs = super().to_internal_value(data)
+        # A null result is a result, unless it comes with an error.
+        if "result" in attrs if "error" in attrs else "result" not in data:
             raise serializers.ValidationError({"result": "Give either result or error."})
         return attrs
 

@@ -88,4 +88,4 @@ class Report(Endpoint):
     def post(self, request: Request, id: UUID) -> Response:
         """Report what the tool returned, or its error."""
         call = results.report(id, results.Outcome(**self.read(bodies.Result)), owner=self.agent)
-        return Response(answers.Call(call).data)
+        return Response(answers.call(call))
