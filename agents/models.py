@@ -194,6 +194,9 @@ UNREPORTED = (CallStatus.RUNNING, CallStatus.UNKNOWN)
 REPORTED = (CallStatus.SUCCEEDED, CallStatus.FAILED)
 
 
+_LIVE = Q(live_agent__isnull=False)
+
+
 def call_digest(tool: str, arguments: Any) -> str:
     return canonical.sha256(canonical.dumps({"tool": tool, "arguments": arguments}))
 
@@ -253,8 +256,10 @@ class Call(models.Model):
         indexes = [
             models.Index(fields=["deadline"], condition=Q(deadline__isnull=False), name="call_deadline"),
             models.Index(fields=["created_at"], condition=Q(status="unknown"), name="call_unknown"),
-            models.Index(fields=["live_agent", "created_at"], name="call_by_agent"),
-            models.Index("live_agent", Lower("tool"), "status", "finished_at", name="call_by_tool"),
+            models.Index(fields=["live_agent", "created_at"], condition=_LIVE, name="call_by_agent"),
+            models.Index(
+                "live_agent", Lower("tool"), "status", "finished_at", condition=_LIVE, name="call_by_tool"
+            ),
         ]
 
     def __str__(self) -> str:

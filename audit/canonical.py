@@ -7,14 +7,12 @@ import re
 from typing import Any
 
 MAX_DEPTH = 64
+_ENCODER = json.JSONEncoder(sort_keys=True, separators=(",", ":"), ensure_ascii=False, allow_nan=False)
 _UNSAFE = re.compile("[\x00\ud800-\udfff]")
 
 
 class UnclearJSON(ValueError):
     """A value that is not JSON, or that two readers could see differently."""
-
-
-_ENCODER = json.JSONEncoder(sort_keys=True, separators=(",", ":"), ensure_ascii=False, allow_nan=False)
 
 
 def dumps(value: Any) -> str:
@@ -41,7 +39,9 @@ def check(value: Any, path: str, depth: int = 1) -> None:
             for key, item in value.items():
                 if not isinstance(key, str) or _UNSAFE.search(key):
                     raise UnclearJSON(f"{path} has a key that is not plain text: {key!a:.80}.")
-                check(item, f"{path}.{key[:40]}", depth + 1)
+                # Most values are plainly fine, and need no path made for them.
+                if type(item) is not int and (type(item) is not str or _UNSAFE.search(item)):
+                    check(item, f"{path}.{key[:40]}", depth + 1)
         else:
             for index, item in enumerate(value):
                 check(item, f"{path}[{index}]", depth + 1)
@@ -56,7 +56,7 @@ def escape(text: str) -> str:
 
 def storable(value: Any, depth: int = 1) -> Any:
     """The nearest clear JSON to `value`, for things that have happened and so cannot be refused."""
-    if value is None or isinstance(value, int):
+    if value is None or isinstance(value, int) or (type(value) is str and not _UNSAFE.search(value)):
         return value
     if isinstance(value, float):
         return value if math.isfinite(value) else json.dumps(value)

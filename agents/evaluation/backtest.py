@@ -111,7 +111,8 @@ def _replay(policy: AgentPolicy, run: RunRecord, across: "_Across | None") -> It
             )
         except PolicyViolationError as violation:
             yield violation.with_traceback(None)
-        spent, tokens = spent + call.cost_usd, tokens + call.tokens
+        if call.cost_usd or call.tokens:
+            spent, tokens = spent + call.cost_usd, tokens + call.tokens
         past = PastCall(
             call.tool,
             {} if isinstance(arguments, str) else arguments,

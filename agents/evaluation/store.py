@@ -3,11 +3,12 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from datetime import UTC, datetime
 from itertools import islice
 from typing import Any
 
-from django.db import transaction
-from django.db.models import QuerySet
+from django.db import connection, transaction
+from django.db.models import QuerySet, Value
 from django.utils import timezone
 
 from agents.evaluation.matching import ToolCall
@@ -15,6 +16,7 @@ from agents.evaluation.records import CallRecord, RunRecord
 from agents.models import Agent, Call, Origin, Run, call_digest
 from agents.planning import UNPARSED
 from audit import canonical
+from policies.money import ZERO, usd
 from policies.violations import Code
 
 _CALLS_A_BATCH = 2000
@@ -60,9 +62,9 @@ def save(agent: Agent, records: list[RunRecord]) -> list[RunRecord]:
         seen.add(record.external_id)
         new.append(record)
         runs.append(run := _run_row(agent, record))
-        calls += [_call_row(run, number, call) for number, call in enumerate(record.calls, 1)]
+        calls += [(run, number, call) for number, call in enumerate(record.calls, 1)]
     Run.objects.bulk_create(runs)
-    Call.objects.bulk_create(calls)
+    _insert_calls(calls)
     return new
 
 
@@ -87,31 +89,45 @@ def _run_row(agent: Agent, record: RunRecord) -> Run:
     return run
 
 
-def _call_row(run: Run, number: int, call: CallRecord) -> Call:
-    tool = canonical.escape(call.tool)[:128]
-    arguments = canonical.storable(
-        {UNPARSED: call.arguments} if isinstance(call.arguments, str) else call.arguments
-    )
-    digest = call_digest(tool, arguments)
-    return Call(
-        run=run,
-        number=number,
-        # Recorded ids repeat inside a run.
-        tool_call_id=f"{number}:{canonical.escape(call.tool_call_id)}"[:255],
-        tool=tool,
-        arguments_json=canonical.dumps(arguments),
-        digest=digest,
-        asked_digest=digest,
-        status=call.status,
-        result_json=canonical.dumps(canonical.storable(call.result)) if call.status == "succeeded" else "",
-        error=canonical.escape(call.error),
-        violation_json=canonical.dumps(call.violation) if call.violation else "",
-        was_held=call.was_held,
-        hallucinated=call.hallucinated,
-        cost_usd=call.cost_usd,
-        created_at=call.asked_at or run.created_at,
-        finished_at=call.finished_at,
-    )
+def _insert_calls(calls: list[tuple[Run, int, CallRecord]]) -> None:
+    """Plain SQL, because making and preparing a model instance for each call took most of an import."""
+    fields, blank, adapt = Call._meta.concrete_fields, Call(), connection.ops.adapt_datetimefield_value
+    defaults = {
+        each.column: each.get_db_prep_save(getattr(blank, each.attname), connection) for each in fields
+    }
+    rows = []
+    for run, number, call in calls:
+        tool = canonical.escape(call.tool)[:128]
+        given = {UNPARSED: call.arguments} if isinstance(call.arguments, str) else call.arguments
+        arguments = canonical.storable(given)
+        digest = call_digest(tool, arguments)
+        row = defaults | {
+            # Near its siblings, which spares the index a random page for each call.
+            "id": f"{run.id.hex[:28]}{number:04x}",
+            "run_id": run.id.hex,
+            "number": number,
+            # Recorded ids repeat inside a run.
+            "tool_call_id": f"{number}:{canonical.escape(call.tool_call_id)}"[:255],
+            "tool": tool,
+            "arguments_json": canonical.dumps(arguments),
+            "digest": digest,
+            "asked_digest": digest,
+            "status": call.status,
+            "result_json": canonical.dumps(canonical.storable(call.result))
+            if call.status == "succeeded"
+            else "",
+            "error": canonical.escape(call.error),
+            "violation_json": canonical.dumps(call.violation) if call.violation else "",
+            "was_held": call.was_held,
+            "hallucinated": call.hallucinated,
+            "cost_usd": call.cost_usd,
+            "created_at": adapt(call.asked_at or run.created_at),
+            "finished_at": adapt(call.finished_at),
+        }
+        rows.append(tuple(row.values()))
+    columns, places = ", ".join(map(connection.ops.quote_name, defaults)), ", ".join(["%s"] * len(defaults))
+    with connection.cursor() as cursor:
+        cursor.executemany(f"INSERT INTO {Call._meta.db_table} ({columns}) VALUES ({places})", rows)
 
 
 def read(runs: QuerySet[Run], *, with_results: bool = False) -> Iterator[RunRecord]:
@@ -119,15 +135,17 @@ def read(runs: QuerySet[Run], *, with_results: bool = False) -> Iterator[RunReco
     rows = runs.filter(erased_at=None).order_by("created_at", "id")
     sizes = rows.values_list("id", "iterations").iterator()
     while ids := list(_one_batch(sizes)):
+        found = Call.objects.filter(run__in=ids).order_by("run_id", "number")
+        query = found.values_list("run", *_CALL_COLUMNS, "result_json" if with_results else Value("")).query
         calls = defaultdict(list)
-        columns = [*_CALL_COLUMNS, "result_json"] if with_results else _CALL_COLUMNS
-        for run_id, *values in (
-            Call.objects.filter(run__in=ids).order_by("run_id", "number").values_list("run", *columns)
-        ):
-            calls[run_id].append(_call_record(*values))
-        found = Run.objects.filter(pk__in=ids).order_by("created_at", "id")
-        for row in found.values("id", "created_at", "expected_json", *_RUN_FIELDS):
-            yield _run_record(row, calls[row["id"]])
+        # Round the ORM's converters, which took a quarter of a backtest.
+        with connection.cursor() as cursor:
+            cursor.execute(*query.sql_with_params())
+            for run_id, *values in cursor.fetchall():
+                calls[getattr(run_id, "hex", run_id)].append(_call_record(*values))
+        batch = Run.objects.filter(pk__in=ids).order_by("created_at", "id")
+        for row in batch.values("id", "created_at", "expected_json", *_RUN_FIELDS):
+            yield _run_record(row, calls[row["id"].hex])
 
 
 def _one_batch(sizes: Iterator[tuple[Any, int]]) -> Iterator[Any]:
@@ -144,31 +162,27 @@ _CALL_COLUMNS = [
 ]
 
 
-def _call_record(
-    tool: str,
-    text: str,
-    status: str,
-    cost: Any,
-    tokens: int,
-    held: bool,
-    flag: Any,
-    violation: str,
-    *rest: Any,
-) -> CallRecord:
+def _call_record(*row: Any) -> CallRecord:
+    tool, text, status, cost, tokens, held, hallucinated, violation, asked_at, finished_at, result = row
     arguments = json.loads(text)
     return CallRecord(
         tool=tool,
-        arguments=arguments[UNPARSED] if flag and list(arguments) == [UNPARSED] else arguments,
+        arguments=arguments[UNPARSED] if hallucinated and list(arguments) == [UNPARSED] else arguments,
         status=status,
-        result=json.loads(rest[2]) if len(rest) > 2 and rest[2] else None,
-        cost_usd=cost,
+        result=json.loads(result) if result else None,
+        cost_usd=usd(cost) if cost else ZERO,
         tokens=tokens,
-        was_held=held,
-        hallucinated=flag,
+        was_held=bool(held),
+        hallucinated=None if hallucinated is None else bool(hallucinated),
         violation=json.loads(violation) if violation else None,
-        asked_at=rest[0],
-        finished_at=rest[1],
+        asked_at=_aware(asked_at),
+        finished_at=finished_at and _aware(finished_at),
     )
+
+
+def _aware(at: datetime) -> datetime:
+    # SQLite gives UTC with no zone.
+    return at if at.tzinfo else at.replace(tzinfo=UTC)
 
 
 def _run_record(row: dict[str, Any], calls: list[CallRecord]) -> RunRecord:

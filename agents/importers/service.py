@@ -1,7 +1,9 @@
 """Storing recorded runs. Every file is checked whole before anything is stored."""
 
+import pickle
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from tempfile import TemporaryFile
 from typing import IO
 
 from django.db import transaction
@@ -33,27 +35,37 @@ def import_runs(
 ) -> Iterator[Progress]:
     """Yields as it goes. Raises BadRecord, naming the file and the position, with nothing stored."""
     Agent(name=agent_name).clean_fields(exclude=["policy"])
-    progress, total = Progress(), 0
-    for index, (name, file) in enumerate(sources):
-        size = file.seek(0, 2) or 1
-        try:
-            for _run in files.runs(file):
-                total += 1
-                if total % 50 == 0:
-                    progress.done = (index + file.tell() / size) / len(sources) / 2
-                    yield progress
-        except files.BadRecord as error:
-            raise files.BadRecord(f"{name}: {error}") from None
+    # Checked runs wait on disk, so that each file is parsed once and memory stays flat.
+    with TemporaryFile() as spool:
+        total = 0
+        for index, (name, file) in enumerate(sources):
+            size = file.seek(0, 2) or 1
+            try:
+                for batch in store.batches(files.runs(file)):
+                    pickle.dump(batch, spool)
+                    total += 1
+                    yield Progress((index + file.tell() / size) / len(sources) / 2)
+            except files.BadRecord as error:
+                raise files.BadRecord(f"{name}: {error}") from None
+        spool.seek(0)
+        yield from _store(spool, total, agent_name, by, labels or {})
+
+
+def _store(
+    spool: IO[bytes], batches: int, agent_name: str, by: object, labels: Mapping[str, str]
+) -> Iterator[Progress]:
+    progress = Progress()
     agent = _agent(agent_name, by)
     try:
-        for batch in store.batches(run for _name, file in sources for run in files.runs(file)):
+        for number in range(1, batches + 1):
+            batch = pickle.load(spool)
             for run in batch:
-                run.labels.update(labels or {})
+                run.labels.update(labels)
             new = store.save(agent, batch)
             progress.runs += len(new)
             progress.known += len(batch) - len(new)
             progress.calls += sum(len(run.calls) for run in new)
-            progress.done = 0.5 + (progress.runs + progress.known) / total / 2
+            progress.done = 0.5 + number / batches / 2
             yield progress
     finally:
         if progress.runs:
