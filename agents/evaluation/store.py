@@ -93,7 +93,7 @@ def _insert_calls(calls: list[tuple[Run, int, CallRecord]]) -> None:
     """Plain SQL, because making and preparing a model instance for each call took most of an import."""
     fields, blank, adapt = Call._meta.concrete_fields, Call(), connection.ops.adapt_datetimefield_value
     defaults = {
-        each.column: each.get_db_prep_save(getattr(blank, each.attname), connection) for each in fields
+        str(each.column): each.get_db_prep_save(getattr(blank, each.attname), connection) for each in fields
     }
     rows = []
     for run, number, call in calls:
