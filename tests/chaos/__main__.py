@@ -62,7 +62,9 @@ def play(stage, options, counts):
             ]
             time.sleep(0.5)
         problems = list(broken_promises(stage, actors, counts))
-        return problems + ["too little was done"] * (counts["calls"] < options.calls or not counts["ran"])
+        # With a part taken away, only a broken promise may count as the expected failure.
+        was_idle = not options.without and (counts["calls"] < options.calls or not counts["ran"])
+        return problems + ["too little was done"] * was_idle
     finally:
         actors.stopping.set()
         for thread in others:
