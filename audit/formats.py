@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import datetime
 from itertools import chain as concat
+from json.encoder import encode_basestring
 from typing import Any, TextIO
 
 from audit import canonical
@@ -19,11 +20,10 @@ COLUMNS = (*_NAMED, "data", *_PROOF)
 FILTERED = "filtered"
 MAX_LINE = 32 * 1024 * 1024
 
-_ENCODER = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False)
+_LINE = "{" + "".join(f'"{name}":%s,' for name in Link._fields[:-1]) + '"data":%s%s}\n'
 _DECODER = json.JSONDecoder(object_pairs_hook=canonical.without_repeats)
-_LINE_ENDS = re.compile("[\x85\u2028\u2029]")
 # The apostrophe is here so that adding one can be undone.
-_FORMULA = re.compile(r"[\s'=+\-@\uff1d\uff0b\uff0d\uff20]")
+_FORMULA = {*"'=+-@\uff1d\uff0b\uff0d\uff20", *filter(str.isspace, map(chr, range(0x3001)))}
 # A spreadsheet that expects semicolons starts a cell after each one, even inside our quotes.
 _INNER_FORMULA = re.compile(r";(?=[\s\"]*[=+\-@])")
 
@@ -31,9 +31,9 @@ _INNER_FORMULA = re.compile(r";(?=[\s\"]*[=+\-@])")
 def jsonl(links: Iterable[Link], filtered: bool) -> Iterator[str]:
     mark = f',"{FILTERED}":true' if filtered else ""
     for link in links:
-        fields = _ENCODER.encode(dict(zip(Link._fields[:-1], link, strict=False)))
-        line = f'{fields[:-1]},"data":{link.payload or "null"}{mark}}}\n'
-        yield line if line.isascii() else _LINE_ENDS.sub(lambda found: f"\\u{ord(found[0]):04x}", line)
+        line = _LINE % (link.sequence, *map(encode_basestring, link[1:-1]), link.payload or "null", mark)
+        # Some readers take these for the end of a line.
+        yield line.replace("\x85", r"\u0085").replace("\u2028", r"\u2028").replace("\u2029", r"\u2029")
 
 
 class _Echo:
@@ -46,8 +46,9 @@ def spreadsheet(links: Iterable[Link], filtered: bool) -> Iterator[str]:
     # The byte order mark makes Excel read the accents as UTF-8.
     yield "\ufeff" + writer.writerow([*COLUMNS, *[FILTERED] * filtered])
     for link in links:
-        cells = (*link[1:9], _INNER_FORMULA.sub(r"\\u003b", link.payload), *link[9:13])
-        inert = ["'" + cell if _FORMULA.match(cell) else cell for cell in map(str, cells)]
+        data = _INNER_FORMULA.sub(r"\\u003b", link.payload) if ";" in link.payload else link.payload
+        cells = (*link[1:9], data, *link[9:13])
+        inert = ["'" + cell if cell[:1] in _FORMULA else cell for cell in cells]
         yield writer.writerow([link.sequence, *inert, *["true"] * filtered])
 
 

@@ -5,18 +5,24 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from django.db.models import QuerySet
+from django.db import connection
+from django.db.models import Case, Func, QuerySet, TextField, When
+from django.db.models.functions import Length
+from django.db.models.lookups import LessThanOrEqual
 from django.utils import timezone
 
-from audit import canonical, chain
+from audit import canonical, chain, prepared
 from audit.models import Entry, Head
 
 # A username cannot hold a colon, so nobody can pass for these.
 SYSTEM = "visto:system"
 COMMAND_LINE = "visto:command"
 _BATCH = 2000
-# A batch is cut short at this many characters of payload.
-_BATCH_SIZE = 8_000_000
+# A longer payload is read on its own, which bounds the size of a batch.
+_SHORT = 8000
+_COPIED = chain.Link._fields[2:-1]
+_payload = prepared.Query(lambda sequence: Entry.objects.filter(pk=sequence).values_list("salt", "payload"))
+_head = prepared.Query(lambda: Head.objects.select_for_update(no_key=True).filter(pk=1))
 
 
 @dataclass(frozen=True)
@@ -38,7 +44,7 @@ def record(
     data: Mapping[str, Any] | None = None,
 ) -> Entry:
     """Append an entry in the caller's transaction. This takes the last lock: call it late."""
-    head, _ = Head.objects.select_for_update(no_key=True).get_or_create(pk=1)
+    head = _head.first() or Head.objects.select_for_update(no_key=True).get_or_create(pk=1)[0]
     at, salt = timezone.now(), secrets.token_hex(chain.SALT_LENGTH // 2)
     payload = canonical.dumps(canonical.storable(dict(data or {}), depth=-2))
     link = chain.Link(
@@ -54,8 +60,10 @@ def record(
         salt=salt,
         payload=payload,
     )
-    entry = Entry.objects.create(**{**link._asdict(), "at": at, "hash": link.own_hash()})
-    Head.objects.filter(pk=1).update(sequence=entry.sequence, hash=entry.hash)
+    entry = Entry(**{**link._asdict(), "at": at, "hash": link.own_hash()})
+    prepared.save(entry)
+    head.sequence, head.hash = entry.sequence, entry.hash
+    prepared.save(head)
     return entry
 
 
@@ -79,19 +87,38 @@ def links(entries: QuerySet[Entry], after: int | None = None) -> Iterator[chain.
 
     It reads on until nothing is left, so an erasure that happens meanwhile comes with its entry.
     """
-    rows = entries.order_by("sequence").values_list(*chain.Link._fields)
-    while batch := _batch(rows if after is None else rows.filter(sequence__gt=after)):
-        yield from batch
-        after = batch[-1].sequence
+    short = Case(When(LessThanOrEqual(Length("payload"), _SHORT), "payload"))
+    rows = entries.order_by("sequence").values_list("sequence", _Timestamp("at"), *_COPIED, short)
+    while batch := _plainly((rows if after is None else rows.filter(sequence__gt=after))[:_BATCH]):
+        for row in batch:
+            if row[-1] is None:
+                # With its salt, in case it was erased since.
+                row = (*row[:-2], *_payload.get(row[0]))
+            yield chain.Link._make(row)
+        after = batch[-1][0]
 
 
-def _batch(rows: QuerySet[Any, Any]) -> list[chain.Link]:
-    batch, size = [], 0
-    for sequence, at, *rest in rows[:_BATCH].iterator(50):
-        batch.append(chain.Link(sequence, chain.timestamp(at), *rest))
-        if (size := size + len(rest[-1])) > _BATCH_SIZE:
-            break
-    return batch
+class _Timestamp(Func):
+    """As `chain.timestamp` writes it. Making a datetime of each took longer than hashing the entry."""
+
+    output_field = TextField()
+    # No spelling may hide a change, as YYYY would hide a year BC.
+    template = (
+        "CASE WHEN %(expressions)s NOT BETWEEN '0001-01-01' AND '9999-12-31' THEN %(expressions)s::text ELSE"
+        """ to_char(%(expressions)s AT TIME ZONE 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS.US"Z"') END"""
+    )
+
+    def as_sqlite(self, compiler: Any, connection: Any, **kwargs: Any) -> Any:
+        # It is stored with a space, and with no fraction when that is zero.
+        ending = "CASE length(%(expressions)s) WHEN 19 THEN '.000000Z' ELSE 'Z' END"
+        return self.as_sql(compiler, connection, template=f"replace(%(expressions)s, ' ', 'T') || {ending}")
+
+
+def _plainly(rows: QuerySet[Any, Any]) -> list[Any]:
+    """With none of the ORM's work for each row."""
+    with connection.cursor() as cursor:
+        cursor.execute(*rows.query.sql_with_params())
+        return cursor.fetchall()
 
 
 def tip() -> chain.Tip:

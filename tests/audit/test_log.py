@@ -1,7 +1,10 @@
+from datetime import UTC, datetime
+
 import pytest
 from django.db import IntegrityError, connection, transaction
+from django.utils import timezone
 
-from audit import chain, log, triggers
+from audit import canonical, chain, log, triggers
 from audit.models import Entry
 
 
@@ -54,9 +57,30 @@ def test_a_payload_moved_into_its_salt_is_found():
         chain.verify(links)
 
 
-def test_large_payloads_shorten_a_batch_and_lose_nothing(monkeypatch):
-    monkeypatch.setattr(log, "_BATCH_SIZE", 1)
-    assert log.verify().sequence == 3
+def test_a_long_payload_is_read_whole():
+    entry = log.record("test.event", actor="ana", data={"text": "ñ" * 50_000})
+    assert [link.payload for link in log.links(Entry.objects.all(), after=3)] == [entry.payload]
+    assert log.verify().sequence == 4
+
+
+@pytest.mark.parametrize("microsecond", [0, 10, 120_000, 999_999])
+def test_the_database_spells_a_time_as_the_chain_does(monkeypatch, microsecond):
+    monkeypatch.setattr(timezone, "now", lambda: datetime(2026, 1, 2, 13, 4, 5, microsecond, UTC))
+    log.record("test.event", actor="ana")
+    assert next(log.links(Entry.objects.all(), after=3)).at == f"2026-01-02T13:04:05.{microsecond:06}Z"
+
+
+def test_a_time_changed_only_in_its_era_or_zone_is_found():
+    triggers.remove()
+    changed = "at || '+05:00'" if connection.vendor == "sqlite" else "(at::text || ' BC')::timestamptz"
+    connection.cursor().execute(f"UPDATE audit_entry SET at = {changed} WHERE sequence = 2")
+    with pytest.raises(chain.BrokenChain, match="Entry 2 was changed"):
+        log.verify()
+
+
+def test_the_hash_is_of_the_canonical_json_of_the_first_fields():
+    link = next(log.links(Entry.objects.all()))._replace(actor='"ñ\\\n\x7f\u2028😀')
+    assert link.own_hash() == canonical.sha256(canonical.dumps(link[:11]))
 
 
 def test_equal_payloads_have_different_digests():

@@ -1,0 +1,161 @@
+"""Statements that are compiled once. At the gate, the ORM took longer to write its SQL than to run it.
+
+It is here because every layer uses it, the log included. It reads half-public parts of Django's compiler.
+"""
+
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from selectors import EVENT_READ, PollSelector
+from typing import Any, Generic, TypeVar
+
+import psycopg
+from django.db import DEFAULT_DB_ALIAS, connections, transaction
+from django.db.models import BooleanField, CharField, IntegerField, Model, QuerySet, TextField
+from django.db.models import query as orm
+from django.db.models.expressions import RawSQL
+
+Row = TypeVar("Row")
+_AS_THEY_ARE = (BooleanField, CharField, IntegerField, TextField)
+_cursors = threading.local()
+
+
+class Query(Generic[Row]):
+    """A queryset of models or of `values_list`, filtered by the values that it is given.
+
+    `build` runs once, on placeholders, so it must not look at them. Nothing is prefetched.
+    """
+
+    def __init__(self, build: Callable[..., QuerySet[Any, Row]]) -> None:
+        self._build = build
+        self._compiled: _Compiled | None = None
+
+    def all(self, *values: Any) -> list[Row]:
+        if self._compiled is None:
+            self._compiled = _Compiled(self._build(*(RawSQL("%s", [_Slot(n)]) for n in range(len(values)))))
+        return self._compiled.run(values)
+
+    def first(self, *values: Any) -> Row | None:
+        return next(iter(self.all(*values)), None)
+
+    def get(self, *values: Any) -> Row:
+        for row in self.all(*values):
+            return row
+        assert self._compiled
+        raise _missing(self._compiled.model)
+
+
+def save(row: Model, *fields: str) -> None:
+    """Insert a new row, or update a stored one: all of it, or `fields`. It does not call `Model.save`."""
+    database, is_new = connections[DEFAULT_DB_ALIAS], row._state.adding
+    sql, columns = _insert(type(row)) if is_new else _update(type(row), fields)
+    values = [
+        getattr(row, each.attname)
+        if isinstance(each, _AS_THEY_ARE)
+        else each.get_db_prep_save(each.pre_save(row, is_new), database)
+        for each in columns
+    ]
+    found = execute(sql, values)
+    if not found:
+        raise _missing(type(row))
+    if row.pk is None:
+        row.pk = found[0][0]
+    row._state.adding, row._state.db = False, DEFAULT_DB_ALIAS
+
+
+def execute(sql: str, values: Sequence[Any]) -> list[Any]:
+    """The rows of a statement whose text is one of a fixed few."""
+    database: Any = connections[DEFAULT_DB_ALIAS]
+    # Django cannot log the text of a prepared statement.
+    if database.vendor != "postgresql" or database.queries_logged:
+        with database.cursor() as cursor:
+            cursor.execute(sql, values)
+            return cursor.fetchall()
+    _connect(database)
+    # Django's own cursor writes the values into the text, so PostgreSQL would plan it again each time.
+    # One for each statement also keeps how to convert its values.
+    kept = vars(_cursors).get(sql)
+    if kept is None or kept.connection is not database.connection:
+        kept = vars(_cursors)[sql] = psycopg.Cursor(database.connection)
+    database.make_cursor(kept).execute(sql, values)
+    return kept.fetchall()
+
+
+def _missing(model: Any) -> Exception:
+    return model.DoesNotExist(f"No such {model.__name__}.")
+
+
+def _connect(database: Any) -> None:
+    if database.connection and not database.health_check_done and not database.connection.closed:
+        # A server that went away has said so, and looking is cheaper than Django's SELECT 1.
+        with PollSelector() as socket:
+            socket.register(database.connection, EVENT_READ)
+            database.health_check_done = not socket.select(0)
+    database.close_if_health_check_failed()
+    database.ensure_connection()
+
+
+@dataclass(frozen=True)
+class _Slot:
+    position: int
+
+
+class _Compiled:
+    def __init__(self, rows: QuerySet[Any, Any]) -> None:
+        compiler: Any = rows.query.get_compiler(DEFAULT_DB_ALIAS)
+        self._compiler, self.model, self._locks = compiler, rows.model, rows.query.select_for_update
+        self._sql, self._parameters = compiler.as_sql()
+        self._fields = {
+            part.params[0]: lookup.lhs.target
+            for lookup in compiler.query.where.leaves()
+            for part in lookup.flatten()
+            if isinstance(part, RawSQL)
+        }
+        columns = [column for column, _sql, _alias in compiler.select]
+        self._converters = compiler.get_converters(columns)
+        if rows._iterable_class is orm.ModelIterable:
+            self._names = [columns[at].target.attname for at in compiler.klass_info["select_fields"]]
+            populators: Any = orm.get_related_populators
+            self._related = populators(compiler.klass_info, compiler.select, DEFAULT_DB_ALIAS)
+            self._shape: Callable[[Any], Any] = self._instance
+        else:
+            self._shape = (
+                (lambda row: row[0]) if rows._iterable_class is orm.FlatValuesListIterable else tuple
+            )
+
+    def run(self, values: Sequence[Any]) -> list[Any]:
+        database = connections[DEFAULT_DB_ALIAS]
+        if self._locks and not database.in_atomic_block:
+            raise transaction.TransactionManagementError("A lock outside a transaction holds nothing.")
+        given = [
+            self._fields[each].get_db_prep_value(values[each.position], database)
+            if isinstance(each, _Slot)
+            else each
+            for each in self._parameters
+        ]
+        rows = self._compiler.apply_converters(execute(self._sql, given), self._converters)
+        return [self._shape(row) for row in rows]
+
+    def _instance(self, row: Any) -> Model:
+        instance = self.model.from_db(DEFAULT_DB_ALIAS, self._names, row[: len(self._names)])
+        for related in self._related:
+            related.populate(row, instance)
+        return instance
+
+
+@cache
+def _insert(model: Any) -> tuple[str, list[Any]]:
+    meta = model._meta
+    columns = [field for field in meta.concrete_fields if field is not meta.auto_field]
+    names, slots = ", ".join(f'"{each.column}"' for each in columns), ", ".join(["%s"] * len(columns))
+    return f'INSERT INTO "{meta.db_table}" ({names}) VALUES ({slots}) RETURNING "{meta.pk.column}"', columns
+
+
+@cache
+def _update(model: Any, fields: tuple[str, ...]) -> tuple[str, list[Any]]:
+    meta = model._meta
+    columns = [*map(meta.get_field, fields)] or [each for each in meta.concrete_fields if each is not meta.pk]
+    changes = ", ".join(f'"{each.column}" = %s' for each in columns)
+    where = f'WHERE "{meta.pk.column}" = %s RETURNING 1'
+    return f'UPDATE "{meta.db_table}" SET {changes} {where}', [*columns, meta.pk]
