@@ -1,6 +1,7 @@
 import io
 import os
 import resource
+import signal
 import sys
 import tempfile
 from collections.abc import Callable
@@ -9,19 +10,20 @@ from typing import Any
 
 import psycopg
 
-from benchmarks.production import latency, scale
+from benchmarks.production import latency, report, scale
 from benchmarks.production.site import Site
 from tests.postgres import Postgres
 
 # The server inherits this, and needs a descriptor for each waiting client.
 resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+signal.signal(signal.SIGTERM, signal.default_int_handler)
 os.environ.pop("DATABASE_URL", None)
 
 
 def measure(job: Callable[..., Any], *arguments: Any) -> None:
     """With names on the command line, only those."""
     if job.__name__ in sys.argv[1:] or not sys.argv[1:]:
-        print(job.__name__, job(*arguments), file=sys.__stdout__, flush=True)
+        print(*getattr(report, job.__name__)(job(*arguments)), sep="\n", file=sys.__stdout__, flush=True)
 
 
 with (

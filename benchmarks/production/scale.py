@@ -18,6 +18,7 @@ from tests.servers import eventually
 
 Database = psycopg.Connection[Any]
 PAGES = ("approvals/", "runs/", "audit/?agent=bot1&tool=tool2", "audit/?kind=refusals")
+COMMANDS = ("verify", "export --format jsonl", "export --format csv")
 
 
 def waiting_clients(site: Site, database: Database, clients: int = 5000) -> dict[str, Any]:
@@ -95,8 +96,11 @@ def _copy_row(database: Database, times: int, table: str, where: str, **changes:
     )
 
 
-def long_log(site: Site, database: Database) -> dict[str, Any]:
-    found: dict[str, Any] = {}
+def long_log(site: Site, database: Database) -> dict[int, Any]:
+    found: dict[int, Any] = {}
+    agent = Caller(site.port, site.key)
+    run = agent.start()
+    agent.send(f"runs/{run}/finish", {})
     with httpx.Client(base_url=f"{site.url}/admin/", timeout=60) as browser:
         browser.get("login/")
         browser.post(
@@ -112,10 +116,15 @@ def long_log(site: Site, database: Database) -> dict[str, Any]:
             for page in PAGES
         }
         for entries in (100_000, 1_000_000):
+            # A finished run for every five entries.
+            ids = f"md5('{entries} ' || n)::uuid"
+            began = "created_at - n * interval '1 s'"
+            _copy_row(database, entries // 5, "agents_run", f"id = '{run}'", id=ids, created_at=began)
             _fill(database, entries)
-            found[f"pages at {entries}"] = interleaved(10, **jobs)
-            found[f"verify {entries}"] = _command(site, entries, "verify")
-            found[f"export {entries}"] = _command(site, entries, "export", "--format", "jsonl")
+            found[entries] = {
+                "pages": interleaved(10, **jobs),
+                "commands": {command: _command(site, entries, *command.split()) for command in COMMANDS},
+            }
     return found
 
 
@@ -136,7 +145,7 @@ def _fill(database: Database, last: int) -> None:
             previous = link.own_hash()
             copy.write_row(link._replace(hash=previous))
     database.execute("UPDATE audit_head SET sequence = %s, hash = %s", [last, previous])
-    database.execute("ANALYZE audit_entry")
+    database.execute("VACUUM ANALYZE")
 
 
 def _command(site: Site, entries: int, *arguments: str) -> dict[str, int]:
