@@ -12,8 +12,20 @@ from approvals import wakeups
 from approvals.models import Approval, ApprovalStatus
 from approvals.notifications import outbox
 from approvals.notifications.models import Event
-from audit import log
+from audit import log, prepared
 from policies.money import ZERO
+
+_any_with_status = prepared.Query(
+    lambda run, *statuses: Call.objects.filter(run=run, status__in=statuses).order_by().values_list("pk")[:1]
+)
+_approval = prepared.Query(lambda call: Approval.objects.filter(call=call))
+
+
+def approval_of(call: Call) -> Approval | None:
+    approval = None if call._state.adding else _approval.first(call.pk)
+    if approval:
+        approval.call = call
+    return approval
 
 
 def charge(call: Call, cost_usd: Decimal, tokens: int) -> None:
@@ -24,7 +36,7 @@ def charge(call: Call, cost_usd: Decimal, tokens: int) -> None:
     run.cost_usd += cost_usd - call.cost_usd
     run.tokens += tokens - call.tokens
     run.active_at = timezone.now()
-    run.save(update_fields=["cost_usd", "tokens", "iterations", "active_at"])
+    prepared.save(run, "cost_usd", "tokens", "iterations", "active_at")
     call.cost_usd, call.tokens = cost_usd, tokens
 
 
@@ -33,7 +45,7 @@ def stop(call: Call, status: CallStatus, message: str) -> None:
     charge(call, ZERO, 0)
     call.status, call.message = status, message
     call.deadline, call.finished_at = None, timezone.now()
-    call.save()
+    prepared.save(call)
 
 
 def announce(call: Call) -> None:
@@ -46,11 +58,11 @@ def announce(call: Call) -> None:
 def update_run_status(run: Run) -> None:
     if not run.is_open:
         return
-    needs_person = [CallStatus.PENDING, CallStatus.UNKNOWN] if run.hosted else [CallStatus.PENDING]
-    status = RunStatus.WAITING if run.calls.filter(status__in=needs_person).exists() else RunStatus.RUNNING
+    needs_person = CallStatus.PENDING, (CallStatus.UNKNOWN if run.hosted else CallStatus.PENDING)
+    status = RunStatus.WAITING if _any_with_status.all(run.pk, *needs_person) else RunStatus.RUNNING
     if status != run.status:
         run.status = status
-        run.save(update_fields=["status"])
+        prepared.save(run, "status")
 
 
 def close_approval(
@@ -82,8 +94,7 @@ def _expire(call: Call) -> None:
     )
     close_approval(call, ApprovalStatus.EXPIRED)
     announce(call)
-    if approval := Approval.objects.filter(call=call).first():
-        approval.call = call
+    if approval := approval_of(call):
         outbox.about_approval(Event.EXPIRED, approval)
     log.record("approval.expired", actor=log.SYSTEM, about=call.subject, data={"was_approved": was_approved})
 
@@ -100,13 +111,13 @@ def mark_running(call: Call, attempt: str) -> None:
     call.status, call.attempt, call.started_at = CallStatus.RUNNING, attempt, now
     # A hosted call has its worker's lease for a deadline.
     call.deadline = None if call.run.hosted else now + settings.REPORT_WITHIN
-    call.save(force_insert=call._state.adding)
+    prepared.save(call)
 
 
 def mark_unknown(call: Call) -> None:
     """It was told to go and never reported. It keeps its cost until somebody says what happened."""
     call.status, call.deadline = CallStatus.UNKNOWN, None
-    call.save()
+    prepared.save(call)
     update_run_status(call.run)
     outbox.call_unknown(call)
     log.record("call.unknown", actor=log.SYSTEM, about=call.subject)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from copy import copy
-from typing import Any
+from typing import Any, cast
 from uuid import UUID
 
 from django.contrib.auth.models import AbstractUser
@@ -16,11 +16,13 @@ from agents.models import Call, CallStatus, call_digest
 from approvals import calls, judging, seats
 from approvals.errors import Conflict, EditRefused
 from approvals.locks import locked_call
-from approvals.models import Approval, ApprovalStatus
+from approvals.models import Approval, ApprovalStatus, Vote
 from approvals.notifications import outbox
 from approvals.notifications.models import Event
-from audit import canonical, log
+from audit import canonical, log, prepared
 from policies.violations import PolicyViolationError
+
+_approval = prepared.Query(lambda id: Approval.objects.filter(pk=id))
 
 
 def approve(
@@ -42,10 +44,12 @@ def approve(
         edit = edited(approval.call, arguments) if arguments is not None else None
         if edit is None:
             _require_a_seat(approval, by)
-        refusal = _apply_edit(approval, edit, by) if edit else None
+            _vote(approval, by, comment)
+            return approval
+        refusal = _apply_edit(approval, edit, by)
         if refusal is None and seats.would_count(by, approval):
             _vote(approval, by, comment)
-        if edit and refusal is None and approval.status == ApprovalStatus.PENDING:
+        if refusal is None and approval.status == ApprovalStatus.PENDING:
             # It is another request now, and perhaps for other people.
             outbox.about_approval(Event.REQUESTED, approval)
     if refusal:
@@ -97,6 +101,7 @@ def _apply_edit(approval: Approval, edit: Call, by: AbstractUser) -> PolicyViola
         return violation
     before, after = masking.masked(edit.run, [approval.call, edit])[1]
     approval.votes.all().delete()
+    approval.voters = []
     approval.call = edit
     if violation:
         approval.demands = violation.demands
@@ -120,14 +125,16 @@ def _apply_edit(approval: Approval, edit: Call, by: AbstractUser) -> PolicyViola
 def _require_a_seat(approval: Approval, by: AbstractUser) -> None:
     if seats.would_count(by, approval):
         return
-    if approval.votes.filter(person=by.pk).exists():
+    if by in approval.voters:
         raise Conflict(_("You have already approved this call. It needs somebody else."))
     groups = sorted({group for seat in seats.missing(approval) for group in seat.groups})
     raise PermissionDenied(_("This call still needs a member of %(groups)s.") % {"groups": ", ".join(groups)})
 
 
 def _vote(approval: Approval, by: AbstractUser, comment: str) -> None:
-    approval.votes.get_or_create(person_id=by.pk, defaults={"comment": comment})
+    if by not in approval.voters:
+        prepared.save(Vote(approval=approval, person_id=by.pk, comment=comment))
+        approval.voters.append(by)
     if seats.missing(approval):
         _record("approval.voted", approval, by, comment)
         return
@@ -138,14 +145,14 @@ def _vote(approval: Approval, by: AbstractUser, comment: str) -> None:
     )
     if call.was_edited and comment:
         call.message += f" Their comment: {comment}"
-    call.save()
+    prepared.save(call, "status", "deadline", "message")
     _conclude(approval, ApprovalStatus.APPROVED, by, comment)
 
 
 def _conclude(approval: Approval, status: ApprovalStatus, by: AbstractUser, comment: str) -> None:
     approval.status, approval.decided_at, approval.comment = status, timezone.now(), comment
-    approval.decided_by_id = by.pk
-    approval.save()
+    approval.decided_by, approval.notice_at = cast(Any, by), None
+    prepared.save(approval, "status", "decided_at", "decided_by", "comment", "notice_at")
     calls.announce(approval.call)
     _record(f"approval.{status}", approval, by, comment)
 
@@ -161,10 +168,9 @@ def _record(action: str, approval: Approval, by: AbstractUser, comment: str) -> 
 def _locked_pending(approval_id: UUID, by: AbstractUser, digest: str | None) -> Iterator[Approval]:
     if not by.has_perm("approvals.decide_approval"):
         raise PermissionDenied(_("Your role cannot decide approvals."))
-    call_id = Approval.objects.values_list("call_id", flat=True).get(pk=approval_id)
-    with locked_call(call_id) as call:
+    with locked_call(_approval.get(approval_id).call_id) as call:
         calls.lapse_if_overdue(call)
-        approval = Approval.objects.get(pk=approval_id)
+        approval = _approval.get(approval_id)
         approval.call = call
         if approval.status == ApprovalStatus.PENDING and digest in (None, call.digest):
             if not seats.may_decide(by, approval):

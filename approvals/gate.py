@@ -16,9 +16,11 @@ from approvals import calls, judging
 from approvals.errors import Conflict
 from approvals.locks import locked_run
 from approvals.models import Approval
-from audit import canonical, log
+from audit import canonical, log, prepared
 from policies.money import ZERO
 from policies.violations import PolicyViolationError
+
+_step = prepared.Query(lambda run, number: Call.objects.filter(run=run, number=number))
 
 
 class Decision(StrEnum):
@@ -67,7 +69,11 @@ def ask(run_id: UUID, request: Request, *, owner: Agent | None = None, lease: in
 
 def _find(run: Run, tool_call_id: str, digest: str) -> Call | None:
     number = lookups.call_number(run.id, tool_call_id, digest)
-    return None if number is None else run.calls.get(number=number)
+    if number is None:
+        return None
+    call = _step.get(run.id, number)
+    call.run = run
+    return call
 
 
 def _add(run: Run, request: Request, digest: str) -> Call:
@@ -128,5 +134,5 @@ def _answer(call: Call, attempt: str, *, just_judged: bool) -> Answer:
     if call.status in REPORTED:
         return Answer(Decision.DONE, call)
     if call.status == CallStatus.PENDING:
-        return Answer(Decision.WAIT, call, call.message, Approval.objects.get(call=call))
+        return Answer(Decision.WAIT, call, call.message, calls.approval_of(call))
     return Answer(Decision.DENY, call, call.message)

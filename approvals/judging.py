@@ -14,7 +14,7 @@ from approvals import calls, seats
 from approvals.models import Approval, ApprovalStatus
 from approvals.notifications import outbox
 from approvals.notifications.models import Event
-from audit import canonical, log
+from audit import canonical, log, prepared
 from policies.agent_policy import PolicyViolationError, enforce_policy
 from policies.money import MAX_USD, ZERO
 
@@ -79,29 +79,25 @@ def hold(call: Call, violation: PolicyViolationError) -> None:
     """Ask for approval, or for more of it than the call has. Votes already given stand."""
     call.status, call.was_held = CallStatus.PENDING, True
     call.violation_json, call.message = canonical.dumps(violation.to_dict()), violation.message
-    call.save()
-    approval = Approval.objects.filter(call=call).first() or Approval(call=call, created_at=timezone.now())
+    approval = calls.approval_of(call) or Approval(created_at=timezone.now())
     approval.call, approval.demands = call, violation.demands
-    approval.status, approval.decided_at, approval.decided_by, approval.comment = (
-        ApprovalStatus.PENDING,
-        None,
-        None,
-        "",
-    )
+    approval.status, approval.comment = ApprovalStatus.PENDING, ""
+    approval.decided_at = approval.decided_by = None
     approval.expires_at = call.deadline = timezone.now() + approval.time_allowed
     approval.reminded = False
-    approval.save()
-    call.save(update_fields=["deadline"])
+    approval.plan_notice()
+    prepared.save(call)
+    prepared.save(approval)
     calls.update_run_status(call.run)
     outbox.about_approval(Event.REQUESTED, approval)
     record(call, violation, approval=str(approval.id))
 
 
 def votes_suffice(call: Call, hold: PolicyViolationError) -> bool:
-    approval = Approval.objects.filter(call=call, status=ApprovalStatus.APPROVED).first()
-    if approval is None:
+    approval = calls.approval_of(call)
+    if approval is None or approval.status != ApprovalStatus.APPROVED:
         return False
-    approval.call, approval.demands = call, hold.demands
+    approval.demands = hold.demands
     return not seats.missing(approval)
 
 

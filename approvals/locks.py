@@ -5,31 +5,59 @@ The order is the run, then the agent where its policy looks across runs, then th
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 from uuid import UUID
 
 from django.db import transaction
+from django.db.models import QuerySet
 
 from agents.models import Agent, Call, Run
 from approvals.errors import LeaseLost
+from audit.prepared import Query
+
+
+def _locking(**which: Any) -> QuerySet[Run]:
+    # A plain FOR UPDATE would deadlock against the checks of deferred foreign keys.
+    runs = Run.objects.select_for_update(no_key=True, of=["self"])
+    return runs.select_related("agent__policy").filter(**which)
+
+
+_run = Query(lambda id: _locking(pk=id))
+_run_of_call = Query(lambda id: _locking(calls=id))
+_call = Query(lambda id: Call.objects.filter(pk=id))
+_spend = Query(
+    lambda id: (
+        Agent.objects.select_for_update(no_key=True).filter(pk=id).values_list("spend_key", "spend_usd")
+    )
+)
 
 
 @contextmanager
 def locked_run(run_id: UUID, *, owner: Agent | None = None, lease: int | None = None) -> Iterator[Run]:
     """Begin, lock and re-read. With `owner`, another agent's run does not exist."""
-    # A plain FOR UPDATE would deadlock against the checks of deferred foreign keys.
-    runs = Run.objects.select_for_update(no_key=True, of=["self"]).select_related("agent__policy")
     with transaction.atomic():
-        run = runs.get(pk=run_id, **({"agent": owner} if owner else {}))
+        run = _run.get(run_id)
+        _take(run, owner)
         if lease is not None and (run.lease != lease or not run.is_open):
             raise LeaseLost(f"Run {run_id} was closed or taken over.")
-        if run.agent.current_policy.spans_runs:
-            agents = Agent.objects.select_for_update(no_key=True).values_list("spend_key", "spend_usd")
-            run.agent.spend_key, run.agent.spend_usd = agents.get(pk=run.agent_id)
         yield run
 
 
 @contextmanager
 def locked_call(call_id: UUID, *, owner: Agent | None = None) -> Iterator[Call]:
-    run_id = Call.objects.values_list("run_id", flat=True).get(pk=call_id)
-    with locked_run(run_id, owner=owner) as run:
-        yield run.calls.get(pk=call_id)
+    with transaction.atomic():
+        run = _run_of_call.first(call_id)
+        if run is None:
+            raise Call.DoesNotExist("No such Call.")
+        _take(run, owner)
+        # In a statement of its own, or it would be as it was before the wait for the lock.
+        call = _call.get(call_id)
+        call.run = run
+        yield call
+
+
+def _take(run: Run, owner: Agent | None) -> None:
+    if owner and owner.pk != run.agent_id:
+        raise Run.DoesNotExist("No such Run.")
+    if run.agent.current_policy.spans_runs:
+        run.agent.spend_key, run.agent.spend_usd = _spend.get(run.agent_id)

@@ -1,5 +1,6 @@
 import uuid
 from datetime import datetime, timedelta
+from functools import cached_property
 from typing import Any
 
 from django.conf import settings
@@ -9,6 +10,7 @@ from django.utils.translation import gettext_lazy as _
 from pydantic import TypeAdapter
 
 from agents.models import Call
+from audit import prepared
 from policies.definition import ApprovalTerms
 
 _DEMANDS = TypeAdapter(dict[str, ApprovalTerms])
@@ -60,11 +62,18 @@ class Approval(models.Model):
 
     def save(self, *args: Any, **kwargs: Any) -> None:
         # Here, so that an edit which changes the demands or the deadline moves it too.
+        self.plan_notice()
+        super().save(*args, **kwargs)
+
+    def refresh_from_db(self, *args: Any, **kwargs: Any) -> None:
+        vars(self).pop("voters", None)
+        super().refresh_from_db(*args, **kwargs)
+
+    def plan_notice(self) -> None:
         self.notice_at = None
         if self.status == ApprovalStatus.PENDING:
             reminders = [] if self.reminded else [self.reminds_at]
             self.notice_at = min([*reminders, *(at for at, _group in self.escalations)], default=None)
-        super().save(*args, **kwargs)
 
     @property
     def demands(self) -> dict[str, ApprovalTerms]:
@@ -73,6 +82,12 @@ class Approval(models.Model):
     @demands.setter
     def demands(self, demands: dict[str, ApprovalTerms]) -> None:
         self.demands_json = _DEMANDS.dump_python(demands, mode="json", exclude_none=True)
+
+    @cached_property
+    def voters(self) -> list[Any]:
+        """In the order of their votes, and read once."""
+        is_prefetched = "votes" in getattr(self, "_prefetched_objects_cache", ())
+        return [vote.person for vote in (self.votes.all() if is_prefetched else _votes.all(self.pk))]
 
     @property
     def time_allowed(self) -> timedelta:
@@ -112,6 +127,9 @@ class Vote(models.Model):
 
     def __str__(self) -> str:
         return str(self.person)
+
+
+_votes = prepared.Query(lambda approval: Vote.objects.filter(approval=approval).select_related("person"))
 
 
 class Pulse(models.Model):

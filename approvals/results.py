@@ -14,7 +14,7 @@ from agents.models import REPORTED, UNREPORTED, Agent, Call, CallStatus
 from approvals import calls
 from approvals.errors import Conflict
 from approvals.locks import locked_call
-from audit import canonical, log
+from audit import canonical, log, prepared
 from policies.money import ZERO
 
 
@@ -80,8 +80,6 @@ def _store(call: Call, outcome: Outcome) -> None:
     )
     call.status, call.result_json, call.error = outcome.stored
     call.deadline, call.finished_at = None, timezone.now()
-    call.save(
-        update_fields=["status", "result_json", "error", "cost_usd", "tokens", "deadline", "finished_at"]
-    )
+    prepared.save(call, "status", "result_json", "error", "cost_usd", "tokens", "deadline", "finished_at")
     if was_unknown:
         calls.announce(call)

@@ -64,17 +64,19 @@ def unfilled(all_seats: Sequence[Seat], voters: Sequence[Groups]) -> list[Seat]:
 
 def missing(approval: Approval, *also: AbstractUser) -> list[Seat]:
     """The seats that the votes so far, and those of `also`, leave empty. People count as they stand today."""
-    voters = {*(vote.person for vote in approval.votes.all()), *also}
-    return unfilled(seats(approval), [groups_of(person) for person in voters if may_vote(person, approval)])
+    voters = {*approval.voters, *also}
+    all_seats = seats(approval)
+    by_group = any(seat.groups for seat in all_seats)
+    counted = [person for person in voters if may_vote(person, approval)]
+    return unfilled(all_seats, [groups_of(person) if by_group else () for person in counted])
 
 
 def may_decide(person: AbstractUser, approval: Approval) -> bool:
     """Whether the request is addressed to this person. That is enough to reject it."""
     if not person.has_perm("approvals.decide_approval"):
         return False
-    groups = groups_of(person)
     return any(not terms.group for terms in approval.demands.values()) or any(
-        seat.fits(groups) for seat in seats(approval)
+        seat.fits(groups_of(person)) for seat in seats(approval)
     )
 
 

@@ -10,6 +10,7 @@ from django.dispatch import Signal
 from django.utils import timezone
 
 from agents.models import Call, Run
+from audit import prepared
 
 CHANNEL = "visto_calls"
 # Sent with `call_id` and `status`. On PostgreSQL the channel carries this, to every process.
@@ -20,8 +21,7 @@ logger = logging.getLogger(__name__)
 
 def wake_waiters(call: Call) -> None:
     if connection.vendor == "postgresql":
-        with connection.cursor() as cursor:
-            cursor.execute("SELECT pg_notify(%s, %s)", [CHANNEL, f"{call.id} {call.status}"])
+        prepared.execute("SELECT pg_notify(%s, %s)", [CHANNEL, f"{call.id} {call.status}"])
     else:
         transaction.on_commit(
             partial(call_decided.send_robust, None, call_id=str(call.id), status=call.status)
@@ -32,7 +32,7 @@ def wake_worker(run: Run) -> None:
     """Have a hosted run looked at. The column is the promise, and the message only makes it prompt."""
     if run.hosted and run.is_open:
         run.due_at = timezone.now()
-        run.save(update_fields=["due_at"])
+        prepared.save(run, "due_at")
         transaction.on_commit(partial(enqueue, "approvals.advance", run.id))
 
 

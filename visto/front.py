@@ -5,10 +5,15 @@ import json
 import re
 import signal
 from collections.abc import Awaitable, Callable
-from typing import Any
+from contextlib import closing, nullcontext
+from contextvars import Context
+from io import BytesIO
+from typing import Any, cast
 
+from a2wsgi.wsgi import build_environ
 from django.conf import settings
 
+from visto import timing
 from visto.api import problems
 from visto.api.parsers import TooLarge
 from visto.waits import WAIT_HEADER, Waiters
@@ -22,6 +27,7 @@ _WAIT = re.compile(r"/api/v1/calls/([0-9a-f-]{36})/wait")
 
 class Front:
     def __init__(self, django: Any) -> None:
+        """`django` is the application in a2wsgi's WSGIMiddleware."""
         self._django = django
 
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
@@ -41,26 +47,19 @@ class Front:
             with self._waiters.watch(wait[1]) as decided:
                 await _answer_wait(await self._ask_django(scope, body), decided, receive, send)
         else:
-            for message in await self._ask_django(scope, body):
+            with timing.GATE.time() if scope["path"].endswith("/calls") else nullcontext():
+                answer = await self._ask_django(scope, body)
+            for message in answer:
                 await send(message)
 
     async def _ask_django(self, scope: Message, body: bytes) -> list[Message]:
+        """In one trip to a thread. Streaming the body in and the answer out would take five."""
+        environ: Any = build_environ(cast(Any, scope), cast(Any, BytesIO(body)))
         # WSGI reads a chunked body as empty, so it is given the length.
-        headers = [
-            pair for pair in scope["headers"] if pair[0] not in (b"content-length", b"transfer-encoding")
-        ]
-        messages: list[Message] = []
-
-        async def receive() -> Message:
-            return {"type": "http.request", "body": body}
-
-        async def keep(message: Message) -> None:
-            messages.append(message)
-
-        await self._django(
-            {**scope, "headers": [*headers, (b"content-length", b"%d" % len(body))]}, receive, keep
+        environ["CONTENT_LENGTH"] = str(len(body))
+        return await asyncio.get_running_loop().run_in_executor(
+            self._django.executor, Context().run, _whole_answer, self._django.app, environ
         )
-        return messages
 
     async def _lifespan(self, receive: Receive, send: Send) -> None:
         await receive()
@@ -82,6 +81,19 @@ class Front:
             handler(*args)
 
         return handle
+
+
+def _whole_answer(django: Any, environ: dict[str, Any]) -> list[Message]:
+    start: Message = {"type": "http.response.start"}
+
+    def start_response(status: str, headers: list[tuple[str, str]]) -> None:
+        start["status"] = int(status[:3])
+        start["headers"] = [
+            (name.lower().encode(), value.strip().encode("latin1")) for name, value in headers
+        ]
+
+    with closing(django(environ, start_response)) as response:
+        return [start, {"type": "http.response.body", "body": b"".join(response)}]
 
 
 def _declared_length(scope: Message) -> int:

@@ -3,6 +3,8 @@ from functools import cache
 from zoneinfo import available_timezones
 
 from django.http import HttpRequest, HttpResponseBase
+from django.template.response import SimpleTemplateResponse
+from django.urls import resolve
 from django.utils import timezone
 
 Handler = Callable[[HttpRequest], HttpResponseBase]
@@ -28,6 +30,24 @@ def content_security_policy(get_response: Handler) -> Handler:
         response = get_response(request)
         if response.get("Content-Type", "").startswith("text/html"):
             response["Content-Security-Policy"] = POLICY
+        return response
+
+    return handle
+
+
+def straight_to_the_api(get_response: Handler) -> Handler:
+    """The middleware below this one is for browsers: files, sessions, CSRF and messages."""
+
+    def handle(request: HttpRequest) -> HttpResponseBase:
+        if not request.path_info.startswith("/api/v1/"):
+            return get_response(request)
+        # This refuses a host that is not allowed.
+        request.get_host()
+        match = request.resolver_match = resolve(request.path_info)
+        response = match.func(request, **match.kwargs)
+        if isinstance(response, SimpleTemplateResponse):
+            response.render()
+        response["Content-Length"] = len(response.content)
         return response
 
     return handle

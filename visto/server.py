@@ -1,9 +1,11 @@
 """Serving: uvicorn in the main thread and, with no Redis, the Celery worker beside it."""
 
+import os
 import socket
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from tempfile import TemporaryDirectory
 
 import uvicorn
 from celery import beat
@@ -13,6 +15,7 @@ from django.core.management.base import CommandError
 from django.db import connection
 from filelock import FileLock, Timeout
 
+from visto import timing
 from visto.celery import app
 
 WORKER_THREADS = 4
@@ -48,6 +51,8 @@ def serve(host: str, port: int, *, workers: int = 1, with_beat: bool = True) -> 
             clock = beat.EmbeddedService(app, thread=True, max_interval=1, scheduler_cls=beat.Scheduler)
             clock.start()
             stack.callback(clock.stop)
+        if workers > 1:
+            os.environ[timing.SHARED] = stack.enter_context(TemporaryDirectory(prefix="visto-metrics-"))
         uvicorn.run(
             "visto.asgi:application",
             host=host,

@@ -13,8 +13,10 @@ from agents.models import Call, Origin, Run
 from approvals import seats, wakeups
 from approvals.models import Approval
 from approvals.notifications.models import Channel, Delivery, Event
+from audit import prepared
 
 RESEND_AFTER = timedelta(seconds=15)
+_channels = prepared.Query(lambda: Channel.objects.filter(enabled=True))
 
 
 def about_approval(event: Event, approval: Approval, *, only: Collection[str] = ()) -> None:
@@ -52,7 +54,7 @@ def _publish(
 ) -> None:
     if run.origin != Origin.LIVE:
         return
-    channels = [channel for channel in Channel.objects.filter(enabled=True) if event in channel.events]
+    channels = [channel for channel in _channels.all() if event in channel.events]
     if approval and channels:
         asked = {*only} or {group for seat in seats.seats(approval) for group in seat.groups}
         asked |= set() if only else {*approval.escalated_to}

@@ -85,6 +85,16 @@ def test_the_gate_answers_while_more_clients_wait_than_there_are_threads(callers
     assert [status(waiter) for waiter in waiters] == ["rejected"] * 50
 
 
+def test_the_time_of_each_ask_is_a_metric(installation, callers, held):
+    def count():
+        text = callers["operator"].get(f"{installation.url}/metrics").text
+        return float(text.partition("\nvisto_gate_seconds_count ")[2].split()[0])
+
+    before = count()
+    post(callers["bot"], f"runs/{held['run']}/calls", tool_call_id="2", tool="search", arguments={})
+    assert count() == before + 1
+
+
 def test_a_chunked_body_is_read_whole(callers):
     response = callers["bot"].post(
         "runs", content=iter([b'{"input": "in ', b'pieces"}']), headers={"Content-Type": "application/json"}

@@ -52,6 +52,12 @@ def test_the_commands_of_the_compose_file_work_together(tmp_path):
         eventually(lambda: is_healthy("web") and is_healthy("worker"))
         run = api.post("runs", json={"input": "Calcula 6 * 7"}).json()["id"]
         eventually(lambda: "42" in (api.get(f"runs/{run}").json()["final_output"] or ""))
+        site.cli("user", "add", "ana", "--role", "auditor")
+        auditor = site.api(site.cli("user", "token", "ana"))
+        for _ in range(6):
+            # A connection each, so that they reach more than one process.
+            api.post(f"runs/{run}/calls", json={}, headers={"Connection": "close"})
+        assert "visto_gate_seconds_count 6.0" in auditor.get(f"{site.url}/metrics").text
         lines = (tmp_path / "web.log").read_text().splitlines()
         assert {json.loads(line)["levelname"] for line in lines if not line.startswith("Visto is at")} == {
             "INFO"

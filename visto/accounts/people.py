@@ -9,11 +9,14 @@ from django.db import transaction
 from django.utils import timezone
 
 from agents import keys
-from audit import canonical, log
+from audit import canonical, log, prepared
 from policies import fields
 from visto.accounts.models import Token, User
 
 TOKEN_PREFIX = "visto_u_"
+_with_token = prepared.Query(
+    lambda digest: User.objects.filter(tokens__digest=digest, tokens__revoked_at=None, is_active=True)
+)
 
 
 def add(
@@ -88,6 +91,4 @@ def revoke_token(token: Token, *, by: object) -> None:
 
 
 def person_for(secret: str) -> User | None:
-    return User.objects.filter(
-        tokens__digest=canonical.sha256(secret), tokens__revoked_at=None, is_active=True
-    ).first()
+    return _with_token.first(canonical.sha256(secret))

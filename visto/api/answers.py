@@ -52,6 +52,7 @@ class Answer(Call):
 
 # One instance serves every answer, because making a serializer copies all its fields.
 call = Call().to_representation
+_link = ApprovalLink().to_representation
 
 
 def answer(answer: gate.Answer) -> dict[str, Any]:
@@ -59,7 +60,7 @@ def answer(answer: gate.Answer) -> dict[str, Any]:
         **call(answer.call),
         "decision": answer.decision,
         "message": answer.message or None,
-        "approval": answer.approval and ApprovalLink(answer.approval).data,
+        "approval": answer.approval and _link(answer.approval),
     }
 
 
@@ -112,7 +113,7 @@ class Approval(ApprovalLink):
     decided_at = serializers.DateTimeField(allow_null=True)
     decided_by = serializers.CharField(allow_null=True)
     comment = serializers.CharField()
-    votes = serializers.ListField(child=serializers.CharField(), source="votes.all")
+    votes = serializers.ListField(child=serializers.CharField(), source="voters")
     demands = Object(source="demands_json", help_text="The terms of each rule that asks.")
 
     def to_representation(self, instance: approvals.Approval) -> dict[str, Any]:
@@ -120,6 +121,9 @@ class Approval(ApprovalLink):
         mask = masking.redactor(call.run, [call]).mask
         shown = super().to_representation(instance)
         return {**shown, "arguments": mask(shown["arguments"]), "comment": mask(shown["comment"])}
+
+
+approval = Approval().to_representation
 
 
 class AuditEntry(serializers.ModelSerializer):

@@ -39,7 +39,7 @@ class GetApproval(Endpoint):
 
     @extend_schema(operation_id="get_approval", responses=answers.Approval)
     def get(self, request: Request, id: UUID) -> Response:
-        return Response(answers.Approval(APPROVALS.get(pk=id)).data)
+        return Response(answers.approval(APPROVALS.get(pk=id)))
 
 
 class Approve(Endpoint):
@@ -48,9 +48,7 @@ class Approve(Endpoint):
     @extend_schema(operation_id="approve", request=bodies.Approve, responses=answers.Approval)
     def post(self, request: Request, id: UUID) -> Response:
         """Approve the call with this `digest`. 409 if it is decided or expired, or the digest is stale."""
-        return Response(
-            answers.Approval(decisions.approve(id, by=self.person, **self.read(bodies.Approve))).data
-        )
+        return Response(answers.approval(decisions.approve(id, by=self.person, **self.read(bodies.Approve))))
 
 
 class Reject(Endpoint):
@@ -59,6 +57,4 @@ class Reject(Endpoint):
     @extend_schema(operation_id="reject", request=bodies.Reject, responses=answers.Approval)
     def post(self, request: Request, id: UUID) -> Response:
         """Reject a call. The agent receives the comment."""
-        return Response(
-            answers.Approval(decisions.reject(id, by=self.person, **self.read(bodies.Reject))).data
-        )
+        return Response(answers.approval(decisions.reject(id, by=self.person, **self.read(bodies.Reject))))

@@ -5,6 +5,7 @@ from django.contrib.auth.models import AbstractUser
 from django.core import exceptions
 from django.db.models import QuerySet
 from rest_framework.exceptions import NotFound, ValidationError
+from rest_framework.negotiation import DefaultContentNegotiation
 from rest_framework.pagination import CursorPagination
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -14,8 +15,23 @@ from rest_framework.views import APIView
 from agents.models import Agent
 from visto.api import bodies
 
+JSON = "application/json"
+
+
+class _Negotiation(DefaultContentNegotiation):
+    """Nearly every request is plain JSON both ways, which needs no parsing of media types."""
+
+    def select_parser(self, request: Request, parsers: Any) -> Any:
+        return parsers[0] if request.content_type == JSON else super().select_parser(request, parsers)
+
+    def select_renderer(self, request: Request, renderers: Any, format_suffix: str | None = None) -> Any:
+        if request.META.get("HTTP_ACCEPT", JSON) in (JSON, "*/*"):
+            return renderers[0], JSON
+        return super().select_renderer(request, renderers, format_suffix)
+
 
 class Endpoint(APIView):
+    content_negotiation_class: Any = _Negotiation
     # Read by visto.api.auth.ByCaller.
     for_agents = False
     permission: str | None = None

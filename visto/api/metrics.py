@@ -1,4 +1,4 @@
-"""Prometheus metrics. They are read from the database, so every web process gives the same ones."""
+"""Prometheus metrics. All but the gate's time are read from the database, and are the same everywhere."""
 
 from collections.abc import Iterator
 from datetime import timedelta
@@ -17,6 +17,7 @@ from approvals import pulse
 from approvals.models import Approval, ApprovalStatus
 from audit.models import Entry
 from policies.violations import Code
+from visto import timing
 from visto.api.base import Endpoint
 
 BUCKETS = (10, 60, 300, 1800, 3600, 4 * 3600, 24 * 3600)
@@ -66,6 +67,7 @@ class _Stored(Collector):
         yield from (GaugeMetricFamily(f"visto_{name}", meaning, value) for name, meaning, value in gauges)
         yield _violations()
         yield _decision_times()
+        yield from timing.collect()
 
 
 def _violations() -> Metric:

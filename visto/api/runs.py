@@ -8,9 +8,12 @@ from rest_framework.response import Response
 
 from agents.models import Call, CallStatus, Run
 from approvals import gate, results, runs, spending
+from audit import prepared
 from visto.api import answers, bodies
 from visto.api.base import Endpoint
 from visto.waits import WAIT_HEADER
+
+_status = prepared.Query(lambda id: Call.objects.filter(pk=id).values_list("status", "run__agent"))
 
 
 class StartRun(Endpoint):
@@ -73,7 +76,9 @@ class Wait(Endpoint):
     def get(self, request: Request, id: UUID) -> Response:
         """Answer once the call is no longer pending, or at the time-out. This changes nothing."""
         timeout = self.read(bodies.Wait, request.query_params)["timeout"]
-        status = self.only_own(Call.objects.values_list("status", flat=True), "run__agent").get(pk=id)
+        status, owner = _status.get(id)
+        if request.auth and self.agent.pk != owner:
+            raise Call.DoesNotExist
         # The ASGI front does the waiting, so that a waiter holds no thread or connection.
         return Response(
             {"status": status}, headers={WAIT_HEADER: timeout} if status == CallStatus.PENDING else {}
