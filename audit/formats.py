@@ -23,7 +23,9 @@ MAX_LINE = 32 * 1024 * 1024
 _LINE = "{" + "".join(f'"{name}":%s,' for name in Link._fields[:-1]) + '"data":%s%s}\n'
 _DECODER = json.JSONDecoder(object_pairs_hook=canonical.without_repeats)
 # The apostrophe is here so that adding one can be undone.
-_FORMULA = {*"'=+-@\uff1d\uff0b\uff0d\uff20", *filter(str.isspace, map(chr, range(0x3001)))}
+_FORMULA = re.compile(r"[\s'=+\-@\uff1d\uff0b\uff0d\uff20]")
+# Twelve that need neither quotes nor an apostrophe.
+_PLAIN_CELLS = re.compile(r"(?:,(?:[0-9A-Za-z][0-9A-Za-z_.:/-]*+)?+){12}")
 # A spreadsheet that expects semicolons starts a cell after each one, even inside our quotes.
 _INNER_FORMULA = re.compile(r";(?=[\s\"]*[=+\-@])")
 
@@ -42,13 +44,18 @@ class _Echo:
 
 
 def spreadsheet(links: Iterable[Link], filtered: bool) -> Iterator[str]:
-    writer = csv.writer(_Echo())
+    writer, mark = csv.writer(_Echo()), ",true" * filtered
     # The byte order mark makes Excel read the accents as UTF-8.
     yield "\ufeff" + writer.writerow([*COLUMNS, *[FILTERED] * filtered])
     for link in links:
         data = _INNER_FORMULA.sub(r"\\u003b", link.payload) if ";" in link.payload else link.payload
-        cells = (*link[1:9], data, *link[9:13])
-        inert = ["'" + cell if cell[:1] in _FORMULA else cell for cell in cells]
+        before, after = ",".join(link[1:9]), ",".join(link[9:13])
+        if data.startswith('{"') and _PLAIN_CELLS.fullmatch(f",{before},{after}"):
+            # What the writer would give, which takes longer than reading the entry.
+            quoted = data.replace('"', '""')
+            yield f'{link.sequence},{before},"{quoted}",{after}{mark}\r\n'
+            continue
+        inert = ["'" + cell if _FORMULA.match(cell) else cell for cell in (*link[1:9], data, *link[9:13])]
         yield writer.writerow([link.sequence, *inert, *["true"] * filtered])
 
 
