@@ -1,6 +1,6 @@
 import uuid
 from datetime import datetime, timedelta
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 from django.conf import settings
@@ -14,6 +14,8 @@ from audit import prepared
 from policies.definition import ApprovalTerms
 
 _DEMANDS = TypeAdapter(dict[str, ApprovalTerms])
+# They are frozen, few, and slow to validate.
+_terms = lru_cache(maxsize=1024)(ApprovalTerms)
 
 
 class ApprovalStatus(models.TextChoices):
@@ -77,7 +79,7 @@ class Approval(models.Model):
 
     @property
     def demands(self) -> dict[str, ApprovalTerms]:
-        return {rule: ApprovalTerms(**terms) for rule, terms in self.demands_json.items()}
+        return {rule: _terms(**terms) for rule, terms in self.demands_json.items()}
 
     @demands.setter
     def demands(self, demands: dict[str, ApprovalTerms]) -> None:

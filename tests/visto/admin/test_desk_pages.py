@@ -1,5 +1,7 @@
 from datetime import timedelta
 
+import pytest
+
 from approvals import figures
 from tests.conftest import Person, entries, set_policy
 
@@ -81,3 +83,12 @@ def test_home_figures(runtime, run, operator, later):
         ("write", 1, 1),
     ]
     assert (sum(day.holds for day in found.days), sum(day.refusals for day in found.days)) == (3, 1)
+
+
+@pytest.mark.parametrize(("most", "shown"), [(3, "(3)"), (2, "(2+)")])
+def test_the_inbox_counts_only_so_far(runtime, run, operator, monkeypatch, most, shown):
+    monkeypatch.setattr("visto.admin.paging.SIZE", 1)
+    monkeypatch.setattr("visto.admin.pages.inbox.MOST_COUNTED", most)
+    for _ in range(3):
+        runtime.ask(run, "pay")
+    assert f"{shown} Inbox" in " ".join(operator.browser.get("/admin/approvals/").text.split())

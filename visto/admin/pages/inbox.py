@@ -19,6 +19,8 @@ from visto.admin.verdicts import PRESETS, NotDecided, VerdictForm
 from visto.admin.wording.holds import still_needed
 
 MOST_AT_ONCE = 200
+# Every open inbox asks again every two seconds.
+MOST_COUNTED = 999
 
 
 class InboxFilter(forms.Form):
@@ -42,9 +44,10 @@ def inbox(request: HttpRequest) -> HttpResponse:
     rows = paging.rows(request, found)
     requests = [service.request_for(reader, approval) for approval in rows.items]
     shown = [(each, still_needed(each.missing)) for each in requests if each.is_mine or not only_mine]
-    count = found.count() if rows.next or rows.previous else len(shown)
+    count = found.order_by()[: MOST_COUNTED + 1].count() if rows.next or rows.previous else len(shown)
+    counted = f"{MOST_COUNTED}+" if count > MOST_COUNTED else count
     return show(
-        request, "inbox", _("Inbox"), filter=form, rows=rows, requests=shown, count=count, presets=PRESETS
+        request, "inbox", _("Inbox"), filter=form, rows=rows, requests=shown, count=counted, presets=PRESETS
     )
 
 
