@@ -1,10 +1,12 @@
+import socket
+import threading
 from decimal import Decimal
 
 import pytest
 
 from agents.registry import programs
 from agents.simple_agent import SimpleAgent
-from agents.tools import ToolError
+from agents.tools import OutcomeUnknown, ToolError
 from policies.agent_policy import AgentPolicy
 from visto.demo.models import Notification, Payment, Record
 
@@ -34,6 +36,29 @@ def test_an_extra_header_or_recipient_is_refused(mailoutbox, to, subject):
     with pytest.raises(ToolError):
         programs["simple"].tools["send_email"].run({"to": to, "subject": subject, "body": ""})
     assert mailoutbox == []
+
+
+@pytest.mark.parametrize(
+    ("greeting", "verdict", "error"),
+    [(b"", b"", ToolError), (b"220 hi\r\n", b"554 no\r\n", ToolError), (b"220 hi\r\n", b"", OutcomeUnknown)],
+)
+def test_mail_is_in_doubt_only_if_the_server_may_have_taken_it(settings, greeting, verdict, error):
+    def serve():
+        with listener.accept()[0] as client, client.makefile("rb") as lines:
+            client.sendall(greeting)
+            for line in lines if greeting else ():
+                if line.lower() == b"data\r\n":
+                    client.sendall(b"354 go on\r\n")
+                    list(iter(lines.readline, b".\r\n"))
+                    return client.sendall(verdict)
+                client.sendall(b"250 ok\r\n")
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        settings.EMAIL_BACKEND = "django.core.mail.backends.smtp.EmailBackend"
+        settings.EMAIL_HOST, settings.EMAIL_PORT = listener.getsockname()
+        threading.Thread(target=serve, daemon=True).start()
+        with pytest.raises(error):
+            programs["simple"].tools["send_email"].run({"to": "ana@example.com", "subject": "Hi", "body": ""})
 
 
 def test_payments_and_notifications_are_rows():
