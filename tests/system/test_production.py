@@ -68,6 +68,11 @@ def test_the_commands_of_the_compose_file_work_together(tmp_path):
         assert (is_healthy("web"), is_healthy("worker")) == (True, False)
 
 
+def test_an_empty_installation_is_not_ready(tmp_path):
+    with Installation(tmp_path, redis=False) as site:
+        assert "No worker has swept" in site.run("ready").stderr
+
+
 def test_behind_a_tls_proxy_the_deployment_check_is_clean(installation):
     installation.env["VISTO_PUBLIC_URL"] = "https://visto.example.com"
     assert "no issues" in installation.cli("check", "--deploy", "--fail-level", "WARNING")

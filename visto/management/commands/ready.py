@@ -1,8 +1,10 @@
 from typing import Any
 
 from django.core.management import CommandError
+from django.db import connection
 
 from approvals import pulse
+from approvals.models import Pulse
 from visto.management.base import VistoCommand
 
 
@@ -13,6 +15,7 @@ class Command(VistoCommand):
         return False
 
     def do_run(self, **options: Any) -> None:
-        if not pulse.is_alive():
+        # It must not migrate, since it runs as a health check.
+        if Pulse._meta.db_table not in connection.introspection.table_names() or not pulse.is_alive():
             raise CommandError("No worker has swept lately. Check the worker, beat and Redis.")
         self.stdout.write("ok")
