@@ -42,8 +42,8 @@ def waiting_clients(site: Site, database: Database, clients: int = 5000) -> dict
             if number == 0:
                 first = client
             if number % 50 == 49:
-                # It is answered after those before it, so they are all waiting by then.
-                agent.send(f"calls/{calls[0]}/wait?timeout=0")
+                # A new connection is accepted after those before it, so they are all waiting by then.
+                Caller(site.port, site.key).send(f"calls/{calls[0]}/wait?timeout=0")
         during = state()
         assert not select.select([first], [], [], 0)[0], "the first client is no longer waiting"
     return {"before": before, "during": during}
