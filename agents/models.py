@@ -37,6 +37,8 @@ class Agent(models.Model):
     # A running total of today's cost: see agents.usage.
     spend_key = models.CharField(max_length=64, blank=True)
     spend_usd = models.DecimalField(max_digits=24, decimal_places=9, default=ZERO)
+    # Not stored: whether this instance has already checked that total.
+    spend_is_fresh = False
 
     class Meta:
         verbose_name = _("agent")

@@ -21,7 +21,7 @@ def cost_today(agent: Agent) -> Decimal:
     now = timezone.localtime(timezone=timezone.get_default_timezone())
     key = _key(agent)
     # Only at the first look in a transaction: by a later one, the total includes rows that are not yet saved.
-    if agent.spend_key != key and not vars(agent).get("_spend_is_fresh"):
+    if agent.spend_key != key and not agent.spend_is_fresh:
         midnight = now.replace(hour=0, minute=0, second=0, microsecond=0)
         totals = [
             rows.filter(created_at__gte=midnight).aggregate(total=Sum("cost_usd", default=ZERO))["total"]
@@ -29,7 +29,7 @@ def cost_today(agent: Agent) -> Decimal:
         ]
         agent.spend_key, agent.spend_usd = key, sum(totals)
         agent.save(update_fields=["spend_key", "spend_usd"])
-    vars(agent)["_spend_is_fresh"] = True
+    agent.spend_is_fresh = True
     return agent.spend_usd
 
 

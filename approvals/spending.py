@@ -31,11 +31,9 @@ def record(
             usage.add(run.agent, cost_usd)
         run.active_at = timezone.now()
         run.spends.create(key=id, agent=run.agent, cost_usd=cost_usd, tokens=tokens, created_at=run.active_at)
-        run.cost_usd, run.tokens, run.model_requests = (
-            run.cost_usd + cost_usd,
-            run.tokens + tokens,
-            run.model_requests + 1,
-        )
+        run.cost_usd += cost_usd
+        run.tokens += tokens
+        run.model_requests += 1
         run.save(update_fields=["cost_usd", "tokens", "model_requests", "active_at"])
     return run
 

@@ -27,9 +27,8 @@ class Problem:
     path: Path = ()
 
     def __str__(self) -> str:
-        place = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in self.path).lstrip(
-            "."
-        )
+        parts = (f"[{part}]" if isinstance(part, int) else f".{part}" for part in self.path)
+        place = "".join(parts).lstrip(".")
         return f"line {self.line}{', ' if place else ''}{place}: {self.message}"
 
 

@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict, deque
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -80,7 +80,14 @@ def match_trajectory(
     actual: Any, expected: Iterable[Any], mode: str = "exact", arguments: str = "exact"
 ) -> Match:
     """`superset` allows extra calls, `subset` allows missing ones, and `in_order` is an ordered superset."""
-    if mode not in MODES or arguments not in ARGUMENT_MODES:
+    return match_in_modes(actual, expected, [mode], arguments)[mode]
+
+
+def match_in_modes(
+    actual: Any, expected: Iterable[Any], modes: Collection[str] = MODES, arguments: str = "exact"
+) -> dict[str, Match]:
+    """`match_trajectory` for each mode, with the calls paired once."""
+    if any(mode not in MODES for mode in modes) or arguments not in ARGUMENT_MODES:
         raise ValueError(
             f"mode is one of {', '.join(MODES)}; arguments is one of {', '.join(ARGUMENT_MODES)}."
         )
@@ -90,21 +97,21 @@ def match_trajectory(
         by_tool[call.tool].append(position)
     options = [[at for at in by_tool[call.tool] if _fits(call, made[at], arguments)] for call in wanted]
     pairs = _pair_up(options)
-    problems = []
-    if mode != "subset":
-        paired = set(pairs.values())
-        problems += [
-            f"Missing: expected call {at + 1}, {call}" for at, call in enumerate(wanted) if at not in paired
-        ]
-    if mode not in ("superset", "in_order"):
-        problems += [f"Extra: call {at + 1}, {call}" for at, call in enumerate(made) if at not in pairs]
-    if mode in ("exact", "in_order") and not problems:
-        problems += _misplaced(wanted, options)
-    return Match(
-        precision=len(pairs) / len(made) if made else 1.0,
-        recall=len(pairs) / len(wanted) if wanted else 1.0,
-        problems=tuple(problems),
-    )
+    paired = set(pairs.values())
+    missing = [
+        f"Missing: expected call {at + 1}, {call}" for at, call in enumerate(wanted) if at not in paired
+    ]
+    extra = [f"Extra: call {at + 1}, {call}" for at, call in enumerate(made) if at not in pairs]
+    misplaced = [] if missing else _misplaced(wanted, options)
+    problems = {
+        "exact": missing + extra or misplaced,
+        "in_order": missing or misplaced,
+        "unordered": missing + extra,
+        "superset": missing,
+        "subset": extra,
+    }
+    precision, recall = (len(pairs) / len(calls) if calls else 1.0 for calls in (made, wanted))
+    return {mode: Match(precision, recall, tuple(problems[mode])) for mode in modes}
 
 
 def assert_trajectory(

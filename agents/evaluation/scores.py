@@ -9,7 +9,7 @@ from typing import Any
 
 from agents import agent_metrics
 from agents.agent_metrics import AgentMetricsReport
-from agents.evaluation.matching import MODES, ToolCall, match_trajectory
+from agents.evaluation.matching import MODES, ToolCall, match_in_modes
 from agents.evaluation.records import RunRecord
 from policies.money import ZERO, format_usd
 from policies.patterns import ToolSet
@@ -69,7 +69,7 @@ class Tally:
                 self._count("recovery_rate", call.tool in succeeded_later)
 
     def _compare(self, run: RunRecord, expected: list[ToolCall]) -> None:
-        found = {mode: match_trajectory(run.calls, expected, mode, self._arguments) for mode in MODES}
+        found = match_in_modes(run.calls, expected, arguments=self._arguments)
         for mode, match in found.items():
             self.matches[mode] += match.matched
         match = found["in_order"]

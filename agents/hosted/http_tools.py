@@ -6,11 +6,10 @@ from functools import partial
 from typing import Any
 
 import httpx
-from django.utils import timezone
-from standardwebhooks import Webhook
 
 from agents.hosted.models import HttpTool
 from agents.tools import OutcomeUnknown, Tool, ToolError, call_id
+from agents.webhooks import signed_headers
 
 MAX_ANSWER = 1_000_000
 TRIES = 3
@@ -46,14 +45,7 @@ def _call(row: HttpTool, /, **arguments: Any) -> Any:
 
 
 def _post(row: HttpTool, key: str, body: str) -> Any:
-    now = timezone.now()
-    headers = {
-        "content-type": "application/json",
-        "idempotency-key": key,
-        "webhook-id": key,
-        "webhook-timestamp": str(int(now.timestamp())),
-        "webhook-signature": Webhook(row.secret).sign(key, now, body),
-    }
+    headers = {**signed_headers(row.secret, key, body), "idempotency-key": key}
     try:
         with httpx.stream("POST", row.url, content=body, headers=headers, timeout=row.timeout) as response:
             text = _read(response, until=time.monotonic() + row.timeout)

@@ -5,10 +5,9 @@ import logging
 
 import httpx
 from django.core.exceptions import ValidationError
-from django.utils import timezone
 from django.utils.translation import gettext as _
-from standardwebhooks import Webhook
 
+from agents.webhooks import signed_headers
 from approvals.notifications.messages import Message, NotSent
 from approvals.notifications.models import Delivery
 
@@ -33,13 +32,7 @@ def send(delivery: Delivery, message: Message) -> None:
     body = json.dumps(
         {"type": delivery.event, "timestamp": delivery.created_at.isoformat(), "data": message.data}
     )
-    message_id, now = f"msg_{delivery.id.hex}", timezone.now()
-    headers = {
-        "content-type": "application/json",
-        "webhook-id": message_id,
-        "webhook-timestamp": str(int(now.timestamp())),
-        "webhook-signature": Webhook(delivery.channel.secret).sign(message_id, now, body),
-    }
+    headers = signed_headers(delivery.channel.secret, f"msg_{delivery.id.hex}", body)
     # Streamed, so that the answer's body is never read.
     with httpx.stream(
         "POST",

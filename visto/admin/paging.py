@@ -6,6 +6,8 @@ from typing import Any
 from django.db.models import QuerySet
 from django.http import HttpRequest
 
+from visto.admin import routes
+
 SIZE = 50
 
 
@@ -17,7 +19,6 @@ class Rows:
 
 
 def rows(request: HttpRequest, found: QuerySet[Any]) -> Rows:
-    asked = request.GET.get("page", "")
-    number = max(int(asked), 1) if asked.isdecimal() and len(asked) < 7 else 1
+    number = routes.number(request.GET.get("page", "")) or 1
     items = list(found[(number - 1) * SIZE : number * SIZE + 1])
     return Rows(items[:SIZE], number - 1 or None, number + 1 if len(items) > SIZE else None)

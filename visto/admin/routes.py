@@ -61,6 +61,11 @@ def person(request: HttpRequest) -> AbstractUser:
     return request.user
 
 
+def number(text: str) -> int:
+    """A row's id or a page's number, from a form or a query. 0, which none has, for anything else."""
+    return int(text) if text.isdecimal() and len(text) < 16 else 0
+
+
 def posted(request: HttpRequest) -> Any:
     """What a form was sent, or None for a form that is only being shown."""
     return request.POST if request.method == "POST" else None

@@ -41,30 +41,18 @@ class _Stored(Collector):
         waiting = Approval.objects.filter(status=ApprovalStatus.PENDING).aggregate(
             count=Count("pk"), since=Min("created_at")
         )
-        gauges = [
+        due = Run.objects.filter(hosted=True, due_at__isnull=False)
+        unknown = Call.objects.filter(status=CallStatus.UNKNOWN)
+        oldest = now - (waiting["since"] or now)
+        silent = float("inf") if silence is None else silence.total_seconds()
+        for name, meaning, value in [
             ("approvals_pending", "Held calls that wait for a person", waiting["count"]),
-            (
-                "oldest_wait_seconds",
-                "How long the oldest has waited",
-                (now - (waiting["since"] or now)).total_seconds(),
-            ),
-            (
-                "queue_depth",
-                "Hosted runs that wait for a worker",
-                Run.objects.filter(hosted=True, due_at__isnull=False).count(),
-            ),
-            (
-                "calls_unknown",
-                "Calls that a person must settle",
-                Call.objects.filter(status=CallStatus.UNKNOWN).count(),
-            ),
-            (
-                "worker_silence_seconds",
-                "Since a worker last swept",
-                float("inf") if silence is None else silence.total_seconds(),
-            ),
-        ]
-        yield from (GaugeMetricFamily(f"visto_{name}", meaning, value) for name, meaning, value in gauges)
+            ("oldest_wait_seconds", "How long the oldest has waited", oldest.total_seconds()),
+            ("queue_depth", "Hosted runs that wait for a worker", due.count()),
+            ("calls_unknown", "Calls that a person must settle", unknown.count()),
+            ("worker_silence_seconds", "Since a worker last swept", silent),
+        ]:
+            yield GaugeMetricFamily(f"visto_{name}", meaning, value)
         yield _violations()
         yield _decision_times()
         yield from timing.collect()

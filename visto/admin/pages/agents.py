@@ -10,7 +10,7 @@ from agents import keys, pauses, registry, roster
 from agents.hosted.programs import MODEL
 from agents.models import Agent, ApiKey, Pause
 from visto.admin import scoreboard
-from visto.admin.routes import ACTION, FORM, page, posted, show
+from visto.admin.routes import ACTION, FORM, number, page, posted, show
 
 
 def _programs() -> list[tuple[str, Any]]:
@@ -95,4 +95,4 @@ def resume(request: HttpRequest) -> HttpResponse:
 
 def _one_or_all(request: HttpRequest) -> Agent | None:
     which = request.POST.get("agent", "")
-    return None if which == "all" else Agent.objects.get(pk=int(which[:18]) if which.isdecimal() else 0)
+    return None if which == "all" else Agent.objects.get(pk=number(which))

@@ -18,7 +18,7 @@ from audit.filters import KINDS, LogFilter
 from audit.models import Entry
 from policies.models import PolicyVersion
 from visto import signing
-from visto.admin.routes import ACTION, page, show
+from visto.admin.routes import ACTION, number, page, show
 from visto.admin.wording import entries
 from visto.admin.wording.holds import CAUSES
 
@@ -29,8 +29,7 @@ _MORE = ("since", "until", "agent", "tool", "code", "action", "actor", "run")
 
 @page("audit/", READ)
 def audit(request: HttpRequest) -> HttpResponse:
-    found, asked = LogFilter(request.GET, Entry.objects.all()), request.GET.get("before", "")
-    before = int(asked) if asked.isdecimal() and len(asked) < 18 else None
+    found, before = LogFilter(request.GET, Entry.objects.all()), number(request.GET.get("before", "")) or None
     rows = browsing.Page([], None)
     if found.is_valid():
         unsearched = LogFilter({**request.GET.dict(), "search": ""}, Entry.objects.all())
@@ -84,8 +83,8 @@ def _related(entry: Entry, data: dict[str, Any]) -> dict[str, Any]:
         call = Call.objects.filter(pk=UUID(entry.call)).select_related("policy_version__policy").first()
         found["version"] = call.policy_version if call else None
     # A call keeps only the version that judged it last.
-    if isinstance(name := data.get("policy"), str) and isinstance(number := data.get("policy_version"), int):
-        found["version"] = PolicyVersion.objects.filter(policy__name=name, number=number).first()
+    if isinstance(name := data.get("policy"), str) and isinstance(version := data.get("policy_version"), int):
+        found["version"] = PolicyVersion.objects.filter(policy__name=name, number=version).first()
     return found
 
 

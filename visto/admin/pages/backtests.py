@@ -11,15 +11,14 @@ from agents.models import Agent
 from policies import drafts
 from policies.definition import AgentPolicy
 from visto.admin.pages import editor
-from visto.admin.routes import ACTION, page
+from visto.admin.routes import ACTION, number, page
 
 
 @page("policies/draft/backtest/", "policies.change_policy", ACTION)
 def backtest_draft(request: HttpRequest) -> HttpResponse:
     if (policy := editor.draft(editor.draft_source(request))) is None:
         return editor.not_valid(request)
-    chosen = request.POST.get("agent", "")
-    agent = Agent.objects.get(pk=int(chosen[:18]) if chosen.isdecimal() else 0)
+    agent = Agent.objects.get(pk=number(request.POST.get("agent", "")))
     return render(request, "visto/parts/backtest.html", _backtest(policy, agent))
 
 

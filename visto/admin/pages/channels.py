@@ -5,6 +5,7 @@ from django import forms
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
+from django.urls import reverse
 from django.utils.translation import gettext_lazy as _
 
 from approvals.errors import Conflict
@@ -84,7 +85,9 @@ def _edit(request: HttpRequest, channel: Channel, title: object) -> HttpResponse
         return show(request, "channel", title, form=form)
     service.save(channel, by=request.user)
     if is_new and channel.secret:
-        return show(request, "channel_secret", _("Signing secret"), secret=channel.secret)
+        return show(
+            request, "secret", _("Signing secret"), secret=channel.secret, back=reverse("admin:channels")
+        )
     return redirect("admin:channels")
 
 

@@ -1,1 +1,1 @@
-"""Stored facts put into the reader's language. Everything here returns plain text."""
+"""Stored facts put into the reader's language."""

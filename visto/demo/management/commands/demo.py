@@ -6,7 +6,7 @@ from visto.management.commands import serve
 
 
 class Command(serve.Command):
-    help = "Serve with sample people, the hosted agents `simple` and `logistica`, and waiting approvals."
+    help = "Serve with sample people, sample hosted agents and waiting approvals."
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("--port", type=int, default=8000)

@@ -1,0 +1,14 @@
+"""Standard Webhooks, as HTTP tools and notification channels both send them."""
+
+from django.utils import timezone
+from standardwebhooks import Webhook
+
+
+def signed_headers(secret: str, message_id: str, body: str) -> dict[str, str]:
+    now = timezone.now()
+    return {
+        "content-type": "application/json",
+        "webhook-id": message_id,
+        "webhook-timestamp": str(int(now.timestamp())),
+        "webhook-signature": Webhook(secret).sign(message_id, now, body),
+    }
