@@ -39,6 +39,7 @@ class SetupForm(forms.ModelForm):
             "timeout",
             "tools",
         ]
+        help_texts = {"output_price": _("With both prices at 0, no cost limit counts this model.")}
 
 
 class ToolForm(forms.ModelForm):
