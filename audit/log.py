@@ -2,9 +2,11 @@
 
 import secrets
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+from django.core.exceptions import EmptyResultSet
 from django.db import connection
 from django.db.models import Case, Func, QuerySet, TextField, When
 from django.db.models.functions import Length
@@ -116,9 +118,10 @@ class _Timestamp(Func):
 
 def _plainly(rows: QuerySet[Any, Any]) -> list[Any]:
     """With none of the ORM's work for each row."""
-    with connection.cursor() as cursor:
+    with suppress(EmptyResultSet), connection.cursor() as cursor:
         cursor.execute(*rows.query.sql_with_params())
         return cursor.fetchall()
+    return []
 
 
 def tip() -> chain.Tip:

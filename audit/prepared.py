@@ -4,9 +4,11 @@ It is here because every layer uses it, the log included. It reads half-public p
 """
 
 import threading
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
+from itertools import chain
 from selectors import EVENT_READ, PollSelector
 from typing import Any, Generic, TypeVar
 
@@ -18,7 +20,9 @@ from django.db.models.expressions import RawSQL
 
 Row = TypeVar("Row")
 _AS_THEY_ARE = (BooleanField, CharField, IntegerField, TextField)
-_cursors = threading.local()
+# How long a connection and its plans are trusted, and how many characters a kept cursor may hold.
+_FRESH_SECONDS = 5
+_MOST_KEPT = 20_000
 
 
 class Query(Generic[Row]):
@@ -72,28 +76,58 @@ def execute(sql: str, values: Sequence[Any]) -> list[Any]:
         with database.cursor() as cursor:
             cursor.execute(sql, values)
             return cursor.fetchall()
-    _connect(database)
-    # Django's own cursor writes the values into the text, so PostgreSQL would plan it again each time.
-    # One for each statement also keeps how to convert its values.
-    kept = vars(_cursors).get(sql)
-    if kept is None or kept.connection is not database.connection:
-        kept = vars(_cursors)[sql] = psycopg.Cursor(database.connection)
-    database.make_cursor(kept).execute(sql, values)
-    return kept.fetchall()
+    return _session.execute(database, sql, values)
+
+
+class _Session(threading.local):
+    """What a thread keeps for its PostgreSQL connection."""
+
+    def __init__(self) -> None:
+        self._connection: Any = None
+        self._fresh_until = 0.0
+        # Django's own cursor writes the values into the text, so PostgreSQL would plan it again each time.
+        # One for each statement also keeps how to convert its values.
+        self._cursors: dict[str, psycopg.Cursor[Any]] = {}
+
+    def execute(self, database: Any, sql: str, values: Sequence[Any]) -> list[Any]:
+        self._connect(database)
+        cursor = self._cursors.pop(sql, None) or psycopg.Cursor(database.connection)
+        database.make_cursor(cursor).execute(sql, values)
+        rows = cursor.fetchall()
+        # A cursor holds on to its last values and rows.
+        if sum(len(each) for each in chain(values, *rows) if type(each) is str) < _MOST_KEPT:
+            self._cursors[sql] = cursor
+        return rows
+
+    def _connect(self, database: Any) -> None:
+        is_fresh = time.monotonic() < self._fresh_until
+        if is_fresh and not database.health_check_done and database.connection:
+            # A server that has just gone away has said so, and looking is cheaper than Django's SELECT 1.
+            database.health_check_done = _is_quiet(database.connection)
+        database.close_if_health_check_failed()
+        database.ensure_connection()
+        if self._connection is not database.connection:
+            self._connection, self._cursors = database.connection, {}
+        if not is_fresh:
+            # A plan made for a small table would go on reading all of it as it grows.
+            with database.cursor() as cursor:
+                cursor.execute("DISCARD PLANS")
+            self._fresh_until = time.monotonic() + _FRESH_SECONDS
+
+
+_session = _Session()
+
+
+def _is_quiet(connection: psycopg.Connection[Any]) -> bool:
+    if connection.closed:
+        return False
+    with PollSelector() as socket:
+        socket.register(connection, EVENT_READ)
+        return not socket.select(0)
 
 
 def _missing(model: Any) -> Exception:
     return model.DoesNotExist(f"No such {model.__name__}.")
-
-
-def _connect(database: Any) -> None:
-    if database.connection and not database.health_check_done and not database.connection.closed:
-        # A server that went away has said so, and looking is cheaper than Django's SELECT 1.
-        with PollSelector() as socket:
-            socket.register(database.connection, EVENT_READ)
-            database.health_check_done = not socket.select(0)
-    database.close_if_health_check_failed()
-    database.ensure_connection()
 
 
 @dataclass(frozen=True)

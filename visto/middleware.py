@@ -36,7 +36,7 @@ def content_security_policy(get_response: Handler) -> Handler:
 
 
 def straight_to_the_api(get_response: Handler) -> Handler:
-    """The middleware below this one is for browsers: files, sessions, CSRF and messages."""
+    """The middleware below this one is for browsers: sessions, CSRF and messages."""
 
     def handle(request: HttpRequest) -> HttpResponseBase:
         if not request.path_info.startswith("/api/v1/"):

@@ -82,16 +82,16 @@ INSTALLED_APPS = [
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
     "visto.middleware.content_security_policy",
+    "whitenoise.middleware.WhiteNoiseMiddleware",
+    "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "django.middleware.locale.LocaleMiddleware",
     "visto.middleware.straight_to_the_api",
     "visto.middleware.readers_zone",
-    "whitenoise.middleware.WhiteNoiseMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
     "django.contrib.messages.middleware.MessageMiddleware",
-    "django.middleware.clickjacking.XFrameOptionsMiddleware",
 ]
 ROOT_URLCONF = "visto.urls"
 
@@ -125,7 +125,8 @@ if _database["ENGINE"] == "django.db.backends.sqlite3":
     }
 else:
     # Only audit.prepared uses a cursor that can prepare.
-    _database["OPTIONS"] = {"connect_timeout": 5, "prepare_threshold": 0, **_database.get("OPTIONS", {})}
+    _prepare = {"prepare_threshold": 0 if env.bool("VISTO_PREPARED_STATEMENTS", True) else None}
+    _database["OPTIONS"] = {"connect_timeout": 5, **_prepare, **_database.get("OPTIONS", {})}
 DATABASES = {"default": {"CONN_MAX_AGE": 600, "CONN_HEALTH_CHECKS": True, **_database}}
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 

@@ -57,6 +57,10 @@ def test_a_payload_moved_into_its_salt_is_found():
         chain.verify(links)
 
 
+def test_no_entries_give_no_links():
+    assert list(log.links(Entry.objects.none())) == []
+
+
 def test_a_long_payload_is_read_whole():
     entry = log.record("test.event", actor="ana", data={"text": "ñ" * 50_000})
     assert [link.payload for link in log.links(Entry.objects.all(), after=3)] == [entry.payload]

@@ -51,8 +51,49 @@ def test_a_lock_outside_a_transaction_is_refused(transactional_db):
         query.all()
 
 
-@pytest.mark.skipif(connection.vendor != "postgresql", reason="needs PostgreSQL")
-def test_a_connection_that_died_between_requests_is_replaced(transactional_db):
+@pytest.fixture
+def fresh_for(transactional_db, monkeypatch):
+    """Start a session that trusts its connection and its plans for so many seconds."""
+    if connection.vendor != "postgresql":
+        pytest.skip("needs PostgreSQL")
+
+    def start(seconds):
+        monkeypatch.setattr(prepared, "_FRESH_SECONDS", seconds)
+        monkeypatch.setattr(prepared, "_session", prepared._Session())
+
+    return start
+
+
+@pytest.mark.parametrize(("seconds", "scans"), [(3600, 1), (0, 0)])
+def test_a_plan_for_a_small_table_does_not_outlive_it(fresh_for, seconds, scans):
+    fresh_for(seconds)
+    find = "SELECT text FROM growing WHERE id = %s"
+    with transaction.atomic(), connection.cursor() as cursor:
+        cursor.execute("CREATE TABLE growing (id int PRIMARY KEY, text text)")
+        cursor.execute("INSERT INTO growing VALUES (1, 'one'); ANALYZE growing")
+        for _ in range(10):
+            prepared.execute(find, [1])
+        cursor.execute("INSERT INTO growing SELECT generate_series(2, 20000), 'more'")
+        count = "SELECT seq_scan FROM pg_stat_xact_user_tables WHERE relname = 'growing'"
+        ((before,),) = cursor.execute(count).fetchall()
+        assert prepared.execute(find, [1]) == [("one",)]
+        assert cursor.execute(count).fetchall() == [(before + scans,)]
+        transaction.set_rollback(True)
+
+
+def test_a_cursor_with_a_large_value_is_not_kept(fresh_for):
+    fresh_for(3600)
+    for size, kept in [(10, 1), (100_000, 0)]:
+        assert prepared.execute("SELECT repeat('x', %s)", [size]) == [("x" * size,)]
+        assert len(prepared._session._cursors) == kept
+
+
+@pytest.mark.parametrize("says_so", [True, False])
+def test_a_connection_that_died_between_requests_is_replaced(fresh_for, monkeypatch, says_so):
+    # One that a firewall drops in silence has been idle for a while.
+    fresh_for(3600 if says_so else 0)
+    if not says_so:
+        monkeypatch.setattr(prepared, "_is_quiet", lambda connection: True)
     ((pid,),) = prepared.execute("SELECT pg_backend_pid()", [])
     other = connection.copy()
     other.cursor().execute("SELECT pg_terminate_backend(%s, 30000)", [pid])

@@ -62,3 +62,11 @@ def test_opening_a_link_decides_nothing(runtime, run, operator):
             == 405
         )
     assert runtime.ask_again(call)["decision"] == "wait"
+
+
+def test_the_api_keeps_the_host_check_and_the_security_headers(runtime, settings):
+    headers = runtime.get("docs").headers
+    assert (headers["X-Frame-Options"], headers["X-Content-Type-Options"]) == ("DENY", "nosniff")
+    assert "frame-ancestors 'none'" in headers["Content-Security-Policy"]
+    settings.ALLOWED_HOSTS = ["visto.example.com"]
+    assert runtime.post("runs").status_code == 400

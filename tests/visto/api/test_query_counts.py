@@ -17,7 +17,7 @@ def test_an_allowed_call_and_its_result(runtime, run):
     runtime.use(run, "search")
     calls = []
     assert statements(lambda: calls.append(runtime.ask(run, "search"))) == 6
-    assert statements(lambda: runtime.report(calls[0], result=1)) == 5
+    assert statements(lambda: runtime.report(calls[0], result=1)) == 6
 
 
 def test_a_hold_and_its_approval(runtime, run, operator):
@@ -25,7 +25,7 @@ def test_a_hold_and_its_approval(runtime, run, operator):
     calls = []
     assert statements(lambda: calls.append(runtime.ask(run, "pay"))) == 14
     # PostgreSQL is also told to wake the waiters.
-    assert statements(lambda: operator.approve(calls[0])) == 14 + (connection.vendor == "postgresql")
+    assert statements(lambda: operator.approve(calls[0])) == 15 + (connection.vendor == "postgresql")
 
 
 def test_an_order_rule_adds_one_statement_however_long_the_run(runtime, run):
