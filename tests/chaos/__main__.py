@@ -50,7 +50,7 @@ def play(stage, options, counts):
             time.sleep(random.uniform(0.2, 1))
             deck = deck or random.sample(stage.faults, len(stage.faults))
             fault = deck.pop()
-            fault(random, actors.hosted)
+            fault(random, actors)
             counts[fault.__name__] += 1
         faults_done.set()
         for driver in drivers:

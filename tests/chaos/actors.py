@@ -44,16 +44,21 @@ class Actors:
             time.sleep(0.2)
         raise Stopped
 
+    def start_run(self, name, who, calls):
+        payments = [{"key": f"{name}.{n}", "amount": 100} for n in range(calls)]
+        run = self.send(who, "runs", {"external_id": name, "input": json.dumps(payments)}).json()["id"]
+        self.runs.append(run)
+        if who == "hosted":
+            self.hosted.append(run)
+        self.asked += calls
+        return run, payments
+
     def one_run(self, number):
         """Three payments fit the budget. A fourth does not."""
         random = Random(f"{self.seed} {number}")
         who = random.choice(["hosted", "external"])
-        payments = [{"key": f"{number}.{n}", "amount": 100} for n in range(random.choice([3, 3, 3, 4]))]
-        run = self.send(who, "runs", {"external_id": str(number), "input": json.dumps(payments)}).json()["id"]
-        self.runs.append(run)
-        self.asked += len(payments)
+        run, payments = self.start_run(str(number), who, random.choice([3, 3, 3, 4]))
         if who == "hosted":
-            self.hosted.append(run)
             # A run that is stuck must not hold up the rest: the checks will find it.
             for _ in range(30):
                 if self.send(who, f"runs/{run}").json()["finished_at"]:

@@ -68,33 +68,35 @@ class Stage:
             self.repeat_messages,
         ]
 
-    def kill_web(self, random, runs):
+    def kill_web(self, random, actors):
         number = random.randrange(len(self.urls))
         self._kill(f"web{number}")
         self._start(f"web{number}")
         eventually(lambda: _answers(self.urls[number]))
 
-    def kill_worker(self, random, runs):
+    def kill_worker(self, random, actors):
         name = f"worker{random.randrange(2)}"
         self._kill(name)
         self._start(name)
 
-    def flush_redis(self, random, runs):
+    def flush_redis(self, random, actors):
         with redis.from_url(self.site.env["REDIS_URL"]) as broker:
             broker.flushall()
 
-    def stop_redis(self, random, runs):
+    def stop_redis(self, random, actors):
         self.site.stop_redis()
+        # So that, whatever the timing, a message is lost and only the sweeper can find its run.
+        actors.start_run(f"outage-{len(actors.runs)}", "hosted", 1)
         time.sleep(random.uniform(1, 2))
         self.site.start_redis()
 
-    def restart_postgres(self, random, runs):
+    def restart_postgres(self, random, actors):
         self.postgres.crash()
         self.postgres.start()
 
-    def repeat_messages(self, random, runs):
+    def repeat_messages(self, random, actors):
         with Celery(broker=self.site.env["REDIS_URL"], set_as_current=False) as app:
-            for run in runs[-10:] * 3:
+            for run in actors.hosted[-10:] * 3:
                 app.send_task("approvals.advance", [run])
 
     def _start(self, name):
