@@ -23,6 +23,12 @@ def beside_peers(site: Site, url: str) -> dict[str, float]:
     run, visto = agent.start(), Visto(site.url, site.key)
     search = visto.guard(lambda key: "found", name="search")
 
+    def decision() -> float:
+        return milliseconds(lambda: agent.ask(run))
+
+    def guarded_call() -> float:
+        return milliseconds(lambda: search(uuid.uuid4().hex))
+
     def wake() -> float:
         call = agent.ask(agent.start(), "pay", "wait")
         awake = pool.submit(lambda: (agent.send(f"calls/{call['id']}/wait")["status"], time.perf_counter()))
@@ -35,13 +41,20 @@ def beside_peers(site: Site, url: str) -> dict[str, float]:
     with ExitStack() as stack, ThreadPoolExecutor(1) as pool, visto.run():
         return interleaved(
             60,
-            decision=lambda: milliseconds(lambda: agent.ask(run)),
+            decision=decision,
+            decision_in_a_row=_in_a_row(decision),
             langgraph_step=peers.langgraph_step(url, stack),
-            guarded_call=lambda: milliseconds(lambda: search(uuid.uuid4().hex)),
+            guarded_call=guarded_call,
+            guarded_call_in_a_row=_in_a_row(guarded_call),
             ctrlrun_call=peers.ctrlrun_call(site.root, stack),
             wake=wake,
             dbos_wake=peers.dbos_wake(url, stack),
         )
+
+
+def _in_a_row(job: Callable[[], float]) -> Callable[[], float]:
+    """As LangGraph's step is taken: the mean of those that follow a first."""
+    return lambda: sum(job() for _ in range(peers.STEPS - 1)) / (peers.STEPS - 1)
 
 
 def long_run(site: Site) -> dict[str, float]:

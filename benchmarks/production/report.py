@@ -22,9 +22,11 @@ def _verdict(value: float, most: float | None, least: float) -> str:
 
 
 def beside_peers(found: Found) -> Iterator[str]:
-    yield _ratio("decision / LangGraph step, ms", found["decision"], found["langgraph_step"], most=2)
+    for name, most in [("decision", 2), ("guarded_call", 4)]:
+        for each in (name, f"{name}_in_a_row"):
+            what = f"{each.replace('_', ' ')} / LangGraph step, ms"
+            yield _ratio(what, found[each], found["langgraph_step"], most=most)
     yield _ratio("wake / DBOS, ms", found["wake"], found["dbos_wake"], most=1.5)
-    yield _ratio("guarded call / LangGraph step, ms", found["guarded_call"], found["langgraph_step"], most=4)
     yield _ratio("guarded call / ctrlrun, ms", found["guarded_call"], found["ctrlrun_call"])
 
 
