@@ -3,6 +3,7 @@
 import os
 import signal
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import httpx
@@ -48,7 +49,7 @@ class Stage:
         if not embedded:
             worker = ["celery", "-A", "visto", "worker", "--concurrency", 2]
             self.commands |= {f"worker{n}": [*worker, "--hostname", f"w{n}"] for n in range(2)}
-        self.processes = {}
+        self.processes, self._died = {}, []
         stack.callback(lambda: [self._kill(name) for name in self.processes])
         for name in self.commands:
             self._start(name)
@@ -67,6 +68,11 @@ class Stage:
             self.restart_postgres,
             self.repeat_messages,
         ]
+
+    @property
+    def died(self):
+        """The processes that ended without being killed. A restart must not hide them."""
+        return self._died + [name for name, process in self.processes.items() if process.poll() is not None]
 
     def kill_web(self, random, actors):
         number = random.randrange(len(self.urls))
@@ -104,7 +110,10 @@ class Stage:
         self.processes[name] = self.site.spawn(name, self.site.bin_dir / program, *arguments)
 
     def _kill(self, name):
-        os.killpg(self.processes[name].pid, signal.SIGKILL)
+        if self.processes[name].poll() is not None:
+            self._died.append(name)
+        with suppress(ProcessLookupError):
+            os.killpg(self.processes[name].pid, signal.SIGKILL)
         self.processes[name].wait()
 
 

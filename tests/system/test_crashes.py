@@ -1,9 +1,10 @@
 import os
+import socket
 
 import pytest
 
-from tests.servers import eventually
-from tests.system.conftest import approve, mails_sent, reaches, waiting_email
+from tests.servers import PATIENCE, Installation, eventually
+from tests.system.conftest import approve, mails_sent, populate, post, reaches, waiting_email
 
 pytestmark = pytest.mark.slow
 
@@ -38,3 +39,23 @@ def test_an_approval_that_commits_while_the_broker_is_down_goes_on_by_itself(ins
     installation.start_redis()
     reaches(callers["hosted"], approval["run"], "completed")
     assert mails_sent(installation) == 1
+
+
+def test_a_busy_worker_outlives_the_broker(migrated, tmp_path):
+    with (
+        Installation(tmp_path, template=migrated, redis=True) as site,
+        socket.create_server(("127.0.0.1", 0)) as mail,
+    ):
+        site.env["EMAIL_URL"] = f"smtp://127.0.0.1:{mail.getsockname()[1]}"
+        callers = populate(site)
+        site.start()
+        approve(callers, waiting_email(callers))
+        mail.settimeout(PATIENCE)
+        # The tool waits for a greeting, so the worker holds a message that it has not acknowledged.
+        with mail.accept()[0]:
+            site.stop_redis()
+            eventually(lambda: "Connection to broker lost" in (tmp_path / "worker.log").read_text())
+            site.start_redis()
+        run = post(callers["hosted"], "runs", input="Busca el producto X")["id"]
+        eventually(lambda: site.worker.poll() or callers["hosted"].get(f"runs/{run}").json()["finished_at"])
+        assert site.worker.poll() is None
