@@ -38,7 +38,7 @@ chaos: install
 	$(BIN)/python -m tests.chaos --seed $(SEED) --calls 2000 --faults 100
 	$(BIN)/python -m tests.chaos --seed $(SEED) --calls 300 --faults 15 --embedded
 	$(BIN)/python -m tests.chaos --seed $(SEED) --calls 80 --faults 0 --without lock
-	$(BIN)/python -m tests.chaos --seed $(SEED) --calls 80 --faults 6 --without sweeper
+	$(BIN)/python -m tests.chaos --seed $(SEED) --calls 80 --faults 7 --without sweeper
 
 # The peers are installed here and nowhere else.
 benchmarks/.venv/.installed: pyproject.toml constraints.txt benchmarks/peers.txt | .venv/.installed

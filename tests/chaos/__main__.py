@@ -77,7 +77,7 @@ def main():
         description="The seed fixes the work and the faults, but not their timing."
     )
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--calls", type=int, default=60, help="at least this many gated calls")
+    parser.add_argument("--calls", type=int, default=70, help="at least this many gated calls")
     parser.add_argument("--faults", type=int, default=6)
     parser.add_argument("--embedded", action="store_true", help="one process on SQLite")
     parser.add_argument(

@@ -65,6 +65,7 @@ class Stage:
             self.kill_worker,
             self.flush_redis,
             self.stop_redis,
+            self.freeze_redis,
             self.restart_postgres,
             self.repeat_messages,
         ]
@@ -95,6 +96,11 @@ class Stage:
         actors.start_run(f"outage-{len(actors.runs)}", "hosted", 1)
         time.sleep(random.uniform(1, 2))
         self.site.start_redis()
+
+    def freeze_redis(self, random, actors):
+        self.site.redis.send_signal(signal.SIGSTOP)
+        time.sleep(random.uniform(2, 4))
+        self.site.redis.send_signal(signal.SIGCONT)
 
     def restart_postgres(self, random, actors):
         self.postgres.crash()
