@@ -70,13 +70,7 @@ def serve(host: str, port: int, *, workers: int = 1, with_beat: bool = True) -> 
 
 @contextmanager
 def _embedded_worker() -> Iterator[None]:
-    worker = app.WorkController(
-        pool_cls="threads",
-        concurrency=WORKER_THREADS,
-        without_heartbeat=True,
-        without_mingle=True,
-        without_gossip=True,
-    )
+    worker = app.WorkController(pool_cls="threads", concurrency=WORKER_THREADS)
     thread = threading.Thread(target=worker.start, name="worker", daemon=True)
     thread.start()
     try:

@@ -56,5 +56,5 @@ def broken_promises(stage, actors, counts):
     )
     if (verified := stage.site.run("audit", "verify")).returncode:
         yield verified.stderr
-    yield from (f"{name} died by itself" for name in stage.died)
+    yield from stage.died
     yield from actors.surprises

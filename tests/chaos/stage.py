@@ -72,8 +72,12 @@ class Stage:
 
     @property
     def died(self):
-        """The processes that ended without being killed. A restart must not hide them."""
-        return self._died + [name for name, process in self.processes.items() if process.poll() is not None]
+        """How each process ended that was not killed. A restart must not hide it."""
+        return [*self._died, *filter(None, map(self._last_words, self.processes))]
+
+    def _last_words(self, name):
+        if self.processes[name].poll() is not None:
+            return f"{name} died by itself:\n{(self.site.root / f'{name}.log').read_text()[-6000:]}"
 
     def kill_web(self, random, actors):
         number = random.randrange(len(self.urls))
@@ -116,8 +120,8 @@ class Stage:
         self.processes[name] = self.site.spawn(name, self.site.bin_dir / program, *arguments)
 
     def _kill(self, name):
-        if self.processes[name].poll() is not None:
-            self._died.append(name)
+        if words := self._last_words(name):
+            self._died.append(words)
         with suppress(ProcessLookupError):
             os.killpg(self.processes[name].pid, signal.SIGKILL)
         self.processes[name].wait()
