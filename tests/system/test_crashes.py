@@ -3,7 +3,7 @@ import socket
 
 import pytest
 
-from tests.servers import PATIENCE, Installation, eventually
+from tests.servers import PATIENCE, Installation, eventually, free_port
 from tests.system.conftest import approve, mails_sent, populate, post, reaches, waiting_email
 
 pytestmark = pytest.mark.slow
@@ -59,3 +59,11 @@ def test_a_busy_worker_outlives_the_broker(migrated, tmp_path):
         run = post(callers["hosted"], "runs", input="Busca el producto X")["id"]
         eventually(lambda: site.worker.poll() or callers["hosted"].get(f"runs/{run}").json()["finished_at"])
         assert site.worker.poll() is None
+
+
+def test_a_worker_has_no_step_that_talks_to_other_workers(installation):
+    """Mingling crashes one that loses Redis at that moment, which is too brief to hit in a test."""
+    installation.env["REDIS_URL"] = f"redis://127.0.0.1:{free_port()}"
+    steps = "from visto.celery import app; print(app.WorkController(pool_cls='solo').consumer.steps)"
+    printed = installation.cli("shell", "--no-imports", "-c", steps)
+    assert [name for name in ("Tasks", "Mingle", "Gossip", "Heart") if name in printed] == ["Tasks"]

@@ -63,10 +63,6 @@ def test_the_commands_of_the_compose_file_work_together(tmp_path):
             "INFO"
         }
 
-        # Mingling would crash a worker that lost Redis at that moment.
-        said = (tmp_path / "worker.log").read_text()
-        assert ("ready." in said, "mingle" in said) == (True, False)
-
         os.killpg(site.worker.pid, 9)
         eventually(lambda: httpx.get(f"{site.url}/readyz").json() == {"status": "no worker"})
         assert (is_healthy("web"), is_healthy("worker")) == (True, False)
