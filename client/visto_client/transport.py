@@ -7,6 +7,7 @@ from typing import Any
 
 import httpx
 
+from visto_client.connections import Connections
 from visto_client.protocol import Request, Steps, T
 
 
@@ -20,6 +21,7 @@ class Transport:
             "headers": headers,
             "limits": limits,
         }
+        self._connections = Connections(self._async_client)
 
     @cached_property
     def _ssl(self) -> Any:
@@ -29,6 +31,9 @@ class Transport:
     @cached_property
     def _client(self) -> httpx.Client:
         return httpx.Client(verify=self._ssl, **self._options)
+
+    def _async_client(self) -> httpx.AsyncClient:
+        return httpx.AsyncClient(verify=self._ssl, **self._options)
 
     def run(self, steps: Steps[T]) -> T:
         answer: Any = None
@@ -47,8 +52,7 @@ class Transport:
 
     async def arun(self, steps: Steps[T]) -> T:
         answer: Any = None
-        # A client of its own, because connections belong to one event loop and programs start many.
-        async with httpx.AsyncClient(verify=self._ssl, **self._options) as client:
+        async with self._connections.borrow() as client:
             while True:
                 try:
                     step = steps.send(answer)
@@ -65,6 +69,7 @@ class Transport:
                     raise
 
     def close(self) -> None:
+        self._connections.close()
         if client := vars(self).pop("_client", None):
             client.close()
 
