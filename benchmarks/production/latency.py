@@ -1,5 +1,6 @@
 """One call at a time, and sixteen."""
 
+import asyncio
 import time
 import uuid
 from collections.abc import Callable
@@ -23,11 +24,18 @@ def beside_peers(site: Site, url: str) -> dict[str, float]:
     run, visto = agent.start(), Visto(site.url, site.key)
     search = visto.guard(lambda key: "found", name="search")
 
+    @visto.guard(name="search")
+    async def search_async(key: str) -> str:
+        return "found"
+
     def decision() -> float:
         return milliseconds(lambda: agent.ask(run))
 
     def guarded_call() -> float:
         return milliseconds(lambda: search(uuid.uuid4().hex))
+
+    def async_call() -> float:
+        return milliseconds(lambda: loop.run(search_async(uuid.uuid4().hex)))
 
     def wake() -> float:
         call = agent.ask(agent.start(), "pay", "wait")
@@ -38,14 +46,15 @@ def beside_peers(site: Site, url: str) -> dict[str, float]:
         assert awake.result()[0] == "approved"
         return 1000 * (awake.result()[1] - sent)
 
-    with ExitStack() as stack, ThreadPoolExecutor(1) as pool, visto.run():
+    with ExitStack() as stack, ThreadPoolExecutor(1) as pool, visto.run(), asyncio.Runner() as loop:
         return interleaved(
-            60,
+            150,
             decision=decision,
             decision_in_a_row=_in_a_row(decision),
             langgraph_step=peers.langgraph_step(url, stack),
             guarded_call=guarded_call,
             guarded_call_in_a_row=_in_a_row(guarded_call),
+            async_call=async_call,
             ctrlrun_call=peers.ctrlrun_call(site.root, stack),
             wake=wake,
             dbos_wake=peers.dbos_wake(url, stack),
@@ -72,7 +81,7 @@ def long_run(site: Site) -> dict[str, float]:
     long = agent.start()
     for _ in range(499):
         book(long)
-    return interleaved(20, call_10=tenth, call_1000=lambda: book(long))
+    return interleaved(40, call_10=tenth, call_1000=lambda: book(long))
 
 
 def throughput(site: Site, url: str) -> dict[str, float]:
@@ -80,13 +89,13 @@ def throughput(site: Site, url: str) -> dict[str, float]:
     with ExitStack() as stack:
         connections = [stack.enter_context(psycopg.connect(url, autocommit=True)) for _ in callers]
         return interleaved(
-            3,
+            15,
             visto_per_second=lambda: _rate([partial(each.ask, each.start()) for each in callers]),
             psycopg_per_second=lambda: _rate([_bare(each, callers[0].start()) for each in connections]),
         )
 
 
-def _rate(jobs: list[Callable[[], Any]], seconds: float = 3) -> float:
+def _rate(jobs: list[Callable[[], Any]], seconds: float = 2) -> float:
     until = time.monotonic() + seconds
 
     def repeat(job: Callable[[], Any]) -> int:

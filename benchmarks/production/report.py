@@ -26,6 +26,9 @@ def beside_peers(found: Found) -> Iterator[str]:
         for each in (name, f"{name}_in_a_row"):
             what = f"{each.replace('_', ' ')} / LangGraph step, ms"
             yield _ratio(what, found[each], found["langgraph_step"], most=most)
+    yield _ratio(
+        "async guarded call / LangGraph step, ms", found["async_call"], found["langgraph_step"], most=4
+    )
     yield _ratio("wake / DBOS, ms", found["wake"], found["dbos_wake"], most=1.5)
     yield _ratio("guarded call / ctrlrun, ms", found["guarded_call"], found["ctrlrun_call"])
 
@@ -42,7 +45,7 @@ def throughput(found: Found) -> Iterator[str]:
 
 def waiting_clients(found: Found) -> Iterator[str]:
     before, during = found["before"], found["during"]
-    yield _ratio("decision with waiters / without, ms", during["decision"], before["decision"], most=1.2)
+    yield _ratio("decision with waiters / without, ms", found["busy"], found["calm"], most=1.2)
     yield _figure("threads with waiters", during["threads"], most=30)
     yield _figure("connections with waiters", during["connections"], most=12)
     yield _figure("MB more with waiters", during["MB"] - before["MB"], most=100)

@@ -5,6 +5,7 @@ import select
 import socket
 import subprocess
 import time
+from collections.abc import Callable
 from contextlib import ExitStack
 from datetime import UTC, datetime, timedelta
 from typing import Any
@@ -23,13 +24,17 @@ COMMANDS = ("verify", "export --format jsonl", "export --format csv")
 
 def waiting_clients(site: Site, database: Database, clients: int = 5000) -> dict[str, Any]:
     agent = Caller(site.port, site.key)
-    run = agent.start()
-    calls = [agent.ask(run, "pay", "wait")["id"] for _ in range(100)]
+    held_in = agent.start()
+    calls = [agent.ask(held_in, "pay", "wait")["id"] for _ in range(100)]
 
     def state() -> dict[str, Any]:
-        decision = interleaved(100, decision=lambda: milliseconds(lambda: agent.ask(run)))
         query = "SELECT count(*) FROM pg_stat_activity WHERE client_port > 0 AND pid <> pg_backend_pid()"
-        return {**decision, **usage(site.server.pid), "connections": database.execute(query).fetchall()[0][0]}
+        return {**usage(site.server.pid), "connections": database.execute(query).fetchall()[0][0]}
+
+    def decision(port: int) -> Callable[[], float]:
+        caller = Caller(port, site.key)
+        run = caller.start()
+        return lambda: milliseconds(lambda: caller.ask(run))
 
     before = state()
     with ExitStack() as stack:
@@ -45,8 +50,11 @@ def waiting_clients(site: Site, database: Database, clients: int = 5000) -> dict
                 # A new connection is accepted after those before it, so they are all waiting by then.
                 Caller(site.port, site.key).send(f"calls/{calls[0]}/wait?timeout=0")
         during = state()
+        # A second web process has no waiters, so that the two can be timed in turns.
+        with site.second_server() as port:
+            times = interleaved(300, busy=decision(site.port), calm=decision(port))
         assert not select.select([first], [], [], 0)[0], "the first client is no longer waiting"
-    return {"before": before, "during": during}
+    return {"before": before, "during": during, **times}
 
 
 def paused_runs(site: Site, database: Database, runs: int = 100_000) -> dict[str, Any]:

@@ -1,15 +1,17 @@
 """The installation under test, and the leanest client that can speak to it."""
 
 import json
+import socket
 import statistics
 import time
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from http.client import HTTPConnection
 from pathlib import Path
 from typing import Any
 
-from tests.servers import Installation
+from tests.servers import Installation, eventually, free_port
 
 PASSWORD = "correct horse"
 POLICY = """
@@ -29,6 +31,23 @@ class Site(Installation):
         self.hosted_key = self.cli("agent", "add", "hosted", "--policy", "bench", "--program", "simple")
         self.cli("user", "add", "ada", "--role", "admin", "--password-stdin", stdin=PASSWORD)
         self.token = self.cli("user", "token", "ada")
+
+    @contextmanager
+    def second_server(self) -> Iterator[int]:
+        """Its port."""
+        port = free_port()
+        server = self.spawn("second", self.bin_dir / "visto", "serve", "--no-beat", "--port", port)
+        try:
+            eventually(lambda: _listens(port))
+            yield port
+        finally:
+            server.kill()
+            server.wait()
+
+
+def _listens(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 class Caller:
