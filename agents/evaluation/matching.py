@@ -4,6 +4,8 @@ import json
 from collections import defaultdict, deque
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
+from itertools import islice
+from math import inf
 from typing import Any
 
 from policies.history import same_value
@@ -11,6 +13,7 @@ from policies.summaries import listed
 
 MODES = ("exact", "in_order", "unordered", "superset", "subset")
 ARGUMENT_MODES = ("exact", "subset", "ignored")
+_MOST_COMPARED = 20
 
 
 @dataclass(frozen=True)
@@ -98,8 +101,11 @@ def match_in_modes(
     options = [[at for at in by_tool[call.tool] if _fits(call, made[at], arguments)] for call in wanted]
     pairs = _pair_up(options)
     paired = set(pairs.values())
+    spare = {tool: {at: made[at] for at in found if at not in pairs} for tool, found in by_tool.items()}
     missing = [
-        f"Missing: expected call {at + 1}, {call}" for at, call in enumerate(wanted) if at not in paired
+        f"Missing: expected call {at + 1}, {call}{_near_miss(call, spare.get(call.tool, {}), arguments)}"
+        for at, call in enumerate(wanted)
+        if at not in paired
     ]
     extra = [f"Extra: call {at + 1}, {call}" for at, call in enumerate(made) if at not in pairs]
     misplaced = [] if missing else _misplaced(wanted, options)
@@ -136,7 +142,31 @@ def _fits(wanted: ToolCall, made: ToolCall, mode: str) -> bool:
     given = {} if made.arguments is None else made.arguments
     if mode == "subset" and isinstance(wanted.arguments, Mapping) and isinstance(given, Mapping):
         given = {key: given[key] for key in wanted.arguments if key in given}
-    return given == wanted.arguments and same_value(given, wanted.arguments)
+    return _equal(given, wanted.arguments)
+
+
+def _near_miss(wanted: ToolCall, spare: Mapping[int, ToolCall], mode: str) -> str:
+    """How the closest unpaired call of the same tool differs. Names only, since values may be redacted."""
+    if not spare:
+        return ""
+    differing = {at: _differing(wanted, call, mode) for at, call in islice(spare.items(), _MOST_COMPARED)}
+    at = min(differing, key=lambda at: len(differing[at]) or inf)
+    return f"; call {at + 1} differs in {', '.join(differing[at]) or 'its arguments':.200}"
+
+
+def _differing(wanted: ToolCall, made: ToolCall, mode: str) -> list[str]:
+    ours, theirs = wanted.arguments, {} if made.arguments is None else made.arguments
+    if not isinstance(ours, Mapping) or not isinstance(theirs, Mapping):
+        return []
+    return [
+        str(name)
+        for name in (ours if mode == "subset" else {**ours, **theirs})
+        if not (name in ours and name in theirs and _equal(ours[name], theirs[name]))
+    ]
+
+
+def _equal(one: Any, other: Any) -> bool:
+    return one == other and same_value(one, other)
 
 
 def _pair_up(options: list[list[int]]) -> dict[int, int]:

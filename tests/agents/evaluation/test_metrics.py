@@ -111,6 +111,26 @@ def test_a_mismatch_names_the_call():
     )
 
 
+@pytest.mark.parametrize(
+    ("called", "arguments", "ending"),
+    [
+        ([f(a=1, b=3)], "exact", "; call 1 differs in b"),
+        ([f(a=True, c=1)], "exact", "; call 1 differs in a, b, c"),
+        ([f(a=1, b=3, c=1)], "subset", "; call 1 differs in b"),
+        ([("f", "{oops"), f(a=0, b=0), f(a=0, b=2)], "exact", "; call 3 differs in a"),
+        ([("f", "{oops")], "exact", "; call 1 differs in its arguments"),
+        (["g"], "exact", ""),
+    ],
+)
+def test_a_call_with_other_arguments_names_them(called, arguments, ending):
+    match = match_trajectory(called, [f(a=1, b=2)], "superset", arguments)
+    assert match.reason == f"Missing: expected call 1, f(a: 1, b: 2){ending}"
+
+
+def test_a_call_that_met_another_expectation_is_not_blamed():
+    assert match_trajectory([f(a=1)], [f(a=1), f(a=2)]).reason == "Missing: expected call 2, f(a: 2)"
+
+
 CALLS = st.lists(st.dictionaries(st.sampled_from("abc"), st.just(1)), max_size=4)
 
 
