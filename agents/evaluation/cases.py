@@ -128,6 +128,9 @@ def _case(row: Any) -> Case:
         raise ValueError(
             f"{unknown[0]} is unknown. {suggest(unknown[0], _KEYS) or 'Use ' + ', '.join(_KEYS) + '.'}"
         )
+    # The CSV reader lets NUL through, unlike the other two.
+    for key, value in row.items():
+        canonical.check(value, key)
     if not isinstance(row.get("query"), str) or not row["query"].strip():
         raise ValueError("A case needs a query, as text.")
     expected = None

@@ -49,6 +49,8 @@ def as_junit(agent: str, gates: list[Gate]) -> str:
         case = ElementTree.SubElement(suite, "testcase", classname=f"visto.{agent}", name=gate.name)
         if gate.passed is None:
             ElementTree.SubElement(case, "skipped", message="no data")
+        elif gate.value is None:
+            ElementTree.SubElement(case, "failure", message="no data")
         elif not gate.passed:
             ElementTree.SubElement(case, "failure", message=f"{_shown(gate.value)} is not {gate.demand}")
     ElementTree.indent(suite)
@@ -68,9 +70,12 @@ def as_table(agent: str, tally: Tally, gates: list[Gate]) -> Group:
     first: list[Any] = (
         ["", "First runs off their expected path:", *map(Text, tally.mismatches)] if tally.mismatches else []
     )
-    return Group(
-        Text(f"{agent}: {tally.runs} runs, {tally.calls} calls", "bold"), "", metrics, *first, "", verdicts
-    )
+    title = Text(f"{agent}: {counted(tally.runs, 'run')}, {counted(tally.calls, 'call')}", "bold")
+    return Group(title, "", metrics, *first, "", verdicts)
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
 def _shown(value: Any) -> str:

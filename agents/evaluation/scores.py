@@ -121,12 +121,13 @@ class Gate:
     value: Any
     threshold: Any
     is_floor: bool
+    needs_data: bool = False
 
     @property
     def passed(self) -> bool | None:
-        """None when there is no data."""
+        """None when it is skipped for lack of data."""
         if self.value is None:
-            return None
+            return False if self.needs_data else None
         # Rounded, because a mean of floats can miss its own threshold by the last bit.
         return round(self.value, 12) >= self.threshold if self.is_floor else self.value <= self.threshold
 
@@ -145,12 +146,19 @@ class Thresholds:
     min_goal_accuracy: float = 0.85
     max_cost_usd: Decimal = Decimal("1.00")
     max_iterations: int = 12
+    min_in_order_rate: float | None = None
 
     def gates(self, tally: Tally) -> list[Gate]:
         metrics = tally.metrics
-        return [
+        gates = [
             Gate("tool_accuracy", metrics["tool_accuracy"], self.min_tool_accuracy, is_floor=True),
             Gate("goal_accuracy", metrics["goal_accuracy"], self.min_goal_accuracy, is_floor=True),
             Gate("max_cost_usd", tally.max_cost_usd, self.max_cost_usd, is_floor=False),
             Gate("max_iterations", tally.max_iterations, self.max_iterations, is_floor=False),
         ]
+        if (floor := self.min_in_order_rate) is not None:
+            # It was asked for, so runs with no expected calls must not pass it unseen.
+            gates.append(
+                Gate("in_order_rate", metrics["in_order_rate"], floor, is_floor=True, needs_data=True)
+            )
+        return gates

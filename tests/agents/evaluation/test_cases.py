@@ -1,3 +1,7 @@
+import json
+import re
+import shlex
+from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
@@ -52,6 +56,7 @@ def test_files_as_people_save_them(tmp_path, name, text):
         ("c.yaml", "- query: a\n- expected_output: b", "line 2: A case needs a query"),
         ("c.csv", "query,expected_output\nHola, Ana,x", "line 2: It has more cells"),
         ("c.csv", "pregunta\nHola", "column named query"),
+        ("c.csv", "query\nHola\0", "line 2: query contains a NUL"),
         ("c.xlsx", "", "ends in"),
     ],
 )
@@ -125,3 +130,65 @@ def test_a_run_becomes_a_case_that_the_agent_passes(visto, simple, operator, tmp
         1,
         1,
     )
+
+
+def tutorial_commands(agent):
+    script = re.findall(r"```sh\n(.*?)```", Path("docs/tutorial.md").read_text(), re.S)[-1]
+    lines = script.replace("\\\n", "").replace("logistica-v1", agent).splitlines()
+    return [shlex.split(line.partition(">")[0])[1:] for line in lines if line.startswith(".venv/bin/visto")]
+
+
+def test_the_tutorials_ci_step_catches_the_wrong_order(visto):
+    *setup, evaluate = tutorial_commands("logistica-v1")
+    for command in setup:
+        visto(*command)
+    with pytest.raises(CommandError, match=r"^Failed gates: in_order_rate\.$"):
+        visto(*evaluate)
+    stored = ("evaluate", "--agent", "logistica-v1", "--json")
+    assert [gate["passed"] for gate in visto(*stored)["gates"]] == [True] * 4
+    assert visto(*stored, "--min-in-order-rate", "0.82")["gates"][4] == {
+        "name": "in_order_rate",
+        "value": 0.82,
+        "threshold": 0.82,
+        "passed": True,
+    }
+    found = visto("findings", "--agent", "logistica-v1")
+    assert "not in 9 of 50 runs (18%)" in found
+    assert "buscar_ruta before calcular_coste: in all 50 runs\n" in found
+
+
+def test_the_tutorials_ci_step_passes_the_corrected_agent(visto):
+    *_, report = [visto(*command) for command in tutorial_commands("logistica")]
+    suite = ElementTree.fromstring(report)
+    assert [suite.get(key) for key in ("tests", "failures", "skipped")] == ["5", "0", "0"]
+
+
+def test_the_order_gate_fails_with_no_expected_calls(visto, simple, tmp_path):
+    (tmp_path / "c.yaml").write_text("- query: Calcula 2+2")
+    command = ("evaluate", "--agent", "simple", "--cases", tmp_path / "c.yaml")
+    assert "simple: 1 run, 1 call\n" in visto(*command)
+    with pytest.raises(CommandError, match="Failed gates: in_order_rate"):
+        visto(*command, "--min-in-order-rate", 1)
+    suite = ElementTree.fromstring(visto(*command, "--min-in-order-rate", 1, "--junit", may_fail=True))
+    assert suite.find("testcase[@name='in_order_rate']/failure").get("message") == "no data"
+
+
+def test_a_case_that_pins_a_date_says_so_and_passes_without_it(visto, tmp_path):
+    for command in tutorial_commands("logistica")[:-1]:
+        visto(*command)
+
+    def evaluate(**arguments):
+        expected = [{"tool": "reservar_vehiculo", "arguments": {"ruta_id": "MAD-SEV", **arguments}}]
+        case = {"query": "Reserva un camión de Madrid a Sevilla para hoy", "expected_trajectory": expected}
+        (tmp_path / "c.jsonl").write_text(json.dumps(case))
+        options = ("--cases", tmp_path / "c.jsonl", "--arguments", "subset")
+        return visto("evaluate", "--agent", "logistica", *options, may_fail=True)
+
+    assert "reservar_vehiculo(...); call 3 differs in fecha\n" in evaluate(fecha="2020-01-01")
+    assert "FAIL" not in evaluate()
+
+
+@pytest.mark.parametrize("trials", [0, 21])
+def test_trials_out_of_range_give_the_range(visto, trials):
+    with pytest.raises(CommandError, match=r"give a whole number from 1 to 20$"):
+        visto("evaluate", "--agent", "a", "--trials", trials)

@@ -16,10 +16,18 @@ from policies.patterns import check_pattern
 from visto.management import selection
 from visto.management.base import VistoCommand, named
 
+MAX_TRIALS = 20
+
 
 def share(text: str) -> float:
     if not 0 <= (value := float(text.replace(",", "."))) <= 1:
         raise ArgumentTypeError("give a number from 0 to 1")
+    return value
+
+
+def trials(text: str) -> int:
+    if not 1 <= (value := int(text)) <= MAX_TRIALS:
+        raise ArgumentTypeError(f"give a whole number from 1 to {MAX_TRIALS}")
     return value
 
 
@@ -32,16 +40,17 @@ class Command(VistoCommand):
             "--cases", metavar="FILE", help="JSON Lines, YAML or CSV; --label then labels the new runs"
         )
         parser.add_argument(
-            "--trials", type=int, default=1, choices=range(1, 21), metavar="N", help="runs of each case"
+            "--trials", type=trials, default=1, metavar="N", help=f"runs of each case, up to {MAX_TRIALS}"
         )
         parser.add_argument("--handoff-tool", type=check_pattern, action="append", default=[], metavar="TOOL")
         parser.add_argument(
             "--arguments", choices=ARGUMENT_MODES, default="exact", help="how calls are compared"
         )
-        for gate, kind in zip(fields(Thresholds), (share, share, usd, count), strict=True):
+        for gate, kind in zip(fields(Thresholds), (share, share, usd, count, share), strict=True):
             flag = f"--{gate.name.replace('_', '-')}"
+            shown = "off" if gate.default is None else gate.default
             parser.add_argument(
-                flag, type=kind, default=gate.default, metavar="N", help=f"{gate.default} by default"
+                flag, type=kind, default=gate.default, metavar="N", help=f"{shown} by default"
             )
         output = parser.add_mutually_exclusive_group()
         output.add_argument("--json", action="store_true")

@@ -33,6 +33,7 @@ class Command(VistoCommand):
             same = f" (same {json.dumps(each.same)[1:-1]})" if each.same else ""
             phrases = f", with {', '.join(map(repr, each.phrases))}" if each.phrases else ""
             broken = f"not in {len(each.exceptions)} of {each.runs} runs ({each.rate:.0%})"
-            self.stdout.write(f"{each.before} before {each.then}{same}: {broken}{phrases}")
+            held = broken if each.exceptions else f"in all {each.runs} runs"
+            self.stdout.write(f"{each.before} before {each.then}{same}: {held}{phrases}")
         if not found:
             self.note(f"No order stands out. A pair needs {findings.FEWEST_RUNS} runs.")
