@@ -43,7 +43,8 @@ def runs(file: IO[bytes]) -> Iterator[RunRecord]:
 def _records(file: IO[bytes]) -> Iterator[tuple[Any, dict[str, Any]]]:
     shape = _shape(file)
     if shape == "tau2":
-        tasks = {str(task.get("id")): task for task in _values(file, "tasks.item") if isinstance(task, dict)}
+        listed = (task for task in _values(file, "tasks.item") if isinstance(task, dict))
+        tasks = {str(formats.whole(task.get("id"))): task for task in listed}
         yield from ((record, tasks) for record in _values(file, "simulations.item"))
     elif shape:
         values = _values(file, "item" if shape == "list" else "")

@@ -35,7 +35,7 @@ def _recognise(record: Any, tasks: Mapping[str, Any]) -> RunRecord:
     if "reward_info" in record and "messages" in record:
         run = messages.read(record["messages"])
         run.cost_usd = usd(record.get("agent_cost") or 0)
-        task = tasks.get(str(record.get("task_id")))
+        task = tasks.get(str(whole(record.get("task_id"))))
         actions = None if task is None else (task.get("evaluation_criteria") or {}).get("actions") or []
         return _as_trial(run, record, (record["reward_info"] or {}).get("reward"), actions)
     if "messages" in record:
@@ -53,10 +53,18 @@ def _recognise(record: Any, tasks: Mapping[str, Any]) -> RunRecord:
     return run
 
 
+def whole(value: Any) -> Any:
+    """A file that has been through a data frame writes the task or trial 2 as 2.0."""
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
 def _as_trial(run: RunRecord, record: dict[str, Any], reward: Any, actions: Any) -> RunRecord:
-    run.task = str(record.get("task_id", ""))[:128]
-    run.labels = {"trial": record["trial"]} if isinstance(record.get("trial"), int | str) else {}
-    run.goal_achieved = None if reward is None else abs(float(reward) - 1) < 1e-6
+    run.task, trial = str(whole(record.get("task_id", "")))[:128], whole(record.get("trial"))
+    run.labels = {"trial": trial} if isinstance(trial, int | str) else {}
+    try:
+        run.goal_achieved = None if reward is None else abs(float(reward) - 1) < 1e-6
+    except ValueError:
+        raise ValueError(f"its reward, {reward!r:.40}, is not a number") from None
     if actions is not None:
         run.expected = [ToolCall.of(action) for action in actions if action.get("requestor") != "user"]
     return run

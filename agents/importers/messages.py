@@ -53,7 +53,10 @@ class _Conversation:
             message.get("type"),
             message.get("content"),
         )
-        self._at = moment(message.get("timestamp")) or self._at
+        at = moment(written := message.get("timestamp"))
+        if at is None and isinstance(written, str) and written.strip():
+            raise ValueError(f"has the timestamp {written!r:.40}. Write it like 2025-01-31T16:20:00Z")
+        self._at = at or self._at
         self.run.started_at = self.run.started_at or self._at
         if kind in ("function_call", "custom_tool_call"):
             self._call(

@@ -66,6 +66,11 @@ def test_every_layout_gives_the_same_runs(load, content):
         ),
         ('{"messages": [{"role": "assistant", "tool_calls": [1]}]}', "record 2: message 1 has a tool call"),
         ('{"traj": [{"role": "user"}], "info": 3}', "record 2: it has a field of the wrong type"),
+        ('{"traj": [{"role": "user"}], "reward": "n/a"}', "record 2: its reward, 'n/a', is not a number"),
+        (
+            '{"messages": [{"role": "user", "timestamp": "01/08/2025"}]}',
+            "message 1 has the timestamp '01/08/2025'",
+        ),
         ("[" * 5000, "record 2: it is nested more than"),
     ],
 )
@@ -104,3 +109,19 @@ def test_the_simulated_users_calls_are_not_the_agents(load):
         )
     )
     assert (Run.objects.get().goal_achieved, Call.objects.count()) == (True, 0)
+
+
+def test_one_of_each_is_reported_in_the_singular(load):
+    one = json.dumps(chat(("f", "{}", "ok")))
+    assert load(one) == "a: stored 1 run with 1 call; 0 were already there.\n"
+    assert load(one) == "a: stored 0 runs with 0 calls; 1 was already there.\n"
+    assert Agent.objects.get().current_policy.max_iterations == 100
+
+
+@pytest.mark.parametrize(("listed", "named"), [("7", 7.0), (7.0, 7)])
+def test_a_task_and_a_trial_written_with_a_point_are_the_same_ones(load, visto, listed, named):
+    task = {"id": listed, "evaluation_criteria": {"actions": [{"name": "f"}]}}
+    trial = {"task_id": named, "trial": 2.0, "reward_info": {"reward": 1}, **chat(("f", "{}", "ok"))}
+    load(json.dumps({"tasks": [task], "simulations": [trial]}))
+    report = visto("evaluate", "--agent", "a", "--label", "trial=2", "--json")
+    assert (report["runs"], report["metrics"]["tool_accuracy"]) == (1, 1)

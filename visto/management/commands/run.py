@@ -6,6 +6,7 @@ from django.core.management import CommandError, CommandParser
 from rich.console import Console
 from rich.progress import Progress
 
+from agents.evaluation.reports import counted
 from agents.importers import service
 from agents.importers.files import BadRecord
 from audit import log
@@ -38,6 +39,6 @@ class Command(VistoCommand):
             except BadRecord as error:
                 raise CommandError(f"{error} Nothing was stored.") from None
         self.stdout.write(
-            f"{agent}: stored {progress.runs} runs with {progress.calls} calls; "
-            f"{progress.known} were already there."
+            f"{agent}: stored {counted(progress.runs, 'run')} with {counted(progress.calls, 'call')}; "
+            f"{progress.known} {'was' if progress.known == 1 else 'were'} already there."
         )
