@@ -1,9 +1,12 @@
+import io
 import json
+import sys
 from typing import Any
 
 from django.core.management import CommandError, CommandParser
 
 from agents.evaluation import service
+from agents.evaluation.reports import counted
 from audit import log
 from policies import files, versions
 from policies.definition import AgentPolicy
@@ -29,6 +32,12 @@ class Command(VistoCommand):
         selection.add_arguments(backtest)
         commands.add_parser("schema", help="print the JSON Schema of policy files")
 
+    def run_from_argv(self, argv: list[str]) -> None:
+        # An export is a policy file, and those are UTF-8 in every locale.
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(encoding="utf-8")
+        super().run_from_argv(argv)
+
     def needs_database(self, options: dict[str, Any]) -> bool:
         return options["subcommand"] not in ("check", "schema")
 
@@ -52,7 +61,7 @@ class Command(VistoCommand):
             self.stdout.write(json.dumps(report.to_dict(), indent=2))
             return
         rate, say = report.approvals_per_day, self.stdout.write
-        say(f"{report.runs} runs, {report.calls} calls")
+        say(f"{counted(report.runs, 'run')}, {counted(report.calls, 'call')}")
         say(f"{report.allow} allowed, {report.ask} held, {report.deny} denied")
         for (rule, effect), count in report.by_rule.most_common():
             say(f"{count:>8} {effect:<5}{rule}")
