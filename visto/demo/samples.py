@@ -49,7 +49,7 @@ def _person(role: Role) -> str | None:
     password = datadir.secret(settings.DATA_DIR / f"demo-password-{role}", lambda: secrets.token_hex(8))
     if user := User.objects.filter(username=role).first():
         return password if user.check_password(password) else None
-    people.add(role.value, role, by=log.COMMAND_LINE, password=password)
+    people.add(role.value, role, by=log.COMMAND_LINE, password=password, email=f"{role}@example.com")
     return password
 
 
