@@ -3,6 +3,7 @@ import pytest
 from approvals.notifications.models import Channel, Delivery
 from audit.models import Entry
 from tests.approvals.notifications.conftest import add_channel, work
+from tests.conftest import Person
 
 LIST = "/admin/channels/"
 FORM = {"name": "desk", "kind": "webhook", "events": ["run.blocked"], "language": "en", "enabled": "on"}
@@ -60,3 +61,24 @@ def test_only_an_admin_reaches_channels(operator, auditor):
     for person in (operator, auditor):
         for path in ("", "add/", f"{channel.pk}/", f"{channel.pk}/test/", f"{channel.pk}/remove/"):
             assert person.browser.post(LIST + path).status_code == 403
+
+
+def test_a_channel_that_would_write_to_nobody_is_flagged(admin):
+    def flagged():
+        page = admin.browser.get(LIST)
+        names = [channel.name for channel in page.context["unheard"]]
+        assert page.text.count("Nobody gets this mail") == len(names)
+        return names
+
+    add_channel(name="all")
+    add_channel(name="finance", group="Finance")
+    add_channel(name="fixed", target="desk@example.com")
+    Person("aitor", "auditor", email="aitor@example.com", groups=["finance"])
+    assert flagged() == ["all", "finance"]
+    Person("ana", "operator", email="ana@example.com")
+    assert flagged() == ["finance"]
+    user = Person("eva", "operator", email="eva@example.com", groups=["finance"]).user
+    assert flagged() == []
+    user.is_active = False
+    user.save()
+    assert flagged() == ["finance"]

@@ -92,3 +92,9 @@ def test_the_inbox_counts_only_so_far(runtime, run, operator, monkeypatch, most,
     for _ in range(3):
         runtime.ask(run, "pay")
     assert f"{shown} Inbox" in " ".join(operator.browser.get("/admin/approvals/").text.split())
+
+
+def test_home_says_how_many_decisions_are_behind_the_median(runtime, run, operator):
+    for words in ("no decisions", "1 decision", "median of 2 decisions"):
+        assert f"<small>{words} in 14 days</small>" in operator.browser.get("/admin/").text
+        operator.reject(runtime.ask(run, "pay"))

@@ -36,3 +36,16 @@ def test_operator_pauses_and_only_an_admin_resumes(operator, admin, runtime, run
     assert runtime.ask(run, "search")["decision"] == "deny"
     admin.browser.post("/admin/agents/resume/", {"agent": runtime.agent.pk})
     assert runtime.ask(run, "search")["decision"] == "allow"
+
+
+def test_a_version_is_spelt_out_so_that_it_is_not_taken_for_a_name(admin, runtime, run):
+    call = runtime.ask(run, "pay")
+    for path in (
+        f"agents/{runtime.agent.pk}",
+        f"runs/{run}",
+        f"approvals/{call['approval']['id']}",
+        f"policies/{runtime.agent.policy_id}/versions/1",
+    ):
+        page = admin.browser.get(f"/admin/{path}/").text
+        assert "main, version 1<" in page, path
+        assert "main v1" not in page, path

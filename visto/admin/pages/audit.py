@@ -10,6 +10,7 @@ from django.urls import reverse
 from django.utils import timezone
 from django.utils.http import content_disposition_header
 from django.utils.translation import gettext as _
+from django.utils.translation import pgettext
 
 from agents.models import Call, Run
 from approvals.models import Approval
@@ -41,7 +42,7 @@ def audit(request: HttpRequest) -> HttpResponse:
         filter=_dressed(found.form),
         more=[found.form[name] for name in _MORE],
         more_in_use=sum(bool(request.GET.get(name)) for name in _MORE),
-        kinds=[(None, _("All")), *((name, label) for name, (label, _q) in KINDS.items())],
+        kinds=[(None, pgettext("entries", "All")), *((name, label) for name, (label, _q) in KINDS.items())],
         kind=request.GET.get("kind") or None,
         rows=rows,
         told=entries.tell(rows.entries),

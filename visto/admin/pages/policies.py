@@ -52,7 +52,8 @@ def version(request: HttpRequest, id: int, number: int) -> HttpResponse:
     before = found.policy.versions.filter(number=number - 1).first()
     changes = diffs.lines(before.source, found.source) if before else None
     words = in_words(versions.load(found.pk))
-    return show(request, "version", found, version=found, policy=found.policy, changes=changes, words=words)
+    title = _("%(policy)s, version %(number)s") % {"policy": found.policy, "number": number}
+    return show(request, "version", title, version=found, policy=found.policy, changes=changes, words=words)
 
 
 @page("policies/<int:id>/versions/<int:number>/restore/", "policies.change_policy", ACTION)
