@@ -6,8 +6,9 @@ import os
 import signal
 import sys
 from importlib.metadata import version
+from urllib.parse import urlsplit
 
-from django.core.management import execute_from_command_line
+from django.core.management import BaseCommand, ManagementUtility, get_commands
 
 COMMANDS = {
     "demo": "Serve with sample people, agents and waiting approvals",
@@ -25,6 +26,17 @@ COMMANDS = {
 }
 
 
+class _Utility(ManagementUtility):
+    def fetch_command(self, subcommand: str) -> BaseCommand:
+        try:
+            return super().fetch_command(subcommand)
+        except SystemExit:
+            if subcommand in get_commands():
+                raise
+            # Django has explained it, but gives 1 where other wrong usage gives 2.
+            raise SystemExit(2) from None
+
+
 def main() -> None:
     arguments = sys.argv[1:]
     if arguments in (["--version"], ["version"]):
@@ -36,11 +48,11 @@ def main() -> None:
     else:
         # Unwind on SIGTERM as on Ctrl-C, so that the embedded worker can finish what it is doing.
         signal.signal(signal.SIGTERM, lambda *_: sys.exit(0 if arguments[0] in ("serve", "demo") else 143))
-        if arguments[0] in ("serve", "demo"):
-            os.environ.setdefault("VISTO_PUBLIC_URL", _own_url(arguments))
+        if arguments[0] in ("serve", "demo") and not os.environ.get("VISTO_PUBLIC_URL", "").strip():
+            os.environ["VISTO_PUBLIC_URL"] = _own_url(arguments)
         # At the default threshold, collections during imports take a large part of every start.
         gc.set_threshold(50_000)
-        execute_from_command_line(["visto", *arguments])
+        _Utility(["visto", *arguments]).execute()
 
 
 def _own_url(arguments: list[str]) -> str:
@@ -49,5 +61,10 @@ def _own_url(arguments: list[str]) -> str:
     parser.add_argument("--host", default="127.0.0.1")
     parser.add_argument("--port", default="8000")
     options, _ = parser.parse_known_args(arguments)
-    host = "127.0.0.1" if options.host in ("0.0.0.0", "::") else options.host
-    return f"http://[{host}]:{options.port}" if ":" in host else f"http://{host}:{options.port}"
+    host = "127.0.0.1" if options.host in ("", "0.0.0.0", "::") else options.host
+    url = f"http://[{host}]:{options.port}" if ":" in host else f"http://{host}:{options.port}"
+    try:
+        return url if urlsplit(url).port else ""
+    except ValueError:
+        # The command explains a bad option. The settings would blame a variable that nobody set.
+        return ""

@@ -8,8 +8,12 @@ from filelock import FileLock
 
 
 def prepare() -> Path:
-    path = Path(os.environ.get("VISTO_DATA_DIR") or "~/.visto").expanduser().resolve()
-    path.mkdir(mode=0o700, parents=True, exist_ok=True)
+    path = Path(os.environ.get("VISTO_DATA_DIR") or "~/.visto")
+    try:
+        path = path.expanduser().resolve()
+        path.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except (OSError, RuntimeError) as error:
+        raise SystemExit(f"VISTO_DATA_DIR takes a directory that Visto can write to: {error}") from None
     return path
 
 

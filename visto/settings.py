@@ -9,19 +9,19 @@ from typing import Any
 from urllib.parse import urlsplit
 
 import django_stubs_ext
-import environ
+from django.core.exceptions import ImproperlyConfigured
 
-from visto import datadir
+from visto import datadir, environment
 from visto.accounts import provider
 from visto.admin.theme import UNFOLD  # noqa: F401
 
 django_stubs_ext.monkeypatch()
-env = environ.Env()
+env = environment.env
 PACKAGE_DIR = Path(__file__).resolve().parent
 
 DATA_DIR = datadir.prepare()
-PUBLIC_URL = (env.str("VISTO_PUBLIC_URL", "") or "http://127.0.0.1:8000").rstrip("/")
-REDIS_URL = env.str("REDIS_URL", "")
+PUBLIC_URL = environment.public_url("VISTO_PUBLIC_URL", "http://127.0.0.1:8000")
+REDIS_URL = environment.redis_url("REDIS_URL")
 SECRET_KEY = env.str("VISTO_SECRET_KEY", "") or datadir.secret(
     DATA_DIR / "secret-key", partial(secrets.token_urlsafe, 48)
 )
@@ -29,11 +29,11 @@ SECRET_KEY_FALLBACKS = env.list("VISTO_OLD_SECRET_KEYS", default=[])
 SIGNING_KEY_FILE = env.str("VISTO_SIGNING_KEY_FILE", "")
 
 # How long a worker may be silent, a running call may go unreported, and an external run may sit idle.
-LEASE = timedelta(seconds=env.float("VISTO_LEASE_SECONDS", 15))
-REPORT_WITHIN = timedelta(seconds=env.float("VISTO_REPORT_SECONDS", 15 * 60))
-IDLE_RUN = timedelta(seconds=env.float("VISTO_IDLE_RUN_SECONDS", 7 * 24 * 3600))
-WORKER_SILENCE = timedelta(seconds=env.float("VISTO_WORKER_SILENCE_SECONDS", 30))
-WEB_THREADS = env.int("VISTO_WEB_THREADS", 8)
+LEASE = environment.duration("VISTO_LEASE_SECONDS", "15s")
+REPORT_WITHIN = environment.duration("VISTO_REPORT_SECONDS", "15m")
+IDLE_RUN = environment.duration("VISTO_IDLE_RUN_SECONDS", "7d")
+WORKER_SILENCE = environment.duration("VISTO_WORKER_SILENCE_SECONDS", "30s")
+WEB_THREADS = environment.count("VISTO_WEB_THREADS", 8)
 
 _public = urlsplit(PUBLIC_URL)
 ALLOWED_HOSTS = [
@@ -41,7 +41,7 @@ ALLOWED_HOSTS = [
     "localhost",
     "127.0.0.1",
     "[::1]",
-    *env.list("VISTO_ALLOWED_HOSTS", default=[]),
+    *environment.hosts("VISTO_ALLOWED_HOSTS"),
 ]
 CSRF_TRUSTED_ORIGINS = [f"{_public.scheme}://{_public.netloc}"]
 if _public.scheme == "https":
@@ -111,11 +111,11 @@ TEMPLATES = [
     }
 ]
 
-_database: dict[str, Any] = (
-    env.db_url("DATABASE_URL")
-    if env.str("DATABASE_URL", "")
-    else {"ENGINE": "django.db.backends.sqlite3", "NAME": DATA_DIR / "visto.sqlite3"}
-)
+_database: dict[str, Any] = environment.database("DATABASE_URL") or {
+    "ENGINE": "django.db.backends.sqlite3",
+    "NAME": DATA_DIR / "visto.sqlite3",
+}
+_prepares = environment.flag("VISTO_PREPARED_STATEMENTS", True)
 if _database["ENGINE"] == "django.db.backends.sqlite3":
     # IMMEDIATE, because a transaction that reads and then writes fails at once under contention.
     _database["OPTIONS"] = {
@@ -125,7 +125,7 @@ if _database["ENGINE"] == "django.db.backends.sqlite3":
     }
 else:
     # Only audit.prepared uses a cursor that can prepare.
-    _prepare = {"prepare_threshold": 0 if env.bool("VISTO_PREPARED_STATEMENTS", True) else None}
+    _prepare = {"prepare_threshold": 0 if _prepares else None}
     _database["OPTIONS"] = {"connect_timeout": 5, **_prepare, **_database.get("OPTIONS", {})}
 DATABASES = {"default": {"CONN_MAX_AGE": 600, "CONN_HEALTH_CHECKS": True, **_database}}
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
@@ -147,7 +147,10 @@ AXES_RESET_COOL_OFF_ON_FAILURE_DURING_LOCKOUT = AXES_ENABLE_ADMIN = AXES_VERBOSE
 # The login page shows the lock-out, so no middleware is needed; and addresses are left out on purpose.
 SILENCED_SYSTEM_CHECKS = ["axes.W002", "axes.W006"]
 
-OIDC = provider.from_environment(os.environ)
+try:
+    OIDC = provider.from_environment(os.environ)
+except ImproperlyConfigured as error:
+    raise SystemExit(str(error)) from None
 if OIDC:
     INSTALLED_APPS += provider.APPS
     MIDDLEWARE += ["allauth.account.middleware.AccountMiddleware"]
@@ -161,19 +164,19 @@ if OIDC:
 LANGUAGE_CODE = "en"
 LANGUAGES = [("en", "English"), ("es", "Español")]
 LOCALE_PATHS = [PACKAGE_DIR / "locale"]
-TIME_ZONE = env.str("VISTO_TIME_ZONE", "UTC")
+TIME_ZONE = environment.time_zone("VISTO_TIME_ZONE")
 USE_TZ = True
 
 STATIC_URL = "/static/"
 WHITENOISE_USE_FINDERS = True
 
-if env.str("EMAIL_URL", ""):
-    globals().update(env.email_url("EMAIL_URL"))
+if _email := environment.email("EMAIL_URL"):
+    globals().update(_email)
 else:
     EMAIL_BACKEND = "django.core.mail.backends.filebased.EmailBackend"
     EMAIL_FILE_PATH = DATA_DIR / "outbox"
 EMAIL_TIMEOUT = 10
-DEFAULT_FROM_EMAIL = env.str("VISTO_FROM_EMAIL", "Visto <visto@localhost>")
+DEFAULT_FROM_EMAIL = environment.text("VISTO_FROM_EMAIL", "Visto <visto@localhost>")
 
 CELERY_BROKER_URL = REDIS_URL or "memory://localhost"
 CELERY_TASK_IGNORE_RESULT = True
@@ -241,9 +244,9 @@ LOGGING = {
     "handlers": {
         "stderr": {
             "class": "logging.StreamHandler",
-            "formatter": env.str("VISTO_LOG_FORMAT", "plain").lower(),
+            "formatter": environment.log_format("VISTO_LOG_FORMAT"),
         }
     },
-    "root": {"handlers": ["stderr"], "level": env.str("VISTO_LOG_LEVEL", "WARNING").upper()},
+    "root": {"handlers": ["stderr"], "level": environment.log_level("VISTO_LOG_LEVEL")},
     "loggers": {"axes": {"level": "ERROR"}, "django": {"handlers": []}, "django.request": {"level": "ERROR"}},
 }
