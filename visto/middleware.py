@@ -22,6 +22,8 @@ POLICY = "; ".join(
         "frame-ancestors 'none'",
     ]
 )
+# Load balancers and Prometheus ask for these by address. None of them builds a link from the host.
+_PROBES = ("/healthz", "/readyz", "/metrics")
 _zones = cache(available_timezones)
 
 
@@ -39,10 +41,11 @@ def straight_to_the_api(get_response: Handler) -> Handler:
     """The middleware below this one is for browsers: sessions, CSRF and messages."""
 
     def handle(request: HttpRequest) -> HttpResponseBase:
-        if not request.path_info.startswith("/api/v1/"):
+        if request.path_info.startswith("/api/v1/"):
+            # This refuses a host that is not allowed.
+            request.get_host()
+        elif request.path_info not in _PROBES:
             return get_response(request)
-        # This refuses a host that is not allowed.
-        request.get_host()
         match = request.resolver_match = resolve(request.path_info)
         response = match.func(request, **match.kwargs)
         if isinstance(response, SimpleTemplateResponse):
