@@ -75,6 +75,20 @@ def test_a_mistake_is_explained_and_stores_nothing(runtime, operator, monkeypatc
     assert log.tip() == before
 
 
+def test_resuming_one_agent_while_all_are_paused_says_what_to_run(runtime):
+    assert visto("agent", "pause", "--all") == "Paused: all agents\n"
+    assert (
+        visto("agent", "resume", "bot")
+        == "bot is still paused, as all agents are. Run: visto agent resume --all\n"
+    )
+    assert visto("agent", "resume", "--all") == "Paused: none\n"
+
+
+def test_one_entry_is_singular():
+    log.record("test.event", actor="ana")
+    assert visto("audit", "verify").startswith("The chain holds: 1 entry, ending in ")
+
+
 def test_verify_names_the_first_bad_entry_and_missing_triggers_come_back(runtime):
     assert "3 entries" in visto("audit", "verify")
     triggers.remove()

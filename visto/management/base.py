@@ -69,6 +69,19 @@ def migrate() -> None:
             triggers.install()
 
 
+def database_in_use() -> str:
+    """As the connection reports it, and without the password."""
+    if connection.vendor == "sqlite":
+        return f"SQLite at {connection.settings_dict['NAME']}"
+    connection.ensure_connection()
+    info = connection.connection.info
+    return f"PostgreSQL, {info.dbname} on {info.host}:{info.port}"
+
+
+def entries(count: int) -> str:
+    return "1 entry" if count == 1 else f"{count} entries"
+
+
 def named(rows: QuerySet[M], name: str, field: str = "name") -> M:
     if found := rows.filter(**{field: name}).first():
         return found

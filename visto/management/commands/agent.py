@@ -47,7 +47,12 @@ class Command(VistoCommand):
 
     def do_resume(self, name: str | None, **options: Any) -> None:
         pauses.resume(None if name is None else named(Agent.objects.all(), name), by=log.COMMAND_LINE)
+        if name is not None and Pause.objects.filter(agent=None).exists():
+            self.stdout.write(f"{name} is still paused, as all agents are. Run: visto agent resume --all")
+            return
         self._say_who_is_paused()
+        if name is None and Pause.objects.exists():
+            self.note("Those were paused by name, and still are. For each, run: visto agent resume NAME")
 
     def _say_who_is_paused(self) -> None:
         paused = [str(pause.agent or "all agents") for pause in Pause.objects.select_related("agent")]

@@ -14,7 +14,7 @@ from audit import chain, checkpoints, exports, formats, log, proofs
 from audit.filters import KINDS, LogFilter, MomentField
 from audit.models import Entry
 from visto import signing
-from visto.management.base import VistoCommand
+from visto.management.base import VistoCommand, database_in_use, entries
 
 _FILTERS = {
     "since": "from this date or time, like 2026-01-31",
@@ -72,12 +72,14 @@ class Command(VistoCommand):
             key = checkpoints.public_key(_text(public_key)) if public_key else signing.key().public_key()
             known.append(checkpoints.read(_text(checkpoint), key))
         tip = _verify_file(file, known) if file else proofs.verify(signing.key(), *known, by=log.COMMAND_LINE)
-        self.stdout.write(f"The chain holds: {tip.sequence} entries, ending in {tip.hash}.")
+        self.stdout.write(f"The chain holds: {entries(tip.sequence)}, ending in {tip.hash}.")
         if known:
             rest = ", and not for those after it" if tip.sequence > known[0].sequence else ""
             self.stdout.write(f"The checkpoint vouches for the entries up to {known[0].sequence}{rest}.")
         elif file:
             self.note("Without --checkpoint, rebuilt hashes or a cut-off tail would not show.")
+        if not file:
+            self.stdout.write(f"Database: {database_in_use()}")
 
     def do_export(self, format: str, **options: Any) -> None:
         found = LogFilter({name: options[name] for name in _FILTERS}, Entry.objects.all())
