@@ -1,20 +1,33 @@
 """One archive with the database and the generated keys."""
 
+import gzip
+import hashlib
 import os
 import shutil
 import sqlite3
 import subprocess
 import tarfile
-from contextlib import closing
+import zlib
+from contextlib import closing, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from django.conf import settings
-from django.db import connection
+from django.db import Error, connection
+from psycopg import pq
+from psycopg.conninfo import make_conninfo
 
+from agents import pauses
+from audit import log
 from visto import datadir
 
-_KEYS = ("secret-key", "signing-key.pem")
+_SIGNING_KEY = "signing-key.pem"
+_KEYS = ("secret-key", _SIGNING_KEY)
+
+_NOT_WHOLE = (
+    "The file is not a whole backup, as `visto backup` writes it: it is damaged, cut off or something else. "
+    "Nothing was restored."
+)
 
 
 class BackupError(Exception):
@@ -41,30 +54,61 @@ def write(path: Path) -> None:
             raise
 
 
-def restore(path: Path) -> None:
+def keys_left_out() -> list[str]:
+    """The variables that name a key in force which is not one of the generated ones."""
+    secret, signing = (_content(settings.DATA_DIR / name) for name in _KEYS)
+    named = settings.SIGNING_KEY_FILE
+    missing = {
+        "VISTO_SIGNING_KEY_FILE": named and not (signing and signing == _content(Path(named).expanduser())),
+        "VISTO_SECRET_KEY": os.fsencode(settings.SECRET_KEY) != secret,
+        "VISTO_OLD_SECRET_KEYS": any(os.fsencode(key) != secret for key in settings.SECRET_KEY_FALLBACKS),
+    }
+    return [variable for variable, is_missing in missing.items() if is_missing]
+
+
+def _content(path: Path) -> bytes | None:
+    try:
+        return path.read_bytes()
+    except OSError:
+        return None
+
+
+def restore(path: Path) -> Path | None:
+    """Return where the signing key that was here is kept, if the backup brought another."""
+    _check(path)
     if connection.introspection.table_names():
-        raise BackupError("The database is not empty. Restore into a new one, or a new data directory.")
+        advice = (
+            "Restore into a new data directory, before any other command."
+            if connection.vendor == "sqlite"
+            else "Create a new database, and restore before anything migrates it. Under Compose, `up` and "
+            "`run` migrate first: use `run --no-deps`, as docs/production.md shows."
+        )
+        raise BackupError(f"The database is not empty. {advice}")
     with TemporaryDirectory(dir=settings.DATA_DIR) as scratch:
         dump = Path(scratch, f"database.{connection.vendor}")
         _unpack(path, Path(scratch), [dump.name, *_KEYS])
         if not dump.exists():
             raise BackupError(f"This is not a backup of a {connection.display_name} installation.")
-        if connection.vendor == "sqlite":
-            with closing(sqlite3.connect(dump)) as source:
-                source.backup(connection.connection)
-        else:
-            name = connection.settings_dict["NAME"]
-            _postgres(
-                "pg_restore",
-                "--single-transaction",
-                "--no-owner",
-                "--no-privileges",
-                f"--dbname={name}",
-                str(dump),
-            )
-        for key in (Path(scratch, name) for name in _KEYS):
-            if key.exists():
-                datadir.write_private(settings.DATA_DIR / key.name, key.read_text())
+        keys = {name: key.read_text() for name in _KEYS if (key := Path(scratch, name)).exists()}
+        _load(dump)
+    # A call that waits in the backup may have run since, and must not run again unseen. So this comes
+    # before all else that can fail. Older tables may refuse it, so the command repeats it after migrating.
+    with suppress(Error):
+        pauses.pause(None, by=log.COMMAND_LINE)
+    aside = _set_aside(keys[_SIGNING_KEY]) if _SIGNING_KEY in keys else None
+    for name, text in keys.items():
+        datadir.write_private(settings.DATA_DIR / name, text)
+    return aside
+
+
+def _check(path: Path) -> None:
+    """The checksum is at the very end, and tarfile stops short of it."""
+    try:
+        with gzip.open(path) as stream:
+            while stream.read(1024 * 1024):
+                pass
+    except (gzip.BadGzipFile, zlib.error, EOFError):
+        raise BackupError(_NOT_WHOLE) from None
 
 
 def _unpack(path: Path, folder: Path, names: list[str]) -> None:
@@ -76,22 +120,38 @@ def _unpack(path: Path, folder: Path, names: list[str]) -> None:
                     with (folder / member.name).open("wb") as target:
                         shutil.copyfileobj(source, target)
     except (tarfile.TarError, EOFError):
-        raise BackupError("The file is not a whole backup, as `visto backup` writes it.") from None
+        raise BackupError(_NOT_WHOLE) from None
 
 
-def _postgres(*command: str) -> None:
-    database = connection.settings_dict
-    given = {
-        "HOST": "PGHOST",
-        "PORT": "PGPORT",
-        "USER": "PGUSER",
-        "PASSWORD": "PGPASSWORD",
-        "NAME": "PGDATABASE",
-    }
-    environment = {variable: str(database[key]) for key, variable in given.items() if database[key]}
-    environment |= {
-        f"PG{key.upper()}": value for key, value in database["OPTIONS"].items() if key.startswith("ssl")
-    }
-    done = subprocess.run(command, env={**os.environ, **environment}, capture_output=True, text=True)
+def _load(dump: Path) -> None:
+    if connection.vendor != "sqlite":
+        _postgres("pg_restore", "--single-transaction", "--no-owner", "--no-privileges", str(dump))
+        return
+    try:
+        with closing(sqlite3.connect(dump)) as source:
+            source.backup(connection.connection)
+    except sqlite3.Error as error:
+        raise BackupError(f"The backup's database could not be loaded: {error}.") from None
+
+
+def _set_aside(incoming: str) -> Path | None:
+    """Checkpoints that the present key signed can be checked only with it."""
+    present = settings.DATA_DIR / _SIGNING_KEY
+    if not present.exists() or (content := present.read_bytes()) == incoming.encode():
+        return None
+    # Named for its content, so that a later restore cannot overwrite it.
+    aside = present.with_name(f"signing-key.replaced-{hashlib.sha256(content).hexdigest()[:12]}.pem")
+    return present.replace(aside)
+
+
+def _postgres(program: str, *arguments: str) -> None:
+    """Connect as Django does, but with no secret on the command line, where other users could read it."""
+    given = connection.get_connection_params()
+    plain = {option.keyword.decode() for option in pq.Conninfo.get_defaults() if option.dispchar != b"*"}
+    target = make_conninfo(**{key: value for key, value in given.items() if key in plain})
+    role = connection.settings_dict["OPTIONS"].get("assume_role")
+    command = [program, f"--dbname={target}", *([f"--role={role}"] if role else []), *arguments]
+    password = {"PGPASSWORD": str(given["password"])} if "password" in given else {}
+    done = subprocess.run(command, env={**os.environ, **password}, capture_output=True, text=True)
     if done.returncode:
         raise BackupError(done.stderr.strip())

@@ -1,13 +1,16 @@
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from django.core.management import CommandError
+from django.db import Error
 
 from agents import pauses
+from agents.models import Pause
 from audit import log
 from audit.chain import BrokenChain
 from visto import backups
-from visto.management.base import migrate
+from visto.management.base import entries, migrate
 from visto.management.commands import backup
 
 
@@ -16,12 +19,28 @@ class Command(backup.Command):
 
     def do_run(self, file: Path, **options: Any) -> None:
         try:
-            backups.restore(file)
+            old_key = backups.restore(file)
+        except backups.BackupError as error:
+            raise CommandError(str(error)) from None
+        if old_key:
+            self.note(f"The signing key that was here is now {old_key}.")
+        try:
             migrate()
-            # A call that waits in the backup may have run since, and must not run again unseen.
+            # Again, for a backup whose tables could not take the pause before they were migrated.
             pauses.pause(None, by=log.COMMAND_LINE)
             tip = log.verify()
-        except (backups.BackupError, BrokenChain) as error:
-            raise CommandError(str(error)) from None
-        self.stdout.write(f"Restored. The chain holds: {tip.sequence} entries.")
+        except BrokenChain as error:
+            raise CommandError(f"{error} The backup is loaded. {_state()}") from None
+        except Exception as error:
+            # A migration may raise anything, and whatever it was, the data is in.
+            problem = f"{type(error).__name__}: {error}"
+            raise CommandError(f"The backup is loaded, but not ready. {_state()}\n{problem}") from error
+        self.stdout.write(f"Restored. The chain holds: {entries(tip.sequence)}.")
         self.stdout.write("All agents are paused. Check the open runs, then: visto agent resume --all")
+
+
+def _state() -> str:
+    with suppress(Error):
+        if Pause.objects.filter(agent=None).exists():
+            return "All agents are paused."
+    return "Agents are NOT paused: start no server or worker until `visto agent pause --all` succeeds."
