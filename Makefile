@@ -27,7 +27,7 @@ client/.venv/.installed: client/pyproject.toml client/constraints.txt | .venv/.i
 test: test-server test-client
 
 test-server: install
-	$(BIN)/pytest -n auto --dist loadfile $(ARGS)
+	$(BIN)/pytest -n auto $(ARGS)
 
 test-client: client/.venv/.installed
 	cd client && $(BIN)/pytest -n auto --dist loadfile $(ARGS)

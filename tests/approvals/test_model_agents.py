@@ -141,7 +141,7 @@ def test_malformed_calls_are_refused_and_the_model_is_told(server, define):
     ]
     assert work(define()).status == "completed"
     assert [entry.code for entry in entries("policy.violation")] == ["invalid_arguments"] * 4
-    assert all("not a JSON object" in text for text in told(server))
+    assert ["not a JSON object" in text for text in told(server)] == [True] * 4
     assert (server.posted, Approval.objects.count()) == ([], 0)
 
 

@@ -13,7 +13,7 @@ from pathlib import Path
 from random import Random
 
 from tests.chaos.actors import Actors, Stopped
-from tests.chaos.checks import broken_promises
+from tests.chaos.checks import EXPECTED, as_expected, broken_promises
 from tests.chaos.stage import Stage
 
 RUNS_AT_ONCE = 6
@@ -62,7 +62,6 @@ def play(stage, options, counts):
             ]
             time.sleep(0.5)
         problems = list(broken_promises(stage, actors, counts))
-        # With a part taken away, only a broken promise may count as the expected failure.
         was_idle = not options.without and (counts["calls"] < options.calls or not counts["ran"])
         return problems + ["too little was done"] * was_idle
     finally:
@@ -81,7 +80,7 @@ def main():
     parser.add_argument("--faults", type=int, default=6)
     parser.add_argument("--embedded", action="store_true", help="one process on SQLite")
     parser.add_argument(
-        "--without", choices=["lock", "sweeper"], help="take this away, and expect a broken promise"
+        "--without", choices=list(EXPECTED), help="take this away, and expect what it guards to break"
     )
     options = parser.parse_args()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -92,9 +91,12 @@ def main():
             Stage(Path(folder), stack, embedded=options.embedded, without=options.without), options, counts
         )
     print(dict(counts), f"{len(problems)} broken promises", *problems[:8], sep="\n")
-    if problems and not options.without:
-        print(logs.getvalue()[-30_000:], file=sys.stderr)
-    return bool(problems) != bool(options.without)
+    if as_expected(problems, options.without):
+        return 0
+    print(logs.getvalue()[-30_000:], file=sys.stderr)
+    if options.without:
+        print(f"No promise that the {options.without} guards was broken.", file=sys.stderr)
+    return 1
 
 
 if __name__ == "__main__":

@@ -1,9 +1,22 @@
 """The promises, held against the tool's own record."""
 
 import json
+import re
 from collections import Counter
 
 from tests.chaos.program import COST
+
+# What must break when a part is taken away. A dead process or an error in the harness shows nothing.
+EXPECTED = {
+    "lock": r"\S+ ran \d+ times|run \S+ passed its budget|the decision on \S+ was acknowledged and lost",
+    "sweeper": r"run \S+ is stuck \w+",
+}
+
+
+def as_expected(problems, without):
+    if not without:
+        return not problems
+    return any(re.fullmatch(EXPECTED[without], problem) for problem in problems)
 
 
 def listed(actors, path):

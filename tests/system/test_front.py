@@ -11,7 +11,7 @@ import pytest
 from tests.servers import PATIENCE, Installation
 from tests.system.conftest import populate, post
 
-pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("front")]
+pytestmark = pytest.mark.slow
 MIB = 1024 * 1024
 
 

@@ -38,9 +38,12 @@ def test_an_order_rule_adds_one_statement_however_long_the_run(runtime, run):
 
 @pytest.mark.parametrize("page", ["approvals/", "runs/", "audit/"])
 def test_a_list_takes_no_more_statements_for_more_rows(runtime, admin, page):
+    def load():
+        assert admin.browser.get(f"/admin/{page}").status_code == 200
+
     counts = []
     for _ in range(2):
         for _ in range(5):
             runtime.ask(runtime.start(), "pay")
-        counts.append(statements(lambda: admin.browser.get(f"/admin/{page}")))
+        counts.append(statements(load))
     assert counts[0] == counts[1]
