@@ -35,6 +35,7 @@ services:
     <<: *visto
     command: [visto, serve, --host, 0.0.0.0, --port, "8000", --workers, "2", --no-migrate, --no-beat]
     ports: ["127.0.0.1:8000:8000"]
+    stop_grace_period: 30s
     healthcheck:
       test: [CMD, python, -c, "import urllib.request; urllib.request.urlopen('http://127.0.0.1:8000/healthz')"]
       interval: 10s
