@@ -148,3 +148,10 @@ def test_votes_at_the_same_moment_approve_once(runtime, run):
     call = runtime.ask(run, "pay", {"amount": 900})
     answers = together(4, lambda n: str(status(voters[n].approve(call))))
     assert sorted(answers) == ["409", "409", "approved", "pending"]
+
+
+def test_an_edited_call_also_says_what_was_asked(runtime, run, operator):
+    call = runtime.ask(run, "pay", {"amount": 900})
+    operator.approve(call, arguments={"amount": 90})
+    (edited,) = runtime.get(f"runs/{run}").json()["trajectory"]
+    assert (call["asked_arguments"], edited["asked_arguments"]) == (None, {"amount": 900})

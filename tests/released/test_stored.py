@@ -44,7 +44,11 @@ def test_its_database_opens_whole_and_a_held_call_goes_on(release, tmp_path):
         bot, olga = site.api(site.cli("agent", "key", "bot")), site.api(site.cli("user", "token", "olga"))
         site.start()
         stored = json.loads((release / "run.json").read_text())
-        assert bot.get(f"runs/{stored['id']}").json().items() >= stored.items()
+        run = bot.get(f"runs/{stored['id']}").json()
+        # A later release may add fields, to the run and to its calls.
+        for call, stored_call in zip(run["trajectory"], stored.pop("trajectory"), strict=True):
+            assert call.items() >= stored_call.items()
+        assert run.items() >= stored.items()
 
         (held,) = olga.get("approvals?status=pending").json()["results"]
         post(olga, f"approvals/{held['id']}/approve", digest=held["digest"])

@@ -25,6 +25,7 @@ class Call(serializers.Serializer):
     tool_call_id = serializers.CharField()
     tool = serializers.CharField()
     arguments = Object()
+    asked_arguments = serializers.SerializerMethodField(help_text="What the agent asked, if it was edited.")
     digest = serializers.CharField()
     status = serializers.ChoiceField(models.CallStatus.choices)
     result = serializers.JSONField(allow_null=True)
@@ -37,6 +38,9 @@ class Call(serializers.Serializer):
     cost_usd = Cost()
     tokens = serializers.IntegerField()
     created_at = serializers.DateTimeField()
+
+    def get_asked_arguments(self, call: models.Call) -> dict[str, Any] | None:
+        return call.asked_arguments if call.was_edited else None
 
 
 class ApprovalLink(serializers.Serializer):
