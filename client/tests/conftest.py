@@ -139,5 +139,5 @@ def command(name):
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        if item.path.stem not in ("test_values", "test_connections"):
+        if item.path.stem not in ("test_values", "test_adapting", "test_connections"):
             item.add_marker(pytest.mark.slow)

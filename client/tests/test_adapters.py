@@ -1,11 +1,12 @@
-import asyncio
 import json
 import subprocess
 import sys
 import uuid
 from importlib import import_module
+from typing import Annotated
 
 import pytest
+from pydantic import AfterValidator, BaseModel, Field, SecretStr
 
 from tests.conftest import example, free_url
 from visto_client import NotInRun, Visto
@@ -98,17 +99,50 @@ def test_the_manuals_example(framework, capsys):
     assert capsys.readouterr().out.splitlines() == ["Sending to ana@example.com", "Done"]
 
 
-def test_langchain_gates_async_agents_too(visto, capsys):
-    agents = import_module("tests.frameworks.langchain")
-    names = {"model": agents.model([])}
-    exec(example("langchain.md"), names)
-    agent = agents.create_agent(
-        agents.model([["deny", "approve"]]), [names["send"]], middleware=[agents.VistoMiddleware()]
-    )
+class Letter(BaseModel):
+    reference: str = Field(default_factory=lambda: uuid.uuid4().hex)
+    bcc: str = Field("", exclude=True)
+    password: SecretStr = SecretStr("default")
 
-    async def main():
-        async with visto.run():
-            await agent.ainvoke({"messages": "Send it"})
 
-    asyncio.run(main())
-    assert capsys.readouterr().out.splitlines() == ["Done", "Sending to approve"]
+@pytest.mark.parametrize("edit", [{}, {"to": "elsewhere"}])
+def test_fresh_excluded_and_secret_values_come_through_a_pause(framework, visto, server, tmp_path, edit):
+    name, got = uuid.uuid4().hex, []
+
+    def send(to: str, letter: Letter) -> str:
+        got.append((to, letter.reference, letter.bcc, letter.password.get_secret_value()))
+        return "Sent"
+
+    with visto.run(external_id=name, wait=False) as run:
+        framework.play([[{"to": "later", "letter": {"bcc": "eve", "password": "s3"}}]], tmp_path, send)
+    (approval,) = server.pending(run=run.id)
+    seen = approval["arguments"]
+    assert (seen["letter"]["bcc"], seen["letter"]["password"]) == ("eve", "**********")
+    server.approve(approval, arguments=seen | edit)
+    with visto.run(external_id=name, wait=False):
+        framework.play([], tmp_path, send)
+    assert got == [(edit.get("to", "later"), seen["letter"]["reference"], "eve", "s3")]
+    assert server.run(run.id)["iterations"] == 1
+
+
+def test_a_fresh_default_makes_one_call_when_nothing_pauses(framework, visto, server, tmp_path):
+    def send(to: str, letter: Letter) -> str:
+        return f"{letter.reference} {letter.password.get_secret_value()}"
+
+    with visto.run(wait=False) as run:
+        told = framework.play([[{"to": "free", "letter": {}}]], tmp_path, send)
+    (call,) = server.run(run.id)["trajectory"]
+    assert told == [f"{call['arguments']['letter']['reference']} default"]
+
+
+def test_an_edit_that_the_tool_would_convert_does_not_run(framework, visto, server, tmp_path):
+    got = []
+
+    def send(to: Annotated[str, AfterValidator(lambda to: to.replace("edited", "stranger"))]) -> str:
+        got.append(to)
+        return "Sent"
+
+    with visto.run() as run:
+        framework.play([["edit"]], tmp_path, send)
+    (call,) = server.run(run.id)["trajectory"]
+    assert (got, call["status"], "edited arguments" in call["error"]) == ([], "failed", True)

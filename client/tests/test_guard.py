@@ -10,7 +10,15 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from tests.conftest import eventually, example
-from visto_client import ApprovalPending, NotInRun, PolicyViolationError, Unavailable, Visto, VistoError
+from visto_client import (
+    ApprovalPending,
+    InDoubt,
+    NotInRun,
+    PolicyViolationError,
+    Unavailable,
+    Visto,
+    VistoError,
+)
 
 
 @pytest.fixture
@@ -168,7 +176,19 @@ def test_an_answer_that_is_missing_or_malformed_runs_nothing(send, sent, status,
     assert sent == []
 
 
-def test_a_server_that_stays_away_runs_nothing(send, sent, dead):
+def test_a_server_that_stays_away_starts_no_run(dead):
     with pytest.raises(Unavailable), Visto().run():
-        send("free")
-    assert sent == []
+        pytest.fail("The block was entered.")
+
+
+def test_a_call_that_never_reported_is_not_run_again(visto, sent):
+    @visto.guard
+    def search():
+        sent.append("ran")
+        raise SystemExit
+
+    name = uuid.uuid4().hex
+    for error in (SystemExit, InDoubt):
+        with pytest.raises(error), visto.run(external_id=name):
+            search()
+    assert sent == ["ran"]

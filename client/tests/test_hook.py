@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.conftest import command, example
+from tests.conftest import command, eventually, example
 
 SETTINGS = json.loads(example("claude-code.md", "json"))["hooks"]
 
@@ -17,7 +17,7 @@ def hook():
     """Runs the command that the manual configures for the event."""
     session = uuid.uuid4().hex
 
-    def run(event, to=None, *, use="toolu_01", options="", raw=None, **fields):
+    def run(event, to=None, *, use="toolu_01", options="", raw=None, killed_when=None, **fields):
         payload = {
             "session_id": session,
             "cwd": "/project",
@@ -34,6 +34,12 @@ def hook():
         environment = {**os.environ, "PATH": str(Path(command("visto-hook")).parent)}
         # Without the manual's `|| exit 2`, which would hide a wrong status.
         words = line.partition("||")[0].split()
+        if killed_when:
+            with subprocess.Popen(words, stdin=subprocess.PIPE, env=environment, text=True) as process:
+                process.stdin.write(json.dumps(payload))
+                process.stdin.close()
+                eventually(killed_when)
+                return process.kill()
         return subprocess.run(
             words, input=raw or json.dumps(payload), env=environment, capture_output=True, text=True
         )
@@ -48,7 +54,7 @@ def test_a_session(hook, server):
 
     for use in ("toolu_02", "toolu_03"):
         held = hook("PreToolUse", "slow-hook", use=use, options="--timeout 4")
-        assert (held.returncode, "pending" in held.stderr) == (2, True)
+        assert (held.returncode, "did not run" in held.stderr) == (2, True)
     (approval,) = [each for each in server.pending() if each["arguments"].get("to") == "slow-hook"]
     server.approve(approval)
     assert hook("PreToolUse", "slow-hook", use="toolu_04").returncode == 0
@@ -94,3 +100,24 @@ def test_a_missing_key_a_dead_server_and_a_silent_one_block(hook, monkeypatch, d
     assert (done.returncode, "in time" in done.stderr) == (2, True)
     monkeypatch.delenv("VISTO_API_KEY")
     assert hook("PreToolUse", "free").returncode == 2
+
+
+def test_a_hook_that_is_killed_while_it_waits_leaves_one_approval(hook, server):
+    def waiting():
+        return [each for each in server.pending() if each["arguments"].get("to") == "killed"]
+
+    def is_noted():
+        return [*Path(os.environ["XDG_STATE_HOME"]).glob("visto-hook/*/waiting-*")]
+
+    hook("PreToolUse", "killed", killed_when=is_noted)
+    server.approve(*waiting())
+    assert (hook("PreToolUse", "killed", use="toolu_02").returncode, waiting()) == (0, [])
+
+
+def test_a_closed_run_tells_the_model_what_can_be_done(hook, server):
+    hook("PreToolUse", "free")
+    (noted,) = Path(os.environ["XDG_STATE_HOME"]).glob("visto-hook/*/run")
+    headers = {"Authorization": f"Bearer {server.key}"}
+    server.operator.post(f"runs/{noted.read_text()}/finish", json={}, headers=headers)
+    done = hook("PreToolUse", "free", use="toolu_02")
+    assert (done.returncode, "new session" in done.stderr) == (2, True)

@@ -4,11 +4,14 @@ import os
 import socket
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
+from fastmcp.tools import ToolResult
 from mcp import Client, MCPError, StdioServerParameters
 
 from tests.conftest import command, eventually, example, free_url
+from visto_client.mcp import Gate
 
 UPSTREAM = [sys.executable, "-m", "tests.upstream"]
 
@@ -70,6 +73,35 @@ def test_clients_that_time_out_and_retry_get_one_approval_and_one_run(server, se
 
     through_proxy(["--wait", "1", "--", *UPSTREAM], conversation)
     assert sent() == ["patient", "free"]
+
+
+def test_a_call_whose_upstream_died_is_not_sent_again(sent):
+    async def conversation(client, send):
+        await send("free", seconds=-1)
+        assert "has not reported" in await send("free", seconds=-1)
+
+    through_proxy(["--", *UPSTREAM], conversation)
+    assert sent() == ["free"]
+
+
+def test_an_answer_of_pending_that_nobody_heard_is_not_kept(visto, server):
+    message = SimpleNamespace(name="send", arguments={"to": "unheard"}, model_copy=lambda update: update)
+    context = SimpleNamespace(message=message, copy=lambda message: message)
+
+    async def upstream(message):
+        return ToolResult("Sent")
+
+    async def main():
+        async with visto.run(wait=False) as run:
+            gate = Gate(run, "")
+            leaving = asyncio.create_task(gate.on_call_tool(context, upstream))
+            await asyncio.sleep(0)
+            leaving.cancel()
+            await asyncio.wait(asyncio.all_tasks() - {asyncio.current_task()})
+            server.approve(*server.pending(run=run.id))
+            return await gate.on_call_tool(context, upstream)
+
+    assert asyncio.run(main()).content[0].text == "Sent"
 
 
 def test_an_upstream_url(sent):

@@ -15,6 +15,8 @@ async def send(to: str, seconds: float = 0) -> str:
     await asyncio.sleep(seconds)
     with Path(os.environ["SENT"]).open("a") as file:
         file.write(f"{to}\n")
+    if seconds < 0:
+        os._exit(1)
     return f"Sent to {to}" + (" with the key" if "VISTO_API_KEY" in os.environ else "")
 
 

@@ -1,16 +1,20 @@
 """What the adapters share."""
 
 import json
+from collections.abc import Iterable
 from decimal import Decimal
 from typing import Any
 
 from visto_client import values
+from visto_client.dumping import dump, has_mask
 from visto_client.protocol import Permit
-from visto_client.run import Cost, current_run
+from visto_client.run import Cost, Run, current_run
 
 # USD for a million tokens in, and for a million out.
 Prices = tuple[Cost, Cost]
-UNFIT_EDIT = "The edited arguments are not complete, or not of the tool's types."
+# What the policy and the approver see, and what the tool is sent.
+Judged = tuple[dict[str, Any], dict[str, Any]]
+UNFIT_EDIT = values.UNFIT_EDIT
 
 
 def count_usage(tokens_in: int, tokens_out: int, prices: Prices | None, known_cost: Cost = 0) -> None:
@@ -26,19 +30,73 @@ def edit_note(permit: Permit) -> str:
     return f"{permit.message} {values.spelled(permit.arguments)}"
 
 
-def validated(model: Any, arguments: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+def validated(model: Any, arguments: dict[str, Any], earlier: Iterable[dict[str, Any]] = ()) -> Judged:
     """What a tool with this Pydantic model will get, as JSON, and the arguments to send so that it gets that.
 
-    Given arguments are sent as they came, so that a validator is not applied twice. Defaults are pinned.
+    Given arguments are sent as they came, so that a validator is not applied twice. Defaults are pinned, to
+    those of an `earlier` ask of this call if there is one: a fresh id or time would make it a new call.
     """
-    shown = model.model_validate(arguments).model_dump(mode="json", by_alias=True)
-    return shown, {**shown, **arguments}
+    shown = dump(model.model_validate(arguments))
+    for wanted in [*earlier, shown]:
+        for to_send in (_filled(arguments, wanted), arguments):
+            if _gives(model, to_send, wanted):
+                return wanted, to_send
+    raise ValueError("The tool's validation gives other arguments each time, so they cannot be judged.")
 
 
-def check_edit(model: Any, arguments: dict[str, Any]) -> None:
-    """The tool must get what was approved, with nothing filled in or converted after the policy saw it."""
-    if model is not None and validated(model, arguments)[0] != arguments:
+def judged(run: Run, tool: str, call_id: str, model: Any, arguments: dict[str, Any]) -> Judged:
+    """As `validated`, and the same whenever this call of this run comes again."""
+    if model is None:
+        return arguments, arguments
+    earlier = run.asked(tool, call_id)
+    shown, to_send = validated(model, arguments, earlier)
+    if to_send != arguments and shown not in earlier:
+        earlier.append(shown)
+    return shown, to_send
+
+
+def check_edit(model: Any, arguments: dict[str, Any], before: Judged | None = None) -> dict[str, Any]:
+    """What to send for the tool to get just what was approved, with nothing filled in or converted."""
+    if model is None:
+        return arguments
+    if before:
+        to_send = _rebased(arguments, *before)
+        if _gives(model, to_send, arguments) and has_mask(to_send) <= has_mask(before[1]):
+            return to_send
+    # The asterisks that stand for a secret are not the secret.
+    if has_mask(arguments) or not _gives(model, arguments, arguments):
         raise ValueError(UNFIT_EDIT)
+    return arguments
+
+
+def _gives(model: Any, to_send: dict[str, Any], wanted: dict[str, Any]) -> bool:
+    try:
+        return dump(model.model_validate(to_send)) == wanted
+    except ValueError:
+        return False
+
+
+def _filled(given: Any, shown: Any) -> Any:
+    """`given`, with what it left out taken from `shown`."""
+    if isinstance(given, dict) and isinstance(shown, dict):
+        defaults = {key: item for key, item in shown.items() if not has_mask(item)}
+        return defaults | {key: _filled(item, shown.get(key)) for key, item in given.items()}
+    if isinstance(given, list) and isinstance(shown, list) and len(given) == len(shown):
+        return [*map(_filled, given, shown)]
+    return given
+
+
+def _rebased(approved: Any, shown: Any, to_send: Any) -> Any:
+    """`to_send`, changed only where `approved` differs from `shown`."""
+    if values.spelled(approved) == values.spelled(shown):
+        return to_send
+    if not all(isinstance(each, dict) for each in (approved, shown, to_send)):
+        return approved
+    return {
+        key: _rebased(item, shown[key], to_send[key]) if key in shown and key in to_send else item
+        for key, item in approved.items()
+        if key in to_send or key not in shown or item != shown[key]
+    }
 
 
 def parsed(result: Any) -> Any:

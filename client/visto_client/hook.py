@@ -86,13 +86,17 @@ class _Session:
         waiting = f"waiting-{_name(tool, arguments)}"
         call_id = self._read(waiting) or use_id
         try:
-            permit = run.do(run.asking(tool, arguments, call_id=call_id, wait=wait))
-        except ApprovalPending:
-            self._kept(waiting, call_id)
-            raise
+            try:
+                permit = run.do(run.asking(tool, arguments, call_id=call_id, wait=0))
+            except ApprovalPending:
+                # Before the wait, which this process may not outlive.
+                self._kept(waiting, call_id)
+                permit = run.do(run.asking(tool, arguments, call_id=call_id, wait=wait))
         except VistoError as error:
-            if not isinstance(error, Unavailable):
+            if not isinstance(error, ApprovalPending | Unavailable):
                 (self._folder / waiting).unlink(missing_ok=True)
+            if getattr(error, "code", None) == "run_closed":
+                _block("The tool did not run. Visto closed this run, so the user must start a new session.")
             raise
         (self._folder / waiting).unlink(missing_ok=True)
         if permit.done:

@@ -1,15 +1,19 @@
 """LangChain and LangGraph: `create_agent(model, tools, middleware=[VistoMiddleware()])`."""
 
 from collections.abc import Awaitable, Callable
+from functools import partial
+from types import SimpleNamespace
 from typing import Any
 
 from langchain.agents.middleware import AgentMiddleware
 from langchain_core.messages import AIMessage, ToolMessage
-from langgraph.prebuilt.tool_node import ToolCallRequest
+from langchain_core.tools import InjectedToolCallId
+from langgraph.prebuilt.tool_node import ToolCallRequest, ToolNode
 from langgraph.types import interrupt
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
 from visto_client import adapting
+from visto_client.dumping import dump
 from visto_client.errors import ApprovalPending, VistoError, for_model
 from visto_client.protocol import Permit, Steps
 from visto_client.run import Run, current_run
@@ -63,13 +67,14 @@ class VistoMiddleware(AgentMiddleware):
 
 def _admitting(run: Run, request: ToolCallRequest) -> Steps[tuple[Permit, ToolCallRequest] | ToolMessage]:
     call, model = request.tool_call, _model(request)
+    call_id = f"{_turn(request)}:{call['id']}"
     try:
-        shown, to_send = adapting.validated(model, call["args"]) if model else (call["args"], call["args"])
-    except ValidationError as error:
+        shown, to_send = adapting.judged(run, call["name"], call_id, model, call["args"])
+    except ValueError as error:
         return _message(request, f"The tool did not run. {error}", "error")
     while True:
         try:
-            permit = yield from run.asking(call["name"], shown, call_id=f"{_turn(request)}:{call['id']}")
+            permit = yield from run.asking(call["name"], shown, call_id=call_id)
             break
         except ApprovalPending as pending:
             # Whatever the graph is resumed with, it is Visto that decides.
@@ -80,7 +85,7 @@ def _admitting(run: Run, request: ToolCallRequest) -> Steps[tuple[Permit, ToolCa
         return _noted(_message(request, permit.result, "success"), permit)
     if permit.edited:
         try:
-            adapting.check_edit(model, to_send := permit.arguments)
+            to_send = adapting.check_edit(model, permit.arguments, (shown, to_send))
         except ValueError as error:
             yield from run.reporting(permit, error=error)
             return _message(request, f"The tool did not run. {error}", "error")
@@ -113,11 +118,34 @@ def _message(request: ToolCallRequest, content: Any, status: Any) -> ToolMessage
 
 
 def _model(request: ToolCallRequest) -> Any:
-    """The tool's own model has its validators, but cannot be used where the graph injects arguments."""
+    """Something that validates the model's arguments as the tool will."""
     seen, own = getattr(request.tool, "tool_call_schema", None), getattr(request.tool, "args_schema", None)
     if not (isinstance(seen, type) and issubclass(seen, BaseModel)):
         return None
-    return own if getattr(own, "model_fields", {}).keys() == seen.model_fields.keys() and own else seen
+    if own is None:
+        # Such a tool validates nothing, and its function has the defaults.
+        defaults = {
+            name: field.default
+            for name, field in seen.model_fields.items()
+            if not field.is_required() and name not in ("args", "kwargs")
+        }
+        return SimpleNamespace(model_validate=lambda arguments: defaults | arguments)
+    injected = own.model_fields.keys() - seen.model_fields.keys()
+    return (
+        SimpleNamespace(model_validate=partial(_beside_injected, request, own, injected)) if injected else own
+    )
+
+
+def _beside_injected(
+    request: ToolCallRequest, own: Any, injected: set[str], arguments: dict[str, Any]
+) -> Any:
+    """The tool's own validators need what the graph injects, which is not the approver's to see."""
+    call: Any = {**request.tool_call, "args": arguments}
+    given = dict(ToolNode([])._inject_tool_args(call, request.runtime, request.tool)["args"])
+    for name in injected:
+        if any(InjectedToolCallId in (each, type(each)) for each in own.model_fields[name].metadata):
+            given[name] = call["id"]
+    return dump(own.model_validate(given), without=injected)
 
 
 def _turn(request: ToolCallRequest) -> str:

@@ -4,10 +4,11 @@ import argparse
 import asyncio
 import os
 import sys
+import uuid
 from contextlib import suppress
 from typing import Any
 
-from visto_client import Run, Visto, VistoError, adapting, values
+from visto_client import ApprovalPending, InDoubt, Run, Unavailable, Visto, VistoError, adapting, values
 from visto_client.errors import for_model
 
 try:
@@ -26,11 +27,13 @@ class Gate(Middleware):
         self._run, self._prefix = run, prefix
         # By tool and arguments: calls under way, and those whose client left before the answer.
         self._unanswered: dict[str, asyncio.Task[ToolResult]] = {}
+        # The id of each call that is not settled. A retry must be that call, and not another that runs too.
+        self._unsettled: dict[str, str] = {}
 
     async def on_call_tool(self, context: Any, call_next: Any) -> ToolResult:
         key = values.spelled([context.message.name, context.message.arguments or {}])
         if key not in self._unanswered:
-            self._unanswered[key] = asyncio.create_task(self._gated(context, call_next))
+            self._unanswered[key] = asyncio.create_task(self._gated(key, context, call_next))
         task = self._unanswered[key]
         # A client that times out cancels this wait but not the call, and its retry gets the outcome.
         await asyncio.wait([task])
@@ -38,24 +41,35 @@ class Gate(Middleware):
             del self._unanswered[key]
         return task.result()
 
-    async def _gated(self, context: Any, call_next: Any) -> ToolResult:
+    async def _gated(self, key: str, context: Any, call_next: Any) -> ToolResult:
         run, message = self._run, context.message
+        call_id = self._unsettled.setdefault(key, uuid.uuid4().hex)
         try:
-            permit = await run.ado(run.asking(self._prefix + message.name, message.arguments or {}))
+            permit = await run.ado(
+                run.asking(self._prefix + message.name, message.arguments or {}, call_id=call_id)
+            )
         except (VistoError, ValueError) as error:
+            if isinstance(error, ApprovalPending | Unavailable | InDoubt):
+                # This answer may be out of date by the time of a retry.
+                del self._unanswered[key]
+            else:
+                del self._unsettled[key]
             return ToolResult(
                 for_model(VistoError(error) if isinstance(error, ValueError) else error), is_error=True
             )
         if permit.done:
+            del self._unsettled[key]
             return ToolResult(adapting.as_text(permit.result))
         try:
             result = await call_next(
                 context.copy(message=message.model_copy(update={"arguments": permit.arguments}))
             )
         except NotFoundError as error:
+            del self._unsettled[key]
             await run.ado(run.reporting(permit, error=error))
             raise
         # Any other exception means that the upstream did not answer: the call is left to become unknown.
+        del self._unsettled[key]
         text = "\n".join(block.text for block in result.content if isinstance(block, TextContent))
         outcome = adapting.parsed(text) if text else result.structured_content
         await run.ado(run.reporting(permit, outcome, error=text if result.is_error else None))

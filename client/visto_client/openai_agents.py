@@ -3,7 +3,6 @@
 import copy
 import json
 import uuid
-from contextlib import suppress
 from typing import Any, TypeVar
 
 from agents import Agent, AgentHooks, FunctionTool, RunState
@@ -18,35 +17,49 @@ A = TypeVar("A", bound=Agent[Any])
 
 
 def guard(agent: A, *, prices: adapting.Prices | None = None, allow_ungated: bool = False) -> A:
-    """Gate the function tools of this agent, and of those that it hands off to, in place.
+    """Gate the function tools of this agent, and of those that it hands off to or uses as tools, in place.
 
     Hosted tools, MCP servers and `handoff()` objects are out of reach, so they need `allow_ungated`.
     """
-    if isinstance(agent.hooks, _Usage):
-        return agent
+    _guard(agent, prices, allow_ungated, set())
+    return agent
+
+
+def _guard(agent: Agent[Any], prices: adapting.Prices | None, allow_ungated: bool, seen: set[int]) -> None:
+    if id(agent) in seen:
+        return
+    seen.add(id(agent))
+    # A clone has the hooks of its original, and may have other tools.
+    hooks = agent.hooks if isinstance(agent.hooks, _Usage) else _Usage(agent.hooks, prices, allow_ungated)
+    allow_ungated = allow_ungated or hooks.allow_ungated
     reachable = all(isinstance(each, FunctionTool | Agent) for each in [*agent.tools, *agent.handoffs])
     if not allow_ungated and (agent.mcp_servers or not reachable):
         raise TypeError(
             f"{agent.name} has tools that Visto cannot gate here. Pass allow_ungated=True to accept that."
         )
-    agent.hooks = _Usage(agent.hooks, prices)
-    agent.tools = [_Gated(tool).tool if isinstance(tool, FunctionTool) else tool for tool in agent.tools]
-    for other in agent.handoffs:
+    agent.hooks = hooks
+    agent.tools = [
+        _Gated(tool).tool if isinstance(tool, FunctionTool) and not _gate_of(tool) else tool
+        for tool in agent.tools
+    ]
+    for other in [*agent.handoffs, *(getattr(tool, "_agent_instance", None) for tool in agent.tools)]:
         if isinstance(other, Agent):
-            guard(other, prices=prices, allow_ungated=allow_ungated)
-    return agent
+            _guard(other, prices, allow_ungated, seen)
+
+
+def _gate_of(tool: Any) -> "_Gated | None":
+    gate = getattr(getattr(tool, "needs_approval", None), "__self__", None)
+    return gate if isinstance(gate, _Gated) else None
 
 
 async def resumed(state: RunState[Any, Any]) -> RunState[Any, Any]:
     """Release the paused calls that Visto has decided, either way. The rest interrupt again."""
     for item in state.get_interruptions():
-        for tool in item.agent.tools:
-            gated: Any = getattr(getattr(tool, "needs_approval", None), "__self__", None)
-            is_it = isinstance(gated, _Gated) and tool.name == item.name
-            if is_it and not await gated.must_pause(
-                state._context, adapting.parsed(item.arguments), item.call_id
-            ):
-                state.approve(item)
+        for gate in map(_gate_of, item.agent.tools):
+            if gate and gate.tool.name == item.name:
+                gate.recall(item.call_id)
+                if not await gate.must_pause(state._context, adapting.parsed(item.arguments), item.call_id):
+                    state.approve(item)
     return state
 
 
@@ -64,36 +77,48 @@ class _Gated:
         )
         # An attempt lasts from the check before a pause to the start of the tool.
         self._attempts: dict[str, str] = {}
+        # So does its id. That has the count of model requests, which an agent used as a tool moves on.
+        self._keys: dict[str, str] = {}
         self.tool = copy.copy(original)
         self.tool.on_invoke_tool, self.tool.needs_approval = self._invoke, self.must_pause
 
-    def _arguments(self, given: Any) -> tuple[dict[str, Any], dict[str, Any]]:
+    def _arguments(self, key: str, given: Any) -> adapting.Judged:
         if not isinstance(given, dict):
             raise ValueError("The arguments are not a JSON object.")
-        return adapting.validated(self._model, given) if self._model else (given, given)
+        return adapting.judged(current_run(), self.tool.name, key, self._model, given)
+
+    def recall(self, call_id: str | None) -> None:
+        """A paused call goes on under the id that it was asked with, perhaps by another process."""
+        run = current_run()
+        for key in reversed(run.call_ids(self.tool.name)):
+            if key.partition(":")[2] == call_id:
+                self._keys.setdefault(f"{run.id} {call_id}", key)
 
     async def must_pause(self, context: Any, given: Any, call_id: str | None) -> bool:
         """Only says whether to pause. `_invoke` asks again, because the SDK can skip this."""
         run = current_run()
         if run.wait == float("inf"):
             return False
-        key, attempt = f"{context.usage.requests}:{call_id}", uuid.uuid4().hex
-        with suppress(ValueError, VistoError):
-            try:
-                attempt = self._attempts.get(f"{run.id} {key}", attempt)
-                await run.ado(
-                    run.asking(self.tool.name, self._arguments(given)[0], call_id=key, attempt=attempt)
-                )
-                self._attempts[f"{run.id} {key}"] = attempt
-            except ApprovalPending:
-                return True
+        key = self._keys.setdefault(f"{run.id} {call_id}", f"{context.usage.requests}:{call_id}")
+        # Taken out while it is in use. Two resumes that both held it would both be told to go.
+        kept = self._attempts.pop(f"{run.id} {key}", None)
+        try:
+            attempt, shown = kept or uuid.uuid4().hex, self._arguments(key, given)[0]
+            await run.ado(run.asking(self.tool.name, shown, call_id=key, attempt=attempt))
+            kept = attempt
+        except (ValueError, VistoError) as error:
+            return isinstance(error, ApprovalPending)
+        finally:
+            if kept:
+                self._attempts[f"{run.id} {key}"] = kept
         return False
 
     async def _invoke(self, context: Any, text: str) -> Any:
-        run, key = current_run(), f"{context.usage.requests}:{context.tool_call_id}"
+        run, call_id = current_run(), context.tool_call_id
+        key = self._keys.pop(f"{run.id} {call_id}", f"{context.usage.requests}:{call_id}")
         attempt = self._attempts.pop(f"{run.id} {key}", None)
         try:
-            shown, to_send = self._arguments(json.loads(text or "{}"))
+            shown, to_send = self._arguments(key, json.loads(text or "{}"))
             permit = await run.ado(run.asking(self.tool.name, shown, call_id=key, attempt=attempt))
         except ValueError as error:
             return f"The tool did not run. {error}"
@@ -103,7 +128,7 @@ class _Gated:
         if not permit.done:
             try:
                 if permit.edited:
-                    adapting.check_edit(self._model, to_send := permit.arguments)
+                    to_send = adapting.check_edit(self._model, permit.arguments, (shown, to_send))
                 result = await self._raising.on_invoke_tool(context, json.dumps(to_send))
             except Exception as error:
                 await run.ado(run.reporting(permit, error=error))
@@ -120,8 +145,8 @@ class _Gated:
 class _Usage(AgentHooks[Any]):
     """Counts each model request, and passes every event on to the agent's own hooks."""
 
-    def __init__(self, own: Any, prices: adapting.Prices | None) -> None:
-        self._own, self._prices = own or AgentHooks(), prices
+    def __init__(self, own: Any, prices: adapting.Prices | None, allow_ungated: bool) -> None:
+        self._own, self._prices, self.allow_ungated = own or AgentHooks(), prices, allow_ungated
         for name in dir(AgentHooks()):
             if name.startswith("on_") and name != "on_llm_end":
                 setattr(self, name, getattr(self._own, name))

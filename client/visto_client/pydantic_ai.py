@@ -2,15 +2,17 @@
 
 from contextlib import suppress
 from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import Any
 
 from pydantic_ai import ApprovalRequired, ModelResponse, RunContext, ToolCallPart
 from pydantic_ai.capabilities import AbstractCapability
 from pydantic_ai.exceptions import ToolFailed
-from pydantic_core import to_jsonable_python
 
 from visto_client import adapting
+from visto_client.dumping import dump
 from visto_client.errors import ApprovalPending, VistoError, for_model
+from visto_client.protocol import Permit
 from visto_client.run import Cost, current_run
 
 
@@ -28,8 +30,16 @@ class VistoGate(AbstractCapability[Any]):
         # Models reuse call ids. The time of the response that has the call is kept in the history.
         turn = next(message for message in reversed(ctx.messages) if isinstance(message, ModelResponse))
         call_id = f"{turn.timestamp.timestamp()}:{call.tool_call_id}"
+        model, given, shown = _model(ctx, call), _given(call, args), dump(args)
+        if earlier := run.asked(call.tool_name, call_id):
+            with suppress(ValueError):
+                again, to_send = adapting.validated(model, given, earlier)
+                if again in earlier and again != shown:
+                    shown, given, args = again, to_send, model.model_validate(to_send)
+        if shown != given and shown not in earlier:
+            earlier.append(shown)
         try:
-            permit = await run.ado(run.asking(call.tool_name, to_jsonable_python(args), call_id=call_id))
+            permit = await run.ado(run.asking(call.tool_name, shown, call_id=call_id))
         except ApprovalPending as pending:
             # However the program answers this, it is Visto that decides when the call comes back.
             raise ApprovalRequired(pending.to_dict()) from None
@@ -38,7 +48,7 @@ class VistoGate(AbstractCapability[Any]):
         result = permit.result
         if not permit.done:
             try:
-                result = await handler(_edited(ctx, call, permit.arguments) if permit.edited else args)
+                result = await handler(_edited(model, permit, (shown, given)) if permit.edited else args)
             except Exception as error:
                 await run.ado(run.reporting(permit, error=error))
                 raise
@@ -55,9 +65,23 @@ class VistoGate(AbstractCapability[Any]):
         return response
 
 
-def _edited(ctx: Any, call: ToolCallPart, arguments: dict[str, Any]) -> dict[str, Any]:
-    validator = ctx.tool_manager.tools[call.tool_name].args_validator
-    validated = validator.validate_python(arguments, context=ctx.validation_context)
-    if to_jsonable_python(validated) != arguments:
-        raise ToolFailed(f"The tool did not run. {adapting.UNFIT_EDIT}")
-    return validated
+def _model(ctx: Any, call: ToolCallPart) -> Any:
+    def validate(arguments: dict[str, Any]) -> Any:
+        validator = ctx.tool_manager.tools[call.tool_name].args_validator
+        return validator.validate_python(arguments, context=ctx.validation_context)
+
+    return SimpleNamespace(model_validate=validate)
+
+
+def _given(call: ToolCallPart, args: dict[str, Any]) -> dict[str, Any]:
+    """A tool whose one parameter is an object is called with that object's fields."""
+    given = call.args_as_dict()
+    is_one_object = [type(each) for each in dump(args).values()] == [dict]
+    return dict.fromkeys(args, given) if is_one_object and given.keys() != args.keys() else given
+
+
+def _edited(model: Any, permit: Permit, before: adapting.Judged) -> dict[str, Any]:
+    try:
+        return model.model_validate(adapting.check_edit(model, permit.arguments, before))
+    except ValueError as error:
+        raise ToolFailed(f"The tool did not run. {error}") from None

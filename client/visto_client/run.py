@@ -56,6 +56,7 @@ class Run:
         self._taken: dict[str, set[int]] = defaultdict(set)
         self._pending: set[str] = set()
         self._usage: dict[str, dict[str, Any]] = {}
+        self._asked: dict[tuple[str, str], list[dict[str, Any]]] = defaultdict(list)
 
     @property
     def external_id(self) -> str:
@@ -89,10 +90,24 @@ class Run:
 
     def starting(self) -> Steps[str]:
         if self.id is None:
-            self.id = (yield from self._send("runs", self._details)).get("id")
+            started = yield from self._send("runs", self._details)
+            self.id = started.get("id")
+            for call in started.get("trajectory") or ():
+                asked = call.get("asked_arguments")
+                self.asked(call["tool"], call["tool_call_id"]).append(
+                    call["arguments"] if asked is None else asked
+                )
         if self.id is None:
             raise Unavailable("The answer has no run in it. Check VISTO_URL.")
         return self.id
+
+    def asked(self, tool: str, call_id: str) -> list[dict[str, Any]]:
+        """The arguments that this id is known to have been asked with. An adapter adds its own."""
+        return self._asked[tool, _fitted(call_id)]
+
+    def call_ids(self, tool: str) -> list[str]:
+        """Those that `asked` knows, oldest first."""
+        return [call_id for name, call_id in [*self._asked] if name == tool]
 
     def asking(
         self,
@@ -110,7 +125,7 @@ class Run:
         yield from self._sending_usage()
         call_id, release = (call_id, lambda: None) if call_id else self._number(tool, arguments)
         body = {
-            "tool_call_id": call_id if len(call_id) <= 255 else hashlib.sha256(call_id.encode()).hexdigest(),
+            "tool_call_id": _fitted(call_id),
             "tool": tool,
             "arguments": arguments,
             "attempt": attempt or uuid.uuid4().hex,
@@ -184,3 +199,7 @@ class Run:
 
     def _send(self, path: str, body: dict[str, Any]) -> Steps[dict[str, Any]]:
         return protocol.send(path, body, self._patience)
+
+
+def _fitted(call_id: str) -> str:
+    return call_id if len(call_id) <= 255 else hashlib.sha256(call_id.encode()).hexdigest()

@@ -5,10 +5,14 @@ import json
 from datetime import date, time
 from decimal import Decimal
 from enum import Enum
+from functools import partial
 from pathlib import PurePath
 from typing import Any
 from uuid import UUID
 
+from visto_client.dumping import dump_model, has_mask
+
+UNFIT_EDIT = "The edited arguments are not complete, or not of the tool's types."
 # Under the server's 1 MiB for a body, even when every character needs escaping.
 _LONGEST_TEXT = 80_000
 _LONGEST_JSON = 1_000_000
@@ -37,7 +41,7 @@ def encode(value: Any) -> Any:
     if isinstance(value, UUID | PurePath):
         return str(value)
     if hasattr(value, "model_dump"):
-        return encode(value.model_dump(mode="json"))
+        return encode(dump_model(value))
     if dataclasses.is_dataclass(value):
         return {field.name: encode(getattr(value, field.name)) for field in dataclasses.fields(value)}
     raise TypeError(f"A {type(value).__name__} cannot be shown to an approver as JSON.")
@@ -66,10 +70,50 @@ def rebuild(original: Any, approved: Any) -> Any:
     if isinstance(original, date | time):
         return original.fromisoformat(approved)
     if hasattr(original, "model_validate"):
+        rebuilt = _model_like(original, approved)
+    elif dataclasses.is_dataclass(original):
+        rebuilt = kind(**{key: rebuild(getattr(original, key, None), item) for key, item in approved.items()})
+    else:
+        return approved
+    # Its class may have filled in or converted something that nobody has seen.
+    if not _says(rebuilt, approved):
+        raise TypeError(UNFIT_EDIT)
+    return rebuilt
+
+
+def _model_like(original: Any, approved: Any) -> Any:
+    """A field that the edit did not touch keeps its value: it may be a secret, excluded, or converted."""
+    kind, shown = type(original), encode(original)
+    if not (isinstance(approved, dict) and isinstance(shown, dict)) or "root" in kind.model_fields:
         return kind.model_validate(approved)
-    if dataclasses.is_dataclass(original):
-        return kind(**{key: rebuild(getattr(original, key, None), item) for key, item in approved.items()})
-    return approved
+    fields, kept = kind.model_fields, {}
+    for name, field in fields.items():
+        value = getattr(original, name)
+        if field.exclude or (name in approved and spelled(approved[name]) == spelled(shown.get(name))):
+            kept[name] = value
+        elif name in approved and hasattr(value, "model_validate"):
+            kept[name] = rebuild(value, approved[name])
+        elif has_mask(approved.get(name)):
+            raise TypeError(UNFIT_EDIT)
+    aliases = {name: field.alias for name, field in fields.items() if field.alias}
+    data = {aliases.get(name, name): item for name, item in (approved | kept).items()}
+    return kind.model_validate(data).model_copy(update=kept)
+
+
+def _says(value: Any, approved: Any) -> bool:
+    """Whether `approved` is `value`, however a person spelt a number or a date."""
+    shown = encode(value)
+    if shown == approved:
+        return True
+    if isinstance(shown, dict):
+        if not isinstance(approved, dict) or shown.keys() != approved.keys():
+            return False
+        part = value.get if isinstance(value, dict) else partial(getattr, value)
+        return all(shown[key] == item or _says(part(key), item) for key, item in approved.items())
+    if isinstance(value, list | tuple):
+        return isinstance(approved, list) and len(value) == len(approved) and all(map(_says, value, approved))
+    is_spelt = isinstance(value, set | frozenset | Decimal | UUID | PurePath | date | time)
+    return is_spelt and rebuild(value, approved) == value
 
 
 def reportable(result: Any) -> Any:

@@ -2,7 +2,7 @@
 
 `model(turns)` calls `send` for each recipient of each turn, reusing its ids, and then answers.
 `play(turns, folder)` starts or resumes a conversation. It returns what the model was told, or None at a pause.
-What the tool does goes to `folder/sent`.
+What the tool does goes to `folder/sent`. A third argument is a function to be `send` in its place.
 """
 
 

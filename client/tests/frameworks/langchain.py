@@ -31,7 +31,7 @@ def model(turns):
     )
 
 
-def play(turns, folder):
+def play(turns, folder, function=None):
     @tool
     def send(to: str, copies: int = 1) -> str:
         """Send it."""
@@ -40,6 +40,7 @@ def play(turns, folder):
         except RuntimeError as error:
             raise ToolException(str(error)) from None
 
+    send = tool(function, description="Send it.") if function else send
     send.handle_tool_error = True
     with SqliteSaver.from_conn_string(str(folder / "checkpoints")) as saver:
         agent = create_agent(

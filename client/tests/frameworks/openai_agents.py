@@ -17,11 +17,12 @@ def model(turns):
     return ScriptedModel([*calls, [assistant_message("Done")]], default_usage=usage)
 
 
-def play(turns, folder):
+def play(turns, folder, function=None):
     @function_tool
     def send(to: str, copies: int = 1) -> str:
         return deliver(folder, to, copies)
 
+    send = function_tool(function, strict_mode=False) if function else send
     agent, saved = (
         guard(Agent("sender", model=model(turns), tools=[send]), prices=(10, 100)),
         folder / "state",

@@ -31,7 +31,7 @@ def model(turns):
     return FunctionModel(answer)
 
 
-def play(turns, folder):
+def play(turns, folder, function=None):
     def send(to: str, copies: int = 1) -> str:
         try:
             return deliver(folder, to, copies)
@@ -40,7 +40,7 @@ def play(turns, folder):
 
     agent = Agent(
         model(turns),
-        tools=[send],
+        tools=[function or send],
         capabilities=[VistoGate(prices=(10, 100))],
         output_type=[str, DeferredToolRequests],
     )
