@@ -2,6 +2,7 @@
 
 import argparse
 import gc
+import io
 import os
 import signal
 import sys
@@ -52,6 +53,9 @@ def main() -> None:
             os.environ["VISTO_PUBLIC_URL"] = _own_url(arguments)
         # At the default threshold, collections during imports take a large part of every start.
         gc.set_threshold(50_000)
+        # Exports and reports go to files, which are UTF-8 in every locale.
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(encoding="utf-8")
         _Utility(["visto", *arguments]).execute()
 
 

@@ -1,6 +1,7 @@
 """Settings as the environment gives them. A value is understood whole or refused, and empty means unset."""
 
 import logging
+import os
 import re
 from collections.abc import Callable
 from datetime import timedelta
@@ -27,7 +28,8 @@ _ESCAPED = "with any / ? # or @ in the password percent-encoded"
 
 def _read(name: str, default: str, parse: Callable[[str], T], takes: str) -> T:
     try:
-        return parse(env.str(name, "").strip() or default)
+        # Not through django-environ, which takes a value that starts with $ for another variable's name.
+        return parse(os.environ.get(name, "").strip() or default)
     except (ValueError, KeyError, OSError):
         # An exit, because Celery shows any exception as a traceback. Never the value: it may be a secret.
         raise SystemExit(f"{name} takes {takes}.") from None

@@ -16,17 +16,18 @@ from visto.accounts import provider
 from visto.admin.theme import UNFOLD  # noqa: F401
 
 django_stubs_ext.monkeypatch()
+# For settings modules that extend this one.
 env = environment.env
 PACKAGE_DIR = Path(__file__).resolve().parent
 
 DATA_DIR = datadir.prepare()
 PUBLIC_URL = environment.public_url("VISTO_PUBLIC_URL", "http://127.0.0.1:8000")
 REDIS_URL = environment.redis_url("REDIS_URL")
-SECRET_KEY = env.str("VISTO_SECRET_KEY", "") or datadir.secret(
+SECRET_KEY = os.environ.get("VISTO_SECRET_KEY") or datadir.secret(
     DATA_DIR / "secret-key", partial(secrets.token_urlsafe, 48)
 )
-SECRET_KEY_FALLBACKS = env.list("VISTO_OLD_SECRET_KEYS", default=[])
-SIGNING_KEY_FILE = env.str("VISTO_SIGNING_KEY_FILE", "")
+SECRET_KEY_FALLBACKS = [key for key in os.environ.get("VISTO_OLD_SECRET_KEYS", "").split(",") if key]
+SIGNING_KEY_FILE = os.environ.get("VISTO_SIGNING_KEY_FILE", "")
 
 # How long a worker may be silent, a running call may go unreported, and an external run may sit idle.
 LEASE = environment.duration("VISTO_LEASE_SECONDS", "15s")

@@ -6,7 +6,7 @@ from tests.browser import provider as local
 from tests.conftest import PASSWORD
 from tests.servers import Installation
 
-pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("login")]
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")

@@ -33,6 +33,8 @@ def read(monkeypatch, tmp_path):
         ("VISTO_LEASE_SECONDS", "0.5", "LEASE", timedelta(seconds=0.5)),
         ("VISTO_WORKER_SILENCE_SECONDS", "1m 30s", "WORKER_SILENCE", timedelta(seconds=90)),
         ("VISTO_WEB_THREADS", "2", "WEB_THREADS", 2),
+        ("VISTO_SECRET_KEY", "$k3y", "SECRET_KEY", "$k3y"),
+        ("VISTO_OLD_SECRET_KEYS", "$old,older,", "SECRET_KEY_FALLBACKS", ["$old", "older"]),
         ("VISTO_TIME_ZONE", "Europe/Madrid", "TIME_ZONE", "Europe/Madrid"),
         ("VISTO_PUBLIC_URL", "https://example.com:8443/", "PUBLIC_URL", "https://example.com:8443"),
         ("EMAIL_URL", "smtp+tls://ana:p%40ss@mail.example.com:587", "EMAIL_HOST_PASSWORD", "p@ss"),

@@ -1,6 +1,4 @@
-import io
 import json
-import sys
 from typing import Any
 
 from django.core.management import CommandError, CommandParser
@@ -31,12 +29,6 @@ class Command(VistoCommand):
         backtest.add_argument("--json", action="store_true")
         selection.add_arguments(backtest)
         commands.add_parser("schema", help="print the JSON Schema of policy files")
-
-    def run_from_argv(self, argv: list[str]) -> None:
-        # An export is a policy file, and those are UTF-8 in every locale.
-        if isinstance(sys.stdout, io.TextIOWrapper):
-            sys.stdout.reconfigure(encoding="utf-8")
-        super().run_from_argv(argv)
 
     def needs_database(self, options: dict[str, Any]) -> bool:
         return options["subcommand"] not in ("check", "schema")
