@@ -38,6 +38,7 @@ with (
     site.start("serve", "--no-beat", worker=False)
     measure(scale.waiting_clients, site, database)
     measure(latency.beside_peers, site, postgres.url)
+    measure(latency.parts, site, postgres.url)
     measure(latency.long_run, site)
     site.kill()
     site.start("serve", "--workers", 2)

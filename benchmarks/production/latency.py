@@ -66,6 +66,19 @@ def _in_a_row(job: Callable[[], float]) -> Callable[[], float]:
     return lambda: sum(job() for _ in range(peers.STEPS - 1)) / (peers.STEPS - 1)
 
 
+def parts(site: Site, url: str) -> dict[str, float]:
+    """A decision beside its two floors. A request with no key is refused before any statement."""
+    agent, stranger = Caller(site.port, site.key), Caller(site.port, "")
+    run = agent.start()
+    with psycopg.connect(url, autocommit=True) as connection:
+        return interleaved(
+            1000,
+            decision=partial(milliseconds, lambda: agent.ask(run)),
+            statements=partial(milliseconds, _bare(connection, agent.start())),
+            request=partial(milliseconds, lambda: stranger.send(f"runs/{run}/calls", {}, refused=True)),
+        )
+
+
 def long_run(site: Site) -> dict[str, float]:
     agent, routes = Caller(site.port, site.key), count()
 

@@ -33,6 +33,12 @@ def beside_peers(found: Found) -> Iterator[str]:
     yield _ratio("guarded call / ctrlrun, ms", found["guarded_call"], found["ctrlrun_call"])
 
 
+def parts(found: Found) -> Iterator[str]:
+    whole, statements, request = found["decision"], found["statements"], found["request"]
+    rest = whole - statements - request
+    yield f"a decision, ms: {whole:g} = statements {statements:g} + a request {request:g} + {rest:.2f}"
+
+
 def long_run(found: Found) -> Iterator[str]:
     yield _ratio("1,000th call / 10th, ms", found["call_1000"], found["call_10"], most=1.5)
 

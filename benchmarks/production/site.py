@@ -53,14 +53,16 @@ def _listens(port: int) -> bool:
 class Caller:
     def __init__(self, port: int, token: str) -> None:
         self._connection = HTTPConnection("127.0.0.1", port)
-        self._headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
+        self._headers = {"Content-Type": "application/json"}
+        if token:
+            self._headers["Authorization"] = f"Bearer {token}"
 
-    def send(self, path: str, body: Any = None) -> Any:
+    def send(self, path: str, body: Any = None, *, refused: bool = False) -> Any:
         content = None if body is None else json.dumps(body).encode()
         self._connection.request("POST" if content else "GET", f"/api/v1/{path}", content, self._headers)
         response = self._connection.getresponse()
         answer = json.loads(response.read())
-        assert response.status < 300, answer
+        assert (response.status == 401) if refused else (response.status < 300), answer
         return answer
 
     def start(self) -> str:
