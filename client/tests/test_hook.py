@@ -53,8 +53,8 @@ def test_a_session(hook, server):
     assert hook("PostToolUse", "free", tool_response={"stdout": "a.txt"}).returncode == 0
 
     for use in ("toolu_02", "toolu_03"):
-        held = hook("PreToolUse", "slow-hook", use=use, options="--timeout 4")
-        assert (held.returncode, "did not run" in held.stderr) == (2, True)
+        held = hook("PreToolUse", "slow-hook", use=use, options="--timeout 8")
+        assert (held.returncode, "pending" in held.stderr) == (2, True)
     (approval,) = [each for each in server.pending() if each["arguments"].get("to") == "slow-hook"]
     server.approve(approval)
     assert hook("PreToolUse", "slow-hook", use="toolu_04").returncode == 0

@@ -86,7 +86,7 @@ class Command(VistoCommand):
         if not found.is_valid():
             raise CommandError(found.problems)
         if isinstance(sys.stdout, io.TextIOWrapper):
-            sys.stdout.reconfigure(newline="")
+            sys.stdout.reconfigure(encoding="utf-8", newline="")
         for chunk in exports.export(found, format, by=log.COMMAND_LINE):
             self.stdout.write(chunk, ending="")
 
