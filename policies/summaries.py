@@ -1,4 +1,4 @@
-"""A call in one sentence, from the policy's `summaries`."""
+"""Short wording: a call in one sentence, from the policy's `summaries`, and counts."""
 
 import json
 import re
@@ -21,6 +21,10 @@ def summary(policy: AgentPolicy, tool: str, arguments: Mapping[str, Any]) -> str
     template = policy.summaries[max(fitting, key=lambda pattern: ("*" not in pattern, len(pattern), pattern))]
     # Not str.format, which would follow attributes.
     return _PLACEHOLDER.sub(lambda found: _shown(argument(arguments, found[1].strip())), template)
+
+
+def counted(number: int, noun: str, plural: str = "") -> str:
+    return f"{number} {noun if number == 1 else plural or noun + 's'}"
 
 
 def listed(arguments: Mapping[str, Any]) -> str:

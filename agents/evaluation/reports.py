@@ -8,6 +8,7 @@ from rich.table import Table
 from rich.text import Text
 
 from agents.evaluation.scores import Gate, Tally, plain
+from policies.summaries import counted
 
 _VERDICTS = {True: Text("pass", "green"), False: Text("FAIL", "bold red"), None: Text("no data", "dim")}
 
@@ -72,10 +73,6 @@ def as_table(agent: str, tally: Tally, gates: list[Gate]) -> Group:
     )
     title = Text(f"{agent}: {counted(tally.runs, 'run')}, {counted(tally.calls, 'call')}", "bold")
     return Group(title, "", metrics, *first, "", verdicts)
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
 def _shown(value: Any) -> str:

@@ -38,6 +38,13 @@ def may_act(person: Any, approval: Approval | None) -> bool:
     return seats.may_decide(person, approval) if approval else person.has_perm("approvals.decide_approval")
 
 
+def reaching_nobody(channels: Sequence[Channel]) -> list[Channel]:
+    """Those that would write to people and find none. They leave no delivery to show it."""
+    to_people = [channel for channel in channels if channel.goes_to_people]
+    people = _people(None, ()) if to_people else []
+    return [channel for channel in to_people if not any(_reaches(channel, person) for person in people)]
+
+
 def post(deliveries: Sequence[Delivery]) -> None:
     for delivery in deliveries:
         delivery.due_at = timezone.now() + RESEND_AFTER
@@ -67,11 +74,15 @@ def _publish(
             deliveries.append(delivery())
             continue
         for person in people:
-            if person not in told and (not channel.group or channel.group in seats.groups_of(person)):
+            if person not in told and _reaches(channel, person):
                 told.add(person)
                 deliveries.append(delivery(person=person))
     if deliveries:
         post(deliveries)
+
+
+def _reaches(channel: Channel, person: Any) -> bool:
+    return not channel.group or channel.group in seats.groups_of(person)
 
 
 def _people(approval: Approval | None, only: Collection[str]) -> list[Any]:

@@ -30,7 +30,8 @@ class VistoGate(AbstractCapability[Any]):
         # Models reuse call ids. The time of the response that has the call is kept in the history.
         turn = next(message for message in reversed(ctx.messages) if isinstance(message, ModelResponse))
         call_id = f"{turn.timestamp.timestamp()}:{call.tool_call_id}"
-        model, given, shown = _model(ctx, call), _given(call, args), dump(args)
+        shown = dump(args)
+        model, given = _model(ctx, call), _given(call, shown)
         if earlier := run.asked(call.tool_name, call_id):
             with suppress(ValueError):
                 again, to_send = adapting.validated(model, given, earlier)
@@ -73,11 +74,11 @@ def _model(ctx: Any, call: ToolCallPart) -> Any:
     return SimpleNamespace(model_validate=validate)
 
 
-def _given(call: ToolCallPart, args: dict[str, Any]) -> dict[str, Any]:
+def _given(call: ToolCallPart, shown: dict[str, Any]) -> dict[str, Any]:
     """A tool whose one parameter is an object is called with that object's fields."""
     given = call.args_as_dict()
-    is_one_object = [type(each) for each in dump(args).values()] == [dict]
-    return dict.fromkeys(args, given) if is_one_object and given.keys() != args.keys() else given
+    is_one_object = [type(each) for each in shown.values()] == [dict]
+    return dict.fromkeys(shown, given) if is_one_object and given.keys() != shown.keys() else given
 
 
 def _edited(model: Any, permit: Permit, before: adapting.Judged) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from django.db.models import Model, QuerySet
 from filelock import FileLock
 
 from audit import triggers
+from policies.summaries import counted
 
 M = TypeVar("M", bound=Model)
 
@@ -79,7 +80,7 @@ def database_in_use() -> str:
 
 
 def entries(count: int) -> str:
-    return "1 entry" if count == 1 else f"{count} entries"
+    return counted(count, "entry", "entries")
 
 
 def named(rows: QuerySet[M], name: str, field: str = "name") -> M:

@@ -8,12 +8,10 @@ from django.shortcuts import redirect
 from django.urls import reverse
 from django.utils.translation import gettext_lazy as _
 
-from approvals import seats
 from approvals.errors import Conflict
 from approvals.notifications import channels as service
 from approvals.notifications import outbox, sending
 from approvals.notifications.models import Channel, Delivery, Event, Kind
-from visto.accounts.models import User
 from visto.admin import paging
 from visto.admin.routes import ACTION, FORM, page, posted, show
 
@@ -69,21 +67,8 @@ def channels(request: HttpRequest) -> HttpResponse:
     deliveries = Delivery.objects.select_related("channel", "person").order_by("-created_at")
     rows = paging.rows(request, deliveries)
     found = list(Channel.objects.all())
-    return show(request, "channels", _("Channels"), channels=found, unheard=_unheard(found), rows=rows)
-
-
-def _unheard(channels: list[Channel]) -> list[Channel]:
-    """Those that would write to people and find none. They leave no delivery to show it."""
-    people = User.objects.exclude(email="").prefetch_related("groups")
-    return [
-        channel
-        for channel in channels
-        if channel.goes_to_people
-        and not any(
-            (not channel.group or channel.group in seats.groups_of(person)) and outbox.may_act(person, None)
-            for person in people
-        )
-    ]
+    unheard = outbox.reaching_nobody(found)
+    return show(request, "channels", _("Channels"), channels=found, unheard=unheard, rows=rows)
 
 
 @page("channels/add/", "notifications.add_channel", FORM)

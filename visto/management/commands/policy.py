@@ -4,11 +4,11 @@ from typing import Any
 from django.core.management import CommandError, CommandParser
 
 from agents.evaluation import service
-from agents.evaluation.reports import counted
 from audit import log
 from policies import files, versions
 from policies.definition import AgentPolicy
 from policies.models import Policy, PolicyVersion
+from policies.summaries import counted
 from policies.syntax import InvalidFile
 from visto.management import selection
 from visto.management.base import VistoCommand, named

@@ -6,10 +6,10 @@ from django.core.management import CommandError, CommandParser
 from rich.console import Console
 from rich.progress import Progress
 
-from agents.evaluation.reports import counted
 from agents.importers import service
 from agents.importers.files import BadRecord
 from audit import log
+from policies.summaries import counted
 from visto.management import selection
 from visto.management.base import VistoCommand
 
@@ -40,5 +40,5 @@ class Command(VistoCommand):
                 raise CommandError(f"{error} Nothing was stored.") from None
         self.stdout.write(
             f"{agent}: stored {counted(progress.runs, 'run')} with {counted(progress.calls, 'call')}; "
-            f"{progress.known} {'was' if progress.known == 1 else 'were'} already there."
+            f"{counted(progress.known, 'was', 'were')} already there."
         )
