@@ -55,30 +55,51 @@ def test_the_manuals_set_up_gates_a_server(server, sent):
     assert sent() == ["free", "free", "approve", "edited"]
 
 
-def test_clients_that_time_out_and_retry_get_one_approval_and_one_run(server, sent):
+def test_clients_that_time_out_and_retry_get_one_approval_and_one_run(server, sent, tmp_path):
+    def waiting():
+        return [each for each in server.pending() if each["arguments"].get("to") == "patient"]
+
     async def conversation(client, send):
-        for _ in range(3):
-            with pytest.raises(MCPError):
-                await send("patient", timeout=0.2)
-        assert "pending" in await send("patient")
-        (approval,) = [each for each in server.pending() if each["arguments"].get("to") == "patient"]
+        async def give_up_until(begun, to, **more):
+            """The test holds the answer back, so every attempt times out on a machine of any speed."""
+            for attempt in range(300):
+                with pytest.raises(MCPError):
+                    await send(to, timeout=0.2, **more)
+                if attempt >= 2 and begun():
+                    return
+            pytest.fail("The call never began")
+
+        await give_up_until(waiting, "patient")
+        (approval,) = waiting()
         server.approve(approval)
         assert await send("patient") == "Sent to patient"
 
-        with pytest.raises(MCPError):
-            await send("free", timeout=0.5, seconds=1)
-        await asyncio.to_thread(eventually, lambda: "free" in sent())
-        assert await send("free", seconds=1) == "Sent to free"
+        release = tmp_path / "release"
+        await give_up_until(lambda: "free" in sent(), "free", until_exists=str(release))
+        release.touch()
+        assert await send("free", until_exists=str(release)) == "Sent to free"
         assert [call["status"] for call in server.run(approval["run"])["trajectory"]] == ["succeeded"] * 2
 
-    through_proxy(["--wait", "1", "--", *UPSTREAM], conversation)
+    through_proxy(["--wait", "300", "--", *UPSTREAM], conversation)
     assert sent() == ["patient", "free"]
+
+
+def test_a_retry_after_an_answer_of_pending_is_the_same_call(server, sent):
+    async def conversation(client, send):
+        for _ in range(2):
+            assert "pending" in await send("later")
+        (approval,) = [each for each in server.pending() if each["arguments"].get("to") == "later"]
+        server.approve(approval)
+        assert await send("later") == "Sent to later"
+
+    through_proxy(["--wait", "0", "--", *UPSTREAM], conversation)
+    assert sent() == ["later"]
 
 
 def test_a_call_whose_upstream_died_is_not_sent_again(sent):
     async def conversation(client, send):
-        await send("free", seconds=-1)
-        assert "has not reported" in await send("free", seconds=-1)
+        await send("free", die=True)
+        assert "has not reported" in await send("free", die=True)
 
     through_proxy(["--", *UPSTREAM], conversation)
     assert sent() == ["free"]

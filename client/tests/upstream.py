@@ -11,12 +11,13 @@ server = MCPServer("post", log_level="ERROR")
 
 
 @server.tool()
-async def send(to: str, seconds: float = 0) -> str:
-    await asyncio.sleep(seconds)
+async def send(to: str, die: bool = False, until_exists: str = "") -> str:
     with Path(os.environ["SENT"]).open("a") as file:
         file.write(f"{to}\n")
-    if seconds < 0:
+    if die:
         os._exit(1)
+    while until_exists and not Path(until_exists).exists():
+        await asyncio.sleep(0.05)
     return f"Sent to {to}" + (" with the key" if "VISTO_API_KEY" in os.environ else "")
 
 
