@@ -57,6 +57,8 @@ def visit(chromium):
         page.locator("[name=password]").fill(password or printed_password(installation, username))
         page.keyboard.press("Enter")
         page.wait_for_url(lambda url: "/login" not in url)
+        # Text moves when its font arrives, and some tests measure it.
+        page.evaluate("document.fonts.ready.then(() => true)")
         return page
 
     yield open_window

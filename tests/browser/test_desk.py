@@ -176,6 +176,14 @@ def test_a_spanish_browser_gets_spanish(bot, enter):
     expect(page.locator(".why")).to_contain_text("Deben aprobar 2 miembros de finanzas")
 
 
+def test_icons_keep_their_width_until_their_font_arrives(enter):
+    page = enter("ada", "/admin/audit/")
+    page.route("**/Material-Symbols*", lambda route: route.abort())
+    page.reload()
+    widths = page.locator(".material-symbols-outlined").evaluate_all("all => all.map((i) => i.offsetWidth)")
+    assert 0 < max(widths) <= 40
+
+
 @pytest.mark.parametrize(("scheme", "width"), [("light", 1280), ("dark", 360)])
 def test_axe_finds_nothing_serious(bot, enter, scheme, width):
     bot.api.post(f"calls/{bot.ask('quote')['id']}/result", json={"result": {"amount": 620}})

@@ -23,6 +23,7 @@ def test_spanish_fits_the_inbox_and_agrees_with_its_nouns(installation, visit):
     expect(page.locator("[name=agent] option").first).to_have_text("Todos")
     page.goto("/admin/audit/")
     expect(page.get_by_role("link", name="Todas", exact=True)).to_be_visible()
+    assert page.locator("td time").first.bounding_box()["height"] < 45, "more than two lines"
 
     installation.cli("shell", "-c", "Channel.objects.create(name='Caja', kind='email', group='caja')")
     page.goto("/admin/channels/")
