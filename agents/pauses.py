@@ -17,3 +17,7 @@ def pause(agent: Agent | None, *, by: object) -> None:
 def resume(agent: Agent | None, *, by: object) -> None:
     if Pause.objects.filter(agent=agent).delete()[0]:
         log.record("agent.resumed", actor=by, about=log.Subject(agent=agent.name if agent else ""))
+
+
+def all_paused() -> bool:
+    return Pause.objects.filter(agent=None).exists()

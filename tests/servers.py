@@ -47,6 +47,14 @@ def free_port():
         return probe.getsockname()[1]
 
 
+def answers(url):
+    """Whether the server there is up. It is plain HTTP, so no certificates are loaded."""
+    try:
+        return httpx.get(f"{url}/healthz", verify=False, trust_env=False).status_code == 200
+    except httpx.TransportError:
+        return False
+
+
 def _on_postgres(statement):
     with psycopg.connect(os.environ["DATABASE_URL"], autocommit=True) as connection:
         connection.execute(statement)
@@ -132,8 +140,7 @@ class Installation:
             self.worker = self.spawn(
                 "worker", self.bin_dir / "celery", "-A", "visto", "worker", "--concurrency", 2
             )
-        with httpx.Client(trust_env=False) as client:
-            eventually(lambda: self._is_healthy(client))
+        eventually(self._is_healthy)
         return self
 
     @property
@@ -182,13 +189,10 @@ class Installation:
                 start_new_session=True,
             )
 
-    def _is_healthy(self, client):
+    def _is_healthy(self):
         if self.server.poll() is not None:
             pytest.fail(f"The server ended with status {self.server.returncode}:\n{self.output}")
-        try:
-            return client.get(f"{self.url}/healthz").status_code == 200
-        except httpx.TransportError:
-            return False
+        return answers(self.url)
 
 
 @pytest.fixture(scope="session")

@@ -1,7 +1,6 @@
 """The installation under test, and the leanest client that can speak to it."""
 
 import json
-import socket
 import statistics
 import time
 import uuid
@@ -11,7 +10,7 @@ from http.client import HTTPConnection
 from pathlib import Path
 from typing import Any
 
-from tests.servers import Installation, eventually, free_port
+from tests.servers import Installation, answers, eventually, free_port
 
 PASSWORD = "correct horse"
 POLICY = """
@@ -38,16 +37,11 @@ class Site(Installation):
         port = free_port()
         server = self.spawn("second", self.bin_dir / "visto", "serve", "--no-beat", "--port", port)
         try:
-            eventually(lambda: _listens(port))
+            eventually(lambda: answers(f"http://127.0.0.1:{port}"))
             yield port
         finally:
             server.kill()
             server.wait()
-
-
-def _listens(port: int) -> bool:
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 class Caller:

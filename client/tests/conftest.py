@@ -72,6 +72,9 @@ class Server:
         with suppress(httpx.TransportError):
             return self.operator.get("approvals", params={"status": "pending", **filters}).json()["results"]
 
+    def pending_to(self, to):
+        return [each for each in self.pending() if each["arguments"].get("to") == to]
+
     def approve(self, approval, **body):
         return self.operator.post(
             f"approvals/{approval['id']}/approve", json={"digest": approval["digest"], **body}

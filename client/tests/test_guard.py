@@ -132,11 +132,7 @@ def test_a_wait_lasts_through_a_server_restart(visto, server, send, sent):
 
     with ThreadPoolExecutor() as pool:
         done = pool.submit(program)
-        approval = eventually(
-            lambda: next(
-                (each for each in server.pending() if each["arguments"].get("to") == "restart"), None
-            )
-        )
+        (approval,) = eventually(lambda: server.pending_to("restart"))
         server.kill()
         server.start()
         server.approve(approval)

@@ -55,7 +55,7 @@ def test_a_session(hook, server):
     for use in ("toolu_02", "toolu_03"):
         held = hook("PreToolUse", "slow-hook", use=use, options="--timeout 8")
         assert (held.returncode, "pending" in held.stderr) == (2, True)
-    (approval,) = [each for each in server.pending() if each["arguments"].get("to") == "slow-hook"]
+    (approval,) = server.pending_to("slow-hook")
     server.approve(approval)
     assert hook("PreToolUse", "slow-hook", use="toolu_04").returncode == 0
     assert hook("PostToolUseFailure", "slow-hook", use="toolu_04", error="Exit code 1").returncode == 0
@@ -103,15 +103,12 @@ def test_a_missing_key_a_dead_server_and_a_silent_one_block(hook, monkeypatch, d
 
 
 def test_a_hook_that_is_killed_while_it_waits_leaves_one_approval(hook, server):
-    def waiting():
-        return [each for each in server.pending() if each["arguments"].get("to") == "killed"]
-
     def is_noted():
         return [*Path(os.environ["XDG_STATE_HOME"]).glob("visto-hook/*/waiting-*")]
 
     hook("PreToolUse", "killed", killed_when=is_noted)
-    server.approve(*waiting())
-    assert (hook("PreToolUse", "killed", use="toolu_02").returncode, waiting()) == (0, [])
+    server.approve(*server.pending_to("killed"))
+    assert (hook("PreToolUse", "killed", use="toolu_02").returncode, server.pending_to("killed")) == (0, [])
 
 
 def test_a_closed_run_tells_the_model_what_can_be_done(hook, server):

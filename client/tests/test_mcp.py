@@ -56,9 +56,6 @@ def test_the_manuals_set_up_gates_a_server(server, sent):
 
 
 def test_clients_that_time_out_and_retry_get_one_approval_and_one_run(server, sent, tmp_path):
-    def waiting():
-        return [each for each in server.pending() if each["arguments"].get("to") == "patient"]
-
     async def conversation(client, send):
         async def give_up_until(begun, to, **more):
             """The test holds the answer back, so every attempt times out on a machine of any speed."""
@@ -69,8 +66,8 @@ def test_clients_that_time_out_and_retry_get_one_approval_and_one_run(server, se
                     return
             pytest.fail("The call never began")
 
-        await give_up_until(waiting, "patient")
-        (approval,) = waiting()
+        await give_up_until(lambda: server.pending_to("patient"), "patient")
+        (approval,) = server.pending_to("patient")
         server.approve(approval)
         assert await send("patient") == "Sent to patient"
 
@@ -88,7 +85,7 @@ def test_a_retry_after_an_answer_of_pending_is_the_same_call(server, sent):
     async def conversation(client, send):
         for _ in range(2):
             assert "pending" in await send("later")
-        (approval,) = [each for each in server.pending() if each["arguments"].get("to") == "later"]
+        (approval,) = server.pending_to("later")
         server.approve(approval)
         assert await send("later") == "Sent to later"
 

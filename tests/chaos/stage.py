@@ -6,12 +6,11 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-import httpx
 import redis
 from celery import Celery
 
 from tests.postgres import Postgres
-from tests.servers import Installation, eventually, free_port
+from tests.servers import Installation, answers, eventually, free_port
 
 POLICY = "{name: chaos, human_approval_required: [pay], max_cost_usd: 1.00}"
 PASSWORD = "correct horse"
@@ -54,7 +53,7 @@ class Stage:
         for name in self.commands:
             self._start(name)
         for url in self.urls:
-            eventually(lambda url=url: _answers(url))
+            eventually(lambda url=url: answers(url))
 
     @property
     def faults(self):
@@ -83,7 +82,7 @@ class Stage:
         number = random.randrange(len(self.urls))
         self._kill(f"web{number}")
         self._start(f"web{number}")
-        eventually(lambda: _answers(self.urls[number]))
+        eventually(lambda: answers(self.urls[number]))
 
     def kill_worker(self, random, actors):
         name = f"worker{random.randrange(2)}"
@@ -125,10 +124,3 @@ class Stage:
         with suppress(ProcessLookupError):
             os.killpg(self.processes[name].pid, signal.SIGKILL)
         self.processes[name].wait()
-
-
-def _answers(url):
-    try:
-        return httpx.get(f"{url}/healthz", verify=False).is_success
-    except httpx.TransportError:
-        return False

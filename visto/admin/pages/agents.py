@@ -8,7 +8,7 @@ from django.utils.translation import gettext_lazy as _
 
 from agents import keys, pauses, registry, roster
 from agents.hosted.programs import MODEL
-from agents.models import Agent, ApiKey, Pause
+from agents.models import Agent, ApiKey
 from visto.admin import scoreboard
 from visto.admin.routes import ACTION, FORM, number, page, posted, show
 
@@ -37,9 +37,7 @@ class AgentForm(forms.ModelForm):
 @page("agents/", "agents.view_agent")
 def agents(request: HttpRequest) -> HttpResponse:
     found = Agent.objects.select_related("policy", "pause")
-    return show(
-        request, "agents", _("Agents"), agents=found, paused=Pause.objects.filter(agent=None).exists()
-    )
+    return show(request, "agents", _("Agents"), agents=found, paused=pauses.all_paused())
 
 
 @page("agents/<int:id>/", "agents.view_agent")

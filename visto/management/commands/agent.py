@@ -47,7 +47,7 @@ class Command(VistoCommand):
 
     def do_resume(self, name: str | None, **options: Any) -> None:
         pauses.resume(None if name is None else named(Agent.objects.all(), name), by=log.COMMAND_LINE)
-        if name is not None and Pause.objects.filter(agent=None).exists():
+        if name is not None and pauses.all_paused():
             self.stdout.write(f"{name} is still paused, as all agents are. Run: visto agent resume --all")
             return
         self._say_who_is_paused()

@@ -6,7 +6,6 @@ from django.core.management import CommandError
 from django.db import Error
 
 from agents import pauses
-from agents.models import Pause
 from audit import log
 from audit.chain import BrokenChain
 from visto import backups
@@ -41,6 +40,6 @@ class Command(backup.Command):
 
 def _state() -> str:
     with suppress(Error):
-        if Pause.objects.filter(agent=None).exists():
+        if pauses.all_paused():
             return "All agents are paused."
     return "Agents are NOT paused: start no server or worker until `visto agent pause --all` succeeds."
