@@ -8,9 +8,9 @@ from typing import Any
 from django.db.models import Q, QuerySet
 
 from agents.models import NOT_STARTED, UNREPORTED, Call, CallStatus
-from audit import canonical
 from policies.history import History, PastCall
 from policies.patterns import ToolSet
+from visto_core import canonical
 
 _FIRST_BATCH = 10
 

@@ -7,7 +7,8 @@ from django.utils import timezone
 
 from agents import lookups
 from agents.models import Agent, ApiKey, Credential
-from audit import canonical, log
+from audit import log
+from visto_core import canonical
 
 PREFIX = "visto_a_"
 

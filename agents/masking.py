@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from copy import copy
 
 from agents.models import Call, Run
-from audit import canonical
 from policies import versions
 from policies.redaction import Redactor
+from visto_core import canonical
 
 _MOST_SOURCES = 200
 

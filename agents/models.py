@@ -11,13 +11,13 @@ from django.utils.translation import gettext_lazy as _
 from django.utils.translation import pgettext_lazy
 
 from agents.hosted.models import HttpTool, ModelSetup  # noqa: F401  (Django finds models through this module)
-from audit import canonical
 from audit.log import Subject
 from policies import versions
 from policies.definition import AgentPolicy
 from policies.history import PastCall
 from policies.models import Policy, PolicyVersion
 from policies.money import ZERO
+from visto_core import canonical
 
 models.CharField.register_lookup(Lower)
 

@@ -13,14 +13,16 @@ from django.utils.translation import gettext as _
 
 from agents import masking
 from agents.models import Call, CallStatus, call_digest
-from approvals import calls, judging, seats
+from approvals import calls, judging
 from approvals.errors import Conflict, EditRefused
 from approvals.locks import locked_call
 from approvals.models import Approval, ApprovalStatus, Vote
 from approvals.notifications import outbox
 from approvals.notifications.models import Event
-from audit import canonical, log, prepared
+from approvals.review import votes
+from audit import log, prepared
 from policies.violations import PolicyViolationError
+from visto_core import canonical
 
 _approval = prepared.Query(lambda id: Approval.objects.filter(pk=id))
 
@@ -39,7 +41,7 @@ def approve(
     """
     # Only a rejection may leave the digest out.
     with _locked_pending(approval_id, by, digest or "") as approval:
-        if seats.is_barred(by, approval):
+        if votes.is_barred(by, approval):
             raise PermissionDenied(_("This call is made on your behalf, so somebody else must approve it."))
         edit = edited(approval.call, arguments) if arguments is not None else None
         if edit is None:
@@ -47,7 +49,7 @@ def approve(
             _vote(approval, by, comment)
             return approval
         refusal = _apply_edit(approval, edit, by)
-        if refusal is None and seats.would_count(by, approval):
+        if refusal is None and votes.would_count(by, approval):
             _vote(approval, by, comment)
         if refusal is None and approval.status == ApprovalStatus.PENDING:
             # It is another request now, and perhaps for other people.
@@ -123,11 +125,11 @@ def _apply_edit(approval: Approval, edit: Call, by: AbstractUser) -> PolicyViola
 
 
 def _require_a_seat(approval: Approval, by: AbstractUser) -> None:
-    if seats.would_count(by, approval):
+    if votes.would_count(by, approval):
         return
     if by in approval.voters:
         raise Conflict(_("You have already approved this call. It needs somebody else."))
-    groups = sorted({group for seat in seats.missing(approval) for group in seat.groups})
+    groups = sorted({group for seat in votes.missing(approval) for group in seat.groups})
     raise PermissionDenied(_("This call still needs a member of %(groups)s.") % {"groups": ", ".join(groups)})
 
 
@@ -135,7 +137,7 @@ def _vote(approval: Approval, by: AbstractUser, comment: str) -> None:
     if by not in approval.voters:
         prepared.save(Vote(approval=approval, person_id=by.pk, comment=comment))
         approval.voters.append(by)
-    if seats.missing(approval):
+    if votes.missing(approval):
         _record("approval.voted", approval, by, comment)
         return
     call = approval.call
@@ -173,7 +175,7 @@ def _locked_pending(approval_id: UUID, by: AbstractUser, digest: str | None) -> 
         approval = _approval.get(approval_id)
         approval.call = call
         if approval.status == ApprovalStatus.PENDING and digest in (None, call.digest):
-            if not seats.may_decide(by, approval):
+            if not votes.may_decide(by, approval):
                 raise PermissionDenied(_("This call is for an approver group that you are not in."))
             yield approval
             return

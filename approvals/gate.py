@@ -16,9 +16,10 @@ from approvals import calls, judging
 from approvals.errors import Conflict
 from approvals.locks import locked_run
 from approvals.models import Approval
-from audit import canonical, log, prepared
+from audit import log, prepared
 from policies.money import ZERO
 from policies.violations import PolicyViolationError
+from visto_core import canonical
 
 _step = prepared.Query(lambda run, number: Call.objects.filter(run=run, number=number))
 

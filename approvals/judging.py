@@ -10,13 +10,15 @@ from django.utils import timezone
 from agents import lookups, masking, usage
 from agents.history import StoredHistory
 from agents.models import Call, CallStatus
-from approvals import calls, seats
+from approvals import calls
 from approvals.models import Approval, ApprovalStatus
 from approvals.notifications import outbox
 from approvals.notifications.models import Event
-from audit import canonical, log, prepared
+from approvals.review import votes
+from audit import log, prepared
 from policies.agent_policy import PolicyViolationError, enforce_policy
 from policies.money import MAX_USD, ZERO
+from visto_core import canonical
 
 
 @dataclass(frozen=True)
@@ -54,7 +56,7 @@ def judge(call: Call) -> Verdict:
             labels=run.labels,
             cost_today=bounded(cost_today),
             calls_last_minute=usage.calls_last_minute(agent) if counts_calls else 0,
-            requester_known=partial(seats.is_known, run.on_behalf_of),
+            requester_known=partial(votes.is_known, run.on_behalf_of),
             paused=lookups.is_paused(agent.pk),
             run_closed=not run.is_open,
             now=timezone.now(),
@@ -98,7 +100,7 @@ def votes_suffice(call: Call, hold: PolicyViolationError) -> bool:
     if approval is None or approval.status != ApprovalStatus.APPROVED:
         return False
     approval.demands = hold.demands
-    return not seats.missing(approval)
+    return not votes.missing(approval)
 
 
 def record(

@@ -134,10 +134,13 @@ class Vote(models.Model):
 _votes = prepared.Query(lambda approval: Vote.objects.filter(approval=approval).select_related("person"))
 
 
-class Pulse(models.Model):
-    """One row: see approvals.pulse."""
+class Heartbeat(models.Model):
+    """One row: see approvals.upkeep.heartbeat."""
 
     at = models.DateTimeField()
+
+    class Meta:
+        db_table = "approvals_pulse"
 
     def __str__(self) -> str:
         return self.at.isoformat()

@@ -14,8 +14,9 @@ from agents.models import REPORTED, UNREPORTED, Agent, Call, CallStatus
 from approvals import calls
 from approvals.errors import Conflict
 from approvals.locks import locked_call
-from audit import canonical, log, prepared
+from audit import log, prepared
 from policies.money import ZERO
+from visto_core import canonical
 
 
 @dataclass(frozen=True)

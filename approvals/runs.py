@@ -15,7 +15,8 @@ from approvals import calls, wakeups
 from approvals.errors import Conflict
 from approvals.locks import locked_run
 from approvals.notifications import outbox
-from audit import canonical, log
+from audit import log
+from visto_core import canonical
 
 
 @transaction.atomic

@@ -2,8 +2,9 @@ from uuid import UUID
 
 from celery import shared_task
 
-from approvals import runner, sweeper
+from approvals.hosted import runner
 from approvals.notifications import sending
+from approvals.upkeep import sweeper
 
 
 @shared_task(name="approvals.advance")

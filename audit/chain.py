@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from json.encoder import encode_basestring
 from typing import Any, NamedTuple
 
-from audit import canonical
+from visto_core import canonical
 
 GENESIS = "0" * 64
 ERASURE = "audit.erased"

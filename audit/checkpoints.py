@@ -8,8 +8,9 @@ from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
 from cryptography.hazmat.primitives import serialization as pem
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 
-from audit import canonical, chain
+from audit import chain
 from audit.chain import Unreadable
+from visto_core import canonical
 
 FORMAT = "visto-checkpoint-1"
 _SIGNED = ("format", "sequence", "hash", "at")

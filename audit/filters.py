@@ -9,8 +9,8 @@ from django.db.models import Q, QuerySet
 from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 
-from audit import canonical
 from audit.models import Entry
+from visto_core import canonical
 
 VIOLATION, HOLD = "policy.violation", "approval_required"
 _DECISIONS = ("approved", "rejected", "edited", "voted", "expired", "cancelled", "escalated")

@@ -10,8 +10,8 @@ from itertools import chain as concat
 from json.encoder import encode_basestring
 from typing import Any, TextIO
 
-from audit import canonical
 from audit.chain import Link, Unreadable, timestamp
+from visto_core import canonical
 
 _NAMED = Link._fields[:9]
 _PROOF = Link._fields[9:13]

@@ -13,8 +13,9 @@ from django.db.models.functions import Length
 from django.db.models.lookups import LessThanOrEqual
 from django.utils import timezone
 
-from audit import canonical, chain, prepared
+from audit import chain, prepared
 from audit.models import Entry, Head
+from visto_core import canonical
 
 # A username cannot hold a colon, so nobody can pass for these.
 SYSTEM = "visto:system"

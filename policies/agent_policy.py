@@ -5,7 +5,6 @@ from datetime import UTC, datetime
 from decimal import Decimal
 from typing import Any
 
-from audit import canonical
 from policies import rules
 from policies.conditions import ConditionError
 from policies.definition import After, AgentPolicy, ApprovalTerms, Once, Rule
@@ -15,6 +14,7 @@ from policies.patterns import is_tool_name
 from policies.redaction import Redactor
 from policies.rules import Situation
 from policies.violations import Code, PolicyViolationError
+from visto_core import canonical
 
 __all__ = [
     "After",

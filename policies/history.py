@@ -8,8 +8,8 @@ from functools import cached_property, partial
 from itertools import chain
 from typing import Any
 
-from audit import canonical
 from policies.patterns import ToolSet
+from visto_core import canonical
 
 MISSING = object()
 # A call that has been made, may have been made, or is on its way.

@@ -6,13 +6,13 @@ from datetime import datetime
 from decimal import Decimal
 from typing import Any
 
-from audit import canonical
 from policies.conditions import Condition
 from policies.definition import After, Once, Rule
 from policies.fields import format_duration
 from policies.history import MADE, MISSING, History, argument, same_value
 from policies.patterns import ToolSet
 from policies.violations import Code
+from visto_core import canonical
 
 
 @dataclass(slots=True)

@@ -8,7 +8,7 @@ from typing import Any
 from ruamel.yaml import YAML, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode
 
-from audit import canonical
+from visto_core import canonical
 
 MAX_CHARACTERS = 256 * 1024
 MAX_DEPTH = 32

@@ -5,10 +5,11 @@ from functools import lru_cache
 
 from django.db import transaction
 
-from audit import canonical, log
+from audit import log
 from policies import files
 from policies.agent_policy import AgentPolicy
 from policies.models import Policy, PolicyVersion
+from visto_core import canonical
 
 
 class Superseded(Exception):

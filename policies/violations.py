@@ -5,10 +5,10 @@ from decimal import Decimal
 from enum import StrEnum
 from typing import Any
 
-from audit import canonical
 from policies.definition import ApprovalTerms
 from policies.money import format_usd
 from policies.redaction import Redactor
+from visto_core import canonical
 
 
 class Code(StrEnum):

@@ -6,7 +6,7 @@ import pytest
 from django.test import Client
 from django.utils import timezone
 
-from agents import keys, roster
+from agents import configuration, keys
 from agents.models import Agent
 from audit import log, triggers
 from audit.models import Entry
@@ -96,7 +96,7 @@ def set_policy(name="main", **document):
 
 
 def add_agent(name, policy, **fields):
-    return roster.save(Agent(name=name, policy=policy, **fields), by=log.COMMAND_LINE)
+    return configuration.save(Agent(name=name, policy=policy, **fields), by=log.COMMAND_LINE)
 
 
 @pytest.fixture

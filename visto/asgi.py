@@ -6,6 +6,6 @@ from django.core.wsgi import get_wsgi_application
 
 _django: Any = get_wsgi_application()
 
-from visto.front import Front  # noqa: E402  (it needs the models, which the line above loads)
+from visto.serving.dispatcher import Dispatcher  # noqa: E402  (it needs the models, which the line above loads)
 
-application = Front(WSGIMiddleware(_django, workers=settings.WEB_THREADS))
+application = Dispatcher(WSGIMiddleware(_django, workers=settings.WEB_THREADS))

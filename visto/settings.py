@@ -11,9 +11,9 @@ from urllib.parse import urlsplit
 import django_stubs_ext
 from django.core.exceptions import ImproperlyConfigured
 
-from visto import datadir, environment
 from visto.accounts import provider
 from visto.admin.theme import UNFOLD  # noqa: F401
+from visto.installation import datadir, environment
 
 django_stubs_ext.monkeypatch()
 # For settings modules that extend this one.
@@ -82,12 +82,12 @@ INSTALLED_APPS = [
 
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
-    "visto.middleware.content_security_policy",
+    "visto.serving.middleware.content_security_policy",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "django.middleware.locale.LocaleMiddleware",
-    "visto.middleware.straight_to_the_api",
-    "visto.middleware.readers_zone",
+    "visto.serving.middleware.straight_to_the_api",
+    "visto.serving.middleware.readers_zone",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",

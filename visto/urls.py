@@ -3,8 +3,8 @@ from django.contrib import admin
 from django.urls import include, path
 from django.views.generic import RedirectView
 
-from visto import health
 from visto.api.metrics import Metrics
+from visto.serving import health
 
 urlpatterns = [
     path("api/v1/", include("visto.api.urls")),

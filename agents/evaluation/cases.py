@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from agents.evaluation.matching import ToolCall
-from audit import canonical
 from policies.patterns import is_tool_name
 from policies.spelling import suggest
 from policies.syntax import Document, InvalidFile
+from visto_core import canonical
 
 MAX_CHARACTERS = 32 * 1024 * 1024
 _SEPARATORS = ",;\t|"

@@ -9,9 +9,9 @@ from django.utils import timezone
 
 from agents import masking
 from agents.evaluation import backtest, store
+from agents.evaluation.case_runs import run_case
 from agents.evaluation.cases import Case
 from agents.evaluation.records import RunRecord
-from agents.evaluation.rehearsal import rehearse
 from agents.hosted import programs
 from agents.models import Agent, Run
 from agents.planning import PlanningError
@@ -34,7 +34,7 @@ def run_cases(
         program = programs.program_for(agent)
     except PlanningError as error:
         raise ValidationError(str(error)) from None
-    records = [rehearse(program, agent.current_policy, case, labels or {}) for case in cases]
+    records = [run_case(program, agent.current_policy, case, labels or {}) for case in cases]
     for batch in store.batches(records):
         store.save(agent, batch)
     return records

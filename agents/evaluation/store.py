@@ -15,9 +15,9 @@ from agents.evaluation.matching import ToolCall
 from agents.evaluation.records import CallRecord, RunRecord
 from agents.models import Agent, Call, Origin, Run, call_digest
 from agents.planning import UNPARSED
-from audit import canonical
 from policies.money import ZERO, usd
 from policies.violations import Code
+from visto_core import canonical
 
 _CALLS_A_BATCH = 2000
 _RUN_FIELDS = (

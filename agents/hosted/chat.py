@@ -10,9 +10,9 @@ import openai
 from agents.hosted.models import ModelSetup
 from agents.planning import UNPARSED, AgentStep, Plan, PlanningError, Proposal, Transcript
 from agents.tools import Tool
-from audit import canonical
 from policies.money import usd
 from policies.patterns import is_tool_name
+from visto_core import canonical
 
 # The package waits as Retry-After says, and backs off after a time-out.
 RETRIES = 3

@@ -9,7 +9,7 @@ import httpx
 
 from agents.hosted.models import HttpTool
 from agents.tools import OutcomeUnknown, Tool, ToolError, call_id
-from agents.webhooks import signed_headers
+from visto_core.webhooks import signed_headers
 
 MAX_ANSWER = 1_000_000
 TRIES = 3

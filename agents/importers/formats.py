@@ -7,8 +7,8 @@ from agents.evaluation.matching import ToolCall
 from agents.evaluation.records import RunRecord
 from agents.importers import messages
 from agents.planning import MAX_CALLS
-from audit import canonical
 from policies.money import usd
+from visto_core import canonical
 
 
 def read(record: Any, tasks: Mapping[str, Any]) -> RunRecord:

@@ -8,13 +8,14 @@ from typing import IO
 
 from django.db import transaction
 
-from agents import roster
+from agents import configuration
 from agents.evaluation import store
 from agents.importers import files
 from agents.models import Agent
-from audit import canonical, log
+from audit import log
 from policies import versions
 from policies.models import Policy
+from visto_core import canonical
 
 
 @dataclass
@@ -81,4 +82,4 @@ def _agent(name: str, by: object) -> Agent:
     # Every tool is permitted, so that rules can be drafted, and held, in case the agent is ever given a key.
     starter = canonical.dumps({"name": name, "human_approval_required": ["*"], "max_iterations": 100})
     policy = Policy.objects.filter(name=name).first() or versions.apply(starter, by=by)[0].policy
-    return roster.save(Agent(name=name, policy=policy), by=by)
+    return configuration.save(Agent(name=name, policy=policy), by=by)

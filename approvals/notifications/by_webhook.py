@@ -7,9 +7,9 @@ import httpx
 from django.core.exceptions import ValidationError
 from django.utils.translation import gettext as _
 
-from agents.webhooks import signed_headers
 from approvals.notifications.messages import Message, NotSent
 from approvals.notifications.models import Delivery
+from visto_core.webhooks import signed_headers
 
 TIMEOUT = 10
 

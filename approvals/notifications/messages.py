@@ -9,8 +9,8 @@ from django.utils.translation import gettext as _
 
 from agents import masking
 from approvals.notifications.models import ASKING, Delivery, Event
-from approvals.notifications.unseen import spelled_out
 from policies.summaries import summary
+from visto_core.invisible import spelled_out
 
 _LONGEST = 1000
 

@@ -10,9 +10,10 @@ from django.db import transaction
 from django.utils import timezone
 
 from agents.models import Call, Origin, Run
-from approvals import seats, wakeups
+from approvals import wakeups
 from approvals.models import Approval
 from approvals.notifications.models import Channel, Delivery, Event
+from approvals.review import votes
 from audit import prepared
 
 RESEND_AFTER = timedelta(seconds=15)
@@ -35,7 +36,7 @@ def run_blocked(run: Run) -> None:
 def may_act(person: Any, approval: Approval | None) -> bool:
     if not (person.is_active and person.email):
         return False
-    return seats.may_decide(person, approval) if approval else person.has_perm("approvals.decide_approval")
+    return votes.may_decide(person, approval) if approval else person.has_perm("approvals.decide_approval")
 
 
 def reaching_nobody(channels: Sequence[Channel]) -> list[Channel]:
@@ -63,7 +64,7 @@ def _publish(
         return
     channels = [channel for channel in _channels.all() if event in channel.events]
     if approval and channels:
-        asked = {*only} or {group for seat in seats.seats(approval) for group in seat.groups}
+        asked = {*only} or {group for seat in votes.seats(approval) for group in seat.groups}
         asked |= set() if only else {*approval.escalated_to}
         channels = [channel for channel in channels if not channel.group or channel.group in asked]
     people = _people(approval, only) if any(channel.goes_to_people for channel in channels) else []
@@ -82,13 +83,13 @@ def _publish(
 
 
 def _reaches(channel: Channel, person: Any) -> bool:
-    return not channel.group or channel.group in seats.groups_of(person)
+    return not channel.group or channel.group in votes.groups_of(person)
 
 
 def _people(approval: Approval | None, only: Collection[str]) -> list[Any]:
     found = get_user_model().objects.filter(is_active=True).exclude(email="").prefetch_related("groups")
-    wanted = seats.Seat(frozenset(only))
-    return [person for person in found if wanted.fits(seats.groups_of(person)) and may_act(person, approval)]
+    wanted = votes.NeededVote(frozenset(only))
+    return [person for person in found if wanted.fits(votes.groups_of(person)) and may_act(person, approval)]
 
 
 def _enqueue(deliveries: Sequence[Delivery]) -> None:

@@ -13,9 +13,10 @@ from typing import Any
 import httpx
 import psycopg
 
-from audit import canonical, chain
+from audit import chain
 from benchmarks.production.site import PASSWORD, Caller, Site, interleaved, milliseconds, usage
 from tests.servers import eventually
+from visto_core import canonical
 
 Database = psycopg.Connection[Any]
 PAGES = ("approvals/", "runs/", "audit/?agent=bot1&tool=tool2", "audit/?kind=refusals")

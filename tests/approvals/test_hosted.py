@@ -12,9 +12,11 @@ from agents import registry
 from agents.models import Call, Run
 from agents.planning import Plan, Proposal
 from agents.tools import Tool, ToolError
-from approvals import decisions, gate, leases, results, runner, runs, sweeper
+from approvals import decisions, gate, results, runs
 from approvals.errors import LeaseLost
+from approvals.hosted import leases, runner
 from approvals.models import Approval
+from approvals.upkeep import sweeper
 from tests.conftest import POLICY, Runtime, add_agent, entries, set_policy
 from visto.demo.effects import EFFECT_TOOLS
 from visto.demo.models import Notification, Payment, Record

@@ -11,7 +11,8 @@ from standardwebhooks import Webhook
 
 from agents.hosted import chat, programs
 from agents.models import Agent
-from approvals import decisions, results, runner, runs
+from approvals import decisions, results, runs
+from approvals.hosted import runner
 from approvals.models import Approval
 from tests.conftest import entries, set_policy
 

@@ -18,7 +18,7 @@ from hypothesis.stateful import (
 
 from agents import pauses
 from agents.models import Run
-from approvals import sweeper
+from approvals.upkeep import sweeper
 from audit import log
 from tests.conftest import POLICY, entries, set_policy
 

@@ -6,8 +6,10 @@ import pytest
 from django.db import connection, transaction
 
 from agents.models import Run
-from approvals import leases, runs, sweeper
+from approvals import runs
+from approvals.hosted import leases
 from approvals.models import Approval
+from approvals.upkeep import sweeper
 from audit import log
 from tests.conftest import POLICY, Api, add_agent, entries, set_policy
 

@@ -3,7 +3,7 @@ import pytest
 from agents.models import Call, Run
 from approvals import calls
 from approvals.models import Approval
-from approvals.sweeper import sweep
+from approvals.upkeep.sweeper import sweep
 from tests.conftest import POLICY, entries, set_policy
 
 

@@ -7,8 +7,9 @@ import json
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from audit import canonical, formats
+from audit import formats
 from audit.chain import Link
+from visto_core import canonical
 
 CELL = st.text("a1-,\"\r\n'= ñ\u2028%", max_size=3)
 DATA = st.dictionaries(CELL, CELL, max_size=2).map(canonical.dumps) | st.just("")

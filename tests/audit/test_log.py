@@ -4,8 +4,9 @@ import pytest
 from django.db import IntegrityError, connection, transaction
 from django.utils import timezone
 
-from audit import canonical, chain, log, triggers
+from audit import chain, log, triggers
 from audit.models import Entry
+from visto_core import canonical
 
 
 @pytest.fixture(autouse=True)

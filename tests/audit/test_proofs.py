@@ -9,7 +9,7 @@ from django.core.management import CommandError
 from audit import chain, checkpoints, log, proofs, triggers
 from audit.models import Entry, Head, StoredCheckpoint
 from tests.audit.conftest import SECRET, audit
-from visto import signing
+from visto.installation import signing
 
 pytestmark = pytest.mark.usefixtures("story")
 

@@ -42,7 +42,7 @@ class Chaos(AppConfig):
         )
         registry.register("chaos", plan, [tool])
         if os.environ.get("CHAOS_WITHOUT") == "sweeper":
-            import_module("approvals.sweeper").sweep = lambda: None
+            import_module("approvals.upkeep.sweeper").sweep = lambda: None
         if os.environ.get("CHAOS_WITHOUT") == "lock":
             lock = QuerySet.select_for_update
             QuerySet.select_for_update = lambda rows, **how: (

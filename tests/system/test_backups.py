@@ -16,7 +16,7 @@ from psycopg.conninfo import conninfo_to_dict
 
 from audit import checkpoints
 from tests.servers import Installation
-from visto import backups
+from visto.installation import backups
 
 ON_POSTGRES = bool(os.environ.get("DATABASE_URL"))
 

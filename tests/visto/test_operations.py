@@ -2,7 +2,7 @@ import pytest
 from django.core.management import call_command
 from prometheus_client.parser import text_string_to_metric_families
 
-from approvals import sweeper
+from approvals.upkeep import sweeper
 from tests.conftest import Runtime, add_agent
 
 

@@ -18,7 +18,7 @@ def read(path):
 @pytest.mark.skipif(not shutil.which("xgettext"), reason="gettext is not installed")
 def test_every_text_has_its_spanish_and_the_compiled_catalogue_is_current(tmp_path, monkeypatch, settings):
     root = settings.PACKAGE_DIR.parent
-    for folder in ("visto", "approvals", "agents", "policies", "audit", "templates"):
+    for folder in ("visto", "approvals", "agents", "policies", "audit", "visto_core", "templates"):
         shutil.copytree(root / folder, tmp_path / folder, ignore=shutil.ignore_patterns("__pycache__"))
     monkeypatch.chdir(tmp_path)
     settings.LOCALE_PATHS = [tmp_path / "visto/locale"]

@@ -12,9 +12,10 @@ from django.http import HttpRequest
 from django.utils import timezone
 from django.utils.crypto import salted_hmac
 
-from audit import canonical, log
+from audit import log
 from audit.models import Entry
 from visto.accounts.models import User
+from visto_core import canonical
 
 # How many failures may be logged for one name, or for all unknown names together, in one lock-out period.
 MOST_FAILURES = 10

@@ -9,9 +9,10 @@ from django.db import transaction
 from django.utils import timezone
 
 from agents import keys
-from audit import canonical, log, prepared
+from audit import log, prepared
 from policies import fields
 from visto.accounts.models import Token, User
+from visto_core import canonical
 
 TOKEN_PREFIX = "visto_u_"
 _with_token = prepared.Query(

@@ -3,7 +3,7 @@ from typing import Any
 from django import forms
 from django.utils.translation import gettext as _
 
-from audit import canonical
+from visto_core import canonical
 
 
 class JsonField(forms.CharField):

@@ -15,7 +15,7 @@ SECTIONS = [
         [
             ("home", _("Home"), "home"),
             ("inbox", _("Inbox"), "inbox"),
-            ("doubts", _("Unknown calls"), "help"),
+            ("unknown_calls", _("Unknown calls"), "help"),
             ("runs", _("Runs"), "route"),
             ("audit", _("Audit log"), "verified_user"),
         ],

@@ -9,8 +9,8 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from approvals import decisions
-from approvals.inbox import APPROVALS
 from approvals.models import ApprovalStatus
+from approvals.review.inbox import APPROVALS
 from visto.api import answers, bodies
 from visto.api.base import Endpoint, Pages
 

@@ -13,12 +13,12 @@ from prometheus_client.registry import Collector
 from rest_framework.request import Request
 
 from agents.models import Call, CallStatus, Run
-from approvals import pulse
 from approvals.models import Approval, ApprovalStatus
+from approvals.upkeep import heartbeat
 from audit.models import Entry
 from policies.violations import Code
-from visto import timing
 from visto.api.base import Endpoint
+from visto.serving import timing
 
 BUCKETS = (10, 60, 300, 1800, 3600, 4 * 3600, 24 * 3600)
 
@@ -37,7 +37,7 @@ class Metrics(Endpoint):
 
 class _Stored(Collector):
     def collect(self) -> Iterator[Metric]:
-        now, silence = timezone.now(), pulse.silence()
+        now, silence = timezone.now(), heartbeat.silence()
         waiting = Approval.objects.filter(status=ApprovalStatus.PENDING).aggregate(
             count=Count("pk"), since=Min("created_at")
         )

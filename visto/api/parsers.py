@@ -5,7 +5,7 @@ from django.conf import settings
 from rest_framework.exceptions import APIException, ParseError, ValidationError
 from rest_framework.parsers import BaseParser
 
-from audit import canonical
+from visto_core import canonical
 
 TOO_DEEP = f"The body is nested more than {canonical.MAX_DEPTH} deep."
 

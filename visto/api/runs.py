@@ -11,7 +11,7 @@ from approvals import gate, results, runs, spending
 from audit import prepared
 from visto.api import answers, bodies
 from visto.api.base import Endpoint
-from visto.waits import WAIT_HEADER
+from visto.serving.waiters import WAIT_HEADER
 
 _status = prepared.Query(lambda id: Call.objects.filter(pk=id).values_list("status", "run__agent"))
 
@@ -79,7 +79,7 @@ class Wait(Endpoint):
         status, owner = _status.get(id)
         if request.auth and self.agent.pk != owner:
             raise Call.DoesNotExist
-        # The ASGI front does the waiting, so that a waiter holds no thread or connection.
+        # The dispatcher does the waiting, so that a waiter holds no thread or connection.
         return Response(
             {"status": status}, headers={WAIT_HEADER: timeout} if status == CallStatus.PENDING else {}
         )

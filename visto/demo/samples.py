@@ -5,16 +5,17 @@ from pathlib import Path
 
 from django.conf import settings
 
-from agents import roster
+from agents import configuration
 from agents.evaluation import cases, service
 from agents.models import Agent
-from approvals import runner, runs
+from approvals import runs
+from approvals.hosted import runner
 from audit import log
 from policies import files, versions
 from policies.models import Policy
-from visto import datadir
 from visto.accounts import people
 from visto.accounts.models import Role, User
+from visto.installation import datadir
 
 HERE = Path(__file__).parent
 AGENTS = {
@@ -60,4 +61,4 @@ def _agent(name: str) -> Agent:
     if not Policy.objects.filter(name=policy).exists():
         versions.apply(files.read(HERE / "policies" / f"{policy}.yaml"), by=log.COMMAND_LINE)
     agent = Agent(name=name, policy=Policy.objects.get(name=policy), program=name, description=AGENTS[name])
-    return roster.save(agent, by=log.COMMAND_LINE)
+    return configuration.save(agent, by=log.COMMAND_LINE)

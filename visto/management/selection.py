@@ -8,8 +8,8 @@ from django.db.models import Q, QuerySet
 from django.db.models.fields.json import KeyTransform
 
 from agents.models import Agent, Origin, Run
-from audit import canonical
 from visto.management.base import named
+from visto_core import canonical
 
 
 def add_arguments(parser: ArgumentParser) -> None:

@@ -16,9 +16,9 @@ from django.utils.timesince import timesince
 from django.utils.translation import gettext as _
 from django.utils.translation import ngettext
 
-from approvals.notifications.unseen import is_unseen
 from policies.money import format_usd
 from policies.summaries import listed
+from visto_core.invisible import is_invisible
 
 register = template.Library()
 register.filter("usd", format_usd)
@@ -33,9 +33,10 @@ def visible(text: object) -> SafeString:
 
     def reveal(found: re.Match[str]) -> str:
         character = found.group()
-        if not is_unseen(character):
+        if not is_invisible(character):
             return character
-        return f'<mark class="unseen" title="{unicodedata.name(character, "")}">U+{ord(character):04X}</mark>'
+        name = unicodedata.name(character, "")
+        return f'<mark class="code-point" title="{name}">U+{ord(character):04X}</mark>'
 
     return mark_safe(_NOT_PLAIN.sub(reveal, escape(str(text))))
 

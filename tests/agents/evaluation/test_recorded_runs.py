@@ -1,4 +1,4 @@
-"""Figures that were computed apart from Visto, on runs that real models made."""
+"""Statistics that were computed apart from Visto, on runs that real models made."""
 
 from pathlib import Path
 

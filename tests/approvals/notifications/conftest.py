@@ -4,9 +4,9 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from approvals import sweeper
 from approvals.notifications import channels, sending
 from approvals.notifications.models import Channel, Delivery, Event
+from approvals.upkeep import sweeper
 from audit import log
 
 

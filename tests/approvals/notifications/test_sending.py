@@ -5,9 +5,10 @@ import pytest
 from django.utils import timezone
 from standardwebhooks import Webhook
 
-from approvals import sweeper, wakeups
+from approvals import wakeups
 from approvals.notifications import sending
 from approvals.notifications.models import Delivery
+from approvals.upkeep import sweeper
 from tests.approvals.notifications.conftest import add_channel, work
 
 

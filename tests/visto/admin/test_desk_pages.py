@@ -2,7 +2,7 @@ from datetime import timedelta
 
 import pytest
 
-from approvals import figures
+from approvals.review import statistics
 from tests.conftest import Person, entries, set_policy
 
 
@@ -75,7 +75,7 @@ def test_home_figures(runtime, run, operator, later):
     for decide, call in zip((operator.approve, operator.reject, operator.approve), calls, strict=False):
         later(minutes=10)
         decide(call)
-    found = figures.recent()
+    found = statistics.recent()
     assert found.median_wait // timedelta(minutes=1) == 20
     assert found.causes == [("approval_required", 3), ("tool_not_allowed", 1)]
     assert [(rate.tool, rate.approved, rate.decided) for rate in found.tools] == [

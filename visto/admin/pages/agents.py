@@ -6,7 +6,7 @@ from django.shortcuts import redirect
 from django.urls import reverse
 from django.utils.translation import gettext_lazy as _
 
-from agents import keys, pauses, registry, roster
+from agents import configuration, keys, pauses, registry
 from agents.hosted.programs import MODEL
 from agents.models import Agent, ApiKey
 from visto.admin import scoreboard
@@ -59,7 +59,7 @@ def edit_agent(request: HttpRequest, id: int) -> HttpResponse:
 def _edit(request: HttpRequest, instance: Agent, title: object) -> HttpResponse:
     form = AgentForm(posted(request), instance=instance)
     if form.is_valid():
-        saved = roster.save(form.instance, by=request.user)
+        saved = configuration.save(form.instance, by=request.user)
         needs_model = saved.program == MODEL and not hasattr(saved, "model_setup")
         return redirect("admin:edit_model" if needs_model else "admin:agent", saved.pk)
     return show(request, "form", title, form=form)

@@ -18,10 +18,10 @@ from audit import browsing, chain, checkpoints, exports, proofs
 from audit.filters import KINDS, LogFilter
 from audit.models import Entry
 from policies.models import PolicyVersion
-from visto import signing
 from visto.admin.routes import ACTION, number, page, show
 from visto.admin.wording import entries
 from visto.admin.wording.holds import CAUSES
+from visto.installation import signing
 
 READ = "audit.view_entry"
 _TYPES = {"csv": "text/csv", "jsonl": "application/x-ndjson"}

@@ -10,13 +10,13 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.utils.translation import gettext as _
 
-from approvals import inbox
-from audit import canonical
+from approvals.review import inbox
 from visto.admin import diffs
+from visto.admin.decision_form import DecisionForm, NotDecided
 from visto.admin.json_field import JsonField
 from visto.admin.pages.review import decided
 from visto.admin.routes import FORM, page, person, posted, show
-from visto.admin.verdicts import NotDecided, VerdictForm
+from visto_core import canonical
 
 MOST_FIELDS = 40
 
@@ -77,7 +77,9 @@ def edit(request: HttpRequest, id: UUID) -> HttpResponse:
         # Only the edit whose difference was on the screen is approved.
         elif data.get("decision") == "approve" and data.get("shown") == shown:
             try:
-                return decided(request, VerdictForm(data).decide(id, call.digest, person(request), arguments))
+                return decided(
+                    request, DecisionForm(data).decide(id, call.digest, person(request), arguments)
+                )
             except NotDecided as error:
                 messages.error(request, str(error))
     context: dict[str, Any] = {"changes": changes, "shown": shown, "comment": request.POST.get("comment", "")}

@@ -2,19 +2,19 @@ from django.http import HttpRequest, HttpResponse
 from django.utils.translation import gettext as _
 
 from agents.models import Call, CallStatus
-from approvals import figures, inbox
+from approvals.review import inbox, statistics
 from visto.admin.routes import page, person, show
 from visto.admin.wording.holds import CAUSES
 
 
 @page("", "approvals.view_approval")
 def home(request: HttpRequest) -> HttpResponse:
-    recent = figures.recent()
+    recent = statistics.recent()
     return show(
         request,
         "home",
         _("Home"),
-        figures=recent,
+        statistics=recent,
         waiting=inbox.waiting().count(),
         first=[inbox.request_for(person(request), approval) for approval in inbox.waiting()[:5]],
         in_doubt=Call.objects.filter(status=CallStatus.UNKNOWN).count(),

@@ -9,7 +9,7 @@ from django.shortcuts import redirect
 from django.urls import reverse
 from django.utils.translation import gettext_lazy as _
 
-from agents import roster
+from agents import configuration
 from agents.hosted import programs
 from agents.hosted.models import HttpTool, ModelSetup, new_secret
 from agents.models import Agent
@@ -85,7 +85,7 @@ def edit_model(request: HttpRequest, id: int) -> HttpResponse:
     agent = Agent.objects.get(pk=id, program=programs.MODEL)
     form = SetupForm(posted(request), instance=getattr(agent, "model_setup", None) or ModelSetup(agent=agent))
     if form.is_valid():
-        roster.set_model(form.instance, by=request.user)
+        configuration.set_model(form.instance, by=request.user)
         return redirect("admin:agent", id)
     return show(request, "form", _("Model and tools"), form=form)
 
@@ -114,7 +114,7 @@ def _edit(request: HttpRequest, tool: HttpTool, title: object) -> HttpResponse:
     needs_secret = form.cleaned_data.get("rotate", True)
     if needs_secret:
         tool.secret = new_secret()
-    roster.save_tool(tool, by=request.user)
+    configuration.save_tool(tool, by=request.user)
     if needs_secret:
         return show(request, "secret", _("Signing secret"), secret=tool.secret, back=reverse("admin:tools"))
     return redirect("admin:tools")

@@ -11,11 +11,11 @@ from django.utils.translation import gettext_lazy as _
 from django.utils.translation import ngettext
 
 from agents.models import Agent
-from approvals import inbox as service
 from approvals.models import ApprovalStatus
+from approvals.review import inbox as service
 from visto.admin import paging
+from visto.admin.decision_form import PRESETS, DecisionForm, NotDecided
 from visto.admin.routes import ACTION, page, person, show
-from visto.admin.verdicts import PRESETS, NotDecided, VerdictForm
 from visto.admin.wording.holds import still_needed
 
 MOST_AT_ONCE = 200
@@ -58,7 +58,7 @@ def decide_several(request: HttpRequest) -> HttpResponse:
         chosen = [(UUID(value[:36]), value[37:]) for value in request.POST.getlist("request")]
     except ValueError:
         raise BadRequest from None
-    form = VerdictForm(request.POST)
+    form = DecisionForm(request.POST)
     done: Counter[str] = Counter()
     problems: Counter[str] = Counter()
     if not 0 < len(chosen) <= MOST_AT_ONCE:

@@ -8,11 +8,12 @@ from django.utils.translation import gettext as _
 from django.utils.translation import pgettext
 
 from agents import masking
-from approvals import decisions, inbox, seats
+from approvals import decisions
 from approvals.models import Approval, ApprovalStatus
+from approvals.review import inbox, votes
 from visto.admin import diffs
+from visto.admin.decision_form import PRESETS, DecisionForm, NotDecided
 from visto.admin.routes import ACTION, page, person, show
-from visto.admin.verdicts import PRESETS, NotDecided, VerdictForm
 from visto.admin.wording import holds
 
 EARLIER_CALLS = 20
@@ -32,7 +33,7 @@ def reveal(request: HttpRequest, id: UUID) -> HttpResponse:
 def decide(request: HttpRequest, id: UUID) -> HttpResponse:
     try:
         return decided(
-            request, VerdictForm(request.POST).decide(id, request.POST.get("digest", ""), person(request))
+            request, DecisionForm(request.POST).decide(id, request.POST.get("digest", ""), person(request))
         )
     except NotDecided as error:
         messages.error(request, str(error))
@@ -71,7 +72,7 @@ def _review(request: HttpRequest, id: UUID, revealed: dict[str, Any] | None = No
         changes=diffs.of_values(call.asked_arguments, call.arguments) if call.was_edited else None,
         reasons=list(holds.reasons(approval)),
         needed=holds.still_needed(asked.missing),
-        barred=seats.is_barred(person(request), approval),
+        barred=votes.is_barred(person(request), approval),
         rejected=inbox.rejected_before(stored),
         votes=[
             (vote, masking.redactor(stored.run, [stored]).mask(vote.comment)) for vote in approval.votes.all()

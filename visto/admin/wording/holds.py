@@ -7,7 +7,7 @@ from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy, ngettext
 
 from approvals.models import Approval
-from approvals.seats import Seat
+from approvals.review.votes import NeededVote
 from policies import versions
 from policies.violations import Code
 from visto.admin.wording import policy as wording
@@ -43,7 +43,7 @@ def reasons(approval: Approval) -> Iterator[tuple[str, str]]:
         yield "", _("It was held as the agent asked it. No rule asks about it as edited.")
 
 
-def still_needed(missing: list[Seat]) -> str:
+def still_needed(missing: list[NeededVote]) -> str:
     parts = []
     for seat, count in Counter(missing).items():
         if seat.groups:

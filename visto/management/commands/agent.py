@@ -3,7 +3,7 @@ from typing import Any
 from django.core.management import CommandParser
 from django.db import transaction
 
-from agents import keys, pauses, registry, roster
+from agents import configuration, keys, pauses, registry
 from agents.models import Agent, Pause
 from audit import log
 from policies.models import Policy
@@ -29,7 +29,7 @@ class Command(VistoCommand):
     def do_add(self, name: str, policy: str, program: str, **options: Any) -> None:
         agent = Agent(name=name, policy=named(Policy.objects.all(), policy), program=program)
         with transaction.atomic():
-            key = keys.issue(roster.save(agent, by=log.COMMAND_LINE), by=log.COMMAND_LINE)
+            key = keys.issue(configuration.save(agent, by=log.COMMAND_LINE), by=log.COMMAND_LINE)
         self.stdout.write(key)
 
     def do_key(self, name: str, **options: Any) -> None:

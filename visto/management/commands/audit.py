@@ -8,12 +8,12 @@ from uuid import UUID
 from django.core.management import CommandError, CommandParser
 
 from agents.models import Run
-from approvals import erasure
 from approvals.errors import Conflict
+from approvals.upkeep import erasure
 from audit import chain, checkpoints, exports, formats, log, proofs
 from audit.filters import KINDS, LogFilter, MomentField
 from audit.models import Entry
-from visto import signing
+from visto.installation import signing
 from visto.management.base import VistoCommand, database_in_use, entries
 
 _FILTERS = {

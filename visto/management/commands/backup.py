@@ -5,7 +5,7 @@ from django.core.management import CommandError, CommandParser
 from django.db import connection
 
 from audit.models import Entry
-from visto import backups
+from visto.installation import backups
 from visto.management.base import VistoCommand, database_in_use, entries
 
 

@@ -3,8 +3,8 @@ from typing import Any
 from django.core.management import CommandError
 from django.db import connection
 
-from approvals import pulse
-from approvals.models import Pulse
+from approvals.models import Heartbeat
+from approvals.upkeep import heartbeat
 from visto.management.base import VistoCommand
 
 
@@ -16,6 +16,6 @@ class Command(VistoCommand):
 
     def do_run(self, **options: Any) -> None:
         # It must not migrate, since it runs as a health check.
-        if Pulse._meta.db_table not in connection.introspection.table_names() or not pulse.is_alive():
+        if Heartbeat._meta.db_table not in connection.introspection.table_names() or not heartbeat.is_alive():
             raise CommandError("No worker has swept lately. Check the worker, beat and Redis.")
         self.stdout.write("ok")

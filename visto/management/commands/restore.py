@@ -8,7 +8,7 @@ from django.db import Error
 from agents import pauses
 from audit import log
 from audit.chain import BrokenChain
-from visto import backups
+from visto.installation import backups
 from visto.management.base import entries, migrate
 from visto.management.commands import backup
 

@@ -3,8 +3,8 @@ from typing import Any
 from django.conf import settings
 from django.core.management import CommandParser
 
-from visto import server
 from visto.management.base import VistoCommand
+from visto.serving import server
 
 
 class Command(VistoCommand):

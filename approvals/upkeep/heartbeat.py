@@ -5,21 +5,21 @@ from datetime import timedelta
 from django.conf import settings
 from django.utils import timezone
 
-from approvals.models import Pulse
+from approvals.models import Heartbeat
 
 
 def beat() -> None:
     now = timezone.now()
-    pulse, _ = Pulse.objects.get_or_create(pk=1, defaults={"at": now})
+    last, _ = Heartbeat.objects.get_or_create(pk=1, defaults={"at": now})
     # Not at every sweep, so that an idle installation seldom writes.
-    if now - pulse.at > settings.WORKER_SILENCE / 6:
-        Pulse.objects.update(at=now)
+    if now - last.at > settings.WORKER_SILENCE / 6:
+        Heartbeat.objects.update(at=now)
 
 
 def silence() -> timedelta | None:
     """None if it has never run."""
-    pulse = Pulse.objects.first()
-    return timezone.now() - pulse.at if pulse else None
+    last = Heartbeat.objects.first()
+    return timezone.now() - last.at if last else None
 
 
 def is_alive() -> bool:

@@ -23,14 +23,14 @@ class SettleForm(forms.Form):
 
 
 @page("unknown/", "agents.view_call")
-def doubts(request: HttpRequest) -> HttpResponse:
+def unknown_calls(request: HttpRequest) -> HttpResponse:
     unknown = Call.objects.filter(status=CallStatus.UNKNOWN).select_related("run__agent__policy")
     rows = paging.rows(request, unknown.order_by("created_at"))
     calls = [
         (call, summary(call.run.agent.current_policy, call.tool, call.arguments))
         for call in map(masking.masked_call, rows.items)
     ]
-    return show(request, "doubts", _("Unknown calls"), rows=rows, calls=calls)
+    return show(request, "unknown_calls", _("Unknown calls"), rows=rows, calls=calls)
 
 
 @page("unknown/<uuid:id>/settle/", "approvals.decide_approval", ACTION)
@@ -38,7 +38,7 @@ def settle(request: HttpRequest, id: UUID) -> HttpResponse:
     form = SettleForm(request.POST)
     if not form.is_valid():
         messages.error(request, _("Say what you found."))
-        return redirect("admin:doubts")
+        return redirect("admin:unknown_calls")
     try:
         results.settle(
             id, by=person(request), ran=form.cleaned_data["ran"] == "yes", note=form.cleaned_data["note"]
@@ -46,4 +46,4 @@ def settle(request: HttpRequest, id: UUID) -> HttpResponse:
         messages.success(request, _("Recorded."))
     except Conflict as error:
         messages.error(request, str(error))
-    return redirect("admin:doubts")
+    return redirect("admin:unknown_calls")

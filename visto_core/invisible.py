@@ -10,7 +10,7 @@ _BLANK = re.compile(
 )
 
 
-def is_unseen(character: str) -> bool:
+def is_invisible(character: str) -> bool:
     return character != " " and (
         unicodedata.category(character) in _CATEGORIES or bool(_BLANK.match(character))
     )
@@ -18,4 +18,4 @@ def is_unseen(character: str) -> bool:
 
 def spelled_out(text: str) -> str:
     """One line, with each such character given by its code point."""
-    return "".join(f"[U+{ord(each):04X}]" if is_unseen(each) else each for each in text)
+    return "".join(f"[U+{ord(each):04X}]" if is_invisible(each) else each for each in text)

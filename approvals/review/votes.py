@@ -16,7 +16,7 @@ Groups = Collection[str]
 
 
 @dataclass(frozen=True)
-class Seat:
+class NeededVote:
     """A place for one member of any of `groups`. With no groups, for anyone who may decide."""
 
     groups: frozenset[str]
@@ -25,7 +25,7 @@ class Seat:
         return not self.groups or not self.groups.isdisjoint(groups)
 
 
-def seats(approval: Approval) -> list[Seat]:
+def seats(approval: Approval) -> list[NeededVote]:
     """Different groups need different people. Demands on one group overlap, as do those on anyone at all."""
     demands = list(approval.demands.values())
     age = timezone.now() - approval.created_at
@@ -39,13 +39,13 @@ def seats(approval: Approval) -> list[Seat]:
         on_group = [terms for terms in demands if terms.group == group]
         for place in range(max(terms.quorum or 1 for terms in on_group)):
             sharing = [open_to(terms) for terms in on_group if (terms.quorum or 1) > place]
-            found.append(Seat(frozenset.intersection(*sharing)))
+            found.append(NeededVote(frozenset.intersection(*sharing)))
     anyone = max((terms.quorum or 1 for terms in demands if not terms.group), default=1)
-    return found + [Seat(frozenset())] * (anyone - len(found))
+    return found + [NeededVote(frozenset())] * (anyone - len(found))
 
 
-def unfilled(all_seats: Sequence[Seat], voters: Sequence[Groups]) -> list[Seat]:
-    """Seat as many voters as can be, moving those who sit already where that makes room."""
+def unfilled(all_seats: Sequence[NeededVote], voters: Sequence[Groups]) -> list[NeededVote]:
+    """NeededVote as many voters as can be, moving those who sit already where that makes room."""
     sitting: dict[int, Groups] = {}
 
     def seat(voter: Groups, tried: set[int]) -> bool:
@@ -62,7 +62,7 @@ def unfilled(all_seats: Sequence[Seat], voters: Sequence[Groups]) -> list[Seat]:
     return [place for index, place in enumerate(all_seats) if index not in sitting]
 
 
-def missing(approval: Approval, *also: AbstractUser) -> list[Seat]:
+def missing(approval: Approval, *also: AbstractUser) -> list[NeededVote]:
     """The seats that the votes so far, and those of `also`, leave empty. People count as they stand today."""
     voters = {*approval.voters, *also}
     all_seats = seats(approval)

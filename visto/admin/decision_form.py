@@ -26,7 +26,7 @@ class NotDecided(Exception):
     """With a message for the person."""
 
 
-class VerdictForm(forms.Form):
+class DecisionForm(forms.Form):
     decision = forms.ChoiceField(choices=[("approve", ""), ("reject", "")])
     comment = forms.CharField(required=False, max_length=4000)
     preset = forms.ChoiceField(choices=PRESETS, required=False)

@@ -8,8 +8,8 @@ from django.utils import timezone
 
 from agents import masking
 from agents.models import Call, CallStatus
-from approvals import seats
 from approvals.models import Approval, ApprovalStatus
+from approvals.review import votes
 from policies.summaries import summary
 
 APPROVALS = Approval.objects.select_related("call__run__agent__policy", "decided_by").prefetch_related(
@@ -24,8 +24,8 @@ def waiting() -> QuerySet[Approval]:
 
 
 def addressed_to(person: AbstractUser, approvals: QuerySet[Approval]) -> QuerySet[Approval]:
-    """Narrows by group in the database. `seats.would_count` has the last word on each row."""
-    groups, mine = seats.groups_of(person), Q(pk__in=[])
+    """Narrows by group in the database. `votes.would_count` has the last word on each row."""
+    groups, mine = votes.groups_of(person), Q(pk__in=[])
     for demands in approvals.order_by().values_list("demands_json", flat=True).distinct():
         named = [terms.get(key) for terms in demands.values() for key in ("group", "escalate_to")]
         if not demands or any("group" not in terms for terms in demands.values()) or set(named) & set(groups):
@@ -39,7 +39,7 @@ class Request:
     # With redacted values masked.
     call: Call
     summary: str
-    missing: list[seats.Seat]
+    missing: list[votes.NeededVote]
     is_mine: bool
     may_decide: bool
 
@@ -51,9 +51,9 @@ def request_for(person: AbstractUser, approval: Approval) -> Request:
         approval=approval,
         call=call,
         summary=summary(call.run.agent.current_policy, call.tool, call.arguments),
-        missing=seats.missing(approval) if is_open else [],
-        is_mine=is_open and seats.would_count(person, approval),
-        may_decide=is_open and seats.may_decide(person, approval),
+        missing=votes.missing(approval) if is_open else [],
+        is_mine=is_open and votes.would_count(person, approval),
+        may_decide=is_open and votes.may_decide(person, approval),
     )
 
 

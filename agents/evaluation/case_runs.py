@@ -11,13 +11,13 @@ from agents.evaluation.records import CallRecord, RunRecord
 from agents.planning import UNPARSED, AgentStep, Proposal, Transcript
 from agents.registry import Program
 from agents.tools import Tool, ToolError, describe
-from audit import canonical
 from policies.agent_policy import AgentPolicy, History, PastCall, PolicyViolationError, enforce_policy
 from policies.money import ZERO
 from policies.violations import LIMITS
+from visto_core import canonical
 
 
-def rehearse(program: Program, policy: AgentPolicy, case: Case, labels: Mapping[str, Any]) -> RunRecord:
+def run_case(program: Program, policy: AgentPolicy, case: Case, labels: Mapping[str, Any]) -> RunRecord:
     run = RunRecord(
         input=case.query,
         origin="evaluation",

@@ -15,8 +15,8 @@ from django.core.management.base import CommandError
 from django.db import connection
 from filelock import FileLock, Timeout
 
-from visto import timing
 from visto.celery import app
+from visto.serving import timing
 
 WORKER_THREADS = 4
 

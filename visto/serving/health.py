@@ -1,7 +1,7 @@
 from django.db import Error
 from django.http import HttpRequest, JsonResponse
 
-from approvals import pulse
+from approvals.upkeep import heartbeat
 from audit import log
 
 
@@ -17,7 +17,7 @@ def healthz(request: HttpRequest) -> JsonResponse:
 def readyz(request: HttpRequest) -> JsonResponse:
     """Whether hosted runs, deadlines and notifications are being seen to as well."""
     try:
-        status = "ok" if pulse.is_alive() else "no worker"
+        status = "ok" if heartbeat.is_alive() else "no worker"
     except Error:
         status = "no database"
     return JsonResponse({"status": status}, status=200 if status == "ok" else 503)

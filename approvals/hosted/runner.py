@@ -14,14 +14,15 @@ from agents.hosted import programs
 from agents.models import REPORTED, Call, CallStatus, Run, RunStatus, Turn
 from agents.planning import AgentStep, Plan, Transcript
 from agents.tools import OutcomeUnknown, describe
-from approvals import calls, gate, leases, results, runs, spending
+from approvals import calls, gate, results, runs, spending
 from approvals.errors import Conflict, LeaseLost
 from approvals.gate import Decision
+from approvals.hosted import leases
 from approvals.locks import locked_call, locked_run
-from audit import canonical
 from policies.money import ZERO
 from policies.patterns import is_tool_name
 from policies.violations import LIMITS
+from visto_core import canonical
 
 logger = logging.getLogger(__name__)
 

@@ -11,11 +11,13 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from agents.models import NOT_STARTED, Call, CallStatus, Run, RunStatus
-from approvals import calls, leases, pulse, runs, wakeups
+from approvals import calls, runs, wakeups
+from approvals.hosted import leases
 from approvals.locks import locked_call, locked_run
 from approvals.models import Approval
 from approvals.notifications import reminders, sending
 from approvals.notifications.models import Delivery
+from approvals.upkeep import heartbeat
 from audit import log
 
 BATCH = 200
@@ -25,7 +27,7 @@ logger = logging.getLogger(__name__)
 
 
 def sweep() -> None:
-    pulse.beat()
+    heartbeat.beat()
     now = timezone.now()
     _each(Call.objects.filter(deadline__lte=now).order_by("deadline"), _lapse)
     _each(Run.objects.filter(lease_until__lte=now).order_by("lease_until"), leases.recover)

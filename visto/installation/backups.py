@@ -19,7 +19,7 @@ from psycopg.conninfo import make_conninfo
 
 from agents import pauses
 from audit import log
-from visto import datadir
+from visto.installation import datadir
 
 _SIGNING_KEY = "signing-key.pem"
 _KEYS = ("secret-key", _SIGNING_KEY)

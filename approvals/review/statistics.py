@@ -33,7 +33,7 @@ class ToolRate:
 
 
 @dataclass(frozen=True)
-class Figures:
+class Statistics:
     days: list[Day]
     causes: list[tuple[str, int]]
     tools: list[ToolRate]
@@ -41,7 +41,7 @@ class Figures:
     median_wait: timedelta | None
 
 
-def recent() -> Figures:
+def recent() -> Statistics:
     since = timezone.localtime().replace(hour=0, minute=0, second=0, microsecond=0) - timedelta(days=DAYS - 1)
     decided = Approval.objects.filter(
         created_at__gte=since, status__in=[ApprovalStatus.APPROVED, ApprovalStatus.REJECTED]
@@ -57,7 +57,7 @@ def recent() -> Figures:
         approved=Count("pk", filter=Q(status=ApprovalStatus.APPROVED)), total=Count("pk")
     )
     days, causes = _violations(since)
-    return Figures(
+    return Statistics(
         days=days,
         causes=causes,
         tools=[ToolRate(*row) for row in by_tool.order_by("-total", "call__tool")[:12]],

@@ -6,7 +6,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from django.conf import settings
 
 from audit import chain, checkpoints
-from visto import datadir
+from visto.installation import datadir
 
 
 def key() -> Ed25519PrivateKey:

@@ -1,4 +1,4 @@
-"""The thin ASGI front. It reads API bodies and holds waits; Django, on its threads, does the rest."""
+"""The ASGI layer before Django. It reads API bodies and holds waits; Django's threads do the rest."""
 
 import asyncio
 import json
@@ -13,10 +13,10 @@ from typing import Any, cast
 from a2wsgi.wsgi import build_environ
 from django.conf import settings
 
-from visto import timing
 from visto.api import problems
 from visto.api.parsers import TooLarge
-from visto.waits import WAIT_HEADER, Waiters
+from visto.serving import timing
+from visto.serving.waiters import WAIT_HEADER, Waiters
 
 Message = dict[str, Any]
 Receive = Callable[[], Awaitable[Message]]
@@ -25,7 +25,7 @@ Send = Callable[[Message], Awaitable[None]]
 _WAIT = re.compile(r"/api/v1/calls/([0-9a-f-]{36})/wait")
 
 
-class Front:
+class Dispatcher:
     def __init__(self, django: Any) -> None:
         """`django` is the application in a2wsgi's WSGIMiddleware."""
         self._django = django
