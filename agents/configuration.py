@@ -7,11 +7,14 @@ from django.db import transaction
 from agents.hosted.models import HttpTool, ModelSetup
 from agents.models import Agent
 from audit import log
+from audit.actions import Action
+from visto_core.actors import Actor, Permission, requires
 
 
+@requires(Permission.MANAGE)
 @transaction.atomic
-def save(agent: Agent, *, by: object) -> Agent:
-    action = "agent.changed" if agent.pk else "agent.added"
+def save(agent: Agent, *, by: Actor) -> Agent:
+    action = Action.AGENT_CHANGED if agent.pk else Action.AGENT_ADDED
     agent.full_clean()
     # The running total of its cost belongs to the gate.
     agent.save(update_fields=["policy", "description"] if agent.pk else None)
@@ -20,18 +23,20 @@ def save(agent: Agent, *, by: object) -> Agent:
     return agent
 
 
+@requires(Permission.MANAGE)
 @transaction.atomic
-def set_model(setup: ModelSetup, *, by: object) -> None:
+def set_model(setup: ModelSetup, *, by: Actor) -> None:
     setup.full_clean()
     setup.save()
     fields = ("model", "base_url", "key_variable", "system_prompt", "input_price", "output_price", "tools")
     data = {"policy": setup.agent.policy.name, **{name: getattr(setup, name) for name in fields}}
-    log.record("agent.changed", actor=by, about=log.Subject(agent=setup.agent.name), data=data)
+    log.record(Action.AGENT_CHANGED, actor=by, about=log.Subject(agent=setup.agent.name), data=data)
 
 
+@requires(Permission.MANAGE)
 @transaction.atomic
-def save_tool(tool: HttpTool, *, by: object) -> None:
-    action = "tool.changed" if tool.pk else "tool.added"
+def save_tool(tool: HttpTool, *, by: Actor) -> None:
+    action = Action.TOOL_CHANGED if tool.pk else Action.TOOL_ADDED
     tool.full_clean()
     tool.save()
     # The rest of a URL can hold a secret.

@@ -1,5 +1,6 @@
 """A live call's history, read from the database only as far as a rule needs it."""
 
+import hashlib
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from functools import cached_property
@@ -7,7 +8,7 @@ from typing import Any
 
 from django.db.models import Q, QuerySet
 
-from agents.models import NOT_STARTED, UNREPORTED, Call, CallStatus
+from agents.models import NOT_STARTED, UNREPORTED, Call, CallStatus, Run
 from policies.history import History, PastCall
 from policies.patterns import ToolSet
 from visto_core import canonical
@@ -22,6 +23,9 @@ class StoredHistory(History):
     def calls(self) -> Sequence[PastCall]:
         return self._all
 
+    def later_calls(self) -> Sequence[PastCall]:
+        return self._later
+
     def succeeded(self, tools: ToolSet, values: Iterable[Any]) -> Iterable[PastCall]:
         return _read(
             self._earlier.filter(_like(tools, values), status=CallStatus.SUCCEEDED).order_by("-number")
@@ -30,11 +34,7 @@ class StoredHistory(History):
     def made(self, tools: ToolSet, values: Iterable[Any], since: datetime | None) -> Iterable[PastCall]:
         call = self._call
         others = Call.objects.filter(_like(tools, values), live_agent=call.run.agent_id).exclude(pk=call.pk)
-        # Of two that wait, the later is the repeat: it must not stop the first when that is checked again.
-        waiting = Q(status__in=NOT_STARTED) & (
-            Q() if call._state.adding else Q(created_at__lte=call.created_at)
-        )
-        yield from _read(others.filter(waiting | Q(status__in=UNREPORTED)).order_by("-created_at"))
+        yield from _read(others.filter(status__in=[*NOT_STARTED, *UNREPORTED]).order_by("-created_at"))
         done = others.filter(status=CallStatus.SUCCEEDED).order_by("-finished_at")
         yield from _read(done.filter(finished_at__gte=since) if since else done)
 
@@ -45,6 +45,22 @@ class StoredHistory(History):
     @cached_property
     def _all(self) -> list[PastCall]:
         return [call.as_past() for call in self._earlier.order_by("number")]
+
+    @cached_property
+    def _later(self) -> list[PastCall]:
+        call = self._call
+        if call.number == call.run.iterations:
+            return []
+        return [each.as_past() for each in Call.objects.filter(run=call.run_id, number__gt=call.number)]
+
+
+def trajectory_digest(run: Run) -> str:
+    """SHA-256 of a line of JSON for each call: its digest, status, result and error."""
+    digest = hashlib.sha256()
+    rows = run.calls.values_list("digest", "status", "result_json", "error")
+    for row in rows if run.iterations <= 100 else rows.iterator(100):
+        digest.update(canonical.dumps(row).encode() + b"\n")
+    return digest.hexdigest()
 
 
 def _like(tools: ToolSet, values: Iterable[Any]) -> Q:

@@ -8,7 +8,9 @@ from django.utils import timezone
 from agents import lookups
 from agents.models import Agent, ApiKey, Credential
 from audit import log
+from audit.actions import Action
 from visto_core import canonical
+from visto_core.actors import Actor, Permission, requires
 
 PREFIX = "visto_a_"
 
@@ -22,21 +24,24 @@ def mint(credential: Credential, prefix: str) -> str:
     return secret
 
 
+@requires(Permission.MANAGE)
 @transaction.atomic
-def issue(agent: Agent, *, by: object) -> str:
+def issue(agent: Agent, *, by: Actor) -> str:
     key = ApiKey(agent=agent)
     secret = mint(key, PREFIX)
-    log.record("key.issued", actor=by, about=log.Subject(agent=agent.name), data={"key": key.prefix})
+    log.record(Action.KEY_ISSUED, actor=by, about=log.Subject(agent=agent.name), data={"key": key.prefix})
     return secret
 
 
+@requires(Permission.MANAGE)
 @transaction.atomic
-def revoke(key: ApiKey, *, by: object) -> None:
+def revoke(key: ApiKey, *, by: Actor) -> None:
     if ApiKey.objects.filter(pk=key.pk, revoked_at=None).update(revoked_at=timezone.now()):
-        log.record("key.revoked", actor=by, about=log.Subject(agent=key.agent.name), data={"key": key.prefix})
+        log.record(
+            Action.KEY_REVOKED, actor=by, about=log.Subject(agent=key.agent.name), data={"key": key.prefix}
+        )
 
 
-def agent_for(secret: str) -> Agent | None:
+def agent_for(secret: str) -> Actor | None:
     found = lookups.agent_with_key(canonical.sha256(secret))
-    # Its other fields are read only if something asks for them.
-    return Agent.from_db("default", ["id", "name"], found) if found else None
+    return Actor.agent(*found) if found else None

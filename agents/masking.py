@@ -1,47 +1,179 @@
-"""Runs and calls as people may see them: with redacted arguments masked, and their echoes too."""
+"""The one step that a run's data passes on its way out: to a page, the API, a message, a file or a log.
+
+It masks every field that is not listed here as Visto's own, so a new field is masked from the start.
+"""
 
 import json
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
+from functools import cache
+from typing import Any, NoReturn, TypeVar
 
-from agents.models import Call, Run
-from policies import versions
-from policies.redaction import Redactor
+from django.db import models
+from django.db.models import Q
+
+from agents.models import Call, MaskedValue, Run, RunData
+from audit import prepared
+from policies.redaction import MOST_VALUES, Redactor
 from visto_core import canonical
+from visto_core.actors import Actor
 
-_MOST_SOURCES = 200
+Row = TypeVar("Row", bound=RunData)
 
-
-def redactor(run: Run, calls: Iterable[Call] = ()) -> Redactor:
-    """What was redacted when one of `calls` was judged stays so, whatever the policy says now."""
-    calls = list(calls)
-    version_ids = {run.agent.policy.current_id, *(call.policy_version_id for call in calls)}
-    names = {name for version_id in version_ids if version_id for name in versions.load(version_id).redact}
-    names.update(run.redacted)
-    if not names:
-        return Redactor(())
-    stored = run.calls.values_list("arguments_json", "asked_json")[:_MOST_SOURCES]
-    sources = [json.loads(text) for pair in stored for text in pair if text]
-    return Redactor(names, *(call.arguments for call in calls), *sources)
+# Columns, and keys of violations and audit entries, that Visto or a policy's author wrote. Code reads them.
+_OWN = frozenset(
+    {
+        *("status", "origin", "tool", "attempt", "redacted", "demands_json", "escalated_to"),
+        *("digest", "asked_digest", "digest_before", "result_digest", "trajectory_digest"),
+        *("code", "policy", "policy_version", "rule", "limit", "observed", "approval", "groups"),
+    }
+)
 
 
-def masked(run: Run, calls: Iterable[Call] = ()) -> tuple[Run, list[Call]]:
-    """Copies to show. Never save them."""
-    calls = list(calls)
-    mask = redactor(run, calls).mask
-    run = copy(run)
-    for field in ("input", "final_output", "error", "labels"):
-        setattr(run, field, mask(getattr(run, field)))
-    shown = [copy(call) for call in calls]
-    for call in shown:
-        call.run = run
-        for field in ("reason", "error", "message"):
-            setattr(call, field, mask(getattr(call, field)))
-        for field in ("arguments_json", "asked_json", "result_json"):
-            if text := getattr(call, field):
-                setattr(call, field, canonical.dumps(mask(json.loads(text))))
-    return run, shown
+class Mask:
+    """What one run keeps from people: the values under its redacted names, wherever they recur."""
+
+    def __init__(self, names: Iterable[str] = (), values: Iterable[str] = ()) -> None:
+        self._redactor = Redactor(names, values=values)
+        self.value, self.restore = self._redactor.mask, self._redactor.restore
+
+    def fields(self, data: Mapping[str, Any]) -> dict[str, Any]:
+        """For a record whose keys are Visto's. `redact: [code]` is about arguments, not about its code."""
+        return {key: item if key in _OWN else self.value(item) for key, item in data.items()}
+
+    def row(self, row: Row) -> Row:
+        """A copy that cannot be saved, whose run and call are masked too."""
+        shown = copy(row)
+        vars(shown)["save"] = _refuse_to_save
+        for column in _columns(type(row)) if self._redactor.names else ():
+            setattr(shown, column.attname, self._column(column, getattr(row, column.attname)))
+        # Only towards the run: a call's approval would lead back to the call.
+        for name, parent in row._state.fields_cache.items():
+            if isinstance(parent, RunData) and row._meta.get_field(name).concrete:
+                shown._state.fields_cache[name] = self.row(parent)
+        return shown
+
+    def _column(self, column: models.Field[Any, Any], value: Any) -> Any:
+        if not (value and isinstance(column, models.TextField) and column.name.endswith("_json")):
+            return self.value(value)
+        mask = self.fields if column.name == "violation_json" else self.value
+        return canonical.dumps(mask(json.loads(value)))
 
 
-def masked_call(call: Call) -> Call:
-    return masked(call.run, [call])[1][0]
+NOTHING = Mask()
+
+
+def shown(rows: Iterable[Row], *, to: Actor) -> list[Row]:
+    """The rows as this reader may see them. An agent gets its own real values, since it must act on them."""
+    rows = list(rows)
+    if to.is_agent:
+        return rows
+    masks = _masks([row.run for row in rows], [call for row in rows if (call := _call_of(row))])
+    return [masks[row.run.pk].row(row) for row in rows]
+
+
+def of(row: RunData) -> Mask:
+    call = _call_of(row)
+    return _masks([row.run], [call] if call else [])[row.run.pk]
+
+
+def of_runs(runs: Sequence[Run]) -> dict[Any, Mask]:
+    """By the run's id."""
+    return _masks(runs, [])
+
+
+def learn(run: Run, *, arguments: Sequence[str] = (), results: Sequence[str] = ()) -> None:
+    """Keep the redacted values in these JSON texts of a locked run, so that masking need not read it."""
+    if not (names := _names(run)):
+        return
+    found = _Found(names)
+    if not _has_learnt(run):
+        _search({run.pk: found}, [run])
+        run.redacted, run.values_learnt = sorted(names), True
+        prepared.update(run, "redacted", "values_learnt")
+    found.add(arguments, results)
+    if not (found.in_arguments or found.in_results):
+        return
+    known = set(run.masked_values.values_list("digest", flat=True))
+    new = []
+    # Results get half the room, so that one long list cannot crowd out the agent's own arguments.
+    for values, room in [(found.in_arguments, 2 * MOST_VALUES), (found.in_results, MOST_VALUES)]:
+        for value in values:
+            if len(known) < room and (digest := canonical.sha256(value)) not in known:
+                known.add(digest)
+                new.append(MaskedValue(run=run, digest=digest, value=value))
+    MaskedValue.objects.bulk_create(new)
+
+
+class _Found:
+    """The first values under the redacted names, in order."""
+
+    def __init__(self, names: Iterable[str]) -> None:
+        self.redactor = Redactor(names)
+        self.in_arguments: list[str] = []
+        self.in_results: list[str] = []
+
+    def add(self, arguments: Iterable[str], results: Iterable[str] = ()) -> None:
+        for values, texts in [(self.in_arguments, arguments), (self.in_results, results)]:
+            if len(values) < MOST_VALUES:
+                found = self.redactor.values_in([json.loads(text) for text in texts if text])
+                values[:] = list(dict.fromkeys([*values, *found]))[:MOST_VALUES]
+
+
+def _masks(runs: Sequence[Run], calls: Sequence[Call]) -> dict[Any, Mask]:
+    hiding = {run.pk: run for run in runs if _names(run)}
+    found = {pk: _Found(_names(run)) for pk, run in hiding.items()}
+    # A call that is shown hides its own values, even when its run has more than are kept.
+    for call in calls:
+        if call.run_id in found:
+            found[call.run_id].add([call.arguments_json, call.asked_json])
+    _search(found, [run for run in hiding.values() if not _has_learnt(run)])
+    learnt = defaultdict(list)
+    if hiding:
+        for run_id, value in MaskedValue.objects.filter(run__in=hiding).values_list("run", "value"):
+            learnt[run_id].append(value)
+    masks = dict.fromkeys((run.pk for run in runs), NOTHING)
+    for pk, its in found.items():
+        masks[pk] = Mask(its.redactor.names, [*learnt[pk], *its.in_arguments, *its.in_results])
+    return masks
+
+
+def _search(found: Mapping[Any, _Found], runs: Sequence[Run]) -> None:
+    """Read the runs themselves: they were imported, or a name was redacted after they began."""
+    if not runs:
+        return
+    for run in runs:
+        found[run.pk].add([canonical.dumps(run.labels)])
+    columns, may_have_one = ("arguments_json", "asked_json", "result_json"), Q(pk__in=[])
+    for name in {name for run in runs for name in found[run.pk].redactor.names}:
+        # SQLite ignores case only in unaccented letters, and JSON escapes some marks.
+        spelling = name if name.isascii() and canonical.dumps(name) == f'"{name}"' else ""
+        for column in columns:
+            may_have_one |= Q(**{f"{column}__icontains": spelling})
+    calls = Call.objects.filter(may_have_one, run__in=runs).values_list("run", *columns)
+    for run_id, arguments, asked, result in calls.iterator(100):
+        found[run_id].add([arguments, asked], [result])
+
+
+def _call_of(row: RunData) -> Call | None:
+    return row if isinstance(row, Call) else getattr(row, "call", None)
+
+
+def _names(run: Run) -> set[str]:
+    """What was redacted when one of its calls was judged stays so, whatever the policy says now."""
+    return {*run.redacted, *run.agent.current_policy.redact}
+
+
+def _has_learnt(run: Run) -> bool:
+    return run.values_learnt and _names(run) == set(run.redacted)
+
+
+@cache
+def _columns(model: Any) -> list[models.Field[Any, Any]]:
+    kinds = (models.CharField, models.TextField, models.JSONField)
+    return [each for each in model._meta.concrete_fields if isinstance(each, kinds) and each.name not in _OWN]
+
+
+def _refuse_to_save(*args: Any, **kwargs: Any) -> NoReturn:
+    raise TypeError("This copy is for showing. Saving it would store the masks.")

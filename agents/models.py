@@ -17,12 +17,17 @@ from policies.definition import AgentPolicy
 from policies.history import PastCall
 from policies.models import Policy, PolicyVersion
 from policies.money import ZERO
+from policies.redaction import MASK
 from visto_core import canonical
+from visto_core.actors import Actor, Permission
+from visto_core.visibility import Visible
 
 models.CharField.register_lookup(Lower)
 
 
-class Agent(models.Model):
+class Agent(Visible):
+    seen_with, owner = Permission.READ, "pk"
+
     name = models.CharField(
         _("name"),
         max_length=64,
@@ -49,16 +54,18 @@ class Agent(models.Model):
         return self.name
 
     @property
-    def actor(self) -> str:
-        return f"agent:{self.name}"
+    def actor(self) -> Actor:
+        return Actor.agent(self.pk, self.name)
 
     @property
     def current_policy(self) -> AgentPolicy:
         return versions.load(self.policy.current_id)
 
 
-class Pause(models.Model):
+class Pause(Visible):
     """While this row exists its agent, or with none every agent, is refused."""
+
+    seen_with = Permission.READ
 
     agent = models.OneToOneField(Agent, models.CASCADE, null=True, related_name="pause")
     by = models.CharField(max_length=160)
@@ -71,7 +78,7 @@ class Pause(models.Model):
         return str(self.agent or "*")
 
 
-class Credential(models.Model):
+class Credential(Visible):
     """A bearer token, of which only a digest and the first characters are kept."""
 
     digest = models.CharField(max_length=64, unique=True)
@@ -110,16 +117,34 @@ class RunStatus(models.TextChoices):
     CANCELLED = "cancelled", _("Cancelled")
 
 
+# The status of a run, call or approval that has not been stored yet.
+NEW = ""
 OPEN = (RunStatus.RUNNING, RunStatus.WAITING)
+CLOSED = (RunStatus.COMPLETED, RunStatus.FAILED, RunStatus.BLOCKED, RunStatus.CANCELLED)
 
 
-class Run(models.Model):
+class RunData(Visible):
+    """Part of a run. It reaches people only through agents.masking."""
+
+    seen_with = Permission.READ
+    run: Any
+
+    class Meta:
+        abstract = True
+
+
+class Run(RunData):
+    owner = "agent"
+
     id = models.UUIDField(primary_key=True, default=uuid.uuid4)
     agent = models.ForeignKey(
         Agent, models.PROTECT, related_name="runs", db_index=False, verbose_name=_("agent")
     )
     origin = models.CharField(_("origin"), max_length=16, choices=Origin, default=Origin.LIVE)
-    hosted = models.BooleanField(_("hosted"), default=False)
+    # A worker drives it, and says when it is over.
+    visto_plans = models.BooleanField(default=False)
+    # Visto asks for its calls and reports their results, so the agent's key can do neither.
+    visto_runs_tools = models.BooleanField(default=False)
     status = models.CharField(_("status"), max_length=16, choices=RunStatus, default=RunStatus.RUNNING)
     external_id = models.CharField(_("external id"), max_length=255, blank=True)
     input = models.TextField(_("query"), blank=True)
@@ -129,6 +154,8 @@ class Run(models.Model):
     error = models.TextField(_("error"), blank=True)
     # Every argument name that was redacted when one of its calls was judged.
     redacted = models.JSONField(default=list)
+    # Whether its MaskedValue rows hold the values under those names.
+    values_learnt = models.BooleanField(default=False)
     # Of a recorded or evaluated run: the task that it is a trial of, and the calls and facts expected of it.
     task = models.CharField(max_length=128, blank=True)
     expected_json = models.TextField(blank=True)
@@ -140,7 +167,7 @@ class Run(models.Model):
     model_requests = models.PositiveIntegerField(default=0)
     iterations = models.PositiveIntegerField(_("calls"), default=0)
 
-    # When to look at the run next: to advance a hosted one, or to close an idle external one.
+    # When to look at the run next: to advance one that Visto plans, or to close another if it is idle.
     due_at = models.DateTimeField(null=True)
     lease = models.PositiveIntegerField(default=0)
     lease_until = models.DateTimeField(null=True)
@@ -150,6 +177,8 @@ class Run(models.Model):
     active_at = models.DateTimeField(default=timezone.now)
     finished_at = models.DateTimeField(_("finished"), null=True)
     erased_at = models.DateTimeField(null=True)
+    # It was open in a backup that was restored, so it may have gone further than it shows.
+    restored_at = models.DateTimeField(null=True)
 
     class Meta:
         verbose_name = pgettext_lazy("noun", "run")
@@ -157,7 +186,15 @@ class Run(models.Model):
         constraints = [
             models.UniqueConstraint(
                 fields=["agent", "external_id"], condition=~Q(external_id=""), name="one_run_an_external_id"
-            )
+            ),
+            models.CheckConstraint(
+                condition=(
+                    Q(status__in=OPEN, origin=Origin.LIVE, finished_at=None, erased_at=None)
+                    | Q(status__in=CLOSED, origin__in=Origin.values, finished_at__isnull=False)
+                )
+                & (Q(visto_plans=True, visto_runs_tools=True) | Q(visto_plans=False, lease_until=None)),
+                name="run_fits_its_status",
+            ),
         ]
         indexes = [
             models.Index(fields=["agent", "created_at"], name="run_by_agent"),
@@ -168,6 +205,10 @@ class Run(models.Model):
 
     def __str__(self) -> str:
         return str(self.id)[:8]
+
+    @property
+    def run(self) -> "Run":
+        return self
 
     @property
     def is_open(self) -> bool:
@@ -194,16 +235,31 @@ class CallStatus(models.TextChoices):
 NOT_STARTED = (CallStatus.PENDING, CallStatus.APPROVED)
 UNREPORTED = (CallStatus.RUNNING, CallStatus.UNKNOWN)
 REPORTED = (CallStatus.SUCCEEDED, CallStatus.FAILED)
-
+STOPPED = (CallStatus.DENIED, CallStatus.REJECTED, CallStatus.EXPIRED, CallStatus.CANCELLED)
 
 _LIVE = Q(live_agent__isnull=False)
+_WAITS = Q(deadline__isnull=False, finished_at=None)
+_BEGAN = Q(started_at__isnull=False) & ~Q(attempt="")
+_OVER = Q(deadline=None, finished_at__isnull=False)
+# What each status says of the other columns. It is the last guard behind approvals.lifecycle.
+_LIVE_CALL = (
+    Q(_WAITS, status=CallStatus.PENDING, was_held=True)
+    | Q(_WAITS, status=CallStatus.APPROVED)
+    | Q(_BEGAN, status=CallStatus.RUNNING, finished_at=None)
+    | Q(_BEGAN, status=CallStatus.UNKNOWN, finished_at=None, deadline=None)
+    | Q(_BEGAN, _OVER, status__in=REPORTED)
+    | Q(_OVER, status__in=STOPPED, cost_usd=0, tokens=0) & (Q(was_held=True) | ~Q(status=CallStatus.REJECTED))
+)
+_RECORDED_CALL = Q(status__in=(*REPORTED, CallStatus.DENIED, CallStatus.UNKNOWN), deadline=None)
 
 
 def call_digest(tool: str, arguments: Any) -> str:
     return canonical.sha256(canonical.dumps({"tool": tool, "arguments": arguments}))
 
 
-class Call(models.Model):
+class Call(RunData):
+    owner = "run__agent"
+
     id = models.UUIDField(primary_key=True, default=uuid.uuid4)
     run = models.ForeignKey(Run, models.CASCADE, related_name="calls", db_index=False)
     # Set only in live runs, so that limits and `once` can look across them by one index.
@@ -253,6 +309,11 @@ class Call(models.Model):
             models.UniqueConstraint(fields=["run", "number"], name="one_call_a_step"),
             models.UniqueConstraint(
                 fields=["run", "tool_call_id", "asked_digest"], name="one_call_an_identity"
+            ),
+            models.CheckConstraint(
+                condition=(_LIVE & _LIVE_CALL | ~_LIVE & _RECORDED_CALL)
+                & (Q(result_json="") | Q(status=CallStatus.SUCCEEDED)),
+                name="call_fits_its_status",
             ),
         ]
         indexes = [
@@ -309,7 +370,23 @@ class Call(models.Model):
         return Subject(agent=self.run.agent.name, run=str(self.run_id), call=str(self.id), tool=self.tool)
 
 
-class Turn(models.Model):
+class MaskedValue(Visible):
+    """A value that stood under a redacted name in this run: see agents.masking."""
+
+    seen_with = None
+
+    run = models.ForeignKey(Run, models.CASCADE, related_name="masked_values", db_index=False)
+    digest = models.CharField(max_length=64)
+    value = models.TextField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["run", "digest"], name="one_row_a_masked_value")]
+
+    def __str__(self) -> str:
+        return MASK
+
+
+class Turn(RunData):
     """The calls that a hosted planner proposed together. Stored first, so a resume never plans them again."""
 
     run = models.ForeignKey(Run, models.CASCADE, related_name="turns", db_index=False)
@@ -326,7 +403,7 @@ class Turn(models.Model):
         return f"{self.run}/{self.number}"
 
 
-class Spend(models.Model):
+class Spend(RunData):
     """The cost of one request to a model."""
 
     run = models.ForeignKey(Run, models.CASCADE, related_name="spends", db_index=False)

@@ -44,6 +44,8 @@ class Plan:
     tokens: int = 0
     # What a model said, to be stored with the turn.
     message: dict[str, Any] | None = None
+    # Why there is no plan, when asking for one still cost something. The run fails.
+    error: str = ""
 
 
 class Transcript(list[AgentStep]):
@@ -55,6 +57,11 @@ class Transcript(list[AgentStep]):
     def add_turn(self, message: dict[str, Any] | None, steps: list[AgentStep]) -> None:
         self.turns.append((message or {}, steps))
         self.extend(steps)
+
+    def add_step(self, step: AgentStep) -> None:
+        """To the last turn."""
+        self.turns[-1][1].append(step)
+        self.append(step)
 
 
 class PlanningError(Exception):

@@ -1,17 +1,19 @@
 """A small rule-based agent that runs in this process, under a policy. It needs no Django and no model."""
 
 from collections.abc import Callable, Iterable
-from copy import deepcopy
 from dataclasses import dataclass
-from decimal import Decimal
 from functools import partial
 from typing import Any
 
-from agents.planning import AgentStep, Proposal
+from agents import loop
+from agents.evaluation.records import RunRecord
+from agents.in_memory import InMemoryRun
+from agents.planning import AgentStep
+from agents.registry import Program
 from agents.simple.planner import plan
 from agents.simple.tools import READ_ONLY_TOOLS, RISKY_TOOLS, risky_tool
-from agents.tools import Tool, ToolError
-from policies.agent_policy import AgentPolicy, History, PastCall, PolicyViolationError, enforce_policy
+from agents.tools import Tool
+from policies.agent_policy import AgentPolicy, PastCall, PolicyViolationError
 
 __all__ = ["AgentResult", "AgentStep", "SimpleAgent"]
 
@@ -50,52 +52,40 @@ class SimpleAgent:
 
     def run(self, query: str) -> AgentResult:
         """Raises PolicyViolationError at the first call that is refused, or held and not approved."""
-        steps: list[AgentStep] = []
-        spent = Decimal(0)
-        history = History(other_runs=self._made)
-        while (turn := plan(query, steps)).calls:
-            for call in turn.calls:
-                tool = self.tools[call.tool]
-                self._enforce(call, query, history, spent, tool.cost_usd)
-                spent += tool.cost_usd
-                try:
-                    steps.append(AgentStep(call.tool, call.arguments, tool.run(call.arguments)))
-                except ToolError as error:
-                    steps.append(AgentStep(call.tool, call.arguments, error=str(error)))
-                self._remember(steps[-1], history)
-        return AgentResult(turn.final_output, steps)
-
-    def _enforce(self, call: Proposal, query: str, history: History, spent: Decimal, cost: Decimal) -> None:
-        def check(approved: bool) -> None:
-            # A copy, so that nothing done to the error's arguments changes what runs.
-            arguments = deepcopy(call.arguments)
-            enforce_policy(
-                call.tool,
-                arguments,
-                self.policy,
-                len(history.calls()),
-                spent,
-                approved,
-                call_cost=cost,
-                history=history,
-                run_input=query,
-            )
-
-        try:
-            check(approved=False)
-        except PolicyViolationError as violation:
-            if not (violation.is_hold and self._approve and self._approve(violation) is True):
-                raise
-            check(approved=True)
-
-    def _remember(self, step: AgentStep, history: History) -> None:
-        status = "succeeded" if step.error is None else "failed"
-        past = PastCall(step.tool, deepcopy(step.arguments), step.result, status)
-        history.add(past)
-        if any(rule.once and step.tool in rule.tools for rule in self.policy.rules):
-            self._made.append(past)
+        runtime = _LibraryRun(RunRecord(input=query), self.policy, self._made, self._approve)
+        loop.run(Program(plan, self.tools, example=""), query, runtime)
+        return AgentResult(runtime.record.final_output, list(runtime.transcript()))
 
     def _note(self, tool: str, **arguments: Any) -> dict[str, Any]:
         result = {"simulated": True, "note": "Noted in memory only. Nothing was sent, paid or changed."}
         self.effects.append(AgentStep(tool, arguments, result))
         return result
+
+
+class _LibraryRun(InMemoryRun):
+    """The caller is there, so refusals and unexpected errors are raised."""
+
+    def __init__(
+        self,
+        record: RunRecord,
+        policy: AgentPolicy,
+        made: list[PastCall],
+        approve: Callable[[PolicyViolationError], bool] | None,
+    ) -> None:
+        super().__init__(record, policy, made)
+        self._made, self._approve = made, approve
+
+    def approves(self, hold: PolicyViolationError) -> bool:
+        return self._approve is not None and self._approve(hold) is True
+
+    def refuse(self, violation: PolicyViolationError) -> None:
+        raise violation
+
+    def report(self, go: loop.Go, result: Any = None, error: str | None = None) -> None:
+        super().report(go, result, error)
+        past = self.history.calls()[-1]
+        if any(rule.once and past.tool in rule.tools for rule in self.policy.rules):
+            self._made.append(past)
+
+    def report_exception(self, go: loop.Go, error: Exception) -> loop.NotNow:
+        raise error

@@ -1,4 +1,4 @@
-"""What an agent has used across its live runs. Callers hold the agent's lock."""
+"""What a run has spent, and an agent across its live runs. Callers hold the run's lock."""
 
 from datetime import timedelta
 from decimal import Decimal
@@ -6,8 +6,22 @@ from decimal import Decimal
 from django.db.models import Sum
 from django.utils import timezone
 
-from agents.models import Agent, Call, CallStatus, Spend
+from agents.models import Agent, Call, CallStatus, Run, Spend
+from audit import prepared
 from policies.money import ZERO
+
+
+def charge(call: Call, cost_usd: Decimal, tokens: int) -> None:
+    """Replace what the call counts against its run. The caller stores the call."""
+    _add(call.run, cost_usd - call.cost_usd, tokens - call.tokens, today=counts_today(call))
+    call.cost_usd, call.tokens = cost_usd, tokens
+
+
+def charge_request(run: Run, key: str, cost_usd: Decimal, tokens: int) -> None:
+    """Count a request to a model."""
+    run.model_requests += 1
+    _add(run, cost_usd, tokens, today=True)
+    run.spends.create(key=key, agent=run.agent, cost_usd=cost_usd, tokens=tokens, created_at=run.active_at)
 
 
 def calls_last_minute(agent: Agent) -> int:
@@ -17,7 +31,7 @@ def calls_last_minute(agent: Agent) -> int:
 
 
 def cost_today(agent: Agent) -> Decimal:
-    """Spent or reserved by today's calls and model requests. Summed once a minute, and kept up by `add`."""
+    """Spent or reserved by today's calls and model requests. Summed once a minute, then kept up."""
     now = timezone.localtime(timezone=timezone.get_default_timezone())
     key = _key(agent)
     # Only at the first look in a transaction: by a later one, the total includes rows that are not yet saved.
@@ -33,11 +47,16 @@ def cost_today(agent: Agent) -> Decimal:
     return agent.spend_usd
 
 
-def add(agent: Agent, amount: Decimal) -> None:
-    """Count a change in today's cost, before its row is saved."""
-    if amount:
-        agent.spend_usd = cost_today(agent) + amount
+def _add(run: Run, cost_usd: Decimal, tokens: int, *, today: bool) -> None:
+    """Before the row that has the cost is saved, or the day's sum could count it twice."""
+    agent = run.agent
+    if cost_usd and today and agent.current_policy.max_cost_usd_per_day is not None:
+        agent.spend_usd = cost_today(agent) + cost_usd
         agent.save(update_fields=["spend_usd"])
+    run.cost_usd += cost_usd
+    run.tokens += tokens
+    run.active_at = timezone.now()
+    prepared.update(run, "cost_usd", "tokens", "iterations", "model_requests", "active_at")
 
 
 def counts_today(call: Call) -> bool:

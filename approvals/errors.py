@@ -1,4 +1,4 @@
-from policies.violations import PolicyViolationError
+from typing import Any
 
 
 class Conflict(Exception):
@@ -10,8 +10,9 @@ class LeaseLost(Conflict):
 
 
 class EditRefused(Exception):
-    """The policy refuses the edited call. The request stays pending, as it was."""
+    """The policy or the tool refuses the edited call. The request stays pending, as it was."""
 
-    def __init__(self, violation: PolicyViolationError) -> None:
-        super().__init__(violation.message)
-        self.violation = violation
+    def __init__(self, violation: dict[str, Any], by_field: dict[str, str]) -> None:
+        """Both are masked. `by_field` has what a schema says of each top-level argument."""
+        super().__init__(violation["message"])
+        self.violation, self.by_field = violation, by_field

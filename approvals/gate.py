@@ -1,30 +1,37 @@
-"""A runtime asks whether a tool may run, and asks again, until it is told to go or to stop."""
+"""A runtime asks whether a tool may run, asks again until it is told to go or to stop, and reports."""
 
 import secrets
 from dataclasses import dataclass
 from decimal import Decimal
 from enum import StrEnum
-from typing import Any
+from functools import partial
+from typing import Any, cast
 from uuid import UUID
 
 from django.utils import timezone
 
-from agents import lookups
-from agents.models import REPORTED, UNREPORTED, Agent, Call, CallStatus, Origin, Run, call_digest
+from agents import lookups, masking, usage
+from agents.history import StoredHistory
+from agents.models import NEW, REPORTED, UNREPORTED, Call, CallStatus, Origin, Run, call_digest
 from agents.planning import MAX_CALLS
-from approvals import calls, judging
+from approvals import lifecycle
 from approvals.errors import Conflict
-from approvals.locks import locked_run
-from approvals.models import Approval
-from audit import log, prepared
-from policies.money import ZERO
-from policies.violations import PolicyViolationError
+from approvals.locks import locked_call, locked_run
+from approvals.models import Approval, ApprovalStatus
+from approvals.review import votes
+from audit import prepared
+from audit.actions import Action
+from policies.agent_policy import PolicyViolationError, enforce_policy
+from policies.money import ZERO, bounded
 from visto_core import canonical
+from visto_core.actors import VISTO, Actor, Permission, requires
 
 _step = prepared.Query(lambda run, number: Call.objects.filter(run=run, number=number))
 
 
-class Decision(StrEnum):
+class Instruction(StrEnum):
+    """What the runtime is to do: the API's `decision`."""
+
     ALLOW = "allow"
     WAIT = "wait"
     DENY = "deny"
@@ -47,25 +54,128 @@ class Request:
 
 @dataclass(frozen=True)
 class Answer:
-    decision: Decision
+    decision: Instruction
     call: Call
     message: str = ""
     approval: Approval | None = None
 
 
-def ask(run_id: UUID, request: Request, *, owner: Agent | None = None, lease: int | None = None) -> Answer:
+@dataclass(frozen=True)
+class PolicyCheck:
+    violation: PolicyViolationError | None = None
+    # What a policy that only observes would have raised.
+    observed: PolicyViolationError | None = None
+
+
+@dataclass(frozen=True)
+class Outcome:
+    result: Any = None
+    error: str | None = None
+    # None leaves what the call reserved.
+    cost_usd: Decimal | None = None
+    tokens: int | None = None
+
+    @property
+    def stored(self) -> tuple[str, str, str]:
+        """The call's status, result and error."""
+        if self.error is None:
+            return CallStatus.SUCCEEDED, canonical.dumps(canonical.storable(self.result)), ""
+        return CallStatus.FAILED, "", canonical.escape(self.error)
+
+
+@requires(Permission.RUN)
+def ask(run_id: UUID, request: Request, *, by: Actor, lease: int | None = None) -> Answer:
     digest = call_digest(request.tool, request.arguments)
     # Only a digest of the token is stored. With no token, no later request can be the same attempt.
     attempt = canonical.sha256(request.attempt or secrets.token_hex())
-    with locked_run(run_id, owner=owner, lease=lease) as run:
-        if run.origin != Origin.LIVE or (run.hosted and lease is None):
+    with locked_run(run_id, by=by, lease=lease) as run:
+        if not _runs_its_tools(by, run) or (run.visto_plans and lease is None):
             raise Conflict("Only a live run of an external agent takes calls.")
-        call = _find(run, request.tool_call_id, digest) or _add(run, request, digest)
-        calls.lapse_if_overdue(call)
-        to_judge = call._state.adding or call.status == CallStatus.APPROVED
+        call = _find(run, request.tool_call_id, digest) or _new(run, request, digest)
+        lifecycle.apply_deadline(call)
+        to_judge = call.status in (NEW, CallStatus.APPROVED)
         if to_judge:
             _admit(call, attempt)
         return _answer(call, attempt, just_judged=to_judge)
+
+
+@requires(Permission.RUN)
+def report(call_id: UUID, outcome: Outcome, *, by: Actor) -> Call:
+    """Record what a tool did. It has happened, so no policy or limit applies."""
+    stored = outcome.stored
+    with locked_call(call_id, by=by) as call:
+        if not _runs_its_tools(by, call.run):
+            raise Conflict("Only a live run of an external agent takes results.")
+        if call.status in REPORTED and stored == (call.status, call.result_json, call.error):
+            return call
+        if call.status in REPORTED:
+            raise Conflict("This call already has a different result.")
+        if call.status not in UNREPORTED:
+            raise Conflict(f"This call is {call.status}. Only a running or unknown call takes a result.")
+        if call.status == CallStatus.RUNNING:
+            step = lifecycle.SUCCEED if outcome.error is None else lifecycle.FAIL
+        else:
+            step = lifecycle.SUCCEED_LATE if outcome.error is None else lifecycle.FAIL_LATE
+        keep_outcome(call, outcome, stored)
+        data = {"status": step.to, "digest": call.digest, "result_digest": canonical.sha256(call.result_json)}
+        lifecycle.move_call(step, call, by=call.run.agent.actor, data=data)
+    return call
+
+
+def keep_outcome(call: Call, outcome: Outcome, stored: tuple[str, str, str]) -> None:
+    """Put it on a locked call, for its next step to store. `stored` is slow, so it is made beforehand."""
+    usage.charge(
+        call,
+        call.cost_usd if outcome.cost_usd is None else outcome.cost_usd,
+        call.tokens if outcome.tokens is None else outcome.tokens,
+    )
+    _status, call.result_json, call.error = stored
+    masking.learn(call.run, results=[call.result_json])
+
+
+def judge(call: Call) -> PolicyCheck:
+    """Put a locked call to the current policy, as of its turn and without what it has reserved."""
+    run, agent = call.run, call.run.agent
+    policy = agent.current_policy
+    call.policy_version_id = agent.policy.current_id
+    masking.learn(run, arguments=[call.arguments_json])
+    cost_today = ZERO
+    if policy.max_cost_usd_per_day is not None:
+        cost_today = usage.cost_today(agent) - (call.cost_usd if usage.counts_today(call) else ZERO)
+    counts_calls = call.status == NEW and policy.max_calls_per_minute is not None
+    try:
+        observed = enforce_policy(
+            call.tool,
+            # What a model sent in place of arguments is no object, and is refused as such.
+            cast(Any, call.arguments_json) if call.hallucinated else call.arguments,
+            policy,
+            iterations_so_far=call.number - 1,
+            cost_so_far=bounded(run.cost_usd - call.cost_usd),
+            call_cost=call.cost_usd,
+            tokens_so_far=run.tokens - call.tokens,
+            call_tokens=call.tokens,
+            history=StoredHistory(call),
+            run_input=run.input,
+            labels=run.labels,
+            cost_today=bounded(cost_today),
+            calls_last_minute=usage.calls_last_minute(agent) if counts_calls else 0,
+            requester_known=partial(votes.is_known, run.on_behalf_of),
+            paused=lookups.is_paused(agent.pk),
+            run_closed=not run.is_open,
+            now=timezone.now(),
+        )
+    except PolicyViolationError as violation:
+        return PolicyCheck(violation=violation)
+    return PolicyCheck(observed=observed)
+
+
+def entry_for(call: Call, violation: PolicyViolationError) -> dict[str, Any]:
+    return {**violation.to_dict(), "policy_version": call.version_number}
+
+
+def _runs_its_tools(by: Actor, run: Run) -> bool:
+    """Only whoever runs the tools writes a run's history."""
+    return run.origin == Origin.LIVE and run.visto_runs_tools == (by == VISTO)
 
 
 def _find(run: Run, tool_call_id: str, digest: str) -> Call | None:
@@ -77,7 +187,7 @@ def _find(run: Run, tool_call_id: str, digest: str) -> Call | None:
     return call
 
 
-def _add(run: Run, request: Request, digest: str) -> Call:
+def _new(run: Run, request: Request, digest: str) -> Call:
     if run.iterations >= MAX_CALLS:
         raise Conflict(f"A run takes at most {MAX_CALLS:,} calls. Start a new run.")
     run.iterations += 1
@@ -94,46 +204,57 @@ def _add(run: Run, request: Request, digest: str) -> Call:
         reason=request.reason,
         hallucinated=request.malformed or None,
     )
-    calls.charge(call, request.cost_usd, request.tokens)
+    usage.charge(call, request.cost_usd, request.tokens)
     return call
 
 
 def _admit(call: Call, attempt: str) -> None:
-    """Judge a new call, or an approved one again: the policy may have changed while it waited."""
-    verdict = judging.judge(call)
-    violation = verdict.violation
-    if violation and not violation.is_hold:
-        judging.deny(call, violation)
-    elif violation and not (call.was_held and judging.votes_suffice(call, violation)):
-        judging.hold(call, violation)
-    else:
-        _start(call, attempt, verdict.observed)
+    """Judge a new call, or an approved one again: the policy or the run may have changed while it waited."""
+    check, agent = judge(call), call.run.agent.actor
+    violation = check.violation
+    if violation is None or _is_approved(call, violation):
+        _observe(call, check.observed)
+        call.attempt = attempt
+        lifecycle.move_call(lifecycle.ALLOW, call, by=agent, data={"digest": call.digest})
+        return
+    call.violation_json, call.message = canonical.dumps(violation.to_dict()), violation.message
+    if not violation.is_hold:
+        lifecycle.move_call(lifecycle.DENY, call, by=agent, data=entry_for(call, violation))
+        return
+    # Votes that were already given stand.
+    approval = Approval.for_call(call)
+    approval.demands = violation.demands
+    data = {**entry_for(call, violation), "approval": str(approval.id)}
+    lifecycle.move_call(lifecycle.HOLD, call, by=agent, data=data)
 
 
-def _start(call: Call, attempt: str, observed: PolicyViolationError | None) -> None:
-    if observed and observed.is_hold and call.was_held:
-        observed = None
-    if observed:
+def _is_approved(call: Call, violation: PolicyViolationError) -> bool:
+    """Whether the votes meet what the policy demands now. They lift a hold, and never a refusal."""
+    if not (violation.is_hold and call.was_held):
+        return False
+    approval = Approval.for_call(call)
+    approval.demands = violation.demands
+    return approval.status == ApprovalStatus.APPROVED and not votes.missing(approval)
+
+
+def _observe(call: Call, observed: PolicyViolationError | None) -> None:
+    # A hold that people have already lifted is no news.
+    if observed and not (observed.is_hold and call.was_held):
         call.was_observed, call.violation_json = True, canonical.dumps(observed.to_dict())
-    calls.mark_running(call, attempt)
-    if observed:
-        judging.record(call, observed, action="policy.observed")
-    if call.was_held:
-        log.record(
-            "call.started", actor=call.run.agent.actor, about=call.subject, data={"digest": call.digest}
+        lifecycle.record(
+            Action.POLICY_OBSERVED, call, by=call.run.agent.actor, data=entry_for(call, observed)
         )
 
 
 def _answer(call: Call, attempt: str, *, just_judged: bool) -> Answer:
     is_theirs = call.status == CallStatus.RUNNING and call.attempt == attempt and call.run.is_open
     if is_theirs and (just_judged or not lookups.is_paused(call.run.agent_id)):
-        return Answer(Decision.ALLOW, call, call.message)
+        return Answer(Instruction.ALLOW, call, call.message)
     if call.status in UNREPORTED:
-        return Answer(
-            Decision.IN_DOUBT, call, "An attempt was told to go and has not reported. Do not run it."
-        )
+        message = "An attempt was told to go and has not reported. Do not run it."
+        return Answer(Instruction.IN_DOUBT, call, message)
     if call.status in REPORTED:
-        return Answer(Decision.DONE, call)
+        return Answer(Instruction.DONE, call)
     if call.status == CallStatus.PENDING:
-        return Answer(Decision.WAIT, call, call.message, calls.approval_of(call))
-    return Answer(Decision.DENY, call, call.message)
+        return Answer(Instruction.WAIT, call, call.message, Approval.for_call(call))
+    return Answer(Instruction.DENY, call, call.message)

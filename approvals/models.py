@@ -5,13 +5,16 @@ from typing import Any
 
 from django.conf import settings
 from django.db import models
+from django.db.models import Q
 from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 from pydantic import TypeAdapter
 
-from agents.models import Call
+from agents.models import NEW, Call, Run, RunData
 from audit import prepared
 from policies.definition import ApprovalTerms
+from visto_core.actors import Actor
+from visto_core.visibility import Visible
 
 _DEMANDS = TypeAdapter(dict[str, ApprovalTerms])
 # They are frozen, few, and slow to validate.
@@ -26,11 +29,15 @@ class ApprovalStatus(models.TextChoices):
     CANCELLED = "cancelled", _("Cancelled")
 
 
-class Approval(models.Model):
+DECIDED = (ApprovalStatus.APPROVED, ApprovalStatus.REJECTED)
+_LAPSED = (ApprovalStatus.EXPIRED, ApprovalStatus.CANCELLED)
+
+
+class Approval(RunData):
     """The question that a held call puts to people. It changes only under its run's lock."""
 
     id = models.UUIDField(primary_key=True, default=uuid.uuid4)
-    call = models.OneToOneField(Call, models.CASCADE, related_name="+")
+    call = models.OneToOneField(Call, models.CASCADE, related_name="approval")
     status = models.CharField(
         _("status"), max_length=16, choices=ApprovalStatus, default=ApprovalStatus.PENDING
     )
@@ -51,25 +58,37 @@ class Approval(models.Model):
     class Meta:
         verbose_name = _("approval")
         verbose_name_plural = _("approvals")
-        permissions = [("decide_approval", "Can approve and reject")]
+        constraints = [
+            models.CheckConstraint(
+                condition=Q(status=ApprovalStatus.PENDING, decided_at=None, decided_by=None)
+                | Q(status__in=DECIDED, decided_at__isnull=False, decided_by__isnull=False)
+                | Q(status__in=_LAPSED, decided_at__isnull=False, decided_by=None),
+                name="approval_fits_its_status",
+            )
+        ]
         indexes = [
             models.Index(fields=["status", "expires_at"], name="approval_inbox"),
-            models.Index(
-                fields=["notice_at"], condition=models.Q(notice_at__isnull=False), name="approval_notice"
-            ),
+            models.Index(fields=["notice_at"], condition=Q(notice_at__isnull=False), name="approval_notice"),
         ]
 
     def __str__(self) -> str:
         return self.call.tool
 
-    def save(self, *args: Any, **kwargs: Any) -> None:
-        # Here, so that an edit which changes the demands or the deadline moves it too.
-        self.plan_notice()
-        super().save(*args, **kwargs)
-
     def refresh_from_db(self, *args: Any, **kwargs: Any) -> None:
         vars(self).pop("voters", None)
         super().refresh_from_db(*args, **kwargs)
+
+    @classmethod
+    def for_call(cls, call: Call) -> "Approval":
+        """A locked call's approval or, if it has none, a new one that is not stored yet."""
+        if not Call.approval.is_cached(call):
+            stored = _approval.first(call.pk) if call.was_held else None
+            (stored or cls(status=NEW, created_at=timezone.now())).call = call
+        return call.approval
+
+    @property
+    def run(self) -> Run:
+        return self.call.run
 
     def plan_notice(self) -> None:
         self.notice_at = None
@@ -86,10 +105,10 @@ class Approval(models.Model):
         self.demands_json = _DEMANDS.dump_python(demands, mode="json", exclude_none=True)
 
     @cached_property
-    def voters(self) -> list[Any]:
+    def voters(self) -> list[Actor]:
         """In the order of their votes, and read once."""
         is_prefetched = "votes" in getattr(self, "_prefetched_objects_cache", ())
-        return [vote.person for vote in (self.votes.all() if is_prefetched else _votes.all(self.pk))]
+        return [vote.person.actor for vote in (self.votes.all() if is_prefetched else _votes.all(self.pk))]
 
     @property
     def time_allowed(self) -> timedelta:
@@ -115,7 +134,7 @@ class Approval(models.Model):
         return f"{settings.PUBLIC_URL}/admin/approvals/{self.id}/"
 
 
-class Vote(models.Model):
+class Vote(RunData):
     """One person's yes to the call as it now stands. An edit removes it."""
 
     approval = models.ForeignKey(Approval, models.CASCADE, related_name="votes", db_index=False)
@@ -130,11 +149,20 @@ class Vote(models.Model):
     def __str__(self) -> str:
         return str(self.person)
 
+    @property
+    def call(self) -> Call:
+        return self.approval.call
 
+    @property
+    def run(self) -> Run:
+        return self.approval.run
+
+
+_approval = prepared.Query(lambda call: Approval.objects.filter(call=call))
 _votes = prepared.Query(lambda approval: Vote.objects.filter(approval=approval).select_related("person"))
 
 
-class Heartbeat(models.Model):
+class Heartbeat(Visible):
     """One row: see approvals.upkeep.heartbeat."""
 
     at = models.DateTimeField()

@@ -1,91 +1,133 @@
-"""Starting and closing runs."""
+"""Starting and closing runs, and counting what they spend on models."""
 
-import hashlib
 from collections.abc import Mapping
+from decimal import Decimal
 from typing import Any
 from uuid import UUID
 
 from django.conf import settings
-from django.db import transaction
+from django.db import IntegrityError, transaction
 from django.utils import timezone
 from django.utils.translation import gettext as _
 
-from agents.models import NOT_STARTED, Agent, Origin, Run, RunStatus
-from approvals import calls, wakeups
+from agents import lookups, usage
+from agents.models import NEW, Agent, Origin, Run, RunStatus
+from agents.planning import MAX_CALLS
+from approvals import lifecycle
 from approvals.errors import Conflict
 from approvals.locks import locked_run
-from approvals.notifications import outbox
-from audit import log
+from audit.actions import Action
+from policies.agent_policy import PolicyViolationError, enforce_budget
+from policies.money import ZERO, bounded
 from visto_core import canonical
+from visto_core.actors import VISTO, Actor, Permission, requires
 
 
-@transaction.atomic
+@requires(Permission.RUN)
 def start(
-    agent: Agent,
     *,
+    by: Actor,
     input: str = "",
     external_id: str = "",
     labels: Mapping[str, Any] | None = None,
     on_behalf_of: str = "",
 ) -> tuple[Run, bool]:
-    """Return the run, and whether it is new: a known `external_id` gives the run that has it."""
-    fields = {
-        "hosted": bool(agent.program),
-        "input": input,
-        "labels": dict(labels or {}),
-        "on_behalf_of": on_behalf_of,
-        "due_at": timezone.now() + settings.IDLE_RUN,
-    }
-    if external_id:
-        run, created = agent.runs.get_or_create(external_id=external_id, defaults=fields)
-    else:
-        run, created = agent.runs.create(**fields), True
-    if created:
-        wakeups.wake_worker(run)
-    return run, created
+    """An agent starts a run. Say whether it is new: a known `external_id` gives the run that has it."""
+    agent = Agent.objects.visible_to(by).get(name=by.name)
+    same = agent.runs.filter(external_id=external_id)
+    if external_id and (known := same.first()):
+        return known, False
+    fields = {"input": input, "labels": dict(labels or {}), "on_behalf_of": on_behalf_of}
+    try:
+        return _open(agent, by, external_id=external_id, **fields), True
+    except IntegrityError:
+        if not external_id:
+            raise
+        # Another request with this id came first.
+        return same.get(), False
 
 
+@requires(Permission.OPERATE)
+def start_hosted(agent_name: str, *, by: Actor, input: str) -> Run:
+    """A person gives a hosted agent something to do, on their behalf."""
+    agent = Agent.objects.visible_to(by).exclude(program="").get(name=agent_name)
+    return _open(agent, by, input=input, on_behalf_of=by.name)
+
+
+@requires(Permission.RUN)
 def finish(
-    run_id: UUID, *, owner: Agent, final_output: str = "", error: str = "", goal_achieved: bool | None = None
+    run_id: UUID, *, by: Actor, final_output: str = "", error: str = "", goal_achieved: bool | None = None
 ) -> Run:
     """An external runtime says that its run is over."""
     ending = (canonical.escape(final_output), canonical.escape(error), goal_achieved)
-    with locked_run(run_id, owner=owner) as run:
-        if run.hosted or run.origin != Origin.LIVE:
+    with locked_run(run_id, by=by) as run:
+        if not _plans(by, run):
             raise Conflict("Only a live run of an external agent can be finished.")
         if run.is_open:
             run.final_output, run.error, run.goal_achieved = ending
-            close(run, RunStatus.FAILED if error else RunStatus.COMPLETED, by=owner.actor)
+            lifecycle.move_run(lifecycle.FAIL_RUN if error else lifecycle.COMPLETE, run, by=by)
         elif run.status != RunStatus.CANCELLED and ending != (run.final_output, run.error, run.goal_achieved):
             raise Conflict(f"This run is already {run.status}, with a different ending.")
     return run
 
 
-def cancel(run_id: UUID, *, by: object) -> Run:
-    with locked_run(run_id) as run:
+@requires(Permission.OPERATE)
+def cancel(run_id: UUID, *, by: Actor) -> Run:
+    with locked_run(run_id, by=by) as run:
         if not run.is_open:
             raise Conflict(_("This run is already closed."))
         run.error = f"Cancelled by {by}."
-        close(run, RunStatus.CANCELLED, by=by)
+        lifecycle.move_run(lifecycle.CANCEL_RUN, run, by=by)
     return run
 
 
-def close(run: Run, status: RunStatus, *, by: object) -> None:
-    """Close a locked run. Calls that are running may still report."""
-    run.status, run.finished_at, run.due_at = status, timezone.now(), None
-    run.save()
-    for call in run.calls.filter(status__in=NOT_STARTED):
-        calls.cancel(call, by=by)
-    if status == RunStatus.BLOCKED:
-        outbox.run_blocked(run)
-    data = {"status": status, "calls": run.iterations, "trajectory_digest": trajectory_digest(run)}
-    log.record("run.finished", actor=by, about=run.subject, data=data)
+@requires(Permission.RUN)
+def record_usage(run_id: UUID, id: str, cost_usd: Decimal = ZERO, tokens: int = 0, *, by: Actor) -> Run:
+    """Count a request to a model. It has been spent, so no budget refuses it. An id counts once."""
+    with locked_run(run_id, by=by) as run:
+        if not _plans(by, run):
+            raise Conflict("Only a live run of an external agent takes usage.")
+        if run.spends.filter(key=id).exists():
+            return run
+        if run.model_requests >= MAX_CALLS:
+            raise Conflict(f"A run takes at most {MAX_CALLS:,} usage reports. Start a new run.")
+        usage.charge_request(run, id, cost_usd, tokens)
+    return run
 
 
-def trajectory_digest(run: Run) -> str:
-    """SHA-256 of a line of JSON for each call: its digest, status, result and error."""
-    digest = hashlib.sha256()
-    rows = run.calls.values_list("digest", "status", "result_json", "error")
-    for row in rows if run.iterations <= 100 else rows.iterator(100):
-        digest.update(canonical.dumps(row).encode() + b"\n")
-    return digest.hexdigest()
+def block_if_over_budget(run: Run) -> bool:
+    """Close a locked run that may not ask its model again, and say whether it was closed."""
+    agent, policy = run.agent, run.agent.current_policy
+    today = ZERO if policy.max_cost_usd_per_day is None else usage.cost_today(agent)
+    paused = lookups.is_paused(agent.pk)
+    try:
+        observed = enforce_budget(
+            policy, bounded(run.cost_usd), run.tokens, cost_today=bounded(today), paused=paused
+        )
+    except PolicyViolationError as violation:
+        _record(Action.POLICY_VIOLATION, run, violation)
+        run.error = violation.message
+        lifecycle.move_run(lifecycle.BLOCK, run, by=agent.actor)
+        return True
+    if observed:
+        _record(Action.POLICY_OBSERVED, run, observed)
+    return False
+
+
+@transaction.atomic
+def _open(agent: Agent, by: Actor, **fields: Any) -> Run:
+    hosted, due_at = bool(agent.program), timezone.now() + settings.IDLE_RUN
+    run = Run(agent=agent, status=NEW, visto_plans=hosted, visto_runs_tools=hosted, due_at=due_at, **fields)
+    lifecycle.move_run(lifecycle.START, run, by=by)
+    return run
+
+
+def _plans(by: Actor, run: Run) -> bool:
+    """Only whoever plans a run knows what its model cost, and when it is over."""
+    return run.origin == Origin.LIVE and run.visto_plans == (by == VISTO)
+
+
+def _record(action: Action, run: Run, violation: PolicyViolationError) -> None:
+    version = run.agent.policy.current
+    data = {**violation.to_dict(), "policy_version": version and version.number}
+    lifecycle.record(action, run, by=run.agent.actor, data=data)

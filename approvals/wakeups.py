@@ -30,9 +30,9 @@ def wake_waiters(call: Call) -> None:
 
 def wake_worker(run: Run) -> None:
     """Have a hosted run looked at. The column is the promise, and the message only makes it prompt."""
-    if run.hosted and run.is_open:
+    if run.visto_plans and run.is_open:
         run.due_at = timezone.now()
-        prepared.save(run, "due_at")
+        prepared.update(run, "due_at")
         transaction.on_commit(partial(enqueue, "approvals.advance", run.id))
 
 

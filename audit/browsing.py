@@ -6,13 +6,19 @@ from dataclasses import dataclass
 
 from django.db.models import QuerySet
 
+from audit.actions import Action
 from audit.filters import HOLD, VIOLATION, containing
 from audit.models import Entry
 
 SIZE = 50
 # How many entries one page of a search reads.
 SEARCH_WINDOW = 50_000
-_ENDINGS = {f"approval.{name}" for name in ("approved", "rejected", "expired", "cancelled")}
+_ENDINGS = {
+    Action.APPROVAL_APPROVED,
+    Action.APPROVAL_REJECTED,
+    Action.APPROVAL_EXPIRED,
+    Action.APPROVAL_CANCELLED,
+}
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,10 @@ from datetime import UTC, datetime
 from json.encoder import encode_basestring
 from typing import Any, NamedTuple
 
+from audit.actions import Action
 from visto_core import canonical
 
 GENESIS = "0" * 64
-ERASURE = "audit.erased"
 SALT_LENGTH = 32
 
 
@@ -83,7 +83,7 @@ def verify(links: Iterable[Link], *known: Tip, start: Tip = START) -> Tip:
             raise BrokenChain(link.sequence, "or an earlier one was changed, and the hashes were rebuilt")
         if not link.payload:
             missing += bytes(link.sequence - len(missing)) + b"\1"
-        elif link.action == ERASURE:
+        elif link.action == Action.AUDIT_ERASED:
             _account_for(link, missing)
     if (last := max(marks, default=0)) > tip.sequence:
         problem = "was cut off" if last == tip.sequence + 1 else f"and those up to {last} were cut off"
@@ -115,7 +115,7 @@ def _check(link: Link, before: Tip) -> None:
         # The length counts too, or a payload could be hidden by moving it into the salt.
         if len(link.salt) != SALT_LENGTH or link.payload_digest != payload_digest(link.salt, link.payload):
             raise BrokenChain(link.sequence, "was changed: its payload does not match its digest")
-    elif link.action == ERASURE:
+    elif link.action == Action.AUDIT_ERASED:
         raise BrokenChain(link.sequence, "was changed: the record of an erasure is never erased")
 
 

@@ -5,15 +5,18 @@ from collections.abc import Iterable, Iterator
 from django.db import transaction
 
 from audit import formats, log
+from audit.actions import Action
 from audit.filters import LogFilter
+from visto_core.actors import Actor, Permission, requires
 
 _CHUNK = 64 * 1024
 
 
-def export(found: LogFilter, format: str, *, by: object) -> Iterator[str]:
+@requires(Permission.READ_AUDIT)
+def export(found: LogFilter, format: str, *, by: Actor) -> Iterator[str]:
     """Record the export now, and stream the entries of a valid filter, oldest first."""
     with transaction.atomic():
-        log.record("audit.exported", actor=by, data={"format": format, "filter": found.chosen})
+        log.record(Action.AUDIT_EXPORTED, actor=by, data={"format": format, "filter": found.chosen})
     return _chunks(formats.WRITERS[format](log.links(found.qs), bool(found.chosen)))
 
 

@@ -9,20 +9,18 @@ from django.db.models import Q, QuerySet
 from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 
+from audit.actions import Action
 from audit.models import Entry
 from visto_core import canonical
 
-VIOLATION, HOLD = "policy.violation", "approval_required"
-_DECISIONS = ("approved", "rejected", "edited", "voted", "expired", "cancelled", "escalated")
+VIOLATION, HOLD = Action.POLICY_VIOLATION, "approval_required"
+_DECISIONS = [*(action for action in Action if action.startswith("approval.")), Action.CALL_SETTLED]
 KINDS = {
     "refusals": (_("Refusals"), Q(action=VIOLATION) & ~Q(code=HOLD)),
     "holds": (_("Holds"), Q(action=VIOLATION, code=HOLD)),
-    "decisions": (
-        _("Decisions"),
-        Q(action__in=[*(f"approval.{name}" for name in _DECISIONS), "call.settled"]),
-    ),
+    "decisions": (_("Decisions"), Q(action__in=_DECISIONS)),
     "access": (_("Access & set-up"), Q(run="")),
-    "observed": (_("Observed"), Q(action="policy.observed")),
+    "observed": (_("Observed"), Q(action=Action.POLICY_OBSERVED)),
 }
 
 

@@ -14,12 +14,11 @@ from django.db.models.lookups import LessThanOrEqual
 from django.utils import timezone
 
 from audit import chain, prepared
+from audit.actions import Action
 from audit.models import Entry, Head
 from visto_core import canonical
+from visto_core.actors import Actor
 
-# A username cannot hold a colon, so nobody can pass for these.
-SYSTEM = "visto:system"
-COMMAND_LINE = "visto:command"
 _BATCH = 2000
 # A longer payload is read on its own, which bounds the size of a batch.
 _SHORT = 8000
@@ -39,9 +38,9 @@ class Subject:
 
 
 def record(
-    action: str,
+    action: Action,
     *,
-    actor: object,
+    actor: Actor,
     about: Subject = Subject(),  # noqa: B008, RUF100
     code: str = "",
     data: Mapping[str, Any] | None = None,
@@ -53,7 +52,7 @@ def record(
     link = chain.Link(
         sequence=head.sequence + 1,
         at=chain.timestamp(at),
-        action=action,
+        action=str(action),
         actor=str(actor),
         **vars(about),
         code=code,
@@ -64,25 +63,25 @@ def record(
         payload=payload,
     )
     entry = Entry(**{**link._asdict(), "at": at, "hash": link.own_hash()})
-    prepared.save(entry)
+    prepared.insert(entry)
     head.sequence, head.hash = entry.sequence, entry.hash
-    prepared.save(head)
+    prepared.update(head)
     return entry
 
 
-def erase(entries: QuerySet[Entry], *, by: object, about: Subject = Subject(), **data: Any) -> int:  # noqa: B008, RUF100
+def erase(entries: QuerySet[Entry], *, by: Actor, about: Subject = Subject(), **data: Any) -> int:  # noqa: B008, RUF100
     """Empty these entries' payloads and record which they were, in the caller's transaction."""
     entries = erasable(entries)
     sequences = sorted(entries.values_list("sequence", flat=True))
     for start in range(0, len(sequences), 500):
         Entry.objects.filter(pk__in=sequences[start : start + 500]).update(payload="", salt="")
     data |= {"count": len(sequences), "entries": chain.ranges(sequences)}
-    record(chain.ERASURE, actor=by, about=about, data=data)
+    record(Action.AUDIT_ERASED, actor=by, about=about, data=data)
     return len(sequences)
 
 
 def erasable(entries: QuerySet[Entry]) -> QuerySet[Entry]:
-    return entries.exclude(salt="").exclude(action=chain.ERASURE).order_by()
+    return entries.exclude(salt="").exclude(action=Action.AUDIT_ERASED).order_by()
 
 
 def links(entries: QuerySet[Entry], after: int | None = None) -> Iterator[chain.Link]:

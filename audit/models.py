@@ -5,11 +5,14 @@ from django.db import models
 from django.utils.translation import gettext_lazy as _
 
 from audit.chain import GENESIS
+from visto_core.actors import Permission
+from visto_core.visibility import Visible
 
 
-class Entry(models.Model):
+class Entry(Visible):
     """One event. It names agents, runs and people in plain columns, so it outlives them."""
 
+    seen_with = Permission.READ_AUDIT
     # The database refuses every change but the emptying of these columns: see audit.triggers.
     append_only = ("payload", "salt")
 
@@ -58,8 +61,10 @@ class Entry(models.Model):
         return data if data is None or isinstance(data, dict) else {"unreadable": self.payload}
 
 
-class Head(models.Model):
+class Head(Visible):
     """The end of the chain: one row, whose lock puts writers in line."""
+
+    seen_with = Permission.READ_AUDIT
 
     sequence = models.BigIntegerField(default=0)
     hash = models.CharField(max_length=64, default=GENESIS)
@@ -68,8 +73,10 @@ class Head(models.Model):
         return f"#{self.sequence} {self.hash}"
 
 
-class Verification(models.Model):
+class Verification(Visible):
     """The last walk of the whole chain, or a later check that failed: one row."""
+
+    seen_with = Permission.READ_AUDIT
 
     at = models.DateTimeField()
     by = models.CharField(max_length=160)
@@ -80,8 +87,10 @@ class Verification(models.Model):
         return self.problem or f"#{self.sequence}"
 
 
-class StoredCheckpoint(models.Model):
+class StoredCheckpoint(Visible):
     """A checkpoint that was handed out. It is trusted only as far as its signature holds."""
+
+    seen_with = Permission.READ_AUDIT
 
     text = models.TextField()
 

@@ -50,22 +50,30 @@ class Query(Generic[Row]):
         raise _missing(self._compiled.model)
 
 
-def save(row: Model, *fields: str) -> None:
-    """Insert a new row, or update a stored one: all of it, or `fields`. It does not call `Model.save`."""
-    database, is_new = connections[DEFAULT_DB_ALIAS], row._state.adding
-    sql, columns = _insert(type(row)) if is_new else _update(type(row), fields)
+def insert(row: Model) -> None:
+    """It does not call `Model.save`, and nor does `update`."""
+    found = _write(row, *_insert(type(row)), is_new=True)
+    if row.pk is None:
+        row.pk = found
+    row._state.adding, row._state.db = False, DEFAULT_DB_ALIAS
+
+
+def update(row: Model, *fields: str) -> None:
+    """Write `fields` of a stored row or, with none, all of it."""
+    _write(row, *_update(type(row), fields), is_new=False)
+
+
+def _write(row: Model, sql: str, columns: list[Any], *, is_new: bool) -> Any:
+    database = connections[DEFAULT_DB_ALIAS]
     values = [
         getattr(row, each.attname)
         if isinstance(each, _AS_THEY_ARE)
         else each.get_db_prep_save(each.pre_save(row, is_new), database)
         for each in columns
     ]
-    found = execute(sql, values)
-    if not found:
+    if not (found := execute(sql, values)):
         raise _missing(type(row))
-    if row.pk is None:
-        row.pk = found[0][0]
-    row._state.adding, row._state.db = False, DEFAULT_DB_ALIAS
+    return found[0][0]
 
 
 def execute(sql: str, values: Sequence[Any]) -> list[Any]:

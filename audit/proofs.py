@@ -8,9 +8,11 @@ from django.utils import timezone
 
 from audit import chain, checkpoints, log
 from audit.models import Entry, StoredCheckpoint, Verification
+from visto_core.actors import Actor, Permission, requires
 
 
-def verify(key: Ed25519PrivateKey, *known: chain.Tip, by: object) -> chain.Tip:
+@requires(Permission.READ_AUDIT)
+def verify(key: Ed25519PrivateKey, *known: chain.Tip, by: Actor) -> chain.Tip:
     """Walk the whole chain, through the last stored checkpoint too, and keep the result for the page."""
     with _noting_failure(by):
         tip = log.verify(_last_signed(key), *known)
@@ -18,7 +20,8 @@ def verify(key: Ed25519PrivateKey, *known: chain.Tip, by: object) -> chain.Tip:
     return tip
 
 
-def checkpoint(key: Ed25519PrivateKey, *, by: object, quick: bool = False) -> str:
+@requires(Permission.READ_AUDIT)
+def checkpoint(key: Ed25519PrivateKey, *, by: Actor, quick: bool = False) -> str:
     """Sign the chain's end once it verifies. With `quick`, what the last checkpoint covers is not re-read."""
     start, last = _last_signed(key), last_verification()
     in_place = Entry.objects.filter(pk=start.sequence, hash=start.hash).exists()
@@ -44,7 +47,7 @@ def _last_signed(key: Ed25519PrivateKey) -> chain.Tip:
 
 
 @contextmanager
-def _noting_failure(by: object) -> Iterator[None]:
+def _noting_failure(by: Actor) -> Iterator[None]:
     try:
         yield
     except chain.BrokenChain as error:
@@ -52,6 +55,6 @@ def _noting_failure(by: object) -> Iterator[None]:
         raise
 
 
-def _note(by: object, sequence: int, problem: str = "") -> None:
+def _note(by: Actor, sequence: int, problem: str = "") -> None:
     found = {"at": timezone.now(), "by": str(by), "sequence": sequence, "problem": problem}
     Verification.objects.update_or_create(pk=1, defaults=found)

@@ -52,6 +52,10 @@ class History:
         """Every earlier call of this run, in order."""
         return self._calls
 
+    def later_calls(self) -> Sequence[PastCall]:
+        """The run's calls after this one. Only a call that is edited or checked again has any."""
+        return ()
+
     def succeeded(self, tools: ToolSet, values: Iterable[Any]) -> Iterable[PastCall]:
         """This run's successes of `tools` with `values` among their arguments, best newest first."""
         found: list[PastCall] = []

@@ -1,8 +1,13 @@
 from django.db import models
 from django.utils.translation import gettext_lazy as _
 
+from visto_core.actors import Permission
+from visto_core.visibility import Visible
 
-class Policy(models.Model):
+
+class Policy(Visible):
+    seen_with = Permission.READ
+
     name = models.CharField(_("name"), max_length=64, unique=True)
     # Null only inside the transaction that stores the first version.
     current = models.ForeignKey("PolicyVersion", models.PROTECT, null=True, related_name="+")
@@ -16,7 +21,8 @@ class Policy(models.Model):
         return self.name
 
 
-class PolicyVersion(models.Model):
+class PolicyVersion(Visible):
+    seen_with = Permission.READ
     append_only = ()
 
     # A digest of the policy's name, number and meaning: safe to cache by, even across a restore.

@@ -26,3 +26,8 @@ def format_usd(amount: Decimal) -> str:
     """At least cents, and more places only where the amount has them."""
     whole, _, fraction = f"{amount:f}".partition(".")
     return f"{whole}.{fraction.rstrip('0').ljust(2, '0')}"
+
+
+def bounded(total: Decimal) -> Decimal:
+    """Reported costs can add up to more than one amount may be, and SQLite rounds large sums."""
+    return min(max(total, ZERO), MAX_USD)

@@ -2,37 +2,47 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from itertools import islice
 from typing import Any
 
 MASK = "[redacted]"
 # A shorter value would be found all over ordinary text.
 _SHORTEST_ECHO = 4
-_MOST_ECHOES = 200
+MOST_VALUES = 200
 
 
 class Redactor:
-    """Masks the named keys at any depth, in any case, and wherever their values in `sources` recur."""
+    """Masks the named keys at any depth, in any case, and wherever their values recur.
 
-    def __init__(self, names: Iterable[str], *sources: Any) -> None:
+    Those values are the first ones in `sources`, and all of `values`.
+    """
+
+    def __init__(self, names: Iterable[str], *sources: Any, values: Iterable[str] = ()) -> None:
         # A path such as card.number masks every `number`: too much rather than nothing.
-        self._names = frozenset(key.lower() for name in names for key in (name, name.rpartition(".")[2]))
-        found = (str(secret) for secret in self._secrets(sources)) if self._names else ()
-        echoes = set(islice((text for text in found if len(text) >= _SHORTEST_ECHO), _MOST_ECHOES))
-        self._echoes = sorted(echoes, key=len, reverse=True)
+        self.names = frozenset(key.lower() for name in names for key in (name, name.rpartition(".")[2]))
         # A tool's result is often JSON inside a string.
-        keys = "|".join(map(re.escape, self._names))
-        self._in_text = re.compile(rf'("(?:{keys})"\s*:\s*)(?:"(?:[^"\\]|\\.)*+"?|[\d.]+)', re.IGNORECASE)
+        keys = "|".join(map(re.escape, sorted(self.names)))
+        self._in_text = re.compile(rf'("(?:{keys})"\s*:\s*)(?:"((?:[^"\\]|\\.)*+)"?|([\d.]+))', re.IGNORECASE)
+        self._echoes = sorted({*self.values_in(sources), *values}, key=len, reverse=True)
+
+    def values_in(self, source: Any) -> list[str]:
+        """The first different values under the names, as text."""
+        found: dict[str, None] = {}
+        for secret in map(str, self._secrets(source) if self.names else ()):
+            if len(found) == MOST_VALUES:
+                break
+            if len(secret) >= _SHORTEST_ECHO and secret != MASK:
+                found[secret] = None
+        return list(found)
 
     def mask(self, value: Any) -> Any:
-        if not self._names:
+        if not self.names:
             return value
         if isinstance(value, dict):
             return {key: MASK if self._is_named(key) else self.mask(item) for key, item in value.items()}
         if isinstance(value, list | tuple):
             return [self.mask(item) for item in value]
         if not isinstance(value, str):
-            return MASK if isinstance(value, int) and str(value) in self._echoes else value
+            return MASK if type(value) in (int, float) and str(value) in self._echoes else value
         pieces = [value]
         for echo in self._echoes:
             pieces = [part for piece in pieces for part in piece.split(echo)]
@@ -59,7 +69,7 @@ class Redactor:
                 self.restore(item, None if moved else items[at], f"{path}[{at}]")
                 for at, item in enumerate(edited)
             ]
-        if self._names and isinstance(edited, str) and MASK in edited:
+        if self.names and isinstance(edited, str) and MASK in edited:
             if edited != self.mask(original):
                 raise ValueError(
                     f"{path} has a masked value that was moved or changed. Write it out in full."
@@ -68,7 +78,7 @@ class Redactor:
         return edited
 
     def _is_named(self, key: object) -> bool:
-        return str(key).lower() in self._names
+        return str(key).lower() in self.names
 
     def _secrets(self, value: Any, inside: bool = False) -> Iterator[Any]:
         if isinstance(value, dict):
@@ -79,3 +89,5 @@ class Redactor:
                 yield from self._secrets(item, inside)
         elif inside and value is not None and not isinstance(value, bool):
             yield value
+        elif isinstance(value, str):
+            yield from (found[2] or found[3] or "" for found in self._in_text.finditer(value))

@@ -33,13 +33,25 @@ def fires(rule: Rule, call: Situation) -> bool:
     # The condition goes first, so that one which cannot be evaluated is never hidden by another clause.
     condition = rule.condition
     return (
-        (condition is None or condition.holds(_variables(condition, call)))
+        (condition is None or _holds(condition, call))
         and (rule.after is None or not _was_preceded(rule.after, call))
         and (rule.once is None or _is_repeat(rule.once, rule.tools, call))
     )
 
 
-def _variables(condition: Condition, call: Situation) -> dict[str, Any]:
+def _holds(condition: Condition, call: Situation) -> bool:
+    variables = _variables(call)
+    if not condition.reads_history:
+        return condition.holds(variables)
+    earlier = [past.for_conditions for past in call.history.calls()]
+    later = [past.for_conditions for past in call.history.later_calls()]
+    # A cap must count what came since, and a later call must not pass for a missing earlier one.
+    histories = [earlier, earlier + later] if later else [earlier]
+    # Both are evaluated, so that one which cannot be is never hidden by the other.
+    return True in [condition.holds({**variables, "calls": calls}) for calls in histories]
+
+
+def _variables(call: Situation) -> dict[str, Any]:
     if call.variables is None:
         call.variables = {
             "args": call.arguments,
@@ -50,9 +62,7 @@ def _variables(condition: Condition, call: Situation) -> dict[str, Any]:
             "run.iterations": call.iterations,
             "run.cost_usd": float(call.cost_usd),
         }
-    if not condition.reads_history:
-        return call.variables
-    return {**call.variables, "calls": [past.for_conditions for past in call.history.calls()]}
+    return call.variables
 
 
 def _was_preceded(after: After, call: Situation) -> bool:

@@ -63,12 +63,19 @@ class Schema:
     def problem(self, arguments: Mapping[str, Any]) -> str | None:
         """What is wrong, in words that never repeat a value: it may be a secret."""
         error = best_match(islice(self._validator.iter_errors(dict(arguments)), 20))
-        if error is None:
-            return None
-        place = error.json_path.replace("$", "arguments", 1)[:200]
-        if error.validator in ("required", "dependentRequired", "additionalProperties"):
-            return f"{place}: {error.message[:300]}."
-        return f"{place} must meet {error.validator or 'the schema'}: {error.validator_value!r:.300}."
+        return None if error is None else _in_words(error)
+
+    def problems_by_field(self, arguments: Mapping[str, Any]) -> dict[str, str]:
+        """Likewise for each top-level argument. What is wrong with them as a whole is under no name."""
+        errors = islice(self._validator.iter_errors(dict(arguments)), 100)
+        return {str(error.path[0]) if error.path else "": _in_words(error) for error in errors}
+
+
+def _in_words(error: ValidationError) -> str:
+    place = error.json_path.replace("$", "arguments", 1)[:200]
+    if error.validator in ("required", "dependentRequired", "additionalProperties"):
+        return f"{place}: {error.message[:300]}."
+    return f"{place} must meet {error.validator or 'the schema'}: {error.validator_value!r:.300}."
 
 
 def checked(document: object) -> dict[str, Any]:

@@ -6,10 +6,12 @@ from functools import lru_cache
 from django.db import transaction
 
 from audit import log
+from audit.actions import Action
 from policies import files
 from policies.agent_policy import AgentPolicy
 from policies.models import Policy, PolicyVersion
 from visto_core import canonical
+from visto_core.actors import Actor, Permission, requires
 
 
 class Superseded(Exception):
@@ -19,8 +21,9 @@ class Superseded(Exception):
         self.current = current
 
 
+@requires(Permission.MANAGE)
 def apply(
-    source: str, *, by: object, replacing: int | None = None, keep_wording: bool = False
+    source: str, *, by: Actor, replacing: int | None = None, keep_wording: bool = False
 ) -> tuple[PolicyVersion, bool]:
     """Store `source` unless it means the same as the current version. Say whether it was stored.
 
@@ -46,7 +49,7 @@ def apply(
         )
         policy.save()
         log.record(
-            "policy.applied",
+            Action.POLICY_APPLIED,
             actor=by,
             data={"policy": policy.name, "policy_version": number, "digest": canonical.sha256(document)},
         )

@@ -8,10 +8,11 @@ from django.utils import timezone
 
 from agents import configuration, keys
 from agents.models import Agent
-from audit import log, triggers
+from audit import triggers
 from audit.models import Entry
 from policies import versions
 from visto.accounts import people
+from visto_core.actors import COMMAND_LINE
 
 PASSWORD = "correct horse"
 POLICY = {"allowed_tools": ["search", "get_*"], "human_approval_required": ["pay", "write", "send_email"]}
@@ -49,7 +50,7 @@ class Runtime(Api):
     """An agent's side of the protocol."""
 
     def __init__(self, agent):
-        super().__init__(keys.issue(agent, by=log.COMMAND_LINE))
+        super().__init__(keys.issue(agent, by=COMMAND_LINE))
         self.agent = agent
         self.ids = count(1)
 
@@ -79,8 +80,9 @@ class Person(Api):
     """Somebody with a token, and with `browser`, a logged-in test client."""
 
     def __init__(self, name, role, **more):
-        self.user = people.add(name, role, by=log.COMMAND_LINE, password=PASSWORD, **more)
-        super().__init__(people.issue_token(self.user, by=log.COMMAND_LINE))
+        self.user = people.add(name, role, by=COMMAND_LINE, password=PASSWORD, **more)
+        self.actor = self.user.actor
+        super().__init__(people.issue_token(self.user, by=COMMAND_LINE))
         self.browser = Client()
         self.browser.force_login(self.user)
 
@@ -92,11 +94,11 @@ class Person(Api):
 
 
 def set_policy(name="main", **document):
-    return versions.apply(json.dumps({"name": name, **document}), by=log.COMMAND_LINE)[0].policy
+    return versions.apply(json.dumps({"name": name, **document}), by=COMMAND_LINE)[0].policy
 
 
 def add_agent(name, policy, **fields):
-    return configuration.save(Agent(name=name, policy=policy, **fields), by=log.COMMAND_LINE)
+    return configuration.save(Agent(name=name, policy=policy, **fields), by=COMMAND_LINE)
 
 
 @pytest.fixture

@@ -206,7 +206,7 @@ else:
 
 REST_FRAMEWORK = {
     "DEFAULT_AUTHENTICATION_CLASSES": ["visto.api.auth.BearerAuthentication"],
-    "DEFAULT_PERMISSION_CLASSES": ["visto.api.auth.ByCaller"],
+    "DEFAULT_PERMISSION_CLASSES": ["visto.api.auth.ByPurpose"],
     "DEFAULT_PARSER_CLASSES": ["visto.api.parsers.StrictJSONParser"],
     "DEFAULT_RENDERER_CLASSES": ["rest_framework.renderers.JSONRenderer"],
     "DEFAULT_FILTER_BACKENDS": ["django_filters.rest_framework.DjangoFilterBackend"],

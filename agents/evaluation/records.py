@@ -44,6 +44,7 @@ class RunRecord:
     task: str = ""
     labels: dict[str, Any] = field(default_factory=dict)
     cost_usd: Decimal = ZERO
+    tokens: int = 0
     started_at: datetime | None = None
     origin: str = "imported"
     external_id: str = ""

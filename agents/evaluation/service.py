@@ -1,6 +1,7 @@
 """Evaluation of stored agents: what commands and pages call."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import fields, replace
 from typing import Any
 
 from django.core.exceptions import ValidationError
@@ -16,15 +17,16 @@ from agents.hosted import programs
 from agents.models import Agent, Run
 from agents.planning import PlanningError
 from policies.definition import AgentPolicy
-from policies.redaction import Redactor
+from visto_core.actors import Actor, Permission, requires
 
 # Pages and findings hold their runs in memory, so they look at the newest only.
 RECENT_RUNS = 2000
 RECENT_CALLS = 50_000
 
 
+@requires(Permission.MANAGE)
 def run_cases(
-    agent: Agent, cases: Iterable[Case], labels: Mapping[str, Any] | None = None
+    agent: Agent, cases: Iterable[Case], labels: Mapping[str, Any] | None = None, *, by: Actor
 ) -> list[RunRecord]:
     if not agent.program:
         raise ValidationError(
@@ -40,30 +42,34 @@ def run_cases(
     return records
 
 
-def backtest_runs(policy: AgentPolicy, runs: QuerySet[Run]) -> backtest.Backtest:
+@requires(Permission.MANAGE)
+def backtest_runs(policy: AgentPolicy, runs: QuerySet[Run], *, by: Actor) -> backtest.Backtest:
+    """It is for those who write policies: a draft's conditions read the real values."""
     records = store.read(runs, with_results=backtest.needs_results(policy))
     return backtest.backtest(policy, records, timezone.get_default_timezone())
 
 
 def recent(runs: QuerySet[Run]) -> list[RunRecord]:
-    """Oldest first, each with its query masked, since findings quote from it."""
-    chosen, calls = {}, 0
-    for run_id, size, redacted in runs.order_by("-created_at").values_list("id", "iterations", "redacted")[
-        :RECENT_RUNS
-    ]:
+    """Oldest first and masked, but for their calls and what was expected, which are only scored."""
+    newest = runs.order_by("-created_at").prefetch_related("agent__policy").defer("input", "final_output")
+    chosen, calls = [], 0
+    for run in newest[:RECENT_RUNS]:
         if calls >= RECENT_CALLS:
             break
-        chosen[str(run_id)], calls = redacted, calls + size
-    records = list(store.read(Run.objects.filter(pk__in=chosen)))
-    for record in records:
-        if names := chosen[record.id]:
-            record.input = Redactor(names, *(call.arguments for call in record.calls)).mask(record.input)
-    return records
+        chosen.append(run)
+        calls += run.iterations
+    masks = {str(run_id): mask for run_id, mask in masking.of_runs(chosen).items()}
+    return [_masked(record, masks[record.id]) for record in store.read(Run.objects.filter(pk__in=masks))]
 
 
-def as_case(run: Run) -> dict[str, Any]:
+def _masked(record: RunRecord, mask: masking.Mask) -> RunRecord:
+    names = [each.name for each in fields(record) if each.name not in ("id", "calls", "expected")]
+    return replace(record, **mask.fields({name: getattr(record, name) for name in names}))
+
+
+def as_case(run: Run, *, by: Actor) -> dict[str, Any]:
     """What this run did, as what is expected of the next. Calls that were stopped or failed are left out."""
-    shown, calls = masking.masked(run, run.calls.filter(status="succeeded"))
+    (shown,), calls = masking.shown([run], to=by), masking.shown(run.calls.filter(status="succeeded"), to=by)
     read_only = {name for name, tool in programs.tools_of(run.agent).items() if tool.read_only}
     return {
         "query": shown.input,

@@ -29,6 +29,7 @@ _RUN_FIELDS = (
     "task",
     "labels",
     "cost_usd",
+    "tokens",
     "origin",
 )
 

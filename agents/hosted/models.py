@@ -9,6 +9,8 @@ from django.db import models
 from django.utils.translation import gettext_lazy as _
 
 from policies.money import ZERO
+from visto_core.actors import Permission
+from visto_core.visibility import Visible
 
 # Django's own check refuses a bare host name, which is how services in one network know each other.
 _ADDRESS = RegexValidator(
@@ -22,7 +24,9 @@ def _price(label: Any) -> models.DecimalField:
     )
 
 
-class ModelSetup(models.Model):
+class ModelSetup(Visible):
+    seen_with = Permission.READ
+
     agent = models.OneToOneField("agents.Agent", models.CASCADE, related_name="model_setup")
     system_prompt = models.TextField(_("system prompt"))
     base_url = models.CharField(
@@ -53,7 +57,7 @@ def new_secret() -> str:
     return "whsec_" + base64.b64encode(secrets.token_bytes(32)).decode()
 
 
-class HttpTool(models.Model):
+class HttpTool(Visible):
     name = models.CharField(
         _("name"),
         max_length=64,

@@ -13,9 +13,11 @@ from agents.evaluation import store
 from agents.importers import files
 from agents.models import Agent
 from audit import log
+from audit.actions import Action
 from policies import versions
 from policies.models import Policy
 from visto_core import canonical
+from visto_core.actors import Actor, Permission, requires
 
 
 @dataclass
@@ -27,11 +29,12 @@ class Progress:
     known: int = 0
 
 
+@requires(Permission.MANAGE)
 def import_runs(
     sources: Sequence[tuple[str, IO[bytes]]],
     agent_name: str,
     *,
-    by: object,
+    by: Actor,
     labels: Mapping[str, str] | None = None,
 ) -> Iterator[Progress]:
     """Yields as it goes. Raises BadRecord, naming the file and the position, with nothing stored."""
@@ -53,7 +56,7 @@ def import_runs(
 
 
 def _store(
-    spool: IO[bytes], batches: int, agent_name: str, by: object, labels: Mapping[str, str]
+    spool: IO[bytes], batches: int, agent_name: str, by: Actor, labels: Mapping[str, str]
 ) -> Iterator[Progress]:
     progress = Progress()
     agent = _agent(agent_name, by)
@@ -72,11 +75,11 @@ def _store(
         if progress.runs:
             with transaction.atomic():
                 data = {"runs": progress.runs, "calls": progress.calls}
-                log.record("run.imported", actor=by, about=log.Subject(agent=agent.name), data=data)
+                log.record(Action.RUN_IMPORTED, actor=by, about=log.Subject(agent=agent.name), data=data)
 
 
 @transaction.atomic
-def _agent(name: str, by: object) -> Agent:
+def _agent(name: str, by: Actor) -> Agent:
     if agent := Agent.objects.filter(name=name).first():
         return agent
     # Every tool is permitted, so that rules can be drafted, and held, in case the agent is ever given a key.

@@ -11,10 +11,10 @@ from django.db import DatabaseError, connection
 from django.utils import timezone
 
 from agents.hosted import programs
-from agents.models import Call, CallStatus, Run, RunStatus
-from approvals import calls, runs, wakeups
+from agents.models import Call, CallStatus, Run
+from approvals import lifecycle, wakeups
 from approvals.locks import locked_run
-from audit import log
+from visto_core.actors import VISTO
 
 MAX_LAPSES = 5
 
@@ -23,8 +23,8 @@ logger = logging.getLogger(__name__)
 
 def claim(run_id: UUID) -> Run | None:
     """Take a run that is due and free. A repeated message finds it neither."""
-    with locked_run(run_id) as run:
-        if not (run.hosted and run.is_open and run.due_at) or run.lease_until:
+    with locked_run(run_id, by=VISTO) as run:
+        if not (run.visto_plans and run.is_open and run.due_at) or run.lease_until:
             return None
         run.lease += 1
         run.lease_until, run.due_at = timezone.now() + settings.LEASE, None
@@ -33,7 +33,7 @@ def claim(run_id: UUID) -> Run | None:
 
 
 def release(run_id: UUID, lease: int) -> None:
-    with locked_run(run_id) as run:
+    with locked_run(run_id, by=VISTO) as run:
         if run.lease == lease:
             run.lease_until, run.lapses = None, 0
             run.save(update_fields=["lease_until", "lapses"])
@@ -71,24 +71,21 @@ def kept_alive(run_id: UUID, lease: int) -> Iterator[None]:
 
 def recover(run_id: UUID) -> None:
     """Take a run back from a worker that went silent."""
-    with locked_run(run_id) as run:
+    with locked_run(run_id, by=VISTO) as run:
         if run.lease_until is None or run.lease_until > timezone.now():
             return
         run.lease, run.lease_until, run.lapses = run.lease + 1, None, run.lapses + 1
         run.save(update_fields=["lease", "lease_until", "lapses"])
         goes_on = run.is_open and run.lapses < MAX_LAPSES
         for call in run.calls.filter(status=CallStatus.RUNNING):
-            if goes_on and _can_retry(call):
-                call.status = CallStatus.APPROVED
-                call.deadline = timezone.now() + run.agent.current_policy.expires_after
-                call.save()
-            else:
-                calls.mark_unknown(call)
+            lifecycle.move_call(
+                lifecycle.RETRY if goes_on and _can_retry(call) else lifecycle.LOSE, call, by=VISTO
+            )
         if goes_on:
             wakeups.wake_worker(run)
         elif run.is_open:
             run.error = f"Its worker was lost {MAX_LAPSES} times in a row."
-            runs.close(run, RunStatus.FAILED, by=log.SYSTEM)
+            lifecycle.move_run(lifecycle.FAIL_RUN, run, by=VISTO)
 
 
 def _can_retry(call: Call) -> bool:

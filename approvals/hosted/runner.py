@@ -2,27 +2,36 @@
 
 import json
 import logging
+import traceback
 from collections import defaultdict
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict
+from decimal import Decimal
+from typing import Any
 from uuid import UUID, uuid4
 
 from django.db import Error as DatabaseError
 
-from agents import registry
+from agents import loop, masking
 from agents.hosted import programs
-from agents.models import REPORTED, Call, CallStatus, Run, RunStatus, Turn
-from agents.planning import AgentStep, Plan, Transcript
+from agents.models import REPORTED, Call, CallStatus, Run
+from agents.planning import AgentStep, Plan, Proposal, Transcript
 from agents.tools import OutcomeUnknown, describe
-from approvals import calls, gate, results, runs, spending
+from approvals import gate, lifecycle, runs
 from approvals.errors import Conflict, LeaseLost
-from approvals.gate import Decision
+from approvals.gate import Instruction
 from approvals.hosted import leases
 from approvals.locks import locked_call, locked_run
-from policies.money import ZERO
 from policies.patterns import is_tool_name
-from policies.violations import LIMITS
 from visto_core import canonical
+from visto_core.actors import VISTO
+
+_CLOSING = {
+    loop.Ending.ANSWERED: lifecycle.COMPLETE,
+    loop.Ending.FAILED: lifecycle.FAIL_RUN,
+    loop.Ending.BLOCKED: lifecycle.BLOCK,
+}
 
 logger = logging.getLogger(__name__)
 
@@ -33,124 +42,105 @@ def advance(run_id: UUID) -> None:
         return
     # A database error skips the release: the lease lapses, and the sweeper recovers the run.
     with leases.kept_alive(run.id, run.lease), suppress(LeaseLost):
+        runtime = _StoredRun(run)
         try:
-            _drive(run)
+            loop.run(programs.program_for(run.agent), run.input, runtime)
         except (LeaseLost, DatabaseError):
             raise
         except Exception as error:
-            logger.exception("Run %s failed", run.id)
-            _end(run, RunStatus.FAILED, error=describe(error))
+            # A planner's exception can quote anything that the run holds.
+            logger.error("Run %s failed\n%s", run.id, masking.of(run).value(traceback.format_exc()))
+            runtime.end(loop.Ending.FAILED, describe(error))
     leases.release(run.id, run.lease)
 
 
-def _drive(run: Run) -> None:
-    program = programs.program_for(run.agent)
-    turn = run.turns.last()
-    while turn is None or _settle(run, program, turn):
-        if program.spends and _is_over_budget(run):
-            return
-        plan = program.planner(run.input, _transcript(run))
-        if plan.cost_usd or plan.tokens:
-            # Before the lease is checked: it was spent, whoever has the run now.
-            spending.record(run.id, uuid4().hex, plan.cost_usd, plan.tokens)
-        if not plan.calls:
-            return _end(run, RunStatus.COMPLETED, final_output=plan.final_output)
-        turn = _store_turn(run, turn.number + 1 if turn else 1, plan)
+class _StoredRun(loop.Runtime):
+    """Everything is in rows, so any worker can go on from where another stopped."""
 
+    def __init__(self, run: Run) -> None:
+        self._run, self._turn = run, 0
 
-def _is_over_budget(run: Run) -> bool:
-    with locked_run(run.id, lease=run.lease) as locked:
-        if refusal := spending.refusal(locked):
-            locked.error = refusal.message
-            runs.close(locked, RunStatus.BLOCKED, by=run.agent.actor)
-    return refusal is not None
+    def unfinished_turn(self) -> Sequence[Proposal]:
+        if (turn := self._run.turns.last()) is None:
+            return ()
+        self._turn = turn.number
+        return [Proposal(**proposal) for proposal in json.loads(turn.proposals_json)]
 
+    def transcript(self) -> Transcript:
+        steps: dict[str, list[AgentStep]] = defaultdict(list)
+        for call in self._run.calls.all():
+            steps[call.tool_call_id.partition(".")[0]].append(_step(call))
+        transcript = Transcript()
+        for number, message in self._run.turns.values_list("number", "message_json"):
+            transcript.add_turn(json.loads(message or "null"), steps[str(number)])
+        return transcript
 
-def _transcript(run: Run) -> Transcript:
-    steps: dict[str, list[AgentStep]] = defaultdict(list)
-    for call in run.calls.all():
-        steps[call.tool_call_id.partition(".")[0]].append(_step(call))
-    transcript = Transcript()
-    for number, message in run.turns.values_list("number", "message_json"):
-        transcript.add_turn(json.loads(message or "null"), steps[str(number)])
-    return transcript
-
-
-def _store_turn(run: Run, number: int, plan: Plan) -> Turn:
-    plain = [asdict(proposal) for proposal in plan.calls]
-    canonical.check(plain, "calls", depth=-1)
-    if not all(is_tool_name(proposal.tool) for proposal in plan.calls):
-        raise ValueError("The planner proposed a tool whose name is not valid.")
-    if not all(isinstance(proposal.arguments, dict) for proposal in plan.calls):
-        raise ValueError("The planner proposed arguments that are not an object.")
-    message = canonical.dumps(plan.message) if plan.message else ""
-    with locked_run(run.id, lease=run.lease):
-        return run.turns.create(number=number, proposals_json=canonical.dumps(plain), message_json=message)
-
-
-def _settle(run: Run, program: registry.Program, turn: Turn) -> bool:
-    """Take each call of the turn as far as it goes. Say whether the planner may go on."""
-    settled = True
-    for position, proposal in enumerate(json.loads(turn.proposals_json), 1):
-        tool = program.tools.get(proposal["tool"])
-        request = gate.Request(
-            f"{turn.number}.{position}", cost_usd=tool.cost_usd if tool else ZERO, **proposal
-        )
-        answer = gate.ask(run.id, request, lease=run.lease)
-        call = answer.call
-        if answer.decision == Decision.ALLOW:
-            settled &= _carry_out(program, call)
-        elif answer.decision in (Decision.WAIT, Decision.IN_DOUBT):
-            settled = False
-        elif call.status == CallStatus.DENIED and (limit := _limit_hit(call)):
-            _end(run, RunStatus.BLOCKED, error=limit)
+    def ends_before_planning(self, costs_money: bool) -> bool:
+        if not costs_money:
             return False
-    return settled
+        with locked_run(self._run.id, by=VISTO, lease=self._run.lease) as run:
+            return runs.block_if_over_budget(run)
 
+    def count(self, plan: Plan) -> None:
+        if plan.cost_usd or plan.tokens:
+            # With no lease: it was spent, whoever has the run now.
+            runs.record_usage(self._run.id, uuid4().hex, plan.cost_usd, plan.tokens, by=VISTO)
 
-def _limit_hit(call: Call) -> str | None:
-    if call.violation and call.violation["code"] in LIMITS:
-        return call.message
-    # Another refusal can hide the limit, and a planner that insists would never stop.
-    most = call.run.agent.current_policy.max_iterations
-    return f"This run has used its {most} calls." if call.number > most else None
+    def begin_turn(self, plan: Plan) -> None:
+        plain = [asdict(proposal) for proposal in plan.calls]
+        canonical.check(plain, "calls", depth=-1)
+        if not all(is_tool_name(proposal.tool) for proposal in plan.calls):
+            raise ValueError("The planner proposed a tool whose name is not valid.")
+        if not all(isinstance(proposal.arguments, dict) for proposal in plan.calls):
+            raise ValueError("The planner proposed arguments that are not an object.")
+        message = canonical.dumps(plan.message) if plan.message else ""
+        self._turn += 1
+        with locked_run(self._run.id, by=VISTO, lease=self._run.lease) as run:
+            run.turns.create(number=self._turn, proposals_json=canonical.dumps(plain), message_json=message)
 
+    def ask(
+        self, position: int, proposal: Proposal, cost_usd: Decimal
+    ) -> loop.Go | loop.Refused | loop.NotNow:
+        request = gate.Request(f"{self._turn}.{position}", cost_usd=cost_usd, **asdict(proposal))
+        answer = gate.ask(self._run.id, request, by=VISTO, lease=self._run.lease)
+        call = answer.call
+        if answer.decision == Instruction.ALLOW:
+            return loop.Go(call.arguments, str(call.id))
+        if answer.decision in (Instruction.WAIT, Instruction.IN_DOUBT):
+            return loop.NotNow.WAITING
+        if call.status == CallStatus.DENIED and call.violation:
+            most = call.run.agent.current_policy.max_iterations
+            return loop.Refused(call.violation["code"], call.message, call.number, most)
+        return loop.NotNow.SETTLED
 
-def _carry_out(program: registry.Program, call: Call) -> bool:
-    """Say whether the outcome is known."""
-    try:
-        outcome = _execute(program, call)
-    except OutcomeUnknown as doubt:
-        with locked_call(call.id) as locked:
-            if locked.status == CallStatus.RUNNING:
-                locked.error = str(doubt)
-                calls.mark_unknown(locked)
-        return False
-    # After a lapsed lease, a person or a retry may have settled the call first.
-    with suppress(Conflict):
-        results.report(call.id, outcome)
-    return True
+    def report(self, go: loop.Go, result: Any = None, error: str | None = None) -> None:
+        # After a lapsed lease, a person or a retry may have settled the call first.
+        with suppress(Conflict):
+            gate.report(UUID(go.call_id), gate.Outcome(result, error), by=VISTO)
 
+    def report_exception(self, go: loop.Go, error: Exception) -> loop.NotNow:
+        if isinstance(error, DatabaseError):
+            # The call stays running, and is recovered as a silent worker's is.
+            raise error
+        if not isinstance(error, OutcomeUnknown):
+            self.report(go, error=describe(error))
+            return loop.NotNow.SETTLED
+        with locked_call(UUID(go.call_id), by=VISTO) as call:
+            if call.status == CallStatus.RUNNING:
+                call.error = canonical.escape(str(error))
+                lifecycle.move_call(lifecycle.LOSE, call, by=VISTO)
+        return loop.NotNow.WAITING
 
-def _execute(program: registry.Program, call: Call) -> results.Outcome:
-    if call.tool not in program.tools:
-        return results.Outcome(error=f"There is no tool named {call.tool}.")
-    try:
-        return results.Outcome(result=program.tools[call.tool].run(call.arguments, call_id=str(call.id)))
-    except (DatabaseError, OutcomeUnknown):
-        # It may have acted, so this is a call in doubt and not a failure.
-        raise
-    except Exception as error:
-        return results.Outcome(error=describe(error))
+    def end(self, ending: loop.Ending, text: str) -> None:
+        with locked_run(self._run.id, by=VISTO, lease=self._run.lease) as run:
+            if ending is loop.Ending.ANSWERED:
+                run.final_output = canonical.escape(text)
+            else:
+                run.error = canonical.escape(text)
+            lifecycle.move_run(_CLOSING[ending], run, by=run.agent.actor)
 
 
 def _step(call: Call) -> AgentStep:
     error = None if call.status == CallStatus.SUCCEEDED else call.error or call.message or call.status
     note = call.message if call.was_edited and call.status in REPORTED else ""
     return AgentStep(call.tool, call.arguments, call.result, error, note)
-
-
-def _end(run: Run, status: RunStatus, *, final_output: str = "", error: str = "") -> None:
-    with locked_run(run.id, lease=run.lease) as locked:
-        locked.final_output, locked.error = canonical.escape(final_output), canonical.escape(error)
-        runs.close(locked, status, by=run.agent.actor)

@@ -1,7 +1,5 @@
 """Adding, changing, testing and removing channels."""
 
-from typing import Any
-
 from django.db import transaction
 from django.utils.translation import gettext as _
 
@@ -10,11 +8,14 @@ from approvals.errors import Conflict
 from approvals.notifications import outbox
 from approvals.notifications.models import Channel, Delivery, Event, Kind
 from audit import log
+from audit.actions import Action
+from visto_core.actors import Actor, Permission, requires
 
 
+@requires(Permission.MANAGE)
 @transaction.atomic
-def save(channel: Channel, *, by: object) -> Channel:
-    action = "channel.changed" if channel.pk else "channel.added"
+def save(channel: Channel, *, by: Actor) -> Channel:
+    action = Action.CHANNEL_CHANGED if channel.pk else Action.CHANNEL_ADDED
     channel.group = channel.group.lower()
     if channel.kind == Kind.WEBHOOK and not channel.secret:
         channel.secret = new_secret()
@@ -23,18 +24,22 @@ def save(channel: Channel, *, by: object) -> Channel:
     return channel
 
 
+@requires(Permission.MANAGE)
 @transaction.atomic
-def remove(channel: Channel, *, by: object) -> None:
+def remove(channel: Channel, *, by: Actor) -> None:
     channel.delete()
-    _record("channel.removed", channel, by)
+    _record(Action.CHANNEL_REMOVED, channel, by)
 
 
-def send_test(channel: Channel, *, by: Any) -> None:
+@requires(Permission.MANAGE)
+def send_test(channel: Channel, *, by: Actor) -> None:
     """A channel without addresses of its own sends the test to whoever asks for it."""
     if channel.goes_to_people and not by.email:
         raise Conflict(_("The test would go to you, but you have no email address. Add one under People."))
-    outbox.post([Delivery(channel=channel, event=Event.TEST, person=by if channel.goes_to_people else None)])
+    outbox.post(
+        [Delivery(channel=channel, event=Event.TEST, person_id=by.id if channel.goes_to_people else None)]
+    )
 
 
-def _record(action: str, channel: Channel, by: object) -> None:
+def _record(action: Action, channel: Channel, by: Actor) -> None:
     log.record(action, actor=by, data={"channel": channel.name, "kind": channel.kind})

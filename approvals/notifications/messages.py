@@ -10,6 +10,7 @@ from django.utils.translation import gettext as _
 from agents import masking
 from approvals.notifications.models import ASKING, Delivery, Event
 from policies.summaries import summary
+from visto_core.actors import VISTO
 from visto_core.invisible import spelled_out
 
 _LONGEST = 1000
@@ -35,11 +36,16 @@ def compose(delivery: Delivery) -> Message:
         title, url = f"{title}: {run.agent.name}", f"{url}runs/{run.id}/"
         data |= {"agent": run.agent.name, "run": str(run.id)}
     if call:
-        sentence = summary(call.run.agent.current_policy, call.tool, masking.masked_call(call).arguments)
+        sentence = summary(
+            call.run.agent.current_policy, call.tool, masking.shown([call], to=VISTO)[0].arguments
+        )
         title, lines = f"{title} · {call.tool}", [_inert(sentence)]
         data |= {"call": str(call.id), "tool": call.tool, "summary": lines[0]}
     lines.append(_explanation(delivery.event))
     if approval:
+        if approval.run.restored_at:
+            lines.append(_("Visto was restored from a backup. This call may already have run since."))
+            data["may_have_run"] = True
         url = approval.url
         data |= {"approval": str(approval.id), "expires_at": approval.expires_at.isoformat()}
         if delivery.event in ASKING:

@@ -9,6 +9,7 @@ from django.utils.translation import gettext_lazy as _
 
 from agents.models import Call, Run
 from approvals.models import Approval
+from visto_core.visibility import Visible
 
 
 class Event(models.TextChoices):
@@ -31,7 +32,7 @@ class Kind(models.TextChoices):
     WEBHOOK = "webhook", _("Signed webhook")
 
 
-class Channel(models.Model):
+class Channel(Visible):
     name = models.CharField(_("name"), max_length=64, unique=True)
     kind = models.CharField(_("kind"), max_length=16, choices=Kind, default=Kind.EMAIL)
     # Addresses, or a URL. A URL is a secret: show `hint` instead.
@@ -74,7 +75,7 @@ class DeliveryStatus(models.TextChoices):
     DROPPED = "dropped", _("No longer needed")
 
 
-class Delivery(models.Model):
+class Delivery(Visible):
     """One message for one channel. It holds only ids, so erasing a run leaves nothing here."""
 
     id = models.UUIDField(primary_key=True, default=uuid.uuid4)

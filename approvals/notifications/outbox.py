@@ -3,40 +3,27 @@
 from collections.abc import Collection, Sequence
 from datetime import timedelta
 from functools import partial
-from typing import Any
 
 from django.contrib.auth import get_user_model
 from django.db import transaction
 from django.utils import timezone
 
-from agents.models import Call, Origin, Run
+from agents.models import Call, Run
 from approvals import wakeups
 from approvals.models import Approval
 from approvals.notifications.models import Channel, Delivery, Event
 from approvals.review import votes
 from audit import prepared
+from visto_core.actors import Actor, Permission
 
 RESEND_AFTER = timedelta(seconds=15)
 _channels = prepared.Query(lambda: Channel.objects.filter(enabled=True))
 
 
-def about_approval(event: Event, approval: Approval, *, only: Collection[str] = ()) -> None:
-    """Tell those whom the request is addressed to or, given `only`, those groups."""
-    _publish(event, approval.call.run, approval.call, approval, only)
-
-
-def call_unknown(call: Call) -> None:
-    _publish(Event.UNKNOWN, call.run, call)
-
-
-def run_blocked(run: Run) -> None:
-    _publish(Event.BLOCKED, run)
-
-
-def may_act(person: Any, approval: Approval | None) -> bool:
-    if not (person.is_active and person.email):
+def may_act(person: Actor, approval: Approval | None) -> bool:
+    if not person.email:
         return False
-    return votes.may_decide(person, approval) if approval else person.has_perm("approvals.decide_approval")
+    return votes.may_decide(person, approval) if approval else person.may(Permission.DECIDE)
 
 
 def reaching_nobody(channels: Sequence[Channel]) -> list[Channel]:
@@ -53,18 +40,18 @@ def post(deliveries: Sequence[Delivery]) -> None:
     transaction.on_commit(partial(_enqueue, deliveries))
 
 
-def _publish(
+def publish(
     event: Event,
     run: Run,
     call: Call | None = None,
     approval: Approval | None = None,
+    *,
     only: Collection[str] = (),
 ) -> None:
-    if run.origin != Origin.LIVE:
-        return
+    """Of an approval, tell those whom it is addressed to or, given `only`, those groups."""
     channels = [channel for channel in _channels.all() if event in channel.events]
     if approval and channels:
-        asked = {*only} or {group for seat in votes.seats(approval) for group in seat.groups}
+        asked = {*only} or {group for need in votes.needed(approval) for group in need.groups}
         asked |= set() if only else {*approval.escalated_to}
         channels = [channel for channel in channels if not channel.group or channel.group in asked]
     people = _people(approval, only) if any(channel.goes_to_people for channel in channels) else []
@@ -77,19 +64,20 @@ def _publish(
         for person in people:
             if person not in told and _reaches(channel, person):
                 told.add(person)
-                deliveries.append(delivery(person=person))
+                deliveries.append(delivery(person_id=person.id))
     if deliveries:
         post(deliveries)
 
 
-def _reaches(channel: Channel, person: Any) -> bool:
-    return not channel.group or channel.group in votes.groups_of(person)
+def _reaches(channel: Channel, person: Actor) -> bool:
+    return not channel.group or channel.group in person.groups
 
 
-def _people(approval: Approval | None, only: Collection[str]) -> list[Any]:
+def _people(approval: Approval | None, only: Collection[str]) -> list[Actor]:
     found = get_user_model().objects.filter(is_active=True).exclude(email="").prefetch_related("groups")
     wanted = votes.NeededVote(frozenset(only))
-    return [person for person in found if wanted.fits(votes.groups_of(person)) and may_act(person, approval)]
+    people = (person.actor for person in found)
+    return [person for person in people if wanted.fits(person.groups) and may_act(person, approval)]
 
 
 def _enqueue(deliveries: Sequence[Delivery]) -> None:

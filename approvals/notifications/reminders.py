@@ -4,29 +4,31 @@ from uuid import UUID
 
 from django.utils import timezone
 
-from approvals import calls
+from approvals import lifecycle
 from approvals.locks import locked_call
 from approvals.models import Approval, ApprovalStatus
 from approvals.notifications import outbox
 from approvals.notifications.models import Event
-from audit import log
+from audit.actions import Action
+from visto_core.actors import VISTO
 
 
 def remind(approval_id: UUID) -> None:
-    with locked_call(Approval.objects.values_list("call_id", flat=True).get(pk=approval_id)) as call:
-        calls.lapse_if_overdue(call)
-        approval, now = Approval.objects.get(pk=approval_id), timezone.now()
-        approval.call = call
+    call_id = Approval.objects.values_list("call_id", flat=True).get(pk=approval_id)
+    with locked_call(call_id, by=VISTO) as call:
+        lifecycle.apply_deadline(call)
+        approval, now = Approval.for_call(call), timezone.now()
         groups = []
         if approval.status == ApprovalStatus.PENDING:
             groups = sorted({group for at, group in approval.escalations if at <= now})
             approval.escalated_to += groups
             if groups:
-                outbox.about_approval(Event.ESCALATED, approval, only=groups)
+                outbox.publish(Event.ESCALATED, call.run, call, approval, only=groups)
             if not approval.reminded and approval.reminds_at <= now:
                 approval.reminded = True
-                outbox.about_approval(Event.EXPIRING, approval)
-        approval.save()
+                outbox.publish(Event.EXPIRING, call.run, call, approval)
+        approval.plan_notice()
+        approval.save(update_fields=["escalated_to", "reminded", "notice_at"])
         if groups:
             data = {"approval": str(approval.id), "groups": groups}
-            log.record("approval.escalated", actor=log.SYSTEM, about=call.subject, data=data)
+            lifecycle.record(Action.APPROVAL_ESCALATED, call, by=VISTO, data=data)

@@ -12,6 +12,7 @@ from approvals import wakeups
 from approvals.models import ApprovalStatus
 from approvals.notifications import by_apprise, by_email, by_webhook, messages, outbox
 from approvals.notifications.models import ASKING, Delivery, DeliveryStatus, Event, Kind
+from visto_core.actors import Actor, Permission, requires
 
 # Each has clean(target) and send(delivery, message).
 SENDERS: dict[str, ModuleType] = {Kind.EMAIL: by_email, Kind.APPRISE: by_apprise, Kind.WEBHOOK: by_webhook}
@@ -58,10 +59,11 @@ def resend(delivery_id: UUID) -> None:
         wakeups.enqueue("approvals.deliver", delivery_id)
 
 
-def retry(delivery_id: UUID) -> bool:
+@requires(Permission.MANAGE)
+def retry(delivery_id: UUID, *, by: Actor) -> bool:
     """Give a failed delivery a new set of attempts."""
     now = timezone.now()
-    failed = Delivery.objects.filter(pk=delivery_id, status=DeliveryStatus.FAILED)
+    failed = Delivery.objects.visible_to(by).filter(pk=delivery_id, status=DeliveryStatus.FAILED)
     found = failed.update(status=DeliveryStatus.PENDING, attempts=0, not_before=now, due_at=now)
     resend(delivery_id)
     return bool(found)
@@ -81,4 +83,6 @@ def _is_wanted(delivery: Delivery) -> bool:
         return True
     if approval and delivery.event in ASKING and approval.status != ApprovalStatus.PENDING:
         return False
-    return delivery.channel.enabled and (not delivery.person or outbox.may_act(delivery.person, approval))
+    return delivery.channel.enabled and (
+        not delivery.person or outbox.may_act(delivery.person.actor, approval)
+    )

@@ -1,8 +1,8 @@
 """What people are shown of held calls."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
-from django.contrib.auth.models import AbstractUser
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
@@ -11,53 +11,67 @@ from agents.models import Call, CallStatus
 from approvals.models import Approval, ApprovalStatus
 from approvals.review import votes
 from policies.summaries import summary
-
-APPROVALS = Approval.objects.select_related("call__run__agent__policy", "decided_by").prefetch_related(
-    "votes__person__groups"
-)
+from visto_core.actors import Actor
 
 
-def waiting() -> QuerySet[Approval]:
+def approvals(reader: Actor) -> QuerySet[Approval]:
+    found = Approval.objects.visible_to(reader).select_related("call__run__agent__policy", "decided_by")
+    return found.prefetch_related("votes__person__groups")
+
+
+def waiting(reader: Actor) -> QuerySet[Approval]:
     """The nearest deadline first."""
-    found = APPROVALS.filter(status=ApprovalStatus.PENDING, expires_at__gt=timezone.now())
+    found = approvals(reader).filter(status=ApprovalStatus.PENDING, expires_at__gt=timezone.now())
     return found.order_by("expires_at", "id")
 
 
-def addressed_to(person: AbstractUser, approvals: QuerySet[Approval]) -> QuerySet[Approval]:
+def addressed_to(person: Actor, found: QuerySet[Approval]) -> QuerySet[Approval]:
     """Narrows by group in the database. `votes.would_count` has the last word on each row."""
-    groups, mine = votes.groups_of(person), Q(pk__in=[])
-    for demands in approvals.order_by().values_list("demands_json", flat=True).distinct():
-        named = [terms.get(key) for terms in demands.values() for key in ("group", "escalate_to")]
-        if not demands or any("group" not in terms for terms in demands.values()) or set(named) & set(groups):
+    mine = Q(pk__in=[])
+    for demands in found.order_by().values_list("demands_json", flat=True).distinct():
+        named = {terms.get(key) for terms in demands.values() for key in ("group", "escalate_to")}
+        if not demands or any("group" not in terms for terms in demands.values()) or named & person.groups:
             mine |= Q(demands_json=demands)
-    return approvals.filter(mine).exclude(votes__person=person.pk)
+    return found.filter(mine).exclude(votes__person=person.id)
 
 
 @dataclass(frozen=True)
-class Request:
+class HeldCall:
+    # Masked.
     approval: Approval
-    # With redacted values masked.
-    call: Call
     summary: str
     missing: list[votes.NeededVote]
     is_mine: bool
     may_decide: bool
+    is_barred: bool
+
+    @property
+    def call(self) -> Call:
+        return self.approval.call
 
 
-def request_for(person: AbstractUser, approval: Approval) -> Request:
-    call = masking.masked_call(approval.call)
-    is_open = approval.status == ApprovalStatus.PENDING and approval.expires_at > timezone.now()
-    return Request(
-        approval=approval,
-        call=call,
-        summary=summary(call.run.agent.current_policy, call.tool, call.arguments),
-        missing=votes.missing(approval) if is_open else [],
-        is_mine=is_open and votes.would_count(person, approval),
-        may_decide=is_open and votes.may_decide(person, approval),
+def held_calls(reader: Actor, found: Iterable[Approval]) -> list[HeldCall]:
+    stored = list(found)
+    return [_held_call(reader, *pair) for pair in zip(stored, masking.shown(stored, to=reader), strict=True)]
+
+
+def held_call(reader: Actor, approval: Approval) -> HeldCall:
+    return held_calls(reader, [approval])[0]
+
+
+def _held_call(reader: Actor, stored: Approval, shown: Approval) -> HeldCall:
+    is_open = stored.status == ApprovalStatus.PENDING and stored.expires_at > timezone.now()
+    return HeldCall(
+        approval=shown,
+        summary=summary(shown.run.agent.current_policy, shown.call.tool, shown.call.arguments),
+        missing=votes.missing(stored) if is_open else [],
+        is_mine=is_open and votes.would_count(reader, stored),
+        may_decide=is_open and votes.may_decide(reader, stored),
+        is_barred=votes.is_barred(reader, stored),
     )
 
 
-def rejected_before(call: Call) -> Approval | None:
+def rejected_before(reader: Actor, call: Call) -> Approval | None:
     """The last time that people said no to this agent making this very call."""
     same = Call.objects.filter(
         Q(digest=call.digest) | Q(asked_digest=call.asked_digest),
@@ -65,4 +79,5 @@ def rejected_before(call: Call) -> Approval | None:
         tool__lower=call.tool.lower(),
         status=CallStatus.REJECTED,
     )
-    return Approval.objects.filter(call__in=same.exclude(pk=call.pk)).order_by("-decided_at").first()
+    found = Approval.objects.visible_to(reader).filter(call__in=same.exclude(pk=call.pk))
+    return next(iter(masking.shown(found.order_by("-decided_at")[:1], to=reader)), None)

@@ -1,15 +1,17 @@
-"""How the desk has been doing."""
+"""Counts of holds, refusals and decisions, for the home page and the metrics."""
 
 from collections import Counter
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 
-from django.db.models import Case, Count, F, Q, When
+from django.db.models import Case, Count, F, Q, QuerySet, When
 from django.utils import timezone
 
-from approvals.models import Approval, ApprovalStatus
+from approvals.models import DECIDED, Approval, ApprovalStatus
+from audit.actions import Action
 from audit.models import Entry
 from policies.violations import Code
+from visto_core.actors import Actor
 
 DAYS = 14
 
@@ -41,11 +43,9 @@ class Statistics:
     median_wait: timedelta | None
 
 
-def recent() -> Statistics:
+def recent(reader: Actor) -> Statistics:
     since = timezone.localtime().replace(hour=0, minute=0, second=0, microsecond=0) - timedelta(days=DAYS - 1)
-    decided = Approval.objects.filter(
-        created_at__gte=since, status__in=[ApprovalStatus.APPROVED, ApprovalStatus.REJECTED]
-    )
+    decided = Approval.objects.visible_to(reader).filter(created_at__gte=since, status__in=DECIDED)
     count = decided.count()
     waits = (
         decided.annotate(wait=F("decided_at") - F("created_at"))
@@ -66,8 +66,17 @@ def recent() -> Statistics:
     )
 
 
+def violations_by_code() -> dict[str, int]:
+    return dict(_violation_entries().values_list("code").annotate(Count("pk")))
+
+
+def _violation_entries() -> QuerySet[Entry]:
+    # Only to be counted. Whoever may read runs may know how many calls were stopped, without reading the log.
+    return Entry.objects.filter(action=Action.POLICY_VIOLATION).order_by()
+
+
 def _violations(since: datetime) -> tuple[list[Day], list[tuple[str, int]]]:
-    entries = Entry.objects.filter(action="policy.violation", at__gte=since).order_by()
+    entries = _violation_entries().filter(at__gte=since)
     # The days' bounds are worked out here, since the database may not know the reader's zone.
     starts = [since + timedelta(days=offset) for offset in range(DAYS)]
     day = Case(*(When(at__gte=starts[offset], then=offset) for offset in reversed(range(DAYS))))

@@ -2,22 +2,22 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from django.contrib.auth import get_user_model
-from django.contrib.auth.models import AbstractUser
 from django.db.models import Q
 from django.utils import timezone
 
-from approvals.models import Approval
+from approvals.models import Approval, Vote
+from audit import prepared
 from policies.definition import ApprovalTerms
+from visto_core.actors import Actor, Permission
 
 Groups = Collection[str]
 
 
 @dataclass(frozen=True)
 class NeededVote:
-    """A place for one member of any of `groups`. With no groups, for anyone who may decide."""
+    """The vote of one member of any of `groups`. With no groups, of anyone who may decide."""
 
     groups: frozenset[str]
 
@@ -25,7 +25,18 @@ class NeededVote:
         return not self.groups or not self.groups.isdisjoint(groups)
 
 
-def seats(approval: Approval) -> list[NeededVote]:
+def cast(approval: Approval, person: Actor, comment: str) -> None:
+    if person not in approval.voters:
+        prepared.insert(Vote(approval=approval, person_id=person.id, comment=comment))
+        approval.voters.append(person)
+
+
+def drop(approval: Approval) -> None:
+    approval.votes.all().delete()
+    approval.voters = []
+
+
+def needed(approval: Approval) -> list[NeededVote]:
     """Different groups need different people. Demands on one group overlap, as do those on anyone at all."""
     demands = list(approval.demands.values())
     age = timezone.now() - approval.created_at
@@ -44,55 +55,54 @@ def seats(approval: Approval) -> list[NeededVote]:
     return found + [NeededVote(frozenset())] * (anyone - len(found))
 
 
-def unfilled(all_seats: Sequence[NeededVote], voters: Sequence[Groups]) -> list[NeededVote]:
-    """NeededVote as many voters as can be, moving those who sit already where that makes room."""
-    sitting: dict[int, Groups] = {}
+def unmet(needs: Sequence[NeededVote], voters: Sequence[Groups]) -> list[NeededVote]:
+    """Give each voter one need to meet, moving those who have one already where that makes room."""
+    met_by: dict[int, Groups] = {}
 
-    def seat(voter: Groups, tried: set[int]) -> bool:
-        for index, place in enumerate(all_seats):
-            if index not in tried and place.fits(voter):
+    def assign(voter: Groups, tried: set[int]) -> bool:
+        for index, need in enumerate(needs):
+            if index not in tried and need.fits(voter):
                 tried.add(index)
-                if index not in sitting or seat(sitting[index], tried):
-                    sitting[index] = voter
+                if index not in met_by or assign(met_by[index], tried):
+                    met_by[index] = voter
                     return True
         return False
 
     for voter in voters:
-        seat(voter, set())
-    return [place for index, place in enumerate(all_seats) if index not in sitting]
+        assign(voter, set())
+    return [need for index, need in enumerate(needs) if index not in met_by]
 
 
-def missing(approval: Approval, *also: AbstractUser) -> list[NeededVote]:
-    """The seats that the votes so far, and those of `also`, leave empty. People count as they stand today."""
-    voters = {*approval.voters, *also}
-    all_seats = seats(approval)
-    by_group = any(seat.groups for seat in all_seats)
-    counted = [person for person in voters if may_vote(person, approval)]
-    return unfilled(all_seats, [groups_of(person) if by_group else () for person in counted])
+def missing(approval: Approval, *also: Actor) -> list[NeededVote]:
+    """What the votes so far, and those of `also`, leave unmet. People count as they stand today."""
+    needs = needed(approval)
+    by_group = any(need.groups for need in needs)
+    counted = [person for person in {*approval.voters, *also} if may_vote(person, approval)]
+    return unmet(needs, [person.groups if by_group else () for person in counted])
 
 
-def may_decide(person: AbstractUser, approval: Approval) -> bool:
+def may_decide(person: Actor, approval: Approval) -> bool:
     """Whether the request is addressed to this person. That is enough to reject it."""
-    if not person.has_perm("approvals.decide_approval"):
+    if not person.may(Permission.DECIDE):
         return False
     return any(not terms.group for terms in approval.demands.values()) or any(
-        seat.fits(groups_of(person)) for seat in seats(approval)
+        need.fits(person.groups) for need in needed(approval)
     )
 
 
-def may_vote(person: AbstractUser, approval: Approval) -> bool:
+def may_vote(person: Actor, approval: Approval) -> bool:
     return may_decide(person, approval) and not is_barred(person, approval)
 
 
-def would_count(person: AbstractUser, approval: Approval) -> bool:
+def would_count(person: Actor, approval: Approval) -> bool:
     """Whether this person's approval would bring the request nearer to done."""
     with_them = missing(approval, person)
     return may_vote(person, approval) and (not with_them or len(with_them) < len(missing(approval)))
 
 
-def is_barred(person: AbstractUser, approval: Approval) -> bool:
+def is_barred(person: Actor, approval: Approval) -> bool:
     requester = approval.call.run.on_behalf_of.strip().casefold()
-    is_requester = bool(requester) and requester in (person.username.casefold(), person.email.casefold())
+    is_requester = bool(requester) and requester in (person.name.casefold(), person.email.casefold())
     return is_requester and any(terms.four_eyes for terms in approval.demands.values())
 
 
@@ -100,9 +110,3 @@ def is_known(requester: str) -> bool:
     name = requester.strip()
     found = get_user_model().objects.filter(Q(username__iexact=name) | Q(email__iexact=name))
     return bool(name) and found.exists()
-
-
-def groups_of(person: Any) -> Groups:
-    if not hasattr(person, "_group_names"):
-        person._group_names = {group.name.lower() for group in person.groups.all()}
-    return person._group_names

@@ -8,11 +8,12 @@ from django.db import transaction
 from django.db.models import Exists, OuterRef, Q
 from django.utils import timezone
 
-from agents.models import OPEN, Call, Run, Turn
+from agents.models import OPEN, Call, MaskedValue, Run, Turn
 from approvals.errors import Conflict
 from approvals.models import Approval, Vote
 from audit import chain, log
 from audit.models import Entry
+from visto_core.actors import Actor, Permission, requires
 
 _RUNS_A_BATCH = 50
 _ENTRIES_A_BATCH = 500
@@ -25,17 +26,19 @@ class Erased:
     still_open: int = 0
 
 
-def erase_run(run_id: UUID, *, by: object) -> Erased:
+@requires(Permission.MANAGE)
+def erase_run(run_id: UUID, *, by: Actor) -> Erased:
     # A closed run never opens again, so this needs no lock.
-    if Run.objects.get(pk=run_id).is_open:
+    if Run.objects.visible_to(by).get(pk=run_id).is_open:
         raise Conflict(f"Run {run_id} is still open. Finish or cancel it first.")
     return Erased(runs=1, entries=_erase_runs([run_id], by))
 
 
-def erase_before(moment: datetime, *, by: object) -> Erased:
+@requires(Permission.MANAGE)
+def erase_before(moment: datetime, *, by: Actor) -> Erased:
     """Every closed run that started before `moment`, and the earlier entries that belong to no run."""
     moment = min(moment, timezone.now())
-    older, why = Run.objects.filter(created_at__lt=moment), chain.timestamp(moment)
+    older, why = Run.objects.visible_to(by).filter(created_at__lt=moment), chain.timestamp(moment)
     erased = Erased()
     # A closed run can still be asked, or be told a result, after it was erased.
     late = Exists(Call.objects.filter(run=OuterRef("pk"), finished_at__gt=OuterRef("erased_at")))
@@ -56,7 +59,7 @@ def erase_before(moment: datetime, *, by: object) -> Erased:
 
 
 @transaction.atomic
-def _erase_runs(ids: list[UUID], by: object, **why: str) -> int:
+def _erase_runs(ids: list[UUID], by: Actor, **why: str) -> int:
     runs = Run.objects.filter(pk__in=ids)
     locked = runs.select_for_update(no_key=True, of=["self"]).order_by("pk")
     subjects = [log.Subject(agent, str(id)) for id, agent in locked.values_list("pk", "agent__name")]
@@ -71,6 +74,7 @@ def _erase_runs(ids: list[UUID], by: object, **why: str) -> int:
         **dict.fromkeys(("asked_json", "result_json", "error", "reason", "message", "violation_json"), ""),
         arguments_json="{}",
     )
+    MaskedValue.objects.filter(run__in=ids).delete()
     Turn.objects.filter(run__in=ids).update(proposals_json="[]", message_json="")
     Approval.objects.filter(call__run__in=ids).update(comment="")
     Vote.objects.filter(approval__call__run__in=ids).update(comment="")

@@ -10,15 +10,15 @@ from django.conf import settings
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from agents.models import NOT_STARTED, Call, CallStatus, Run, RunStatus
-from approvals import calls, runs, wakeups
+from agents.models import NOT_STARTED, Call, CallStatus, Run
+from approvals import lifecycle, wakeups
 from approvals.hosted import leases
 from approvals.locks import locked_call, locked_run
 from approvals.models import Approval
 from approvals.notifications import reminders, sending
 from approvals.notifications.models import Delivery
 from approvals.upkeep import heartbeat
-from audit import log
+from visto_core.actors import VISTO
 
 BATCH = 200
 RESEND_AFTER = timedelta(seconds=5)
@@ -32,8 +32,8 @@ def sweep() -> None:
     _each(Call.objects.filter(deadline__lte=now).order_by("deadline"), _lapse)
     _each(Run.objects.filter(lease_until__lte=now).order_by("lease_until"), leases.recover)
     due = Run.objects.filter(due_at__lte=now).order_by("due_at")
-    _each(due.filter(hosted=True, lease_until=None), _resend)
-    _each(due.filter(hosted=False), _close_if_idle)
+    _each(due.filter(visto_plans=True, lease_until=None), _resend)
+    _each(due.filter(visto_plans=False), _close_if_idle)
     _each(Approval.objects.filter(notice_at__lte=now).order_by("notice_at"), reminders.remind)
     _each(Delivery.objects.filter(due_at__lte=now).order_by("due_at"), sending.resend)
 
@@ -48,8 +48,8 @@ def _each(rows: QuerySet[Any], handle: Callable[[UUID], None]) -> None:
 
 
 def _lapse(call_id: UUID) -> None:
-    with locked_call(call_id) as call:
-        calls.lapse_if_overdue(call)
+    with locked_call(call_id, by=VISTO) as call:
+        lifecycle.apply_deadline(call)
 
 
 def _resend(run_id: UUID) -> None:
@@ -59,7 +59,7 @@ def _resend(run_id: UUID) -> None:
 
 
 def _close_if_idle(run_id: UUID) -> None:
-    with locked_run(run_id) as run:
+    with locked_run(run_id, by=VISTO) as run:
         if not run.is_open:
             return
         now = timezone.now()
@@ -70,4 +70,4 @@ def _close_if_idle(run_id: UUID) -> None:
             run.save(update_fields=["due_at"])
         else:
             run.error = "Closed because its runtime went silent."
-            runs.close(run, RunStatus.CANCELLED, by=log.SYSTEM)
+            lifecycle.move_run(lifecycle.CANCEL_RUN, run, by=VISTO)

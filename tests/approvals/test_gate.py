@@ -3,7 +3,7 @@ import hashlib
 import pytest
 
 from agents.models import Call, Run
-from approvals import decisions, gate, judging
+from approvals import decisions, gate
 from approvals.errors import Conflict
 from approvals.models import Approval
 from audit import log
@@ -161,7 +161,7 @@ def test_an_approval_needs_the_digest_that_was_shown(runtime, run, operator):
     call = runtime.ask(run, "pay")
     assert operator.approve(call, digest="0" * 64).status_code == 409
     with pytest.raises(Conflict, match="stale"):
-        decisions.approve(call["approval"]["id"], by=operator.user, digest=None)
+        decisions.approve(call["approval"]["id"], by=operator.actor, digest=None)
     assert runtime.ask_again(call)["decision"] == "wait"
 
 
@@ -250,7 +250,7 @@ def test_only_a_started_call_takes_a_result_and_only_one(runtime, run):
     assert (again["decision"], again["status"], again["error"]) == ("done", "failed", "Down")
 
 
-@pytest.mark.parametrize(("module", "name"), [(judging, "enforce_policy"), (log, "record")])
+@pytest.mark.parametrize(("module", "name"), [(gate, "enforce_policy"), (log, "record")])
 def test_a_failure_while_deciding_allows_nothing_and_stores_nothing(runtime, run, monkeypatch, module, name):
     monkeypatch.setattr(module, name, lambda *args, **kwargs: 1 / 0)
     response = runtime.post(f"runs/{run}/calls", tool_call_id="a", tool="pay", arguments={})

@@ -12,7 +12,7 @@ from agents import registry
 from agents.models import Call, Run
 from agents.planning import Plan, Proposal
 from agents.tools import Tool, ToolError
-from approvals import decisions, gate, results, runs
+from approvals import decisions, gate, runs
 from approvals.errors import LeaseLost
 from approvals.hosted import leases, runner
 from approvals.models import Approval
@@ -20,6 +20,7 @@ from approvals.upkeep import sweeper
 from tests.conftest import POLICY, Runtime, add_agent, entries, set_policy
 from visto.demo.effects import EFFECT_TOOLS
 from visto.demo.models import Notification, Payment, Record
+from visto_core.actors import VISTO
 
 
 class Host:
@@ -45,7 +46,7 @@ class Host:
         ]
         registry.register("scripted", planner or scripted, tools)
         with self.commits(execute=True):
-            self.id = runs.start(self.agent)[0].id
+            self.id = runs.start(by=self.agent.actor)[0].id
 
     def tool(self, name):
         def run(**arguments):
@@ -65,7 +66,7 @@ class Host:
 
     def decide(self, verb, tool, person, **more):
         approval = Approval.objects.get(call__tool=tool)
-        return self.work(lambda: verb(approval.id, by=person.user, digest=approval.call.digest, **more))
+        return self.work(lambda: verb(approval.id, by=person.actor, digest=approval.call.digest, **more))
 
     def crash_in(self, tool, first=lambda: None):
         self.effects[tool] = fail(OperationalError("gone"))
@@ -172,7 +173,7 @@ def test_repeated_messages_run_nothing_twice(host, operator):
 def test_a_decision_made_while_the_worker_is_busy_is_not_lost(host, operator):
     def approve():
         approval = Approval.objects.get()
-        decisions.approve(approval.id, by=operator.user, digest=approval.call.digest)
+        decisions.approve(approval.id, by=operator.actor, digest=approval.call.digest)
 
     host.effects["search"] = approve
     host.start(["pay", "search"])
@@ -196,7 +197,7 @@ def test_only_a_lapsed_lease_makes_a_call_unknown_and_it_is_not_retried(host, la
     run = host.work(sweeper.sweep)
     call = run.calls.get()
     assert (run.status, call.status) == ("waiting", "unknown")
-    run = host.work(lambda: results.report(call.id, results.Outcome(result="late")))
+    run = host.work(lambda: gate.report(call.id, gate.Outcome(result="late"), by=VISTO))
     assert (run.status, host.ran, host.seen[0].result) == ("completed", ["search"], "late")
 
 
@@ -223,7 +224,7 @@ def test_a_worker_that_lost_its_lease_cannot_advance_the_run(host, later):
     later(minutes=1)
     sweeper.sweep()
     with pytest.raises(LeaseLost):
-        gate.ask(host.id, gate.Request("1.1", "search", {}), lease=stale.lease)
+        gate.ask(host.id, gate.Request("1.1", "search", {}), by=VISTO, lease=stale.lease)
 
 
 def test_a_key_cannot_drive_a_hosted_run(host):
@@ -274,7 +275,9 @@ def test_no_wording_runs_a_held_tool_without_approval(host, parts, joint, case):
     with transaction.atomic():
         policy = set_policy("open", allowed_tools=["*"], human_approval_required=held)
         Record.objects.create(key="7", content="kept")
-        run, _ = runs.start(add_agent("simple", policy, program="simple"), input=case(joint.join(parts)))
+        run, _ = runs.start(
+            by=add_agent("simple", policy, program="simple").actor, input=case(joint.join(parts))
+        )
         runner.advance(run.id)
         statuses = {call.status for call in run.calls.filter(tool__in=held)}
         assert statuses == {"pending"} if len(parts) == 1 and parts[0] in RISKY else statuses <= {"pending"}

@@ -11,7 +11,7 @@ from standardwebhooks import Webhook
 
 from agents.hosted import chat, programs
 from agents.models import Agent
-from approvals import decisions, results, runs
+from approvals import decisions, runs
 from approvals.hosted import runner
 from approvals.models import Approval
 from tests.conftest import entries, set_policy
@@ -95,7 +95,7 @@ def define(server, admin, monkeypatch):
             address, form | {"input_price": 10, "output_price": 100, "timeout": 1, "tools": tools}
         )
         assert saved.status_code == 302
-        return runs.start(Agent.objects.get(name="ai"), input="Pay the bill")[0]
+        return runs.start(by=Agent.objects.get(name="ai").actor, input="Pay the bill")[0]
 
     return define
 
@@ -108,7 +108,7 @@ def work(run):
 
 def approve(operator, **edit):
     approval = Approval.objects.filter(status="pending").earliest("created_at")
-    decisions.approve(approval.id, by=operator.user, digest=approval.call.digest, **edit)
+    decisions.approve(approval.id, by=operator.actor, digest=approval.call.digest, **edit)
 
 
 def told(server):
@@ -123,7 +123,7 @@ def test_a_mixed_turn_pauses_and_resumes_without_asking_the_model_again(server, 
     run = work(define())
     approve(operator, arguments={"n": 5})
     assert (work(run).status, len(server.asked), len(server.posted)) == ("waiting", 1, 1)
-    decisions.reject(Approval.objects.get(status="pending").id, by=operator.user, comment="Twice")
+    decisions.reject(Approval.objects.get(status="pending").id, by=operator.actor, comment="Twice")
     assert (work(run).status, run.final_output, len(server.asked)) == ("completed", "Done", 2)
     four, edited, rejected = told(server)
     assert (four, "changed the arguments" in edited, rejected.endswith("Twice")) == ("4", True, True)
@@ -179,7 +179,7 @@ def test_an_endpoint_that_may_have_acted_is_not_called_again(server, define, ope
     approve(operator)
     assert (work(run).calls.get().status, len(server.posted)) == (status, 1)
     if status == "unknown":
-        results.settle(run.calls.get().id, by=operator.user, ran=True, note="It is in the ledger")
+        decisions.settle(run.calls.get().id, by=operator.actor, ran=True, note="It is in the ledger")
         assert (work(run).status, told(server)) == ("completed", ["It is in the ledger"])
 
 

@@ -21,6 +21,7 @@ from agents.models import Run
 from approvals.upkeep import sweeper
 from audit import log
 from tests.conftest import POLICY, entries, set_policy
+from visto_core.actors import COMMAND_LINE
 
 PICK = st.integers(0, 20)
 
@@ -98,7 +99,7 @@ def test_the_call_protocol(runtime, operator, monkeypatch):
         def upset(self, event):
             if event == "pause":
                 self.is_paused = not self.is_paused
-                (pauses.pause if self.is_paused else pauses.resume)(None, by="test")
+                (pauses.pause if self.is_paused else pauses.resume)(None, by=COMMAND_LINE)
             elif event == "drop":
                 set_policy(allowed_tools=POLICY["allowed_tools"])
             elif event == "finish":

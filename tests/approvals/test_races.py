@@ -12,6 +12,7 @@ from approvals.models import Approval
 from approvals.upkeep import sweeper
 from audit import log
 from tests.conftest import POLICY, Api, add_agent, entries, set_policy
+from visto_core.actors import COMMAND_LINE
 
 pytestmark = pytest.mark.django_db(transaction=True)
 
@@ -79,7 +80,7 @@ def test_one_external_id_is_one_run(runtime):
 
 def test_one_worker_claims_a_run(monkeypatch):
     monkeypatch.setattr("approvals.wakeups.enqueue", lambda *args: True)
-    run, _ = runs.start(add_agent("hosted", set_policy(), program="simple"))
+    run, _ = runs.start(by=add_agent("hosted", set_policy(), program="simple").actor)
     assert [claimed.lease for claimed in together(6, lambda n: leases.claim(run.id)) if claimed] == [1]
 
 
@@ -94,7 +95,7 @@ def test_parallel_writers_keep_the_chain_from_its_first_entry():
     def write(number):
         for _ in range(5):
             with transaction.atomic():
-                log.record("test.event", actor=number)
+                log.record("test.event", actor=COMMAND_LINE)
 
     together(8, write)
     assert log.verify().sequence == 40

@@ -10,6 +10,7 @@ from agents import pauses, usage
 from audit.models import Entry
 from tests.approvals.test_races import together
 from tests.conftest import Runtime, add_agent, entries, set_policy
+from visto_core.actors import COMMAND_LINE
 
 ORDER = {"name": "cost-first", "tool": "book", "effect": "deny"}
 ONCE = {"name": "no-doubles", "tool": "book", "effect": "deny", "once": {"same": ["route"], "within": "1h"}}
@@ -137,7 +138,7 @@ def test_a_pause_refuses_every_call(runtime, run, outsider, mode, which):
 def test_an_approved_call_does_not_run_during_a_pause(runtime, run, operator):
     call = runtime.ask(run, "pay")
     operator.approve(call)
-    pauses.pause(None, by="test")
+    pauses.pause(None, by=COMMAND_LINE)
     assert outcome(runtime.ask_again(call)) == "agent_paused"
 
 

@@ -1,8 +1,8 @@
 import pytest
 
 from agents.models import Call, Run
-from approvals import calls
 from approvals.models import Approval
+from approvals.notifications import outbox
 from approvals.upkeep.sweeper import sweep
 from tests.conftest import POLICY, entries, set_policy
 
@@ -38,7 +38,7 @@ def test_only_an_idle_run_is_closed(runtime, later):
 def test_one_bad_row_does_not_stop_the_sweep(runtime, run, later, monkeypatch):
     for tool in ("search", "pay"):
         runtime.ask(run, tool)
-    monkeypatch.setattr(calls, "mark_unknown", lambda call: 1 / 0)
+    monkeypatch.setattr(outbox, "publish", lambda event, *about: 1 / (event != "call.unknown"))
     later(hours=25)
     sweep()
     assert [call.status for call in Call.objects.all()] == ["running", "expired"]

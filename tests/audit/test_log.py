@@ -7,12 +7,13 @@ from django.utils import timezone
 from audit import chain, log, triggers
 from audit.models import Entry
 from visto_core import canonical
+from visto_core.actors import COMMAND_LINE
 
 
 @pytest.fixture(autouse=True)
 def _three_entries(db):
     for number in range(3):
-        log.record("test.event", actor="ana", data={"n": number, "large": 2**63 - 1, "text": "ñ\x00"})
+        log.record("test.event", actor=COMMAND_LINE, data={"n": number, "large": 2**63 - 1, "text": "ñ\x00"})
 
 
 def second():
@@ -39,13 +40,13 @@ def test_the_database_refuses_its_own_way_round_the_row_triggers():
 def test_erasing_a_payload_keeps_the_chain():
     before = log.verify()
     assert second().get().data == {"n": 1, "large": 2**63 - 1, "text": "ñ\\u0000"}
-    log.erase(second(), by="ana")
+    log.erase(second(), by=COMMAND_LINE)
     assert (log.verify(before).sequence, second().get().data) == (4, None)
 
 
 @pytest.mark.parametrize(("emptied", "problem"), [(3, "no later entry records"), (4, "never erased")])
 def test_a_payload_emptied_without_an_erasure_is_found(emptied, problem):
-    log.erase(second(), by="ana")
+    log.erase(second(), by=COMMAND_LINE)
     Entry.objects.filter(sequence=emptied).update(payload="", salt="")
     with pytest.raises(chain.BrokenChain, match=f"Entry {emptied} .*{problem}"):
         log.verify()
@@ -63,7 +64,7 @@ def test_no_entries_give_no_links():
 
 
 def test_a_long_payload_is_read_whole():
-    entry = log.record("test.event", actor="ana", data={"text": "ñ" * 50_000})
+    entry = log.record("test.event", actor=COMMAND_LINE, data={"text": "ñ" * 50_000})
     assert [link.payload for link in log.links(Entry.objects.all(), after=3)] == [entry.payload]
     assert log.verify().sequence == 4
 
@@ -71,7 +72,7 @@ def test_a_long_payload_is_read_whole():
 @pytest.mark.parametrize("microsecond", [0, 10, 120_000, 999_999])
 def test_the_database_spells_a_time_as_the_chain_does(monkeypatch, microsecond):
     monkeypatch.setattr(timezone, "now", lambda: datetime(2026, 1, 2, 13, 4, 5, microsecond, UTC))
-    log.record("test.event", actor="ana")
+    log.record("test.event", actor=COMMAND_LINE)
     assert next(log.links(Entry.objects.all(), after=3)).at == f"2026-01-02T13:04:05.{microsecond:06}Z"
 
 
@@ -89,7 +90,7 @@ def test_the_hash_is_of_the_canonical_json_of_the_first_fields():
 
 
 def test_equal_payloads_have_different_digests():
-    assert len({log.record("test.event", actor="ana").payload_digest for _ in range(2)}) == 2
+    assert len({log.record("test.event", actor=COMMAND_LINE).payload_digest for _ in range(2)}) == 2
 
 
 @pytest.mark.parametrize("field", [field for field in chain.Link._fields if field != "sequence"])
@@ -120,7 +121,7 @@ def test_an_entry_with_a_rebuilt_hash_is_found(index, problem):
 def test_a_rolled_back_entry_leaves_no_gap(monkeypatch):
     monkeypatch.setattr(log, "_BATCH", 2)
     with transaction.atomic():
-        log.record("test.lost", actor="ana")
+        log.record("test.lost", actor=COMMAND_LINE)
         transaction.set_rollback(True)
-    log.record("test.kept", actor="ana")
+    log.record("test.kept", actor=COMMAND_LINE)
     assert log.verify().sequence == 4

@@ -7,6 +7,7 @@ from audit.models import Entry
 from tests.audit.conftest import SECRET
 from tests.conftest import entries
 from visto.admin.wording.entries import SENTENCES, tell
+from visto_core.actors import Actor, Kind
 
 
 def listed(person, **query):
@@ -54,7 +55,9 @@ def test_paging_shows_each_match_once_and_the_export_agrees(story, auditor, monk
 def test_any_action_reads_with_missing_or_hostile_data(auditor):
     hostile = dict.fromkeys(("user", "comment", "rule", "channel", "groups", "status"), "<script>\u202e")
     for action in (*SENTENCES, "not.known"):
-        for row in tell([log.record(action, actor="<i>", data=data) for data in ({}, hostile)]):
+        for row in tell(
+            [log.record(action, actor=Actor(Kind.PERSON, "<i>"), data=data) for data in ({}, hostile)]
+        ):
             assert not any(text in row.sentence for text in ("<script", "<i>", "\u202e", "%("))
     assert "<script>\u202e" not in auditor.browser.get("/admin/audit/").text
 

@@ -19,7 +19,7 @@ def stored(row):
 def test_a_row_is_written_and_read_as_the_orm_does(runtime):
     run = Run(agent=runtime.agent, input=NASTY, labels={"a": NASTY}, cost_usd=Decimal("0.000000001"))
     run.tokens, run.goal_achieved, run.due_at = 2**62, False, timezone.now()
-    prepared.save(run)
+    prepared.insert(run)
     query = prepared.Query(
         lambda *by: Run.objects.select_related("agent__policy").filter(pk=by[0], input=by[1])
     )
@@ -35,12 +35,12 @@ def test_a_row_is_written_and_read_as_the_orm_does(runtime):
 def test_an_update_changes_only_its_row_and_its_fields(runtime):
     one, other = (Run.objects.create(agent=runtime.agent) for _ in range(2))
     one.input = one.error = "changed"
-    prepared.save(one, "input")
+    prepared.update(one, "input")
     query = prepared.Query(lambda id: Run.objects.filter(pk=id).values_list("input", "error"))
     assert (query.all(one.id), query.all(other.id)) == ([("changed", "")], [("", "")])
     Run.objects.all().delete()
     with pytest.raises(Run.DoesNotExist):
-        prepared.save(one)
+        prepared.update(one)
 
 
 def test_a_lock_outside_a_transaction_is_refused(transactional_db):

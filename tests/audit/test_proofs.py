@@ -10,6 +10,7 @@ from audit import chain, checkpoints, log, proofs, triggers
 from audit.models import Entry, Head, StoredCheckpoint
 from tests.audit.conftest import SECRET, audit
 from visto.installation import signing
+from visto_core.actors import COMMAND_LINE, Actor, Kind
 
 pytestmark = pytest.mark.usefixtures("story")
 
@@ -46,7 +47,7 @@ def cut_after(sequence):
 def test_a_rewritten_database_fails_against_a_checkpoint(kept, save, tamper, problem):
     tamper(5)
     with pytest.raises(chain.BrokenChain, match=problem):
-        proofs.checkpoint(signing.key(), by="ana", quick=True)
+        proofs.checkpoint(signing.key(), by=COMMAND_LINE, quick=True)
     StoredCheckpoint.objects.all().delete()
     assert "The chain holds" in audit("verify")
     for source in ([], ["--file", save("log", audit("export"))]):
@@ -55,7 +56,7 @@ def test_a_rewritten_database_fails_against_a_checkpoint(kept, save, tamper, pro
 
 
 def test_a_quick_checkpoint_checks_the_new_entries_and_trusts_no_planted_one(kept):
-    entry = log.record("test.event", actor="ana")
+    entry = log.record("test.event", actor=COMMAND_LINE)
     triggers.remove()
     Entry.objects.filter(pk=entry.pk).update(actor="eve")
     forger = checkpoints.private_key(checkpoints.new_key())
@@ -64,12 +65,16 @@ def test_a_quick_checkpoint_checks_the_new_entries_and_trusts_no_planted_one(kep
             StoredCheckpoint.objects.create(text=checkpoints.sign(log.tip(), entry.at, forger))
         proofs.Verification.objects.update(problem="")
         with pytest.raises(chain.BrokenChain, match=f"Entry {entry.pk} was changed"):
-            proofs.checkpoint(signing.key(), by="ana", quick=True)
+            proofs.checkpoint(signing.key(), by=COMMAND_LINE, quick=True)
 
 
 @pytest.mark.parametrize("format", ["csv", "jsonl"])
 def test_an_export_verifies_as_people_save_it(kept, save, format, django_assert_num_queries):
-    log.record("test.event", actor="'=1", data={"n": 2**63 - 1, "x": 1e22, "text": '\u2028\r\n";=1\\;@'})
+    log.record(
+        "test.event",
+        actor=Actor(Kind.PERSON, "'=1"),
+        data={"n": 2**63 - 1, "x": 1e22, "text": '\u2028\r\n";=1\\;@'},
+    )
     text = audit("export", "--format", format)
     lines = text.removeprefix("\ufeff").splitlines()
     expected = f"{log.tip().sequence} entries, ending in {log.tip().hash}"
@@ -127,7 +132,9 @@ def test_a_missing_key_file_is_not_replaced(settings, tmp_path):
 
 
 def test_csv_keeps_accents_and_runs_no_formula():
-    log.record("test.event", actor="=cmd()", about=log.Subject(tool="-x"), data={"a": ";=1+1"})
+    log.record(
+        "test.event", actor=Actor(Kind.PERSON, "=cmd()"), about=log.Subject(tool="-x"), data={"a": ";=1+1"}
+    )
     text = audit("export", "--format", "csv")
     assert text.startswith("\ufeffsequence,")
     assert SECRET in text

@@ -8,6 +8,7 @@ from django.test import RequestFactory
 from audit import log, triggers
 from audit.models import Entry
 from tests.conftest import PASSWORD, Api
+from visto_core.actors import COMMAND_LINE
 
 pytestmark = pytest.mark.django_db
 
@@ -85,7 +86,7 @@ def test_resuming_one_agent_while_all_are_paused_says_what_to_run(runtime):
 
 
 def test_one_entry_is_singular():
-    log.record("test.event", actor="ana")
+    log.record("test.event", actor=COMMAND_LINE)
     assert visto("audit", "verify").startswith("The chain holds: 1 entry, ending in ")
 
 

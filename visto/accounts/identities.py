@@ -6,10 +6,10 @@ from django.core.exceptions import ValidationError
 from django.db import IntegrityError, transaction
 from django.utils.translation import gettext as _
 
-from audit import log
 from visto.accounts import logins, people
 from visto.accounts.models import Identity, User
 from visto.accounts.provider import Provider
+from visto_core.actors import VISTO
 
 
 class Refused(Exception):
@@ -29,7 +29,7 @@ def _admit(provider: Provider, claims: dict[str, Any], known: User | None) -> Us
     role, groups = provider.grants(claims)
     if not role:
         if known and known.role:
-            people.withdraw_role(known, by=log.SYSTEM)
+            people.withdraw_role(known, by=VISTO)
         raise Refused(_("None of your groups has a role in Visto. Ask an admin."))
     if known and not known.is_active:
         raise Refused(_("Your account is switched off. Ask an admin."))
@@ -44,7 +44,7 @@ def _admit(provider: Provider, claims: dict[str, Any], known: User | None) -> Us
     user.role, user.email = role, email
     try:
         with transaction.atomic():
-            people.save(user, groups, by=log.SYSTEM)
+            people.save(user, groups, by=VISTO)
             Identity.objects.get_or_create(user=user, issuer=provider.issuer, subject=claims["sub"])
     except ValidationError as error:
         problem = " ".join(error.messages)

@@ -13,9 +13,11 @@ from django.utils import timezone
 from django.utils.crypto import salted_hmac
 
 from audit import log
+from audit.actions import Action
 from audit.models import Entry
 from visto.accounts.models import User
 from visto_core import canonical
+from visto_core.actors import VISTO, Actor, Permission, requires
 
 # How many failures may be logged for one name, or for all unknown names together, in one lock-out period.
 MOST_FAILURES = 10
@@ -43,8 +45,8 @@ def _forget_what_was_sent(instance: AccessAttempt, **kwargs: Any) -> None:
 
 
 @transaction.atomic
-def record(action: str, user: object) -> None:
-    log.record(action, actor=user, data={"user": str(user)})
+def record(action: Action, user: User) -> None:
+    log.record(action, actor=user.actor, data={"user": str(user)})
 
 
 @transaction.atomic
@@ -52,12 +54,12 @@ def record_failure(name: str) -> None:
     """`name` is a known person's, or empty."""
     data = {"user": name}
     recent = Entry.objects.filter(
-        action="user.login_failed",
+        action=Action.USER_LOGIN_FAILED,
         at__gte=timezone.now() - settings.AXES_COOLOFF_TIME,
         payload=canonical.dumps(data),
     )
     if recent.count() < MOST_FAILURES:
-        log.record("user.login_failed", actor=log.SYSTEM, data=data)
+        log.record(Action.USER_LOGIN_FAILED, actor=VISTO, data=data)
 
 
 @transaction.atomic
@@ -65,19 +67,20 @@ def record_wrong_password(typed_name: str, *, locked: bool) -> None:
     user = User.objects.filter(username=typed_name).first()
     record_failure(user.username if user else "")
     if user and locked:
-        log.record("user.locked_out", actor=log.SYSTEM, data={"user": user.username})
+        log.record(Action.USER_LOCKED_OUT, actor=VISTO, data={"user": user.username})
 
 
 @receiver(user_logged_out)
 def _logged_out(user: User | None, **kwargs: Any) -> None:
     if user:
-        record("user.logged_out", user)
+        record(Action.USER_LOGGED_OUT, user)
 
 
+@requires(Permission.MANAGE)
 @transaction.atomic
-def unlock(user: User, *, by: object) -> bool:
+def unlock(user: User, *, by: Actor) -> bool:
     """Forget the person's failed logins. False if there were none."""
     forgotten, _ = AccessAttempt.objects.filter(username=user.username).delete()
     if forgotten:
-        log.record("user.unlocked", actor=by, data={"user": user.username})
+        log.record(Action.USER_UNLOCKED, actor=by, data={"user": user.username})
     return bool(forgotten)

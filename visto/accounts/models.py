@@ -1,10 +1,15 @@
-from typing import Any
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any, ClassVar
 
-from django.contrib.auth.models import AbstractUser
+from django.contrib.auth.models import AbstractUser, UserManager
+from django.core.exceptions import ValidationError
 from django.db import models
 from django.utils.translation import gettext_lazy as _
 
 from agents.models import Credential
+from visto_core.actors import Actor, Kind, Permission
+from visto_core.visibility import Visible, VisibleRows
 
 
 class Role(models.TextChoices):
@@ -13,10 +18,30 @@ class Role(models.TextChoices):
     ADMIN = "admin", _("Admin")
 
 
-class User(AbstractUser):
+PERMISSIONS: dict[str, frozenset[Permission]] = {
+    Role.OPERATOR: frozenset({Permission.READ, Permission.DECIDE, Permission.OPERATE}),
+    Role.AUDITOR: frozenset({Permission.READ, Permission.READ_AUDIT}),
+    Role.ADMIN: frozenset(Permission) - {Permission.RUN},
+}
+
+
+class People(UserManager["User"]):
+    use_in_migrations = False
+
+    def visible_to(self, actor: Actor) -> "VisibleRows[User]":
+        return VisibleRows[User](self.model).visible_to(actor)
+
+
+class User(AbstractUser, Visible):
     """A person. The role alone says what they may do; groups say which approvals they may decide."""
 
     role = models.CharField(_("role"), max_length=16, choices=Role)
+    # Olga and olga are one name. Of a pair that is older than this rule, the later has none.
+    name_key = models.TextField(unique=True, null=True, editable=False)  # noqa: DJ001
+    # Part of what a session is checked against, so raising it ends them all.
+    session_epoch = models.PositiveIntegerField(default=0, editable=False)
+
+    objects: ClassVar[People] = People()
 
     class Meta:
         verbose_name = _("person")
@@ -27,10 +52,37 @@ class User(AbstractUser):
         if self.is_superuser and not self.role:
             self.role = Role.ADMIN
         self.is_staff, self.is_superuser = bool(self.role), self.role == Role.ADMIN
+        if self.pk is None:
+            self.name_key = self.username.casefold()
+        vars(self).pop("actor", None)
         super().save(*args, **kwargs)
 
+    def clean(self) -> None:
+        super().clean()
+        twins = User.objects.filter(name_key=self.username.casefold()).exclude(username=self.username)
+        if self.pk is None and (twin := twins.first()):
+            message = _("%(name)s exists already. Names must differ in more than letter case.")
+            raise ValidationError({"username": message % {"name": twin.username}})
 
-class Identity(models.Model):
+    @cached_property
+    def actor(self) -> Actor:
+        permissions = PERMISSIONS.get(self.role, frozenset()) if self.is_active else frozenset()
+        return Actor(Kind.PERSON, self.username, self.pk, permissions, self.email, self._group_names)
+
+    def get_session_auth_hash(self) -> str:
+        return self._in_epoch(super().get_session_auth_hash())
+
+    def get_session_auth_fallback_hash(self) -> Iterator[str]:
+        return map(self._in_epoch, super().get_session_auth_fallback_hash())
+
+    def _in_epoch(self, session_hash: str) -> str:
+        return f"{session_hash}:{self.session_epoch}" if self.session_epoch else session_hash
+
+    def _group_names(self) -> frozenset[str]:
+        return frozenset(group.name.lower() for group in self.groups.all())
+
+
+class Identity(Visible):
     """Who a person is at the OpenID Connect provider."""
 
     user = models.OneToOneField(User, models.CASCADE)

@@ -16,6 +16,7 @@ from django.utils.translation import gettext as _
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_GET
 
+from audit.actions import Action
 from visto.accounts import identities, logins
 from visto.accounts.views import refuse
 
@@ -41,7 +42,7 @@ def _enter(request: HttpRequest, sociallogin: Any) -> HttpResponse:
         user = identities.admit(settings.OIDC, {**token, **info})
     except identities.Refused as reason:
         return refuse(request, reason)
-    logins.record("user.logged_in", user)
+    logins.record(Action.USER_LOGGED_IN, user)
     auth.login(request, user, backend="visto.accounts.roles.RoleBackend")
     wanted = sociallogin.state.get("next")
     is_ours = url_has_allowed_host_and_scheme(wanted, request.get_host())

@@ -5,14 +5,17 @@ from collections.abc import Iterable
 from django.contrib.auth.models import Group
 from django.contrib.auth.password_validation import validate_password
 from django.core.exceptions import ValidationError
-from django.db import transaction
+from django.db import IntegrityError, transaction
 from django.utils import timezone
+from django.utils.translation import gettext as _
 
 from agents import keys
 from audit import log, prepared
+from audit.actions import Action
 from policies import fields
 from visto.accounts.models import Token, User
 from visto_core import canonical
+from visto_core.actors import Actor, Permission, requires
 
 TOKEN_PREFIX = "visto_u_"
 _with_token = prepared.Query(
@@ -20,11 +23,12 @@ _with_token = prepared.Query(
 )
 
 
+@requires(Permission.MANAGE)
 def add(
     name: str,
     role: str,
     *,
-    by: object,
+    by: Actor,
     password: str | None = None,
     email: str = "",
     groups: Iterable[str] = (),
@@ -37,28 +41,42 @@ def add(
     return save(user, groups, by=by)
 
 
+@requires(Permission.MANAGE)
 @transaction.atomic
-def save(user: User, groups: Iterable[str], *, by: object) -> User:
-    action = "user.changed" if user.pk else "user.added"
+def save(user: User, groups: Iterable[str], *, by: Actor) -> User:
     names = sorted(set(map(group_name, groups)))
     if not user.password:
         user.set_unusable_password()
     user.full_clean()
-    user.save()
-    user.groups.set([Group.objects.get_or_create(name=name)[0] for name in names])
-    data = {"user": user.username, "role": user.role, "groups": names, "active": user.is_active}
-    log.record(action, actor=by, data=data)
+    _store(user, names, by)
     return user
 
 
+@requires(Permission.MANAGE)
 @transaction.atomic
-def withdraw_role(user: User, *, by: object) -> None:
-    """With no role, open sessions and tokens can do nothing."""
+def withdraw_role(user: User, *, by: Actor) -> None:
     user.role, user.is_superuser = "", False
-    user.save()
-    user.groups.clear()
-    data = {"user": user.username, "role": "", "groups": [], "active": user.is_active}
-    log.record("user.changed", actor=by, data=data)
+    _store(user, [], by)
+
+
+def _store(user: User, groups: list[str], by: Actor) -> None:
+    before = User.objects.select_for_update(no_key=True).filter(pk=user.pk).first()
+    if before and before.actor == by and (before.role, before.is_active) != (user.role, user.is_active):
+        # So that there is always an admin left.
+        raise ValidationError(_("You cannot change your own role, or switch yourself off."))
+    # Coming back counts too: an earlier release left the sessions and tokens of those it switched off.
+    shut_out = before and (before.is_active, bool(before.role)) != (user.is_active, bool(user.role))
+    user.session_epoch = before.session_epoch + bool(shut_out) if before else 0
+    try:
+        user.save()
+    except IntegrityError:
+        raise ValidationError(_("Somebody with this name has just been added.")) from None
+    user.groups.set([Group.objects.get_or_create(name=name)[0] for name in groups])
+    tokens = list(user.tokens.filter(revoked_at=None)) if shut_out else []
+    for token in tokens:
+        revoke_token(token, by=by)
+    data = {"user": user.username, "role": user.role, "groups": groups, "active": user.is_active}
+    log.record(Action.USER_CHANGED if before else Action.USER_ADDED, actor=by, data=data)
 
 
 def group_name(text: str) -> str:
@@ -69,27 +87,33 @@ def group_name(text: str) -> str:
         raise ValidationError(str(error)) from None
 
 
-def set_password(user: User, password: str, *, by: object) -> None:
+def set_password(user: User, password: str, *, by: Actor) -> None:
+    """Anybody may set their own."""
+    if by != user.actor:
+        by.require(Permission.MANAGE)
     validate_password(password, user)
     user.set_password(password)
     with transaction.atomic():
         user.save(update_fields=["password"])
-        log.record("user.password_changed", actor=by, data={"user": user.username})
+        log.record(Action.USER_PASSWORD_CHANGED, actor=by, data={"user": user.username})
 
 
+@requires(Permission.MANAGE)
 @transaction.atomic
-def issue_token(user: User, *, by: object) -> str:
+def issue_token(user: User, *, by: Actor) -> str:
     token = Token(user=user)
     secret = keys.mint(token, TOKEN_PREFIX)
-    log.record("token.issued", actor=by, data={"user": user.username, "key": token.prefix})
+    log.record(Action.TOKEN_ISSUED, actor=by, data={"user": user.username, "key": token.prefix})
     return secret
 
 
+@requires(Permission.MANAGE)
 @transaction.atomic
-def revoke_token(token: Token, *, by: object) -> None:
+def revoke_token(token: Token, *, by: Actor) -> None:
     if Token.objects.filter(pk=token.pk, revoked_at=None).update(revoked_at=timezone.now()):
-        log.record("token.revoked", actor=by, data={"user": token.user.username, "key": token.prefix})
+        log.record(Action.TOKEN_REVOKED, actor=by, data={"user": token.user.username, "key": token.prefix})
 
 
-def person_for(secret: str) -> User | None:
-    return _with_token.first(canonical.sha256(secret))
+def person_for(secret: str) -> Actor | None:
+    user = _with_token.first(canonical.sha256(secret))
+    return user.actor if user else None

@@ -11,6 +11,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.utils.translation import gettext_lazy as _
 
+from audit.actions import Action
 from visto.accounts import logins, people
 
 
@@ -37,7 +38,7 @@ class Login(LoginView):
 
     def form_valid(self, form: Any) -> HttpResponse:
         # First, so that no login goes unrecorded.
-        logins.record("user.logged_in", form.get_user())
+        logins.record(Action.USER_LOGGED_IN, form.get_user())
         return super().form_valid(form)
 
     def form_invalid(self, form: Any) -> HttpResponse:
@@ -62,7 +63,7 @@ class ChangePassword(PasswordChangeView):
         return form
 
     def form_valid(self, form: Any) -> HttpResponse:
-        people.set_password(form.user, form.cleaned_data["new_password1"], by=form.user)
+        people.set_password(form.user, form.cleaned_data["new_password1"], by=form.user.actor)
         update_session_auth_hash(self.request, form.user)
         messages.success(self.request, _("Your password was changed."))
         return redirect("admin:index")

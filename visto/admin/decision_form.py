@@ -4,13 +4,13 @@ from typing import Any
 from uuid import UUID
 
 from django import forms
-from django.contrib.auth.models import AbstractUser
 from django.core.exceptions import ObjectDoesNotExist, PermissionDenied, ValidationError
 from django.utils.translation import gettext_lazy as _
 
 from approvals import decisions
 from approvals.errors import Conflict, EditRefused
 from approvals.models import Approval
+from visto_core.actors import Actor
 
 PRESETS = {
     "": _("None"),
@@ -23,7 +23,11 @@ PRESETS = {
 
 
 class NotDecided(Exception):
-    """With a message for the person."""
+    """With a message for the person and, of an edit, what is wrong with each argument."""
+
+    def __init__(self, message: str, by_field: dict[str, str] | None = None) -> None:
+        super().__init__(message)
+        self.by_field = by_field or {}
 
 
 class DecisionForm(forms.Form):
@@ -35,7 +39,7 @@ class DecisionForm(forms.Form):
     def approves(self) -> bool:
         return self.cleaned_data["decision"] == "approve"
 
-    def decide(self, approval_id: UUID, digest: str, by: AbstractUser, arguments: Any = None) -> Approval:
+    def decide(self, approval_id: UUID, digest: str, by: Actor, arguments: Any = None) -> Approval:
         if not self.is_valid():
             raise NotDecided(" ".join(str(error) for errors in self.errors.values() for error in errors))
         comment, preset = self.cleaned_data["comment"], self.cleaned_data["preset"]
@@ -47,7 +51,7 @@ class DecisionForm(forms.Form):
             comment = f"{PRESETS[preset]} {comment}".strip() if preset else comment
             return decisions.reject(approval_id, by=by, digest=digest, comment=comment)
         except EditRefused as error:
-            raise NotDecided(_("The policy refuses this edit. %(why)s") % {"why": error}) from None
+            raise NotDecided(_("This edit is refused. %(why)s") % {"why": error}, error.by_field) from None
         except ValidationError as error:
             raise NotDecided(" ".join(error.messages)) from None
         except (Conflict, PermissionDenied, ObjectDoesNotExist) as error:

@@ -44,11 +44,11 @@ class Link:
 def menu(request: HttpRequest, site: AdminSite) -> list[tuple[object, list[Link]]]:
     if not site.has_permission(request):
         return []
-    allowed = {page.name for page in routes.PAGES if request.user.has_perm(page.permission)}
+    can = routes.open_to(request)
     sections: list[tuple[object, list[Link]]] = [
         (
             title,
-            [Link(reverse(f"admin:{name}"), label, icon) for name, label, icon in links if name in allowed],
+            [Link(reverse(f"admin:{name}"), label, icon) for name, label, icon in links if can[name]],
         )
         for title, links in SECTIONS
     ]

@@ -1,4 +1,4 @@
-"""How a page joins the admin. Each one states the permission that it needs."""
+"""How a page joins the admin. Each names the service that it leads to, or the model that it shows."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -6,10 +6,12 @@ from functools import wraps
 from typing import Any
 
 from django.contrib import admin
-from django.contrib.auth.models import AbstractUser
-from django.core.exceptions import ObjectDoesNotExist, PermissionDenied
+from django.core.exceptions import ObjectDoesNotExist
 from django.http import Http404, HttpRequest, HttpResponse, HttpResponseBase, HttpResponseNotAllowed
 from django.shortcuts import render
+
+from visto.accounts import access
+from visto.accounts.access import Purpose
 
 View = Callable[..., HttpResponseBase]
 FORM = ("GET", "HEAD", "POST")
@@ -20,7 +22,7 @@ ACTION = ("POST",)
 class Page:
     route: str
     name: str
-    permission: str
+    purpose: Purpose
     methods: tuple[str, ...]
     view: View
 
@@ -28,14 +30,13 @@ class Page:
 PAGES: list[Page] = []
 
 
-def page(route: str, permission: str, methods: tuple[str, ...] = ("GET", "HEAD")) -> Callable[[View], View]:
+def page(route: str, purpose: Purpose, methods: tuple[str, ...] = ("GET", "HEAD")) -> Callable[[View], View]:
     """Serve the function at /admin/ROUTE, under the URL name admin:FUNCTION."""
 
     def register(view: View) -> View:
         @wraps(view)
         def guarded(request: HttpRequest, **kwargs: Any) -> HttpResponseBase:
-            if not request.user.has_perm(permission):
-                raise PermissionDenied
+            access.check(access.actor(request), purpose)
             if request.method not in methods:
                 return HttpResponseNotAllowed(methods)
             try:
@@ -43,7 +44,7 @@ def page(route: str, permission: str, methods: tuple[str, ...] = ("GET", "HEAD")
             except ObjectDoesNotExist:
                 raise Http404 from None
 
-        PAGES.append(Page(route, view.__name__, permission, methods, guarded))
+        PAGES.append(Page(route, view.__name__, purpose, methods, guarded))
         return view
 
     return register
@@ -56,9 +57,9 @@ def show(
     return render(request, f"visto/{template}.html", context, status=status)
 
 
-def person(request: HttpRequest) -> AbstractUser:
-    assert isinstance(request.user, AbstractUser)
-    return request.user
+def open_to(request: HttpRequest) -> dict[str, bool]:
+    """By a page's name, whether this reader gets in. Templates have it as `can`."""
+    return {page.name: access.allows(access.actor(request), page.purpose) for page in PAGES}
 
 
 def number(text: str) -> int:

@@ -12,8 +12,9 @@ from django.utils.translation import gettext_lazy as _
 from agents.evaluation import findings, service
 from agents.evaluation.records import RunRecord
 from agents.evaluation.scores import Tally
-from agents.models import OPEN, Agent
+from agents.models import OPEN, Agent, Run
 from visto.templatetags.visto import plain
+from visto_core.actors import Actor
 
 NAMES = {
     "goal_accuracy": _("Goal accuracy"),
@@ -35,8 +36,8 @@ class Chart:
     days: list[tuple[date, float | None]]
 
 
-def of(agent: Agent, query: Mapping[str, Any]) -> dict[str, Any]:
-    runs = service.recent(agent.runs.all())
+def of(reader: Actor, agent: Agent, query: Mapping[str, Any]) -> dict[str, Any]:
+    runs = service.recent(Run.objects.visible_to(reader).filter(agent=agent))
     closed = [run for run in runs if run.status not in OPEN]
     found = findings.find(runs)
     policy = agent.current_policy

@@ -8,6 +8,7 @@ from django.urls import path
 from unfold.sites import UnfoldAdminSite
 
 from agents.models import Pause
+from visto.accounts.access import actor
 from visto.accounts.views import ChangePassword, Login
 from visto.admin import navigation, pages, routes
 from visto.admin.base import ReadOnlyAdmin
@@ -34,5 +35,9 @@ class VistoAdminSite(UnfoldAdminSite):
         return redirect("admin:index")
 
     def each_context(self, request: HttpRequest) -> dict[str, Any]:
-        pauses = Pause.objects.select_related("agent")[:5]
-        return {**super().each_context(request), "menu": navigation.menu(request, self), "pauses": pauses}
+        return {
+            **super().each_context(request),
+            "menu": navigation.menu(request, self),
+            "can": routes.open_to(request),
+            "pauses": Pause.objects.visible_to(actor(request)).select_related("agent")[:5],
+        }

@@ -1,5 +1,6 @@
 """What answers carry."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from drf_spectacular.utils import extend_schema_field
@@ -10,6 +11,7 @@ from approvals import gate
 from approvals import models as approvals
 from audit.models import Entry
 from visto.api.bodies import Cost, Object
+from visto_core.actors import Actor
 
 
 @extend_schema_field({"type": "string", "nullable": True})
@@ -50,7 +52,7 @@ class ApprovalLink(serializers.Serializer):
 
 
 class Answer(Call):
-    decision = serializers.ChoiceField([decision.value for decision in gate.Decision])
+    decision = serializers.ChoiceField([decision.value for decision in gate.Instruction])
     approval = ApprovalLink(allow_null=True)
 
 
@@ -97,10 +99,9 @@ class Run(serializers.Serializer):
     trajectory = Call(many=True)
 
 
-def run(found: models.Run, *, for_runtime: bool) -> dict[str, Any]:
-    calls = list(found.calls.all())
+def run(found: models.Run, *, to: Actor) -> dict[str, Any]:
     shown: Any
-    shown, calls = (found, calls) if for_runtime else masking.masked(found, calls)
+    shown, *calls = masking.shown([found, *found.calls.all()], to=to)
     shown.trajectory = calls
     return Run(shown).data
 
@@ -119,15 +120,21 @@ class Approval(ApprovalLink):
     comment = serializers.CharField()
     votes = serializers.ListField(child=serializers.CharField(), source="voters")
     demands = Object(source="demands_json", help_text="The terms of each rule that asks.")
+    may_have_run = serializers.SerializerMethodField(help_text="Its run was restored from a backup.")
 
-    def to_representation(self, instance: approvals.Approval) -> dict[str, Any]:
-        call = instance.call
-        mask = masking.redactor(call.run, [call]).mask
-        shown = super().to_representation(instance)
-        return {**shown, "arguments": mask(shown["arguments"]), "comment": mask(shown["comment"])}
+    def get_may_have_run(self, approval: approvals.Approval) -> bool:
+        return approval.run.restored_at is not None
 
 
-approval = Approval().to_representation
+_approval = Approval().to_representation
+
+
+def approval_list(found: Iterable[approvals.Approval], *, to: Actor) -> list[dict[str, Any]]:
+    return [_approval(shown) for shown in masking.shown(found, to=to)]
+
+
+def approval(found: approvals.Approval, *, to: Actor) -> dict[str, Any]:
+    return approval_list([found], to=to)[0]
 
 
 class AuditEntry(serializers.ModelSerializer):

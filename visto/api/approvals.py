@@ -1,5 +1,6 @@
 """The routes of operators."""
 
+from typing import Any
 from uuid import UUID
 
 import django_filters as filters
@@ -9,8 +10,8 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from approvals import decisions
-from approvals.models import ApprovalStatus
-from approvals.review.inbox import APPROVALS
+from approvals.models import Approval, ApprovalStatus
+from approvals.review import inbox
 from visto.api import answers, bodies
 from visto.api.base import Endpoint, Pages
 
@@ -26,35 +27,41 @@ class ApprovalFilter(filters.FilterSet):
 class ListApprovals(Endpoint, ListAPIView):
     """Approvals, oldest first."""
 
-    permission = "approvals.view_approval"
-    queryset = APPROVALS
+    purpose = Approval
+    queryset = Approval.objects.none()
     serializer_class = answers.Approval
     filterset_class = ApprovalFilter
     pagination_class = Pages
     ordering = "created_at"
 
+    def list(self, request: Request, *args: Any, **kwargs: Any) -> Response:
+        page = self.paginate_queryset(self.filter_queryset(inbox.approvals(self.actor)))
+        return self.get_paginated_response(answers.approval_list(page or [], to=self.actor))
+
 
 class GetApproval(Endpoint):
-    permission = "approvals.view_approval"
+    purpose = Approval
 
     @extend_schema(operation_id="get_approval", responses=answers.Approval)
     def get(self, request: Request, id: UUID) -> Response:
-        return Response(answers.approval(APPROVALS.get(pk=id)))
+        return Response(answers.approval(inbox.approvals(self.actor).get(pk=id), to=self.actor))
 
 
 class Approve(Endpoint):
-    permission = "approvals.decide_approval"
+    purpose = decisions.approve
 
     @extend_schema(operation_id="approve", request=bodies.Approve, responses=answers.Approval)
     def post(self, request: Request, id: UUID) -> Response:
         """Approve the call with this `digest`. 409 if it is decided or expired, or the digest is stale."""
-        return Response(answers.approval(decisions.approve(id, by=self.person, **self.read(bodies.Approve))))
+        approval = decisions.approve(id, by=self.actor, **self.read(bodies.Approve))
+        return Response(answers.approval(approval, to=self.actor))
 
 
 class Reject(Endpoint):
-    permission = "approvals.decide_approval"
+    purpose = decisions.reject
 
     @extend_schema(operation_id="reject", request=bodies.Reject, responses=answers.Approval)
     def post(self, request: Request, id: UUID) -> Response:
         """Reject a call. The agent receives the comment."""
-        return Response(answers.approval(decisions.reject(id, by=self.person, **self.read(bodies.Reject))))
+        approval = decisions.reject(id, by=self.actor, **self.read(bodies.Reject))
+        return Response(answers.approval(approval, to=self.actor))

@@ -1,5 +1,6 @@
 """The route of auditors."""
 
+from django.db.models import QuerySet
 from drf_spectacular.utils import extend_schema, extend_schema_view
 from rest_framework.generics import ListAPIView
 
@@ -13,9 +14,13 @@ from visto.api.base import Endpoint, Pages
 class ListEntries(Endpoint, ListAPIView):
     """The audit log, oldest first."""
 
-    permission = "audit.view_entry"
-    queryset = Entry.objects.all()
+    purpose = Entry
     serializer_class = answers.AuditEntry
     filterset_class = EntryFilter
     pagination_class = Pages
     ordering = "sequence"
+
+    def get_queryset(self) -> QuerySet[Entry]:
+        # The schema's generator has no request.
+        is_schema = getattr(self, "swagger_fake_view", False)
+        return Entry.objects.none() if is_schema else Entry.objects.visible_to(self.actor)

@@ -5,37 +5,32 @@ from rest_framework.permissions import BasePermission
 from rest_framework.request import Request
 
 from agents import keys
-from agents.models import Agent
-from visto.accounts import people
-from visto.accounts.models import User
+from visto.accounts import access, people
+from visto_core.actors import Actor
 
 
 class BearerAuthentication(BaseAuthentication):
-    """An agent's key makes `request.auth` that agent. A person's token makes `request.user` that person."""
+    """`request.auth` becomes the Actor that has this key or token."""
 
-    def authenticate(self, request: Request) -> tuple[User | AnonymousUser, Agent | None] | None:
+    def authenticate(self, request: Request) -> tuple[AnonymousUser, Actor] | None:
         scheme, _, secret = request.META.get("HTTP_AUTHORIZATION", "").partition(" ")
         if scheme.lower() != "bearer":
             return None
         secret = secret.strip()
-        if secret.startswith(keys.PREFIX):
-            if agent := keys.agent_for(secret):
-                return AnonymousUser(), agent
-        elif person := people.person_for(secret):
-            return person, None
-        raise AuthenticationFailed("This token is unknown or revoked.")
+        actor = keys.agent_for(secret) if secret.startswith(keys.PREFIX) else people.person_for(secret)
+        if actor is None:
+            raise AuthenticationFailed("This token is unknown or revoked.")
+        return AnonymousUser(), actor
 
     def authenticate_header(self, request: Request) -> str:
         return "Bearer"
 
 
-class ByCaller(BasePermission):
-    """A view lets agents in with `for_agents`, and people with `permission`. By default nobody gets in."""
+class ByPurpose(BasePermission):
+    """Refuses, before the body is read, whoever the view's service or model would refuse."""
 
     def has_permission(self, request: Request, view: object) -> bool:
-        if isinstance(request.auth, Agent):
-            self.message = "An agent's key cannot do this. Use a person's token."
-            return getattr(view, "for_agents", False)
-        permission = getattr(view, "permission", None)
-        self.message = "Your role cannot do this." if permission else "Only an agent's key can do this."
-        return permission is not None and request.user.has_perm(permission)
+        if not isinstance(request.auth, Actor):
+            return False
+        access.check(request.auth, vars(type(view))["purpose"])
+        return True

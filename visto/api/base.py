@@ -1,9 +1,7 @@
 from functools import cache
-from typing import Any
+from typing import Any, ClassVar
 
-from django.contrib.auth.models import AbstractUser
 from django.core import exceptions
-from django.db.models import QuerySet
 from rest_framework.exceptions import NotFound, ValidationError
 from rest_framework.negotiation import DefaultContentNegotiation
 from rest_framework.pagination import CursorPagination
@@ -12,8 +10,9 @@ from rest_framework.response import Response
 from rest_framework.serializers import Serializer
 from rest_framework.views import APIView
 
-from agents.models import Agent
+from visto.accounts.access import Purpose
 from visto.api import bodies
+from visto_core.actors import Actor
 
 JSON = "application/json"
 
@@ -32,25 +31,15 @@ class _Negotiation(DefaultContentNegotiation):
 
 class Endpoint(APIView):
     content_negotiation_class: Any = _Negotiation
-    # Read by visto.api.auth.ByCaller.
-    for_agents = False
-    permission: str | None = None
+    # Each view names its own.
+    purpose: ClassVar[Purpose]
     # Read by visto.api.parsers.StrictJSONParser.
     lenient: tuple[str, ...] = ()
 
     @property
-    def agent(self) -> Agent:
-        assert isinstance(self.request.auth, Agent)
+    def actor(self) -> Actor:
+        assert isinstance(self.request.auth, Actor)
         return self.request.auth
-
-    @property
-    def person(self) -> AbstractUser:
-        assert isinstance(self.request.user, AbstractUser)
-        return self.request.user
-
-    def only_own(self, rows: QuerySet[Any], agent_field: str) -> QuerySet[Any]:
-        """An agent sees its own rows, and a person all."""
-        return rows.filter(**{agent_field: self.request.auth}) if self.request.auth else rows
 
     def read(self, shape: type[Serializer], data: Any = None) -> dict[str, Any]:
         return _reader(shape).run_validation(self.request.data if data is None else data)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from datetime import timedelta
 from typing import Any
 
-from django.db.models import Count, F, Min, Q, Sum
+from django.db.models import Count, F, Min, Q, QuerySet, Sum
 from django.http import HttpResponse
 from django.utils import timezone
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
@@ -13,18 +13,19 @@ from prometheus_client.registry import Collector
 from rest_framework.request import Request
 
 from agents.models import Call, CallStatus, Run
-from approvals.models import Approval, ApprovalStatus
+from approvals.models import DECIDED, Approval, ApprovalStatus
+from approvals.review import statistics
 from approvals.upkeep import heartbeat
-from audit.models import Entry
 from policies.violations import Code
 from visto.api.base import Endpoint
 from visto.serving import timing
+from visto_core.actors import Actor
 
 BUCKETS = (10, 60, 300, 1800, 3600, 4 * 3600, 24 * 3600)
 
 
 class Metrics(Endpoint):
-    permission = "approvals.view_approval"
+    purpose = Approval
     schema = None
 
     def perform_content_negotiation(self, request: Request, force: bool = False) -> Any:
@@ -32,17 +33,21 @@ class Metrics(Endpoint):
         return super().perform_content_negotiation(request, force=True)
 
     def get(self, request: Request) -> HttpResponse:
-        return HttpResponse(generate_latest(_Stored()), content_type=CONTENT_TYPE_PLAIN_0_0_4)
+        return HttpResponse(generate_latest(_Stored(self.actor)), content_type=CONTENT_TYPE_PLAIN_0_0_4)
 
 
 class _Stored(Collector):
+    def __init__(self, reader: Actor) -> None:
+        self._reader = reader
+
     def collect(self) -> Iterator[Metric]:
         now, silence = timezone.now(), heartbeat.silence()
-        waiting = Approval.objects.filter(status=ApprovalStatus.PENDING).aggregate(
+        approvals = Approval.objects.visible_to(self._reader)
+        waiting = approvals.filter(status=ApprovalStatus.PENDING).aggregate(
             count=Count("pk"), since=Min("created_at")
         )
-        due = Run.objects.filter(hosted=True, due_at__isnull=False)
-        unknown = Call.objects.filter(status=CallStatus.UNKNOWN)
+        due = Run.objects.visible_to(self._reader).filter(visto_plans=True, due_at__isnull=False)
+        unknown = Call.objects.visible_to(self._reader).filter(status=CallStatus.UNKNOWN)
         oldest = now - (waiting["since"] or now)
         silent = float("inf") if silence is None else silence.total_seconds()
         for name, meaning, value in [
@@ -54,22 +59,20 @@ class _Stored(Collector):
         ]:
             yield GaugeMetricFamily(f"visto_{name}", meaning, value)
         yield _violations()
-        yield _decision_times()
+        yield _decision_times(approvals)
         yield from timing.collect()
 
 
 def _violations() -> Metric:
-    counts = dict(
-        Entry.objects.filter(action="policy.violation").order_by().values_list("code").annotate(Count("pk"))
-    )
+    counts = statistics.violations_by_code()
     metric = CounterMetricFamily("visto_violations", "Refusals and holds", labels=["code"])
     for code in Code:
         metric.add_metric([code], counts.get(code, 0))
     return metric
 
 
-def _decision_times() -> Metric:
-    decided = Approval.objects.filter(status__in=[ApprovalStatus.APPROVED, ApprovalStatus.REJECTED])
+def _decision_times(approvals: QuerySet[Approval]) -> Metric:
+    decided = approvals.filter(status__in=DECIDED)
     under = {str(bound): Count("pk", filter=Q(wait__lte=timedelta(seconds=bound))) for bound in BUCKETS}
     found = decided.alias(wait=F("decided_at") - F("created_at")).aggregate(
         **under, count=Count("pk"), total=Sum(F("decided_at") - F("created_at"))

@@ -39,7 +39,8 @@ def handle(error: Exception, context: Any) -> JsonResponse:
     if isinstance(error, exceptions.ValidationError):
         error = ValidationError(as_serializer_error(error))
     if isinstance(error, EditRefused):
-        return problem(422, str(error), violation=error.violation.to_dict())
+        errors = {f"arguments.{name}".rstrip("."): text for name, text in error.by_field.items()}
+        return problem(422, str(error), violation=error.violation, errors=errors)
     if isinstance(error, ValidationError):
         fields = error.detail if isinstance(error.detail, dict) else {"body": error.detail}
         errors = {str(field): _sentences(messages) for field, messages in fields.items()}

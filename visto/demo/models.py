@@ -3,8 +3,18 @@
 from django.db import models
 from django.utils.translation import gettext_lazy as _
 
+from visto_core.actors import Permission
+from visto_core.visibility import Visible
 
-class Reservation(models.Model):
+
+class Sample(Visible):
+    seen_with = Permission.READ
+
+    class Meta:
+        abstract = True
+
+
+class Reservation(Sample):
     class Vehicle(models.TextChoices):
         VAN = "furgoneta", _("van")
         TRUCK = "camion", _("truck")
@@ -26,7 +36,7 @@ class Reservation(models.Model):
         return f"{self.route} {self.date}"
 
 
-class Payment(models.Model):
+class Payment(Sample):
     recipient = models.CharField(_("recipient"), max_length=200)
     amount = models.DecimalField(_("amount"), max_digits=15, decimal_places=2)
     currency = models.CharField(_("currency"), max_length=3)
@@ -41,7 +51,7 @@ class Payment(models.Model):
         return f"{self.amount} {self.currency} → {self.recipient}"
 
 
-class Record(models.Model):
+class Record(Sample):
     key = models.CharField(_("key"), max_length=200, unique=True)
     content = models.TextField(_("content"))
     updated_at = models.DateTimeField(_("updated"), auto_now=True)
@@ -55,7 +65,7 @@ class Record(models.Model):
         return self.key
 
 
-class Notification(models.Model):
+class Notification(Sample):
     recipient = models.CharField(_("recipient"), max_length=200)
     message = models.TextField(_("message"), blank=True)
     created_at = models.DateTimeField(_("created"), auto_now_add=True)

@@ -10,12 +10,12 @@ from agents.evaluation import cases, service
 from agents.models import Agent
 from approvals import runs
 from approvals.hosted import runner
-from audit import log
 from policies import files, versions
 from policies.models import Policy
 from visto.accounts import people
 from visto.accounts.models import Role, User
 from visto.installation import datadir
+from visto_core.actors import COMMAND_LINE
 
 HERE = Path(__file__).parent
 AGENTS = {
@@ -37,9 +37,9 @@ def load() -> dict[str, str | None]:
     agents = {name: _agent(name) for name in AGENTS}
     for name in ("logistica-v1", "logistica"):
         if not agents[name].runs.exists():
-            service.run_cases(agents[name], cases.load(HERE / "logistica-cases.jsonl"))
+            service.run_cases(agents[name], cases.load(HERE / "logistica-cases.jsonl"), by=COMMAND_LINE)
     for number, (name, query) in enumerate(QUERIES, 1):
-        run, created = runs.start(agents[name], input=query, external_id=f"sample-{number}")
+        run, created = runs.start(by=agents[name].actor, input=query, external_id=f"sample-{number}")
         if created:
             # Here and now, so that approvals are waiting when the first page opens.
             runner.advance(run.id)
@@ -50,7 +50,7 @@ def _person(role: Role) -> str | None:
     password = datadir.secret(settings.DATA_DIR / f"demo-password-{role}", lambda: secrets.token_hex(8))
     if user := User.objects.filter(username=role).first():
         return password if user.check_password(password) else None
-    people.add(role.value, role, by=log.COMMAND_LINE, password=password, email=f"{role}@example.com")
+    people.add(role.value, role, by=COMMAND_LINE, password=password, email=f"{role}@example.com")
     return password
 
 
@@ -59,6 +59,6 @@ def _agent(name: str) -> Agent:
         return agent
     policy = name.removesuffix("-v1")
     if not Policy.objects.filter(name=policy).exists():
-        versions.apply(files.read(HERE / "policies" / f"{policy}.yaml"), by=log.COMMAND_LINE)
+        versions.apply(files.read(HERE / "policies" / f"{policy}.yaml"), by=COMMAND_LINE)
     agent = Agent(name=name, policy=Policy.objects.get(name=policy), program=name, description=AGENTS[name])
-    return configuration.save(agent, by=log.COMMAND_LINE)
+    return configuration.save(agent, by=COMMAND_LINE)

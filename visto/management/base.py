@@ -5,13 +5,15 @@ from django.core.exceptions import ValidationError
 from django.core.management import BaseCommand, CommandError, CommandParser, call_command
 from django.db import OperationalError, connection
 from django.db.migrations.executor import MigrationExecutor
-from django.db.models import Model, QuerySet
+from django.db.models import QuerySet
 from filelock import FileLock
 
 from audit import triggers
 from policies.summaries import counted
+from visto_core.actors import COMMAND_LINE
+from visto_core.visibility import Visible
 
-M = TypeVar("M", bound=Model)
+M = TypeVar("M", bound=Visible)
 
 
 class VistoCommand(BaseCommand):
@@ -83,7 +85,8 @@ def entries(count: int) -> str:
     return counted(count, "entry", "entries")
 
 
-def named(rows: QuerySet[M], name: str, field: str = "name") -> M:
+def named(model: type[M], name: str, field: str = "name") -> M:
+    rows: QuerySet[Any] = model.objects.visible_to(COMMAND_LINE)
     if found := rows.filter(**{field: name}).first():
         return found
     known = ", ".join(rows.values_list(field, flat=True)[:20]) or "none yet"

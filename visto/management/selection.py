@@ -23,7 +23,7 @@ def add_label(parser: ArgumentParser, help: str) -> None:
 
 
 def runs(options: dict[str, Any]) -> QuerySet[Run]:
-    found = named(Agent.objects.all(), options["agent"]).runs.all()
+    found = named(Agent, options["agent"]).runs.all()
     if options["origin"]:
         found = found.filter(origin=options["origin"])
     for index, (key, text) in enumerate(options["label"]):

@@ -11,6 +11,7 @@ from django.db import connection
 
 from agents.models import Call, CallStatus
 from approvals import wakeups
+from visto_core.actors import VISTO
 
 WAIT_HEADER = "x-visto-wait"
 POLL_SECONDS = 1.0
@@ -79,8 +80,10 @@ class Waiters:
     def _catch_up(self) -> None:
         call_ids = list(self._waiting)
         for start in range(0, len(call_ids), _BATCH):
-            moved = Call.objects.filter(pk__in=call_ids[start : start + _BATCH]).exclude(
-                status=CallStatus.PENDING
+            moved = (
+                Call.objects.visible_to(VISTO)
+                .filter(pk__in=call_ids[start : start + _BATCH])
+                .exclude(status=CallStatus.PENDING)
             )
             for call_id, status in moved.values_list("pk", "status"):
                 self._decided(str(call_id), status)

@@ -7,7 +7,7 @@ import pytest
 from approvals.notifications import channels, sending
 from approvals.notifications.models import Channel, Delivery, Event
 from approvals.upkeep import sweeper
-from audit import log
+from visto_core.actors import COMMAND_LINE
 
 
 class Receiver(BaseHTTPRequestHandler):
@@ -36,7 +36,7 @@ def receiver(monkeypatch):
 
 def add_channel(kind="email", target="", name="desk", **fields):
     channel = Channel(name=name, kind=kind, target=target, **{"events": Event.values, **fields})
-    return channels.save(channel, by=log.COMMAND_LINE)
+    return channels.save(channel, by=COMMAND_LINE)
 
 
 def work():

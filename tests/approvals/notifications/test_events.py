@@ -4,15 +4,14 @@ import pytest
 from django.db import transaction
 from django.test import Client
 
-from agents.models import RunStatus
-from approvals import runs
+from approvals import lifecycle
 from approvals.locks import locked_run
 from approvals.models import Approval
 from approvals.notifications.models import Delivery
-from audit import log
 from audit.models import Entry
 from tests.approvals.notifications.conftest import add_channel, work
 from tests.conftest import POLICY, Person, entries, set_policy
+from visto_core.actors import VISTO
 
 
 def told():
@@ -113,8 +112,8 @@ def test_unknown_call_and_blocked_run_go_to_the_channels_that_want_them(
     runtime.ask(run, "search")
     later(hours=1)
     work()
-    with locked_run(run) as locked:
-        runs.close(locked, RunStatus.BLOCKED, by=log.SYSTEM)
+    with locked_run(run, by=VISTO) as locked:
+        lifecycle.move_run(lifecycle.BLOCK, locked, by=VISTO)
     work()
     assert told() == [("call.unknown", "olga"), ("run.blocked", "olga")]
     assert [operator.browser.get(mail.body.split()[-1]).status_code for mail in mailoutbox] == [200, 200]

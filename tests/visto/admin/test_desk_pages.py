@@ -75,7 +75,7 @@ def test_home_figures(runtime, run, operator, later):
     for decide, call in zip((operator.approve, operator.reject, operator.approve), calls, strict=False):
         later(minutes=10)
         decide(call)
-    found = statistics.recent()
+    found = statistics.recent(operator.actor)
     assert found.median_wait // timedelta(minutes=1) == 20
     assert found.causes == [("approval_required", 3), ("tool_not_allowed", 1)]
     assert [(rate.tool, rate.approved, rate.decided) for rate in found.tools] == [

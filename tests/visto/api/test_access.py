@@ -1,9 +1,9 @@
 import pytest
 
 from agents import keys
-from audit import log
 from tests.conftest import Api
 from visto.accounts import people
+from visto_core.actors import VISTO
 
 CALLERS = ("runtime", "outsider", "operator", "auditor", "admin")
 ROUTES = [
@@ -38,13 +38,13 @@ def test_each_caller_reaches_only_its_routes(request, runtime, run, route, body,
 
 def test_a_revoked_key_stops_working_and_its_sibling_does_not(runtime):
     key = runtime.agent.keys.get()
-    sibling = Api(keys.issue(runtime.agent, by=log.SYSTEM))
-    keys.revoke(key, by=log.SYSTEM)
+    sibling = Api(keys.issue(runtime.agent, by=VISTO))
+    keys.revoke(key, by=VISTO)
     assert (runtime.post("runs").status_code, sibling.post("runs").status_code) == (401, 201)
 
 
 def test_a_revoked_token_and_an_inactive_person_are_refused(operator, auditor):
-    people.revoke_token(operator.user.tokens.get(), by=log.SYSTEM)
+    people.revoke_token(operator.user.tokens.get(), by=VISTO)
     auditor.user.is_active = False
     auditor.user.save()
     assert [person.get("approvals").status_code for person in (operator, auditor)] == [401, 401]

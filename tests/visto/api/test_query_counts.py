@@ -23,9 +23,9 @@ def test_an_allowed_call_and_its_result(runtime, run):
 def test_a_hold_and_its_approval(runtime, run, operator):
     operator.approve(runtime.ask(run, "pay"))
     calls = []
-    assert statements(lambda: calls.append(runtime.ask(run, "pay"))) == 14
+    assert statements(lambda: calls.append(runtime.ask(run, "pay"))) == 12
     # PostgreSQL is also told to wake the waiters.
-    assert statements(lambda: operator.approve(calls[0])) == 15 + (connection.vendor == "postgresql")
+    assert statements(lambda: operator.approve(calls[0])) == 16 + (connection.vendor == "postgresql")
 
 
 def test_an_order_rule_adds_one_statement_however_long_the_run(runtime, run):

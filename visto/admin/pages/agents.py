@@ -1,4 +1,4 @@
-from typing import Any
+from typing import Any, cast
 
 from django import forms
 from django.http import HttpRequest, HttpResponse
@@ -9,8 +9,11 @@ from django.utils.translation import gettext_lazy as _
 from agents import configuration, keys, pauses, registry
 from agents.hosted.programs import MODEL
 from agents.models import Agent, ApiKey
+from policies.models import Policy
+from visto.accounts.access import actor
 from visto.admin import scoreboard
 from visto.admin.routes import ACTION, FORM, number, page, posted, show
+from visto_core.actors import Actor
 
 
 def _programs() -> list[tuple[str, Any]]:
@@ -28,69 +31,72 @@ class AgentForm(forms.ModelForm):
         model = Agent
         fields = ["name", "description", "policy", "program"]
 
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
+    def __init__(self, *args: Any, reader: Actor, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
+        cast(Any, self.fields["policy"]).queryset = Policy.objects.visible_to(reader)
         # The audit log knows an agent by its name, and open runs rely on its program.
         self.fields["name"].disabled = self.fields["program"].disabled = bool(self.instance.pk)
 
 
-@page("agents/", "agents.view_agent")
+@page("agents/", Agent)
 def agents(request: HttpRequest) -> HttpResponse:
-    found = Agent.objects.select_related("policy", "pause")
+    found = Agent.objects.visible_to(actor(request)).select_related("policy", "pause")
     return show(request, "agents", _("Agents"), agents=found, paused=pauses.all_paused())
 
 
-@page("agents/<int:id>/", "agents.view_agent")
+@page("agents/<int:id>/", Agent)
 def agent(request: HttpRequest, id: int) -> HttpResponse:
-    found = Agent.objects.get(pk=id)
-    return show(request, "agent", found.name, agent=found, **scoreboard.of(found, request.GET))
+    found = Agent.objects.visible_to(actor(request)).get(pk=id)
+    its_keys = ApiKey.objects.visible_to(actor(request)).filter(agent=found)
+    scores = scoreboard.of(actor(request), found, request.GET)
+    return show(request, "agent", found.name, agent=found, keys=its_keys, **scores)
 
 
-@page("agents/add/", "agents.add_agent", FORM)
+@page("agents/add/", configuration.save, FORM)
 def add_agent(request: HttpRequest) -> HttpResponse:
     return _edit(request, Agent(), _("Add an agent"))
 
 
-@page("agents/<int:id>/edit/", "agents.change_agent", FORM)
+@page("agents/<int:id>/edit/", configuration.save, FORM)
 def edit_agent(request: HttpRequest, id: int) -> HttpResponse:
-    return _edit(request, Agent.objects.get(pk=id), _("Edit an agent"))
+    return _edit(request, Agent.objects.visible_to(actor(request)).get(pk=id), _("Edit an agent"))
 
 
 def _edit(request: HttpRequest, instance: Agent, title: object) -> HttpResponse:
-    form = AgentForm(posted(request), instance=instance)
+    form = AgentForm(posted(request), instance=instance, reader=actor(request))
     if form.is_valid():
-        saved = configuration.save(form.instance, by=request.user)
+        saved = configuration.save(form.instance, by=actor(request))
         needs_model = saved.program == MODEL and not hasattr(saved, "model_setup")
         return redirect("admin:edit_model" if needs_model else "admin:agent", saved.pk)
     return show(request, "form", title, form=form)
 
 
-@page("agents/<int:id>/keys/", "agents.add_apikey", ACTION)
+@page("agents/<int:id>/keys/", keys.issue, ACTION)
 def issue_key(request: HttpRequest, id: int) -> HttpResponse:
-    secret = keys.issue(Agent.objects.get(pk=id), by=request.user)
+    secret = keys.issue(Agent.objects.visible_to(actor(request)).get(pk=id), by=actor(request))
     # Shown in this answer only: a message would store it in a cookie.
     return show(request, "secret", _("New key"), secret=secret, back=reverse("admin:agent", args=[id]))
 
 
-@page("agents/keys/<int:id>/revoke/", "agents.change_apikey", ACTION)
+@page("agents/keys/<int:id>/revoke/", keys.revoke, ACTION)
 def revoke_key(request: HttpRequest, id: int) -> HttpResponse:
-    key = ApiKey.objects.get(pk=id)
-    keys.revoke(key, by=request.user)
+    key = ApiKey.objects.visible_to(actor(request)).get(pk=id)
+    keys.revoke(key, by=actor(request))
     return redirect("admin:agent", key.agent_id)
 
 
-@page("agents/pause/", "agents.add_pause", ACTION)
+@page("agents/pause/", pauses.pause, ACTION)
 def pause(request: HttpRequest) -> HttpResponse:
-    pauses.pause(_one_or_all(request), by=request.user)
+    pauses.pause(_one_or_all(request), by=actor(request))
     return redirect("admin:agents")
 
 
-@page("agents/resume/", "agents.delete_pause", ACTION)
+@page("agents/resume/", pauses.resume, ACTION)
 def resume(request: HttpRequest) -> HttpResponse:
-    pauses.resume(_one_or_all(request), by=request.user)
+    pauses.resume(_one_or_all(request), by=actor(request))
     return redirect("admin:agents")
 
 
 def _one_or_all(request: HttpRequest) -> Agent | None:
     which = request.POST.get("agent", "")
-    return None if which == "all" else Agent.objects.get(pk=number(which))
+    return None if which == "all" else Agent.objects.visible_to(actor(request)).get(pk=number(which))

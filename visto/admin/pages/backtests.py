@@ -7,37 +7,38 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 
 from agents.evaluation import findings, service
-from agents.models import Agent
-from policies import drafts
+from agents.models import Agent, Run
+from policies import drafts, versions
 from policies.definition import AgentPolicy
+from visto.accounts.access import actor
 from visto.admin.pages import editor
 from visto.admin.routes import ACTION, number, page
+from visto_core.actors import Actor
 
 
-@page("policies/draft/backtest/", "policies.change_policy", ACTION)
+@page("policies/draft/backtest/", service.backtest_runs, ACTION)
 def backtest_draft(request: HttpRequest) -> HttpResponse:
     if (policy := editor.draft(editor.draft_source(request))) is None:
         return editor.not_valid(request)
-    agent = Agent.objects.get(pk=number(request.POST.get("agent", "")))
-    return render(request, "visto/parts/backtest.html", _backtest(policy, agent))
+    agent = Agent.objects.visible_to(actor(request)).get(pk=number(request.POST.get("agent", "")))
+    return render(request, "visto/parts/backtest.html", _backtest(actor(request), policy, agent))
 
 
-@page("agents/<int:id>/draft/", "policies.change_policy", ACTION)
+@page("agents/<int:id>/draft/", versions.apply, ACTION)
 def draft_rule(request: HttpRequest, id: int) -> HttpResponse:
-    agent = Agent.objects.get(pk=id)
+    agent = Agent.objects.visible_to(actor(request)).get(pk=id)
     pair = (request.POST.get("before"), request.POST.get("then"))
-    found = [
-        each for each in findings.find(service.recent(agent.runs.all())) if (each.before, each.then) == pair
-    ]
+    recent = service.recent(Run.objects.visible_to(actor(request)).filter(agent=agent))
+    found = [each for each in findings.find(recent) if (each.before, each.then) == pair]
     if not found:
         raise BadRequest
     current = agent.policy.versions.get(pk=agent.policy.current_id)
     source = drafts.with_rule(current.source, found[0].rule)
     policy = editor.draft(source)
-    tested = _backtest(policy, agent) if policy else {}
+    tested = _backtest(actor(request), policy, agent) if policy else {}
     return editor.editor_page(request, agent.policy, source, current.number, **tested)
 
 
-def _backtest(policy: AgentPolicy, agent: Agent) -> dict[str, Any]:
-    report = service.backtest_runs(policy, agent.runs.all())
+def _backtest(by: Actor, policy: AgentPolicy, agent: Agent) -> dict[str, Any]:
+    report = service.backtest_runs(policy, Run.objects.visible_to(by).filter(agent=agent), by=by)
     return {"agent": agent, "report": report, "by_rule": report.by_rule.most_common()}

@@ -12,6 +12,7 @@ from approvals.errors import Conflict
 from approvals.notifications import channels as service
 from approvals.notifications import outbox, sending
 from approvals.notifications.models import Channel, Delivery, Event, Kind
+from visto.accounts.access import actor
 from visto.admin import paging
 from visto.admin.routes import ACTION, FORM, page, posted, show
 
@@ -62,30 +63,34 @@ class ChannelForm(forms.ModelForm):
         return sending.SENDERS[kind].clean(target)
 
 
-@page("channels/", "notifications.view_channel")
+@page("channels/", Channel)
 def channels(request: HttpRequest) -> HttpResponse:
-    deliveries = Delivery.objects.select_related("channel", "person").order_by("-created_at")
+    deliveries = (
+        Delivery.objects.visible_to(actor(request))
+        .select_related("channel", "person")
+        .order_by("-created_at")
+    )
     rows = paging.rows(request, deliveries)
-    found = list(Channel.objects.all())
+    found = list(Channel.objects.visible_to(actor(request)))
     unheard = outbox.reaching_nobody(found)
     return show(request, "channels", _("Channels"), channels=found, unheard=unheard, rows=rows)
 
 
-@page("channels/add/", "notifications.add_channel", FORM)
+@page("channels/add/", service.save, FORM)
 def add_channel(request: HttpRequest) -> HttpResponse:
     return _edit(request, Channel(events=[value for value, _label in EVENTS]), _("Add a channel"))
 
 
-@page("channels/<int:id>/", "notifications.change_channel", FORM)
+@page("channels/<int:id>/", service.save, FORM)
 def edit_channel(request: HttpRequest, id: int) -> HttpResponse:
-    return _edit(request, Channel.objects.get(pk=id), _("Edit a channel"))
+    return _edit(request, Channel.objects.visible_to(actor(request)).get(pk=id), _("Edit a channel"))
 
 
 def _edit(request: HttpRequest, channel: Channel, title: object) -> HttpResponse:
     form, is_new = ChannelForm(posted(request), instance=channel), channel.pk is None
     if not form.is_valid():
         return show(request, "channel", title, form=form)
-    service.save(channel, by=request.user)
+    service.save(channel, by=actor(request))
     if is_new and channel.secret:
         return show(
             request, "secret", _("Signing secret"), secret=channel.secret, back=reverse("admin:channels")
@@ -93,16 +98,16 @@ def _edit(request: HttpRequest, channel: Channel, title: object) -> HttpResponse
     return redirect("admin:channels")
 
 
-@page("channels/<int:id>/remove/", "notifications.delete_channel", ACTION)
+@page("channels/<int:id>/remove/", service.remove, ACTION)
 def remove_channel(request: HttpRequest, id: int) -> HttpResponse:
-    service.remove(Channel.objects.get(pk=id), by=request.user)
+    service.remove(Channel.objects.visible_to(actor(request)).get(pk=id), by=actor(request))
     return redirect("admin:channels")
 
 
-@page("channels/<int:id>/test/", "notifications.change_channel", ACTION)
+@page("channels/<int:id>/test/", service.send_test, ACTION)
 def try_channel(request: HttpRequest, id: int) -> HttpResponse:
     try:
-        service.send_test(Channel.objects.get(pk=id), by=request.user)
+        service.send_test(Channel.objects.visible_to(actor(request)).get(pk=id), by=actor(request))
     except Conflict as error:
         messages.error(request, str(error))
     else:
@@ -110,8 +115,8 @@ def try_channel(request: HttpRequest, id: int) -> HttpResponse:
     return redirect("admin:channels")
 
 
-@page("channels/deliveries/<uuid:id>/retry/", "notifications.change_channel", ACTION)
+@page("channels/deliveries/<uuid:id>/retry/", sending.retry, ACTION)
 def retry_delivery(request: HttpRequest, id: UUID) -> HttpResponse:
-    if not sending.retry(Delivery.objects.get(pk=id).id):
+    if not sending.retry(Delivery.objects.visible_to(actor(request)).get(pk=id).id, by=actor(request)):
         messages.error(request, _("Only a failed delivery can be retried."))
     return redirect("admin:channels")

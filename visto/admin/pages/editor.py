@@ -13,6 +13,7 @@ from policies import files, versions
 from policies.definition import AgentPolicy
 from policies.models import Policy
 from policies.syntax import InvalidFile
+from visto.accounts.access import actor
 from visto.admin.pages.policies import in_words
 from visto.admin.routes import ACTION, FORM, page, show
 from visto.admin.trial import TrialForm
@@ -31,14 +32,14 @@ class DraftForm(forms.Form):
     base = forms.IntegerField(min_value=0)
 
 
-@page("policies/add/", "policies.add_policy", FORM)
+@page("policies/add/", versions.apply, FORM)
 def add_policy(request: HttpRequest) -> HttpResponse:
     return _editor(request, None, STARTER)
 
 
-@page("policies/<int:id>/edit/", "policies.change_policy", FORM)
+@page("policies/<int:id>/edit/", versions.apply, FORM)
 def edit_policy(request: HttpRequest, id: int) -> HttpResponse:
-    policy = Policy.objects.get(pk=id)
+    policy = Policy.objects.visible_to(actor(request)).get(pk=id)
     return _editor(request, policy, policy.versions.get(pk=policy.current_id).source)
 
 
@@ -63,7 +64,9 @@ def editor_page(
 ) -> HttpResponse:
     title = _("Edit %(name)s") % {"name": policy.name} if policy else _("Add a policy")
     context = {"policy": policy, "source": source, "base": base, "trial": TrialForm(), **_checked(source)[1]}
-    agents = sorted(Agent.objects.all(), key=lambda agent: agent.policy_id != (policy and policy.pk))
+    agents = sorted(
+        Agent.objects.visible_to(actor(request)), key=lambda agent: agent.policy_id != (policy and policy.pk)
+    )
     return show(request, "editor", title, agents=agents, **context, **more)
 
 
@@ -71,7 +74,7 @@ def _save(request: HttpRequest, policy: Policy | None, source: str, base: int) -
     if policy and files.parse(source).name != policy.name:
         raise forms.ValidationError(_("A policy keeps its name. To use another, add a new policy."))
     try:
-        version, _new = versions.apply(source, by=request.user, replacing=base, keep_wording=True)
+        version, _new = versions.apply(source, by=actor(request), replacing=base, keep_wording=True)
     except versions.Superseded as error:
         if policy is None or error.current is None:
             raise forms.ValidationError(_("There is already a policy with this name.")) from None
@@ -83,12 +86,12 @@ def _save(request: HttpRequest, policy: Policy | None, source: str, base: int) -
     return redirect("admin:policy", version.policy_id)
 
 
-@page("policies/draft/check/", "policies.change_policy", ACTION)
+@page("policies/draft/check/", versions.apply, ACTION)
 def check_draft(request: HttpRequest) -> HttpResponse:
     return render(request, "visto/parts/draft.html", _checked(draft_source(request))[1])
 
 
-@page("policies/draft/try/", "policies.change_policy", ACTION)
+@page("policies/draft/try/", versions.apply, ACTION)
 def try_draft(request: HttpRequest) -> HttpResponse:
     policy = draft(draft_source(request))
     return TrialForm(request.POST).answer(request, policy) if policy else not_valid(request)

@@ -10,12 +10,14 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.utils.translation import gettext as _
 
+from approvals import decisions
 from approvals.review import inbox
+from visto.accounts.access import actor
 from visto.admin import diffs
 from visto.admin.decision_form import DecisionForm, NotDecided
 from visto.admin.json_field import JsonField
 from visto.admin.pages.review import decided
-from visto.admin.routes import FORM, page, person, posted, show
+from visto.admin.routes import FORM, page, posted, show
 from visto_core import canonical
 
 MOST_FIELDS = 40
@@ -44,9 +46,16 @@ class EachArgument(forms.Form):
                 continue
             try:
                 arguments[key] = canonical.loads(typed)
+            except canonical.UnclearJSON as error:
+                self.add_error(name, str(error))
             except ValueError:
                 self.add_error(name, _("Write it as JSON, with a point for decimals: 12.5"))
         return {"arguments": arguments}
+
+    def mark(self, problems: dict[str, str]) -> None:
+        for name, (key, _value) in self.original.items():
+            if key in problems:
+                self.add_error(name, problems[key])
 
 
 class AllArguments(forms.Form):
@@ -55,10 +64,14 @@ class AllArguments(forms.Form):
         text = json.dumps(original, indent=2, ensure_ascii=False)
         self.fields["arguments"] = JsonField(dict, rows=14, label=_("Arguments"), initial=text)
 
+    def mark(self, problems: dict[str, str]) -> None:
+        for problem in problems.values():
+            self.add_error("arguments", problem)
 
-@page("approvals/<uuid:id>/edit/", "approvals.decide_approval", FORM)
+
+@page("approvals/<uuid:id>/edit/", decisions.approve, FORM)
 def edit(request: HttpRequest, id: UUID) -> HttpResponse:
-    asked = inbox.request_for(person(request), inbox.APPROVALS.get(pk=id))
+    asked = inbox.held_call(actor(request), inbox.approvals(actor(request)).get(pk=id))
     call, data = asked.call, posted(request)
     if not asked.may_decide or (data is not None and data.get("digest") != call.digest):
         messages.error(request, _("This request has changed, or is not yours to decide. Review it again."))
@@ -77,10 +90,10 @@ def edit(request: HttpRequest, id: UUID) -> HttpResponse:
         # Only the edit whose difference was on the screen is approved.
         elif data.get("decision") == "approve" and data.get("shown") == shown:
             try:
-                return decided(
-                    request, DecisionForm(data).decide(id, call.digest, person(request), arguments)
-                )
+                return decided(request, DecisionForm(data).decide(id, call.digest, actor(request), arguments))
             except NotDecided as error:
                 messages.error(request, str(error))
+                form.mark(error.by_field)
+                changes = None if error.by_field else changes
     context: dict[str, Any] = {"changes": changes, "shown": shown, "comment": request.POST.get("comment", "")}
     return show(request, "edit", _("Edit and approve"), asked=asked, form=form, as_json=as_json, **context)

@@ -2,22 +2,25 @@ from django.http import HttpRequest, HttpResponse
 from django.utils.translation import gettext as _
 
 from agents.models import Call, CallStatus
+from approvals.models import Approval
 from approvals.review import inbox, statistics
-from visto.admin.routes import page, person, show
+from visto.accounts.access import actor
+from visto.admin.routes import page, show
 from visto.admin.wording.holds import CAUSES
 
 
-@page("", "approvals.view_approval")
+@page("", Approval)
 def home(request: HttpRequest) -> HttpResponse:
-    recent = statistics.recent()
+    reader = actor(request)
+    recent = statistics.recent(reader)
     return show(
         request,
         "home",
         _("Home"),
         statistics=recent,
-        waiting=inbox.waiting().count(),
-        first=[inbox.request_for(person(request), approval) for approval in inbox.waiting()[:5]],
-        in_doubt=Call.objects.filter(status=CallStatus.UNKNOWN).count(),
+        waiting=inbox.waiting(reader).count(),
+        first=inbox.held_calls(reader, inbox.waiting(reader)[:5]),
+        in_doubt=Call.objects.visible_to(reader).filter(status=CallStatus.UNKNOWN).count(),
         refusals=sum(day.refusals for day in recent.days),
         tallest=max(day.total for day in recent.days),
         causes=[(code, CAUSES.get(code, code), count) for code, count in recent.causes],  # type: ignore[call-overload]

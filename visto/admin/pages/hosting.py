@@ -14,6 +14,7 @@ from agents.hosted import programs
 from agents.hosted.models import HttpTool, ModelSetup, new_secret
 from agents.models import Agent
 from policies import schemas
+from visto.accounts.access import actor
 from visto.admin.json_field import JsonField
 from visto.admin.routes import FORM, page, posted, show
 
@@ -80,30 +81,30 @@ class ToolForm(forms.ModelForm):
             raise forms.ValidationError(str(error)) from None
 
 
-@page("agents/<int:id>/model/", "agents.change_agent", FORM)
+@page("agents/<int:id>/model/", configuration.set_model, FORM)
 def edit_model(request: HttpRequest, id: int) -> HttpResponse:
-    agent = Agent.objects.get(pk=id, program=programs.MODEL)
+    agent = Agent.objects.visible_to(actor(request)).get(pk=id, program=programs.MODEL)
     form = SetupForm(posted(request), instance=getattr(agent, "model_setup", None) or ModelSetup(agent=agent))
     if form.is_valid():
-        configuration.set_model(form.instance, by=request.user)
+        configuration.set_model(form.instance, by=actor(request))
         return redirect("admin:agent", id)
     return show(request, "form", _("Model and tools"), form=form)
 
 
-@page("tools/", "agents.view_httptool")
+@page("tools/", HttpTool)
 def tools(request: HttpRequest) -> HttpResponse:
     python = sorted(programs.python_tools().values(), key=lambda tool: tool.name)
-    return show(request, "tools", _("Tools"), tools=[*HttpTool.objects.all(), *python])
+    return show(request, "tools", _("Tools"), tools=[*HttpTool.objects.visible_to(actor(request)), *python])
 
 
-@page("tools/add/", "agents.add_httptool", FORM)
+@page("tools/add/", configuration.save_tool, FORM)
 def add_tool(request: HttpRequest) -> HttpResponse:
     return _edit(request, HttpTool(), _("Add an HTTP tool"))
 
 
-@page("tools/<int:id>/", "agents.change_httptool", FORM)
+@page("tools/<int:id>/", configuration.save_tool, FORM)
 def edit_tool(request: HttpRequest, id: int) -> HttpResponse:
-    tool = HttpTool.objects.get(pk=id)
+    tool = HttpTool.objects.visible_to(actor(request)).get(pk=id)
     return _edit(request, tool, tool.name)
 
 
@@ -114,7 +115,7 @@ def _edit(request: HttpRequest, tool: HttpTool, title: object) -> HttpResponse:
     needs_secret = form.cleaned_data.get("rotate", True)
     if needs_secret:
         tool.secret = new_secret()
-    configuration.save_tool(tool, by=request.user)
+    configuration.save_tool(tool, by=actor(request))
     if needs_secret:
         return show(request, "secret", _("Signing secret"), secret=tool.secret, back=reverse("admin:tools"))
     return redirect("admin:tools")

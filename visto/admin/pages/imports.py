@@ -17,14 +17,19 @@ from agents.evaluation import service as evaluation
 from agents.importers import service
 from agents.importers.files import BadRecord
 from agents.models import Agent, Run
+from visto.accounts.access import actor
 from visto.admin.routes import FORM, page, show
 
 
-@page("runs/import/", "agents.add_agent", FORM)
+@page("runs/import/", service.import_runs, FORM)
 def import_runs(request: HttpRequest) -> HttpResponseBase:
     if request.method != "POST":
         return show(
-            request, "import", _("Import runs"), agents=Agent.objects.all(), limit=settings.IMPORT_MAX_SIZE
+            request,
+            "import",
+            _("Import runs"),
+            agents=Agent.objects.visible_to(actor(request)),
+            limit=settings.IMPORT_MAX_SIZE,
         )
     lines = (json.dumps(line) + "\n" for line in _progress(request, translation.get_language()))
     return StreamingHttpResponse(lines, content_type="application/jsonl", headers={"X-Accel-Buffering": "no"})
@@ -40,7 +45,7 @@ def _progress(request: HttpRequest, language: str | None) -> Iterator[dict[str, 
                     _("Choose files of up to 256 MiB in all. The command takes larger ones.")
                 )
             sources: list[Any] = [(upload.name, upload.file) for upload in uploads]
-            for progress in service.import_runs(sources, name, by=request.user):
+            for progress in service.import_runs(sources, name, by=actor(request)):
                 yield {"done": progress.done}
         except (BadRecord, ValidationError) as error:
             said = " ".join(error.messages) if isinstance(error, ValidationError) else str(error)
@@ -50,13 +55,13 @@ def _progress(request: HttpRequest, language: str | None) -> Iterator[dict[str, 
         yield {
             "done": 1,
             "message": words,
-            "next": reverse("admin:agent", args=[Agent.objects.get(name=name).pk]),
+            "next": reverse("admin:agent", args=[Agent.objects.visible_to(actor(request)).get(name=name).pk]),
         }
 
 
-@page("runs/<uuid:id>/case/", "agents.view_run")
+@page("runs/<uuid:id>/case/", Run)
 def run_as_case(request: HttpRequest, id: UUID) -> HttpResponse:
-    run = Run.objects.get(pk=id)
-    line = json.dumps(evaluation.as_case(run), ensure_ascii=False) + "\n"
+    run = Run.objects.visible_to(actor(request)).get(pk=id)
+    line = json.dumps(evaluation.as_case(run, by=actor(request)), ensure_ascii=False) + "\n"
     headers = {"Content-Disposition": f'attachment; filename="case-{run}.jsonl"'}
     return HttpResponse(line, content_type="application/jsonl; charset=utf-8", headers=headers)

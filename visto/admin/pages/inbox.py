@@ -1,4 +1,5 @@
 from collections import Counter
+from typing import Any, cast
 from uuid import UUID
 
 from django import forms
@@ -11,11 +12,13 @@ from django.utils.translation import gettext_lazy as _
 from django.utils.translation import ngettext
 
 from agents.models import Agent
-from approvals.models import ApprovalStatus
+from approvals import decisions
+from approvals.models import Approval, ApprovalStatus
 from approvals.review import inbox as service
+from visto.accounts.access import actor
 from visto.admin import paging
 from visto.admin.decision_form import PRESETS, DecisionForm, NotDecided
-from visto.admin.routes import ACTION, page, person, show
+from visto.admin.routes import ACTION, page, show
 from visto.admin.wording.holds import still_needed
 
 MOST_AT_ONCE = 200
@@ -25,16 +28,17 @@ MOST_COUNTED = 999
 
 class InboxFilter(forms.Form):
     agent = forms.ModelChoiceField(
-        Agent.objects.all(), to_field_name="name", required=False, label=_("Agent"), empty_label=_("All")
+        Agent.objects.none(), to_field_name="name", required=False, label=_("Agent"), empty_label=_("All")
     )
     tool = forms.CharField(required=False, label=_("Tool"))
     mine = forms.BooleanField(required=False, label=_("Mine to decide"))
 
 
-@page("approvals/", "approvals.view_approval")
+@page("approvals/", Approval)
 def inbox(request: HttpRequest) -> HttpResponse:
-    form, reader = InboxFilter(request.GET), person(request)
-    found = service.waiting() if form.is_valid() else service.waiting().none()
+    form, reader = InboxFilter(request.GET), actor(request)
+    cast(Any, form.fields["agent"]).queryset = Agent.objects.visible_to(reader)
+    found = service.waiting(reader) if form.is_valid() else service.waiting(reader).none()
     if agent := form.cleaned_data.get("agent"):
         found = found.filter(call__live_agent=agent)
     if tool := form.cleaned_data.get("tool"):
@@ -42,7 +46,7 @@ def inbox(request: HttpRequest) -> HttpResponse:
     if only_mine := form.cleaned_data.get("mine"):
         found = service.addressed_to(reader, found)
     rows = paging.rows(request, found)
-    requests = [service.request_for(reader, approval) for approval in rows.items]
+    requests = service.held_calls(reader, rows.items)
     shown = [(each, still_needed(each.missing)) for each in requests if each.is_mine or not only_mine]
     count = found.order_by()[: MOST_COUNTED + 1].count() if rows.next or rows.previous else len(shown)
     counted = f"{MOST_COUNTED}+" if count > MOST_COUNTED else count
@@ -51,7 +55,7 @@ def inbox(request: HttpRequest) -> HttpResponse:
     )
 
 
-@page("approvals/decide/", "approvals.decide_approval", ACTION)
+@page("approvals/decide/", decisions.approve, ACTION)
 def decide_several(request: HttpRequest) -> HttpResponse:
     """Each is bound to the digest that was shown, and decided in a transaction of its own."""
     try:
@@ -66,7 +70,7 @@ def decide_several(request: HttpRequest) -> HttpResponse:
         chosen = []
     for approval_id, digest in chosen:
         try:
-            done[form.decide(approval_id, digest, person(request)).status] += 1
+            done[form.decide(approval_id, digest, actor(request)).status] += 1
         except NotDecided as error:
             problems[str(error)] += 1
     for status, count in done.items():

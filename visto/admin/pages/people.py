@@ -10,8 +10,10 @@ from django.urls import reverse
 from django.utils.translation import gettext_lazy as _
 
 from visto.accounts import people as service
+from visto.accounts.access import actor
 from visto.accounts.models import Role, Token, User
 from visto.admin.routes import ACTION, FORM, page, posted, show
+from visto_core.actors import Actor
 
 
 class PersonForm(forms.ModelForm):
@@ -34,59 +36,72 @@ class PersonForm(forms.ModelForm):
             "is_active": _("People are switched off, never deleted: the log names them."),
         }
 
-    def __init__(self, *args: Any, editor: object, **kwargs: Any) -> None:
+    def __init__(self, *args: Any, editor: Actor, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.initial.setdefault("role", Role.OPERATOR)
         if self.instance.pk:
             self.fields["username"].disabled = True
             self.initial["group_names"] = ", ".join(self.instance.groups.values_list("name", flat=True))
-        # So that there is always an admin left.
-        self.fields["role"].disabled = self.fields["is_active"].disabled = self.instance == editor
+        self.fields["role"].disabled = self.fields["is_active"].disabled = self.instance.pk == editor.id
 
     def clean_group_names(self) -> list[str]:
         names = self.cleaned_data["group_names"].replace(";", ",").split(",")
         return [service.group_name(name) for name in names if name.strip()]
 
 
-@page("people/", "accounts.view_user")
+@page("people/", User)
 def people(request: HttpRequest) -> HttpResponse:
-    return show(request, "people", _("People"), people=User.objects.prefetch_related("groups"))
+    return show(
+        request,
+        "people",
+        _("People"),
+        people=User.objects.visible_to(actor(request)).prefetch_related("groups"),
+    )
 
 
-@page("people/add/", "accounts.add_user", FORM)
+@page("people/add/", service.save, FORM)
 def add_person(request: HttpRequest) -> HttpResponse:
     return _edit(request, User(), _("Add a person"))
 
 
-@page("people/<int:id>/", "accounts.change_user", FORM)
+@page("people/<int:id>/", service.save, FORM)
 def edit_person(request: HttpRequest, id: int) -> HttpResponse:
-    user = User.objects.get(pk=id)
+    user = User.objects.visible_to(actor(request)).get(pk=id)
     return _edit(request, user, user.username)
 
 
 def _edit(request: HttpRequest, user: User, title: object) -> HttpResponse:
-    form = PersonForm(posted(request), instance=user, editor=request.user)
-    if not form.is_valid():
-        return show(request, "person", title, form=form, person=user)
+    form = PersonForm(posted(request), instance=user, editor=actor(request))
+    if form.is_valid():
+        try:
+            return _save(request, form)
+        except forms.ValidationError as error:
+            form.add_error(None, error.messages)
+    tokens = Token.objects.visible_to(actor(request)).filter(user_id=user.pk or 0)
+    return show(request, "person", title, form=form, person=user, tokens=tokens)
+
+
+def _save(request: HttpRequest, form: PersonForm) -> HttpResponse:
+    user = form.instance
     with transaction.atomic():
-        service.save(user, form.cleaned_data["group_names"], by=request.user)
+        service.save(user, form.cleaned_data["group_names"], by=actor(request))
         if password := form.cleaned_data["new_password"]:
-            service.set_password(user, password, by=request.user)
+            service.set_password(user, password, by=actor(request))
     if user == request.user:
         update_session_auth_hash(request, user)
     return redirect("admin:people")
 
 
-@page("people/<int:id>/tokens/", "accounts.add_token", ACTION)
+@page("people/<int:id>/tokens/", service.issue_token, ACTION)
 def issue_token(request: HttpRequest, id: int) -> HttpResponse:
-    secret = service.issue_token(User.objects.get(pk=id), by=request.user)
+    secret = service.issue_token(User.objects.visible_to(actor(request)).get(pk=id), by=actor(request))
     return show(
         request, "secret", _("New token"), secret=secret, back=reverse("admin:edit_person", args=[id])
     )
 
 
-@page("people/tokens/<int:id>/revoke/", "accounts.change_token", ACTION)
+@page("people/tokens/<int:id>/revoke/", service.revoke_token, ACTION)
 def revoke_token(request: HttpRequest, id: int) -> HttpResponse:
-    token = Token.objects.get(pk=id)
-    service.revoke_token(token, by=request.user)
+    token = Token.objects.visible_to(actor(request)).get(pk=id)
+    service.revoke_token(token, by=actor(request))
     return redirect("admin:edit_person", token.user_id)

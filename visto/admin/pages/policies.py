@@ -11,6 +11,7 @@ from agents.models import Agent
 from policies import versions
 from policies.definition import AgentPolicy
 from policies.models import Policy, PolicyVersion
+from visto.accounts.access import actor
 from visto.admin import diffs, paging
 from visto.admin.routes import ACTION, page, show
 from visto.admin.trial import TrialForm
@@ -25,30 +26,33 @@ def in_words(policy: AgentPolicy) -> dict[str, Any]:
     }
 
 
-@page("policies/", "policies.view_policy")
+@page("policies/", Policy)
 def policies(request: HttpRequest) -> HttpResponse:
-    found = [(each, versions.load(each.current_id)) for each in Policy.objects.select_related("current")]
+    found = [
+        (each, versions.load(each.current_id))
+        for each in Policy.objects.visible_to(actor(request)).select_related("current")
+    ]
     return show(request, "policies", _("Policies"), policies=found)
 
 
-@page("policies/<int:id>/", "policies.view_policy")
+@page("policies/<int:id>/", Policy)
 def policy(request: HttpRequest, id: int) -> HttpResponse:
-    found = Policy.objects.get(pk=id)
+    found = Policy.objects.visible_to(actor(request)).get(pk=id)
     return show(
         request,
         "policy",
         found.name,
         policy=found,
         words=in_words(versions.load(found.current_id)),
-        agents=Agent.objects.filter(policy=found),
+        agents=Agent.objects.visible_to(actor(request)).filter(policy=found),
         trial=TrialForm(),
         rows=paging.rows(request, found.versions.defer("source", "document")),
     )
 
 
-@page("policies/<int:id>/versions/<int:number>/", "policies.view_policy")
+@page("policies/<int:id>/versions/<int:number>/", PolicyVersion)
 def version(request: HttpRequest, id: int, number: int) -> HttpResponse:
-    found = PolicyVersion.objects.get(policy=id, number=number)
+    found = PolicyVersion.objects.visible_to(actor(request)).get(policy=id, number=number)
     before = found.policy.versions.filter(number=number - 1).first()
     changes = diffs.lines(before.source, found.source) if before else None
     words = in_words(versions.load(found.pk))
@@ -56,15 +60,15 @@ def version(request: HttpRequest, id: int, number: int) -> HttpResponse:
     return show(request, "version", title, version=found, policy=found.policy, changes=changes, words=words)
 
 
-@page("policies/<int:id>/versions/<int:number>/restore/", "policies.change_policy", ACTION)
+@page("policies/<int:id>/versions/<int:number>/restore/", versions.apply, ACTION)
 def restore(request: HttpRequest, id: int, number: int) -> HttpResponse:
-    source = PolicyVersion.objects.get(policy=id, number=number).source
-    stored, _new = versions.apply(source, by=request.user, keep_wording=True)
+    source = PolicyVersion.objects.visible_to(actor(request)).get(policy=id, number=number).source
+    stored, _new = versions.apply(source, by=actor(request), keep_wording=True)
     messages.success(request, _("Version %(number)d is now in force.") % {"number": stored.number})
     return redirect("admin:policy", id)
 
 
-@page("policies/<int:id>/try/", "policies.view_policy", ACTION)
+@page("policies/<int:id>/try/", Policy, ACTION)
 def try_policy(request: HttpRequest, id: int) -> HttpResponse:
-    current = versions.load(Policy.objects.get(pk=id).current_id)
+    current = versions.load(Policy.objects.visible_to(actor(request)).get(pk=id).current_id)
     return TrialForm(request.POST).answer(request, current)

@@ -10,30 +10,31 @@ from django.utils.translation import pgettext
 from agents import masking
 from approvals import decisions
 from approvals.models import Approval, ApprovalStatus
-from approvals.review import inbox, votes
+from approvals.review import inbox
+from visto.accounts.access import actor
 from visto.admin import diffs
 from visto.admin.decision_form import PRESETS, DecisionForm, NotDecided
-from visto.admin.routes import ACTION, page, person, show
+from visto.admin.routes import ACTION, page, show
 from visto.admin.wording import holds
 
 EARLIER_CALLS = 20
 
 
-@page("approvals/<uuid:id>/", "approvals.view_approval")
+@page("approvals/<uuid:id>/", Approval)
 def review(request: HttpRequest, id: UUID) -> HttpResponse:
     return _review(request, id)
 
 
-@page("approvals/<uuid:id>/reveal/", "approvals.decide_approval", ACTION)
+@page("approvals/<uuid:id>/reveal/", decisions.reveal, ACTION)
 def reveal(request: HttpRequest, id: UUID) -> HttpResponse:
-    return _review(request, id, revealed=decisions.reveal(id, by=person(request)))
+    return _review(request, id, revealed=decisions.reveal(id, by=actor(request)))
 
 
-@page("approvals/<uuid:id>/decide/", "approvals.decide_approval", ACTION)
+@page("approvals/<uuid:id>/decide/", decisions.approve, ACTION)
 def decide(request: HttpRequest, id: UUID) -> HttpResponse:
     try:
         return decided(
-            request, DecisionForm(request.POST).decide(id, request.POST.get("digest", ""), person(request))
+            request, DecisionForm(request.POST).decide(id, request.POST.get("digest", ""), actor(request))
         )
     except NotDecided as error:
         messages.error(request, str(error))
@@ -51,8 +52,9 @@ def decided(request: HttpRequest, approval: Approval) -> HttpResponse:
 
 
 def _review(request: HttpRequest, id: UUID, revealed: dict[str, Any] | None = None) -> HttpResponse:
-    approval = inbox.APPROVALS.get(pk=id)
-    asked = inbox.request_for(person(request), approval)
+    reader = actor(request)
+    approval = inbox.approvals(reader).get(pk=id)
+    asked = inbox.held_call(reader, approval)
     call, stored = asked.call, approval.call
     earlier = stored.run.calls.filter(number__lt=call.number).select_related("policy_version__policy")
     earlier_calls = list(earlier.reverse()[:EARLIER_CALLS])[::-1]
@@ -62,21 +64,19 @@ def _review(request: HttpRequest, id: UUID, revealed: dict[str, Any] | None = No
         "review",
         _("Review"),
         asked=asked,
-        approval=approval,
+        approval=asked.approval,
         call=call,
         run=call.run,
-        calls=masking.masked(stored.run, earlier_calls)[1],
+        calls=masking.shown(earlier_calls, to=reader),
         arguments=arguments,
         email=_as_email(arguments),
         can_reveal=asked.may_decide and arguments != stored.arguments,
         changes=diffs.of_values(call.asked_arguments, call.arguments) if call.was_edited else None,
         reasons=list(holds.reasons(approval)),
         needed=holds.still_needed(asked.missing),
-        barred=votes.is_barred(person(request), approval),
-        rejected=inbox.rejected_before(stored),
-        votes=[
-            (vote, masking.redactor(stored.run, [stored]).mask(vote.comment)) for vote in approval.votes.all()
-        ],
+        barred=asked.is_barred,
+        rejected=inbox.rejected_before(reader, stored),
+        votes=masking.shown(approval.votes.all(), to=reader),
         presets=PRESETS,
         comment=request.POST.get("comment", ""),
     )

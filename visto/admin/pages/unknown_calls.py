@@ -10,11 +10,12 @@ from django.utils.translation import gettext as _
 
 from agents import masking
 from agents.models import Call, CallStatus
-from approvals import results
+from approvals import decisions
 from approvals.errors import Conflict
 from policies.summaries import summary
+from visto.accounts.access import actor
 from visto.admin import paging
-from visto.admin.routes import ACTION, page, person, show
+from visto.admin.routes import ACTION, page, show
 
 
 class SettleForm(forms.Form):
@@ -22,26 +23,30 @@ class SettleForm(forms.Form):
     note = forms.CharField(max_length=4000)
 
 
-@page("unknown/", "agents.view_call")
+@page("unknown/", Call)
 def unknown_calls(request: HttpRequest) -> HttpResponse:
-    unknown = Call.objects.filter(status=CallStatus.UNKNOWN).select_related("run__agent__policy")
+    unknown = (
+        Call.objects.visible_to(actor(request))
+        .filter(status=CallStatus.UNKNOWN)
+        .select_related("run__agent__policy")
+    )
     rows = paging.rows(request, unknown.order_by("created_at"))
     calls = [
         (call, summary(call.run.agent.current_policy, call.tool, call.arguments))
-        for call in map(masking.masked_call, rows.items)
+        for call in masking.shown(rows.items, to=actor(request))
     ]
     return show(request, "unknown_calls", _("Unknown calls"), rows=rows, calls=calls)
 
 
-@page("unknown/<uuid:id>/settle/", "approvals.decide_approval", ACTION)
+@page("unknown/<uuid:id>/settle/", decisions.settle, ACTION)
 def settle(request: HttpRequest, id: UUID) -> HttpResponse:
     form = SettleForm(request.POST)
     if not form.is_valid():
         messages.error(request, _("Say what you found."))
         return redirect("admin:unknown_calls")
     try:
-        results.settle(
-            id, by=person(request), ran=form.cleaned_data["ran"] == "yes", note=form.cleaned_data["note"]
+        decisions.settle(
+            id, by=actor(request), ran=form.cleaned_data["ran"] == "yes", note=form.cleaned_data["note"]
         )
         messages.success(request, _("Recorded."))
     except Conflict as error:

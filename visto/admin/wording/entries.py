@@ -9,52 +9,56 @@ from django.utils.text import Truncator
 from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 
-from audit import browsing, log
+from audit import browsing
+from audit.actions import Action
 from audit.models import Entry
 from visto.admin.wording.holds import CAUSES
 from visto.templatetags.visto import visible
+from visto_core.actors import COMMAND_LINE, VISTO
 
-SENTENCES = {
-    "policy.violation": _("A call to %(tool)s by %(agent)s was refused"),
-    "policy.observed": _("A call to %(tool)s by %(agent)s would have been stopped"),
-    "policy.applied": _("%(actor)s applied version %(policy_version)s of the policy %(policy)s"),
-    "approval.approved": _("%(actor)s approved %(tool)s for %(agent)s"),
-    "approval.rejected": _("%(actor)s rejected %(tool)s for %(agent)s"),
-    "approval.voted": _("%(actor)s voted for %(tool)s, which needed more approvals"),
-    "approval.edited": _("%(actor)s edited the arguments of %(tool)s"),
-    "approval.expired": _("The request for %(tool)s expired"),
-    "approval.cancelled": _("The request for %(tool)s was cancelled when its run closed"),
-    "approval.escalated": _("The request for %(tool)s was escalated to %(groups)s"),
-    "call.started": _("%(agent)s started the approved call to %(tool)s"),
-    "call.executed": _("%(agent)s reported the result of %(tool)s"),
-    "call.unknown": _("%(agent)s never reported the result of %(tool)s"),
-    "call.settled": _("%(actor)s recorded what became of %(tool)s"),
-    "call.revealed": _("%(actor)s looked at the masked values of %(tool)s"),
-    "run.finished": _("A run of %(agent)s ended"),
-    "run.imported": _("%(actor)s imported runs of %(agent)s: %(runs)s in all"),
-    "agent.added": _("%(actor)s added the agent %(agent)s"),
-    "agent.changed": _("%(actor)s changed the agent %(agent)s"),
-    "agent.paused": _("%(actor)s paused %(agent)s"),
-    "agent.resumed": _("%(actor)s resumed %(agent)s"),
-    "key.issued": _("%(actor)s issued a key for %(agent)s"),
-    "key.revoked": _("%(actor)s revoked a key of %(agent)s"),
-    "token.issued": _("%(actor)s issued a token for %(user)s"),
-    "token.revoked": _("%(actor)s revoked a token of %(user)s"),
-    "user.added": _("%(actor)s added %(user)s with the role %(role)s"),
-    "user.changed": _("%(actor)s changed the account of %(user)s, whose role is %(role)s"),
-    "user.password_changed": _("%(actor)s changed the password of %(user)s"),
-    "user.logged_in": _("%(actor)s logged in"),
-    "user.logged_out": _("%(actor)s logged out"),
-    "user.login_failed": _("A login as %(user)s failed"),
-    "user.locked_out": _("%(user)s was locked out after too many failed logins"),
-    "user.unlocked": _("%(actor)s lifted the lock-out of %(user)s"),
-    "tool.added": _("%(actor)s added the tool %(tool)s"),
-    "tool.changed": _("%(actor)s changed the tool %(tool)s"),
-    "channel.added": _("%(actor)s added the channel %(channel)s"),
-    "channel.changed": _("%(actor)s changed the channel %(channel)s"),
-    "channel.removed": _("%(actor)s removed the channel %(channel)s"),
-    "audit.exported": _("%(actor)s exported the log as %(format)s"),
-    "audit.erased": _("%(actor)s erased the data of earlier entries: %(count)s in all"),
+SENTENCES: dict[str, Any] = {
+    Action.POLICY_VIOLATION: _("A call to %(tool)s by %(agent)s was refused"),
+    Action.POLICY_OBSERVED: _("A call to %(tool)s by %(agent)s would have been stopped"),
+    Action.POLICY_APPLIED: _("%(actor)s applied version %(policy_version)s of the policy %(policy)s"),
+    Action.APPROVAL_APPROVED: _("%(actor)s approved %(tool)s for %(agent)s"),
+    Action.APPROVAL_REJECTED: _("%(actor)s rejected %(tool)s for %(agent)s"),
+    Action.APPROVAL_VOTED: _("%(actor)s voted for %(tool)s, which needed more approvals"),
+    Action.APPROVAL_EDITED: _("%(actor)s edited the arguments of %(tool)s"),
+    Action.APPROVAL_EXPIRED: _("The request for %(tool)s expired"),
+    Action.APPROVAL_CANCELLED: _("The request for %(tool)s was cancelled when its run closed"),
+    Action.APPROVAL_ESCALATED: _("The request for %(tool)s was escalated to %(groups)s"),
+    Action.APPROVAL_REOPENED: _("%(tool)s needs a new decision, because a backup was restored"),
+    Action.CALL_STARTED: _("%(agent)s started the approved call to %(tool)s"),
+    Action.CALL_EXECUTED: _("%(agent)s reported the result of %(tool)s"),
+    Action.CALL_UNKNOWN: _("%(agent)s never reported the result of %(tool)s"),
+    Action.CALL_SETTLED: _("%(actor)s recorded what became of %(tool)s"),
+    Action.CALL_REVEALED: _("%(actor)s looked at the masked values of %(tool)s"),
+    Action.RUN_FINISHED: _("A run of %(agent)s ended"),
+    Action.RUN_IMPORTED: _("%(actor)s imported runs of %(agent)s: %(runs)s in all"),
+    Action.AGENT_ADDED: _("%(actor)s added the agent %(agent)s"),
+    Action.AGENT_CHANGED: _("%(actor)s changed the agent %(agent)s"),
+    Action.AGENT_PAUSED: _("%(actor)s paused %(agent)s"),
+    Action.AGENT_RESUMED: _("%(actor)s resumed %(agent)s"),
+    Action.KEY_ISSUED: _("%(actor)s issued a key for %(agent)s"),
+    Action.KEY_REVOKED: _("%(actor)s revoked a key of %(agent)s"),
+    Action.TOKEN_ISSUED: _("%(actor)s issued a token for %(user)s"),
+    Action.TOKEN_REVOKED: _("%(actor)s revoked a token of %(user)s"),
+    Action.USER_ADDED: _("%(actor)s added %(user)s with the role %(role)s"),
+    Action.USER_CHANGED: _("%(actor)s changed the account of %(user)s, whose role is %(role)s"),
+    Action.USER_PASSWORD_CHANGED: _("%(actor)s changed the password of %(user)s"),
+    Action.USER_LOGGED_IN: _("%(actor)s logged in"),
+    Action.USER_LOGGED_OUT: _("%(actor)s logged out"),
+    Action.USER_LOGIN_FAILED: _("A login as %(user)s failed"),
+    Action.USER_LOCKED_OUT: _("%(user)s was locked out after too many failed logins"),
+    Action.USER_UNLOCKED: _("%(actor)s lifted the lock-out of %(user)s"),
+    Action.TOOL_ADDED: _("%(actor)s added the tool %(tool)s"),
+    Action.TOOL_CHANGED: _("%(actor)s changed the tool %(tool)s"),
+    Action.CHANNEL_ADDED: _("%(actor)s added the channel %(channel)s"),
+    Action.CHANNEL_CHANGED: _("%(actor)s changed the channel %(channel)s"),
+    Action.CHANNEL_REMOVED: _("%(actor)s removed the channel %(channel)s"),
+    Action.BACKUP_RESTORED: _("%(actor)s restored a backup"),
+    Action.AUDIT_EXPORTED: _("%(actor)s exported the log as %(format)s"),
+    Action.AUDIT_ERASED: _("%(actor)s erased the data of earlier entries: %(count)s in all"),
 }
 _HELD = _("A call to %(tool)s by %(agent)s was held for approval")
 _EDIT_REFUSED = _("An edit of %(tool)s by %(actor)s was refused")
@@ -104,9 +108,9 @@ def _tell(entry: Entry, outcome: Entry | None) -> Told:
     state = str(data.get("status") or entry.action.rpartition(".")[2])
     if is_hold:
         wording, state = _HELD, outcome.action.rpartition(".")[2] if outcome else "pending"
-    elif entry.action == "policy.violation" and not entry.actor.startswith("agent:"):
+    elif entry.action == Action.POLICY_VIOLATION and not entry.actor.startswith("agent:"):
         wording = _EDIT_REFUSED
-    elif entry.action == "audit.erased" and entry.run:
+    elif entry.action == Action.AUDIT_ERASED and entry.run:
         wording = _RUN_ERASED
     causes: dict[Any, Any] = CAUSES
     notes = [
@@ -125,7 +129,7 @@ class _Words:
     """What fills a sentence's gaps, escaped. A payload may be erased, or lack a field."""
 
     def __init__(self, entry: Entry, data: dict[str, Any] | None) -> None:
-        actors = {log.SYSTEM: "Visto", log.COMMAND_LINE: gettext("The command line")}
+        actors = {str(VISTO): "Visto", str(COMMAND_LINE): gettext("The command line")}
         self.absent = gettext("(erased)") if data is None else gettext("(not recorded)")
         self.values = {
             **(data or {}),

@@ -39,16 +39,18 @@ def reasons(approval: Approval) -> Iterator[tuple[str, str]]:
         else:
             why = _("The policy holds every call of %(tool)s.") % {"tool": call.tool}
         yield name, f"{why} {wording.terms(terms)}"
-    if not approval.demands:
+    if not approval.demands and not call.was_edited:
+        yield "", _("No rule asks about it. It was about to be tried again when the backup was taken.")
+    elif not approval.demands:
         yield "", _("It was held as the agent asked it. No rule asks about it as edited.")
 
 
 def still_needed(missing: list[NeededVote]) -> str:
     parts = []
-    for seat, count in Counter(missing).items():
-        if seat.groups:
+    for need, count in Counter(missing).items():
+        if need.groups:
             words = ngettext("%(count)d member of %(group)s", "%(count)d members of %(group)s", count)
         else:
             words = ngettext("%(count)d operator", "%(count)d operators", count)
-        parts.append(words % {"count": count, "group": " / ".join(sorted(seat.groups))})
+        parts.append(words % {"count": count, "group": " / ".join(sorted(need.groups))})
     return ", ".join(parts)

@@ -5,9 +5,9 @@ from django.db import transaction
 
 from agents import configuration, keys, pauses, registry
 from agents.models import Agent, Pause
-from audit import log
 from policies.models import Policy
 from visto.management.base import VistoCommand, named
+from visto_core.actors import COMMAND_LINE
 
 
 class Command(VistoCommand):
@@ -27,33 +27,36 @@ class Command(VistoCommand):
             which.add_argument("--all", action="store_true", help="the switch for all agents")
 
     def do_add(self, name: str, policy: str, program: str, **options: Any) -> None:
-        agent = Agent(name=name, policy=named(Policy.objects.all(), policy), program=program)
+        agent = Agent(name=name, policy=named(Policy, policy), program=program)
         with transaction.atomic():
-            key = keys.issue(configuration.save(agent, by=log.COMMAND_LINE), by=log.COMMAND_LINE)
+            key = keys.issue(configuration.save(agent, by=COMMAND_LINE), by=COMMAND_LINE)
         self.stdout.write(key)
 
     def do_key(self, name: str, **options: Any) -> None:
-        self.stdout.write(keys.issue(named(Agent.objects.all(), name), by=log.COMMAND_LINE))
+        self.stdout.write(keys.issue(named(Agent, name), by=COMMAND_LINE))
 
     def do_retire_keys(self, name: str, **options: Any) -> None:
-        older = list(named(Agent.objects.all(), name).keys.filter(revoked_at=None))[1:]
+        older = list(named(Agent, name).keys.filter(revoked_at=None))[1:]
         for key in older:
-            keys.revoke(key, by=log.COMMAND_LINE)
+            keys.revoke(key, by=COMMAND_LINE)
         self.stdout.write(f"Keys revoked: {len(older)}")
 
     def do_pause(self, name: str | None, **options: Any) -> None:
-        pauses.pause(None if name is None else named(Agent.objects.all(), name), by=log.COMMAND_LINE)
+        pauses.pause(None if name is None else named(Agent, name), by=COMMAND_LINE)
         self._say_who_is_paused()
 
     def do_resume(self, name: str | None, **options: Any) -> None:
-        pauses.resume(None if name is None else named(Agent.objects.all(), name), by=log.COMMAND_LINE)
+        pauses.resume(None if name is None else named(Agent, name), by=COMMAND_LINE)
         if name is not None and pauses.all_paused():
             self.stdout.write(f"{name} is still paused, as all agents are. Run: visto agent resume --all")
             return
         self._say_who_is_paused()
-        if name is None and Pause.objects.exists():
+        if name is None and Pause.objects.visible_to(COMMAND_LINE).exists():
             self.note("Those were paused by name, and still are. For each, run: visto agent resume NAME")
 
     def _say_who_is_paused(self) -> None:
-        paused = [str(pause.agent or "all agents") for pause in Pause.objects.select_related("agent")]
+        paused = [
+            str(pause.agent or "all agents")
+            for pause in Pause.objects.visible_to(COMMAND_LINE).select_related("agent")
+        ]
         self.stdout.write(f"Paused: {', '.join(paused) or 'none'}")

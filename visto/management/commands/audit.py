@@ -10,11 +10,12 @@ from django.core.management import CommandError, CommandParser
 from agents.models import Run
 from approvals.errors import Conflict
 from approvals.upkeep import erasure
-from audit import chain, checkpoints, exports, formats, log, proofs
+from audit import chain, checkpoints, exports, formats, proofs
 from audit.filters import KINDS, LogFilter, MomentField
 from audit.models import Entry
 from visto.installation import signing
 from visto.management.base import VistoCommand, database_in_use, entries
+from visto_core.actors import COMMAND_LINE
 
 _FILTERS = {
     "since": "from this date or time, like 2026-01-31",
@@ -71,7 +72,7 @@ class Command(VistoCommand):
         if checkpoint:
             key = checkpoints.public_key(_text(public_key)) if public_key else signing.key().public_key()
             known.append(checkpoints.read(_text(checkpoint), key))
-        tip = _verify_file(file, known) if file else proofs.verify(signing.key(), *known, by=log.COMMAND_LINE)
+        tip = _verify_file(file, known) if file else proofs.verify(signing.key(), *known, by=COMMAND_LINE)
         self.stdout.write(f"The chain holds: {entries(tip.sequence)}, ending in {tip.hash}.")
         if known:
             rest = ", and not for those after it" if tip.sequence > known[0].sequence else ""
@@ -82,16 +83,16 @@ class Command(VistoCommand):
             self.stdout.write(f"Database: {database_in_use()}")
 
     def do_export(self, format: str, **options: Any) -> None:
-        found = LogFilter({name: options[name] for name in _FILTERS}, Entry.objects.all())
+        found = LogFilter({name: options[name] for name in _FILTERS}, Entry.objects.visible_to(COMMAND_LINE))
         if not found.is_valid():
             raise CommandError(found.problems)
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(encoding="utf-8", newline="")
-        for chunk in exports.export(found, format, by=log.COMMAND_LINE):
+        for chunk in exports.export(found, format, by=COMMAND_LINE):
             self.stdout.write(chunk, ending="")
 
     def do_checkpoint(self, **_: Any) -> None:
-        self.stdout.write(proofs.checkpoint(signing.key(), by=log.COMMAND_LINE))
+        self.stdout.write(proofs.checkpoint(signing.key(), by=COMMAND_LINE))
 
     def do_public_key(self, **_: Any) -> None:
         self.stdout.write(checkpoints.public_text(signing.key()))
@@ -99,13 +100,13 @@ class Command(VistoCommand):
     def do_erase(self, run: UUID | None, before: str | None, **_: Any) -> None:
         if run:
             try:
-                erased = erasure.erase_run(run, by=log.COMMAND_LINE)
+                erased = erasure.erase_run(run, by=COMMAND_LINE)
             except Run.DoesNotExist:
                 raise CommandError(f"There is no run {run}.") from None
         else:
             moment = MomentField(on_a_date=time.min).clean(before)
             assert moment
-            erased = erasure.erase_before(moment, by=log.COMMAND_LINE)
+            erased = erasure.erase_before(moment, by=COMMAND_LINE)
         self.stdout.write(f"Erased. Runs: {erased.runs}. Payloads of entries: {erased.entries}.")
         if erased.still_open:
             self.note(

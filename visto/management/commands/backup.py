@@ -7,6 +7,7 @@ from django.db import connection
 from audit.models import Entry
 from visto.installation import backups
 from visto.management.base import VistoCommand, database_in_use, entries
+from visto_core.actors import COMMAND_LINE
 
 
 class Command(VistoCommand):
@@ -21,7 +22,7 @@ class Command(VistoCommand):
 
     def do_run(self, file: Path, **options: Any) -> None:
         is_visto = Entry._meta.db_table in connection.introspection.table_names()
-        count = Entry.objects.count() if is_visto else 0
+        count = Entry.objects.visible_to(COMMAND_LINE).count() if is_visto else 0
         try:
             backups.write(file)
         except backups.BackupError as error:

@@ -15,6 +15,7 @@ from policies.money import usd
 from policies.patterns import check_pattern
 from visto.management import selection
 from visto.management.base import VistoCommand, named
+from visto_core.actors import COMMAND_LINE
 
 MAX_TRIALS = 20
 
@@ -83,5 +84,5 @@ class Command(VistoCommand):
             found = cases.load(options["cases"])
         except cases.InvalidCases as error:
             raise CommandError(f"{options['cases']}: {error}") from None
-        agent = named(Agent.objects.all(), options["agent"])
-        return service.run_cases(agent, found * options["trials"], dict(options["label"]))
+        agent = named(Agent, options["agent"])
+        return service.run_cases(agent, found * options["trials"], dict(options["label"]), by=COMMAND_LINE)

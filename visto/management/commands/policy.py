@@ -4,7 +4,6 @@ from typing import Any
 from django.core.management import CommandError, CommandParser
 
 from agents.evaluation import service
-from audit import log
 from policies import files, versions
 from policies.definition import AgentPolicy
 from policies.models import Policy, PolicyVersion
@@ -12,6 +11,7 @@ from policies.summaries import counted
 from policies.syntax import InvalidFile
 from visto.management import selection
 from visto.management.base import VistoCommand, named
+from visto_core.actors import COMMAND_LINE
 
 
 class Command(VistoCommand):
@@ -38,17 +38,17 @@ class Command(VistoCommand):
         self.stdout.write(f"{policy.name}: valid. Rules: {len(policy.rules)}.")
 
     def do_apply(self, file: str, **options: Any) -> None:
-        version, stored = versions.apply(self._read(file)[0], by=log.COMMAND_LINE)
+        version, stored = versions.apply(self._read(file)[0], by=COMMAND_LINE)
         self.stdout.write(
             f"{version.policy}: {'stored' if stored else 'unchanged at'} version {version.number}"
         )
 
     def do_export(self, name: str, as_written: bool, **options: Any) -> None:
-        current = PolicyVersion.objects.get(pk=named(Policy.objects.all(), name).current_id)
+        current = PolicyVersion.objects.visible_to(COMMAND_LINE).get(pk=named(Policy, name).current_id)
         self.stdout.write(current.source if as_written else files.to_yaml(versions.load(current.pk)))
 
     def do_backtest(self, file: str, **options: Any) -> None:
-        report = service.backtest_runs(self._read(file)[1], selection.runs(options))
+        report = service.backtest_runs(self._read(file)[1], selection.runs(options), by=COMMAND_LINE)
         if options["json"]:
             self.stdout.write(json.dumps(report.to_dict(), indent=2))
             return

@@ -11,6 +11,7 @@ from audit.chain import BrokenChain
 from visto.installation import backups
 from visto.management.base import entries, migrate
 from visto.management.commands import backup
+from visto_core.actors import COMMAND_LINE
 
 
 class Command(backup.Command):
@@ -26,7 +27,7 @@ class Command(backup.Command):
         try:
             migrate()
             # Again, for a backup whose tables could not take the pause before they were migrated.
-            pauses.pause(None, by=log.COMMAND_LINE)
+            pauses.pause(None, by=COMMAND_LINE)
             tip = log.verify()
         except BrokenChain as error:
             raise CommandError(f"{error} The backup is loaded. {_state()}") from None

@@ -8,10 +8,10 @@ from rich.progress import Progress
 
 from agents.importers import service
 from agents.importers.files import BadRecord
-from audit import log
 from policies.summaries import counted
 from visto.management import selection
 from visto.management.base import VistoCommand
+from visto_core.actors import COMMAND_LINE
 
 
 class Command(VistoCommand):
@@ -34,7 +34,7 @@ class Command(VistoCommand):
             )
             task = bar.add_task("Importing", total=1)
             try:
-                for progress in service.import_runs(sources, agent, by=log.COMMAND_LINE, labels=dict(label)):
+                for progress in service.import_runs(sources, agent, by=COMMAND_LINE, labels=dict(label)):
                     bar.update(task, completed=progress.done)
             except BadRecord as error:
                 raise CommandError(f"{error} Nothing was stored.") from None

@@ -4,10 +4,10 @@ from typing import Any
 
 from django.core.management import CommandParser
 
-from audit import log
 from visto.accounts import logins, people
 from visto.accounts.models import Role, User
 from visto.management.base import VistoCommand, named
+from visto_core.actors import COMMAND_LINE
 
 
 class Command(VistoCommand):
@@ -30,24 +30,22 @@ class Command(VistoCommand):
         self, name: str, role: str, group: list[str], email: str, password_stdin: bool, **options: Any
     ) -> None:
         password = _read_password() if password_stdin else None
-        people.add(name, role, by=log.COMMAND_LINE, password=password, email=email, groups=group)
+        people.add(name, role, by=COMMAND_LINE, password=password, email=email, groups=group)
         self.note(f"Added {name} as {role}.")
         if password is None:
             self.note(f"To let them log in, run: visto user password {name}")
 
     def do_password(self, name: str, password_stdin: bool, **options: Any) -> None:
-        user = named(User.objects.all(), name, "username")
-        people.set_password(user, _read_password() if password_stdin else getpass(), by=log.COMMAND_LINE)
+        user = named(User, name, "username")
+        people.set_password(user, _read_password() if password_stdin else getpass(), by=COMMAND_LINE)
         self.note(f"Set the password of {name}.")
 
     def do_unlock(self, name: str, **options: Any) -> None:
-        unlocked = logins.unlock(named(User.objects.all(), name, "username"), by=log.COMMAND_LINE)
+        unlocked = logins.unlock(named(User, name, "username"), by=COMMAND_LINE)
         self.note(f"Unlocked {name}." if unlocked else f"{name} was not locked out.")
 
     def do_token(self, name: str, **options: Any) -> None:
-        self.stdout.write(
-            people.issue_token(named(User.objects.all(), name, "username"), by=log.COMMAND_LINE)
-        )
+        self.stdout.write(people.issue_token(named(User, name, "username"), by=COMMAND_LINE))
 
 
 def _read_password() -> str:

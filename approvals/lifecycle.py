@@ -1,0 +1,211 @@
+"""Which status may follow which, and what each step records and wakes. No other module writes a status.
+
+Callers hold the run's lock. docs/development.md draws this table.
+"""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from django.conf import settings
+from django.utils import timezone
+
+from agents import masking, usage
+from agents.history import trajectory_digest
+from agents.models import NEW, NOT_STARTED, OPEN, REPORTED, STOPPED, Call, Run
+from agents.models import CallStatus as C
+from agents.models import RunStatus as R
+from approvals import wakeups
+from approvals.models import Approval
+from approvals.models import ApprovalStatus as A
+from approvals.notifications import outbox
+from approvals.notifications.models import Event
+from audit import log, prepared
+from audit.actions import Action
+from policies.money import ZERO
+from visto_core.actors import VISTO, Actor
+
+
+@dataclass(frozen=True)
+class Step:
+    model: type[Call | Approval | Run]
+    sources: tuple[str, ...]
+    to: str
+    # The audit entry. With `only_if_held`, a call that never needed a person leaves none.
+    action: Action | None = None
+    only_if_held: bool = False
+    # What the call's approval does meanwhile.
+    approval: "Step | None" = None
+    # Whether waiting clients, and a hosted run's worker, are told.
+    wakes: bool = False
+    event: Event | None = None
+
+
+# Approvals, which move only with their calls.
+ASK = Step(Approval, (NEW, A.APPROVED, A.PENDING), A.PENDING)
+YES = Step(Approval, (A.PENDING,), A.APPROVED)
+NO = Step(Approval, (A.PENDING,), A.REJECTED)
+TIME_OUT = Step(Approval, (A.PENDING,), A.EXPIRED)
+WITHDRAW = Step(Approval, (A.PENDING,), A.CANCELLED)
+
+# Calls, at the gate.
+ALLOW = Step(Call, (NEW, C.APPROVED), C.RUNNING, Action.CALL_STARTED, only_if_held=True)
+DENY = Step(Call, (NEW, C.APPROVED), C.DENIED, Action.POLICY_VIOLATION)
+HOLD = Step(Call, (NEW, C.APPROVED), C.PENDING, Action.POLICY_VIOLATION, approval=ASK, event=Event.REQUESTED)
+SUCCEED = Step(Call, (C.RUNNING,), C.SUCCEEDED, Action.CALL_EXECUTED, only_if_held=True)
+FAIL = Step(Call, (C.RUNNING,), C.FAILED, Action.CALL_EXECUTED, only_if_held=True)
+SUCCEED_LATE = Step(Call, (C.UNKNOWN,), C.SUCCEEDED, Action.CALL_EXECUTED, wakes=True)
+FAIL_LATE = Step(Call, (C.UNKNOWN,), C.FAILED, Action.CALL_EXECUTED, wakes=True)
+
+# Calls, by a person.
+EDIT = Step(Call, (C.PENDING,), C.PENDING, Action.APPROVAL_EDITED)
+APPROVE = Step(Call, (C.PENDING,), C.APPROVED, Action.APPROVAL_APPROVED, approval=YES, wakes=True)
+REJECT = Step(Call, (C.PENDING,), C.REJECTED, Action.APPROVAL_REJECTED, approval=NO, wakes=True)
+SETTLE_RAN = Step(Call, (C.UNKNOWN,), C.SUCCEEDED, Action.CALL_SETTLED, wakes=True)
+SETTLE_NOT_RUN = Step(Call, (C.UNKNOWN,), C.FAILED, Action.CALL_SETTLED, wakes=True)
+
+# Calls, when time passes or something ends.
+EXPIRE = Step(
+    Call, NOT_STARTED, C.EXPIRED, Action.APPROVAL_EXPIRED, approval=TIME_OUT, wakes=True, event=Event.EXPIRED
+)
+CANCEL = Step(Call, NOT_STARTED, C.CANCELLED, Action.APPROVAL_CANCELLED, approval=WITHDRAW, wakes=True)
+LOSE = Step(Call, (C.RUNNING,), C.UNKNOWN, Action.CALL_UNKNOWN, event=Event.UNKNOWN)
+RETRY = Step(Call, (C.RUNNING,), C.APPROVED)
+REOPEN = Step(Call, NOT_STARTED, C.PENDING, Action.APPROVAL_REOPENED, approval=ASK, event=Event.REQUESTED)
+
+# Runs.
+START = Step(Run, (NEW,), R.RUNNING, wakes=True)
+WAIT = Step(Run, (R.RUNNING,), R.WAITING)
+GO_ON = Step(Run, (R.WAITING,), R.RUNNING)
+COMPLETE = Step(Run, OPEN, R.COMPLETED, Action.RUN_FINISHED)
+FAIL_RUN = Step(Run, OPEN, R.FAILED, Action.RUN_FINISHED)
+CANCEL_RUN = Step(Run, OPEN, R.CANCELLED, Action.RUN_FINISHED)
+BLOCK = Step(Run, OPEN, R.BLOCKED, Action.RUN_FINISHED, event=Event.BLOCKED)
+
+TABLE = {name: step for name, step in dict(vars()).items() if isinstance(step, Step)}
+
+# What a step may have changed. The arguments can be large, and only an edit writes them again.
+_CALL_FIELDS = (
+    *("status", "message", "violation_json", "policy_version", "was_held", "was_observed", "attempt"),
+    *("result_json", "error", "cost_usd", "tokens", "deadline", "started_at", "finished_at"),
+)
+_EDITED_FIELDS = (*_CALL_FIELDS, "arguments_json", "asked_json", "digest")
+_ENDING_FIELDS = ("status", "finished_at", "due_at", "final_output", "error", "goal_achieved")
+_any_with_status = prepared.Query(
+    lambda run, *statuses: Call.objects.filter(run=run, status__in=statuses).order_by().values_list("pk")[:1]
+)
+
+
+class IllegalStep(RuntimeError):
+    """The table has no such step. It is a bug, and its transaction is rolled back."""
+
+
+def move_call(step: Step, call: Call, *, by: Actor, data: dict[str, Any] | None = None) -> None:
+    """Take the step, and store the call as the caller has left it. `data` is for the audit entry."""
+    before, now = _move(step, call), timezone.now()
+    # A decision that was made stays on record, whatever becomes of the call.
+    if step.approval and C.PENDING in (before, step.to):
+        _move_approval(step.approval, call.approval, by, now)
+    if step.to in STOPPED:
+        usage.charge(call, ZERO, 0)
+    call.was_held |= step.to == C.PENDING
+    call.deadline = _deadline(step, call, now)
+    if step.to == C.RUNNING:
+        call.started_at = now
+    elif step.to in (*STOPPED, *REPORTED):
+        call.finished_at = now
+    if before == NEW:
+        prepared.insert(call)
+    else:
+        prepared.update(call, *(_EDITED_FIELDS if step is EDIT else _CALL_FIELDS))
+    _follow_calls(call.run, before, step.to)
+    if step.wakes:
+        wakeups.wake_waiters(call)
+        wakeups.wake_worker(call.run)
+    # A call that nobody was asked about, and that expires, concerns nobody.
+    if step.event and (call.was_held or not step.approval):
+        outbox.publish(step.event, call.run, call, call.approval if step.approval else None)
+    if step.action and (call.was_held or not step.only_if_held):
+        record(step.action, call, by=by, data=data or {})
+
+
+def move_run(step: Step, run: Run, *, by: Actor) -> None:
+    """Closing cancels the calls that have not started. Those that are running may still report."""
+    if _move(step, run) == NEW:
+        prepared.insert(run)
+    elif run.is_open:
+        prepared.update(run, "status")
+    else:
+        run.finished_at, run.due_at = timezone.now(), None
+        prepared.update(run, *_ENDING_FIELDS)
+        for call in run.calls.filter(status__in=NOT_STARTED):
+            call.message = "The run was closed before this call ran."
+            move_call(CANCEL, call, by=by)
+    if step.wakes:
+        wakeups.wake_worker(run)
+    if step.event:
+        outbox.publish(step.event, run)
+    if step.action:
+        data = {"status": run.status, "calls": run.iterations, "trajectory_digest": trajectory_digest(run)}
+        record(step.action, run, by=by, data=data)
+
+
+def apply_deadline(call: Call) -> None:
+    """Whoever comes first after a deadline applies it, so nothing waits for the sweeper."""
+    if call.deadline is None or call.deadline > timezone.now():
+        return
+    if call.status == C.RUNNING:
+        move_call(LOSE, call, by=VISTO)
+        return
+    was_approved = call.status == C.APPROVED
+    why = "It was approved but not used in time" if was_approved else "Nobody decided before the deadline"
+    since = " since the backup was restored" if call.run.restored_at else ""
+    call.message = f"The request expired. {why}, so the tool did not run{since}. A new call may ask again."
+    move_call(EXPIRE, call, by=VISTO, data={"was_approved": was_approved})
+
+
+def record(action: Action, about: Call | Run, *, by: Actor, data: dict[str, Any]) -> None:
+    """The one way from a run into the audit log, which can never be masked afterwards."""
+    mask = masking.of(about) if data else masking.NOTHING
+    log.record(action, actor=by, about=about.subject, code=data.get("code", ""), data=mask.fields(data))
+
+
+def _move(step: Step, row: Call | Approval | Run) -> str:
+    before = row.status
+    if not isinstance(row, step.model) or before not in step.sources:
+        raise IllegalStep(f"{type(row).__name__} {row.pk} cannot go from {before or 'new'} to {step.to}.")
+    row.status = step.to
+    return before
+
+
+def _move_approval(step: Step, approval: Approval, by: Actor, now: datetime) -> None:
+    before = _move(step, approval)
+    if step is ASK:
+        approval.decided_at, approval.decided_by_id, approval.comment = None, None, ""
+        approval.expires_at, approval.reminded = now + approval.time_allowed, False
+    else:
+        approval.decided_at, approval.decided_by_id = now, by.id if step in (YES, NO) else None
+    approval.plan_notice()
+    (prepared.insert if before == NEW else prepared.update)(approval)
+
+
+def _deadline(step: Step, call: Call, now: datetime) -> datetime | None:
+    if step.to == C.PENDING:
+        return call.approval.expires_at
+    if step is APPROVE:
+        return now + call.approval.time_allowed
+    if step is RETRY:
+        return now + call.run.agent.current_policy.expires_after
+    # Where Visto plans the run, its worker's lease is the deadline.
+    return now + settings.REPORT_WITHIN if step.to == C.RUNNING and not call.run.visto_plans else None
+
+
+def _follow_calls(run: Run, before: str, after: str) -> None:
+    """An open run waits while one of its calls needs a person."""
+    needs_person = C.PENDING, (C.UNKNOWN if run.visto_runs_tools else C.PENDING)
+    if run.status == R.RUNNING and after in needs_person:
+        move_run(WAIT, run, by=VISTO)
+    elif (
+        run.status == R.WAITING and before in needs_person and not _any_with_status.all(run.pk, *needs_person)
+    ):
+        move_run(GO_ON, run, by=VISTO)

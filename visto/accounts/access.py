@@ -1,0 +1,35 @@
+"""What a door asks before it shows anything or reads a body. The answer is the service's or the model's."""
+
+from collections.abc import Callable
+from typing import Any
+
+from django.core.exceptions import PermissionDenied
+from django.http import HttpRequest
+
+from visto.accounts.models import User
+from visto_core.actors import NOBODY, Actor
+from visto_core.visibility import Visible
+
+# The service function that a door leads to, or the model that it shows.
+Purpose = Callable[..., Any] | type[Visible]
+
+
+def actor(request: HttpRequest) -> Actor:
+    """Of a page's request."""
+    return request.user.actor if isinstance(request.user, User) else NOBODY
+
+
+def check(actor: Actor, purpose: Purpose) -> None:
+    if not (isinstance(purpose, type) and issubclass(purpose, Visible)):
+        actor.require(vars(purpose)["permission"])
+    elif not purpose.may_be_seen_by(actor):
+        # An empty list would say that there are no such rows.
+        raise actor.refusal()
+
+
+def allows(actor: Actor, purpose: Purpose) -> bool:
+    try:
+        check(actor, purpose)
+    except PermissionDenied:
+        return False
+    return True
