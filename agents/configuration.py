@@ -30,6 +30,8 @@ def set_model(setup: ModelSetup, *, by: Actor) -> None:
     setup.save()
     fields = ("model", "base_url", "key_variable", "system_prompt", "input_price", "output_price", "tools")
     data = {"policy": setup.agent.policy.name, **{name: getattr(setup, name) for name in fields}}
+    # A query can hold a secret.
+    data["base_url"] = setup.base_url.partition("?")[0]
     log.record(Action.AGENT_CHANGED, actor=by, about=log.Subject(agent=setup.agent.name), data=data)
 
 

@@ -17,7 +17,6 @@ from policies.definition import AgentPolicy
 from policies.history import PastCall
 from policies.models import Policy, PolicyVersion
 from policies.money import ZERO
-from policies.redaction import MASK
 from visto_core import canonical
 from visto_core.actors import Actor, Permission
 from visto_core.visibility import Visible
@@ -383,7 +382,7 @@ class MaskedValue(Visible):
         constraints = [models.UniqueConstraint(fields=["run", "digest"], name="one_row_a_masked_value")]
 
     def __str__(self) -> str:
-        return MASK
+        return self.digest
 
 
 class Turn(RunData):

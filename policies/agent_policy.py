@@ -117,7 +117,8 @@ def _beyond_policy(call: Situation, paused: bool, run_closed: bool) -> PolicyVio
         return PolicyViolationError(message, code=Code.TOOL_NOT_ALLOWED)
     try:
         if not isinstance(call.arguments, dict):
-            raise canonical.UnclearJSON("The arguments are not a JSON object.")
+            problem = "or repeat a key, or have a number with more digits than a float holds"
+            raise canonical.UnclearJSON(f"The arguments are not a JSON object, {problem}.")
         canonical.check(call.arguments, "arguments")
     except canonical.UnclearJSON as error:
         return PolicyViolationError(f"{error} Correct the arguments.", code=Code.INVALID_ARGUMENTS)

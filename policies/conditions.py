@@ -1,7 +1,8 @@
 """Conditions in CEL. This is the only module that knows the CEL package."""
 
+import math
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import lru_cache
 from typing import Any
 
@@ -22,6 +23,14 @@ _ABOUT_THE_CALL = {
 }
 VARIABLES = (*_ABOUT_THE_CALL, "calls")
 _LITERAL_PATTERN = re.compile(r"""\.matches\(\s*([rR]?(?:"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'))\s*\)""")
+_INT_MIN, _INT_MAX, _UINT_MAX = -(2**63), 2**63 - 1, 2**64 - 1
+_HUGE = "It may read an integer of more than 64 bits"
+_STAND_INS: tuple[Callable[[int], Any], ...] = (
+    # Equal only to itself, and an error in any sum or comparison.
+    lambda number: {"huge": hex(number)},
+    lambda number: _INT_MAX if number > 0 else _INT_MIN,
+    lambda number: float(number) if number.bit_length() < 1024 else math.inf,
+)
 
 
 def _environment(variables: Mapping[str, cel.Type]) -> cel.Env:
@@ -62,7 +71,22 @@ class Condition:
             _evaluate(_WITHOUT_HISTORY.compile(f"tool.matches({literal})"), {"tool": ""})
 
     def holds(self, variables: Mapping[str, Any]) -> bool:
-        return _evaluate(self._program, variables)
+        try:
+            return _evaluate(self._program, variables)
+        except ConditionError as error:
+            if not str(error).startswith("Integer value"):
+                raise
+        # CEL refuses a whole variable for one integer beyond 64 bits, read or not. If unlike things can take
+        # its place and the answer stays, the condition does not depend on it.
+        answers = set()
+        for stand_in in _STAND_INS:
+            try:
+                answers.add(_evaluate(self._program, _without_huge(variables, stand_in)))
+            except ConditionError:
+                raise ConditionError(_HUGE) from None
+        if len(answers) > 1:
+            raise ConditionError(_HUGE)
+        return answers.pop()
 
 
 @lru_cache(maxsize=4096)
@@ -84,6 +108,14 @@ def _evaluate(program: cel.Expression, variables: Mapping[str, Any]) -> bool:
     if not isinstance(value, bool):
         raise ConditionError(_without_status(value) if isinstance(value, str) else "It is not true or false")
     return value
+
+
+def _without_huge(value: Any, stand_in: Callable[[int], Any]) -> Any:
+    if isinstance(value, Mapping):
+        return {key: _without_huge(item, stand_in) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_without_huge(item, stand_in) for item in value]
+    return stand_in(value) if isinstance(value, int) and not _INT_MIN <= value <= _UINT_MAX else value
 
 
 def _without_status(message: str) -> str:

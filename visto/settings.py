@@ -27,6 +27,8 @@ SECRET_KEY = os.environ.get("VISTO_SECRET_KEY") or datadir.secret(
     DATA_DIR / "secret-key", partial(secrets.token_urlsafe, 48)
 )
 SECRET_KEY_FALLBACKS = [key for key in os.environ.get("VISTO_OLD_SECRET_KEYS", "").split(",") if key]
+# Stored secrets also open under the generated key, which VISTO_SECRET_KEY may have replaced.
+EARLIER_SECRET_KEYS = [*SECRET_KEY_FALLBACKS, *datadir.read_if_there(DATA_DIR / "secret-key")]
 SIGNING_KEY_FILE = os.environ.get("VISTO_SIGNING_KEY_FILE", "")
 
 # How long a worker may be silent, a running call may go unreported, and an external run may sit idle.

@@ -4,6 +4,7 @@ import hashlib
 import json
 import math
 import re
+from decimal import Decimal, InvalidOperation
 from typing import Any
 
 MAX_DEPTH = 64
@@ -13,6 +14,19 @@ _UNSAFE = re.compile("[\x00\ud800-\udfff]")
 
 class UnclearJSON(ValueError):
     """A value that is not JSON, or that two readers could see differently."""
+
+
+class Rounded(float):
+    """A number that was written with more digits than a float holds. `check` refuses it."""
+
+
+def read_number(text: str) -> float:
+    """For json's `parse_float`."""
+    number = float(text)
+    try:
+        return number if Decimal(repr(number)) == Decimal(text) else Rounded(number)
+    except InvalidOperation:
+        return Rounded(number)
 
 
 def dumps(value: Any) -> str:
@@ -32,6 +46,8 @@ def check(value: Any, path: str, depth: int = 1) -> None:
     elif isinstance(value, float):
         if not math.isfinite(value):
             raise UnclearJSON(f"{path} is not a finite number.")
+        if isinstance(value, Rounded):
+            raise UnclearJSON(f"{path} has more digits than a float holds. Send {value!r}, or a string.")
     elif isinstance(value, dict | list | tuple):
         if depth > MAX_DEPTH:
             raise UnclearJSON(f"{path[:80]} is nested more than {MAX_DEPTH} deep.")
@@ -59,7 +75,7 @@ def storable(value: Any, depth: int = 1) -> Any:
     if value is None or isinstance(value, int) or (type(value) is str and not _UNSAFE.search(value)):
         return value
     if isinstance(value, float):
-        return value if math.isfinite(value) else json.dumps(value)
+        return float(value) if math.isfinite(value) else json.dumps(value)
     if not isinstance(value, dict | list | tuple):
         return escape(str(value))
     if depth > MAX_DEPTH:
@@ -69,10 +85,12 @@ def storable(value: Any, depth: int = 1) -> Any:
     return [storable(item, depth + 1) for item in value]
 
 
-def loads(text: str) -> Any:
+def loads(text: str, *, may_round: bool = False) -> Any:
     """Read JSON, raising ValueError where it is invalid or unclear."""
     try:
-        value = json.loads(text, object_pairs_hook=without_repeats)
+        value = json.loads(
+            text, object_pairs_hook=without_repeats, parse_float=float if may_round else read_number
+        )
     except RecursionError:
         raise UnclearJSON(f"It is nested more than {MAX_DEPTH} deep.") from None
     check(value, "It")

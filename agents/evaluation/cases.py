@@ -64,7 +64,7 @@ def _json_lines(text: str) -> Iterator[tuple[int, Any]]:
     for number, line in enumerate(text.split("\n"), 1):
         try:
             if line.strip():
-                yield number, canonical.loads(line)
+                yield number, canonical.loads(line, may_round=True)
         except ValueError as error:
             raise InvalidCases(f"line {number}: This is not one JSON object on one line: {error}") from None
 
@@ -144,7 +144,9 @@ def _case(row: Any) -> Case:
                     f"In expected_trajectory, {call} is not a tool's name with an object of arguments."
                 )
     results = row.get("tool_results", {})
-    if not isinstance(results := canonical.loads(results) if isinstance(results, str) else results, dict):
+    if not isinstance(
+        results := canonical.loads(results, may_round=True) if isinstance(results, str) else results, dict
+    ):
         raise ValueError("tool_results maps each tool's name to its result.")
     if isinstance(output := row.get("expected_output"), dict | list):
         raise ValueError("expected_output is text.")
@@ -160,7 +162,7 @@ def _items(row: dict[str, Any], key: str, separators: str) -> list[Any]:
     value = row.get(key, [])
     if isinstance(value, str) and value.lstrip().startswith("["):
         try:
-            return canonical.loads(value)
+            return canonical.loads(value, may_round=True)
         except ValueError as error:
             raise ValueError(f"{key} starts like a JSON list but is not one: {error}") from None
     if isinstance(value, str):

@@ -1,21 +1,24 @@
 """A planner that asks a model at an OpenAI-compatible endpoint."""
 
 import json
-import os
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
-import openai
-
+from agents.hosted import endpoint
 from agents.hosted.models import ModelSetup
+from agents.importers.messages import text_of
 from agents.planning import UNPARSED, AgentStep, Plan, PlanningError, Proposal, Transcript
 from agents.tools import Tool
 from policies.money import usd
 from policies.patterns import is_tool_name
 from visto_core import canonical
 
-# The package waits as Retry-After says, and backs off after a time-out.
-RETRIES = 3
+_UNFINISHED = {
+    "length": "The model reached its limit of tokens before it finished",
+    "content_filter": "The endpoint's content filter stopped the model",
+    "error": "The endpoint failed while the model was answering",
+}
 
 
 def plan(setup: ModelSetup, tools: Mapping[str, Tool], query: str, steps: Transcript) -> Plan:
@@ -31,37 +34,39 @@ def plan(setup: ModelSetup, tools: Mapping[str, Tool], query: str, steps: Transc
         }
         for tool in tools.values()
     ]
-    completion = _complete(setup, {"messages": messages, **({"tools": offered} if offered else {})})
-    if not getattr(completion, "choices", None):
-        raise PlanningError("The endpoint's answer is not a chat completion. Check its URL.")
-    message = canonical.storable(completion.choices[0].message.model_dump(exclude_none=True, warnings=False))
+    completion = endpoint.complete(setup, {"messages": messages, **({"tools": offered} if offered else {})})
+    try:
+        return _read(setup, completion, messages, turn=len(steps.turns))
+    except (AttributeError, KeyError, TypeError):
+        raise PlanningError(endpoint.NOT_A_COMPLETION) from None
+
+
+def _read(setup: ModelSetup, completion: dict[str, Any], sent: list[Any], turn: int) -> Plan:
+    choice = (completion.get("choices") or [{}])[0]
+    said, error = choice.get("message"), completion.get("error") or choice.get("error")
+    stop = choice.get("finish_reason")
+    if not (said is not None or error or stop in _UNFINISHED):
+        raise PlanningError(endpoint.NOT_A_COMPLETION)
+    # An error with neither an answer nor a count is not charged for.
+    tokens_in, tokens_out = (
+        _tokens(completion.get("usage"), sent, said) if said or completion.get("usage") else (0, 0)
+    )
+    cost = usd((tokens_in * setup.input_price + tokens_out * setup.output_price) / 10**6)
+    spent = Plan(cost_usd=cost, tokens=tokens_in + tokens_out)
+    if error:
+        return replace(spent, error=f"The model did not answer: {endpoint.reason(setup, error)}")
+    if stop in _UNFINISHED:
+        # Neither half an answer nor the calls of half a turn are used.
+        return replace(spent, error=f"{_UNFINISHED[stop]} (finish_reason: {stop}).")
+    message = canonical.storable({key: value for key, value in said.items() if value is not None})
     calls = message.get("tool_calls") or []
     for position, call in enumerate(calls):
         # Some endpoints leave ids out, or repeat them.
         if not call.get("id") or call["id"] in [earlier["id"] for earlier in calls[:position]]:
-            call["id"] = f"call_{len(steps.turns)}_{position}"
-    tokens_in, tokens_out = _tokens(completion.usage, messages, message)
-    text = message.get("content") or message.get("refusal") or ""
-    return Plan(
-        calls=tuple(_proposal(call.get("function") or {}, text) for call in calls),
-        final_output=text,
-        cost_usd=usd((tokens_in * setup.input_price + tokens_out * setup.output_price) / 10**6),
-        tokens=tokens_in + tokens_out,
-        message={**message, "role": "assistant"},
-    )
-
-
-def _complete(setup: ModelSetup, request: dict[str, Any]) -> Any:
-    key = os.environ.get(setup.key_variable) if setup.key_variable else "none"
-    if not key:
-        raise PlanningError(f"{setup.key_variable} is not set in the worker's environment.")
-    try:
-        with openai.OpenAI(
-            base_url=setup.base_url, api_key=key, timeout=setup.timeout, max_retries=RETRIES
-        ) as client:
-            return client.chat.completions.create(model=setup.model, **request)
-    except openai.APIError as error:
-        raise PlanningError(f"The model did not answer: {str(error).replace(key, '[key]')[:500]}") from None
+            call["id"] = f"call_{turn}_{position}"
+    text = text_of(message.get("content") or message.get("refusal"))
+    proposals = tuple(_proposal(call.get("function") or {}, text) for call in said.get("tool_calls") or [])
+    return replace(spent, calls=proposals, final_output=text, message={**message, "role": "assistant"})
 
 
 def _said(steps: Transcript) -> Iterator[dict[str, Any]]:
@@ -98,18 +103,25 @@ def _proposal(function: dict[str, Any], reason: str) -> Proposal:
     name, raw = str(function.get("name")), function.get("arguments") or "{}"
     try:
         arguments = canonical.loads(raw) if isinstance(raw, str) else raw
+        canonical.check(arguments, "arguments")
     except ValueError:
         arguments = None
     if isinstance(arguments, dict) and is_tool_name(name):
         return Proposal(name, arguments, reason)
-    return Proposal(name if is_tool_name(name) else "invalid_name", {UNPARSED: raw}, reason, malformed=True)
-
-
-def _tokens(usage: Any, *sent_and_received: Any) -> tuple[int, int]:
-    """An endpoint that reports no usage is estimated, since a budget that counts nothing stops nothing."""
-    counts = [getattr(usage, name, None) for name in ("prompt_tokens", "completion_tokens")]
-    sent, received = (
-        count if isinstance(count, int) and count >= 0 else len(json.dumps(text)) // 4
-        for count, text in zip(counts, sent_and_received, strict=True)
+    return Proposal(
+        name if is_tool_name(name) else "invalid_name",
+        {UNPARSED: canonical.storable(raw)},
+        reason,
+        malformed=True,
     )
-    return sent, received
+
+
+def _tokens(usage: Any, sent: Any, received: Any) -> tuple[int, int]:
+    """An endpoint that reports no usage is estimated, since a budget that counts nothing stops nothing."""
+    counts = {name: count for name, count in (usage or {}).items() if type(count) is int and count >= 0}
+    tokens_in = counts.get("prompt_tokens", len(json.dumps(sent)) // 4)
+    if not (total := counts.get("total_tokens")):
+        return tokens_in, counts.get("completion_tokens", len(json.dumps(received)) // 4)
+    # Some count reasoning in the total alone. It is priced as output.
+    tokens_in = min(tokens_in, total)
+    return tokens_in, max(counts.get("completion_tokens", 0), total - tokens_in)

@@ -5,11 +5,11 @@ import time
 from functools import partial
 from typing import Any
 
-import httpx
-
 from agents.hosted.models import HttpTool
 from agents.tools import OutcomeUnknown, Tool, ToolError, call_id
-from visto_core.webhooks import signed_headers
+from visto_core.outbound import http
+from visto_core.outbound.errors import NoAnswer, NotSent
+from visto_core.outbound.webhooks import signed_headers
 
 MAX_ANSWER = 1_000_000
 TRIES = 3
@@ -28,6 +28,8 @@ def as_tool(row: HttpTool) -> Tool:
 
 
 def _call(row: HttpTool, /, **arguments: Any) -> Any:
+    if row.is_unreadable:
+        raise ToolError(f"No key of this worker opens the secrets of {row.name}, so it did nothing.")
     key = call_id()
     body = json.dumps({"id": key, "tool": row.name, "arguments": arguments})
     may_have_run = None
@@ -47,26 +49,20 @@ def _call(row: HttpTool, /, **arguments: Any) -> Any:
 def _post(row: HttpTool, key: str, body: str) -> Any:
     headers = {**signed_headers(row.secret, key, body), "idempotency-key": key}
     try:
-        with httpx.stream("POST", row.url, content=body, headers=headers, timeout=row.timeout) as response:
-            text = _read(response, until=time.monotonic() + row.timeout)
-    except (httpx.ConnectError, httpx.ConnectTimeout, httpx.InvalidURL):
+        # A character takes up to four bytes.
+        answer = http.send(row.url, body, headers, seconds=row.timeout, most_bytes=4 * MAX_ANSWER)
+    except NotSent:
         raise ToolError(f"{row.name} could not be reached, so it did nothing.") from None
-    except httpx.HTTPError as error:
-        raise OutcomeUnknown(f"{row.name} did not answer ({type(error).__name__}).") from None
-    if response.is_server_error:
-        raise OutcomeUnknown(f"{row.name} answered HTTP {response.status_code}.")
-    if not response.is_success:
-        raise ToolError(f"HTTP {response.status_code}: {text[:2000]}")
+    except NoAnswer as error:
+        raise OutcomeUnknown(f"{row.name} did not answer in full ({error}).") from None
+    text = answer.text
+    if answer.status >= 500:
+        raise OutcomeUnknown(f"{row.name} answered HTTP {answer.status}.")
+    if not answer.is_success:
+        raise ToolError(f"HTTP {answer.status}: {text[:2000]}")
+    if answer.is_cut or len(text) > MAX_ANSWER:
+        return f"{text[:MAX_ANSWER]} [cut]"
     try:
         return json.loads(text)
     except (ValueError, RecursionError):
         return text
-
-
-def _read(response: httpx.Response, until: float) -> str:
-    text = ""
-    for chunk in response.iter_text():
-        text += chunk
-        if len(text) > MAX_ANSWER or time.monotonic() > until:
-            return f"{text[:MAX_ANSWER]} [cut]"
-    return text

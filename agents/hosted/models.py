@@ -1,7 +1,5 @@
 """What an admin defines for an agent that a model drives."""
 
-import base64
-import secrets
 from typing import Any
 
 from django.core.validators import MaxValueValidator, MinValueValidator, RegexValidator
@@ -10,6 +8,8 @@ from django.utils.translation import gettext_lazy as _
 
 from policies.money import ZERO
 from visto_core.actors import Permission
+from visto_core.outbound.webhooks import new_secret
+from visto_core.stored_secrets import HasSecrets, SecretField
 from visto_core.visibility import Visible
 
 # Django's own check refuses a bare host name, which is how services in one network know each other.
@@ -53,11 +53,7 @@ class ModelSetup(Visible):
         return self.model
 
 
-def new_secret() -> str:
-    return "whsec_" + base64.b64encode(secrets.token_bytes(32)).decode()
-
-
-class HttpTool(Visible):
+class HttpTool(Visible, HasSecrets):
     name = models.CharField(
         _("name"),
         max_length=64,
@@ -65,7 +61,7 @@ class HttpTool(Visible):
         validators=[RegexValidator(r"\A[A-Za-z0-9_-]+\Z", _("Use A-Z, a-z, digits, _ and - only."))],
     )
     description = models.CharField(_("description"), max_length=1000, help_text=_("The model reads this."))
-    url = models.CharField("URL", max_length=500, validators=[_ADDRESS])
+    url = SecretField("URL", max_length=500, validators=[_ADDRESS])
     parameters = models.JSONField(default=dict, blank=True)
     read_only = models.BooleanField(_("it only reads"), default=False)
     idempotent = models.BooleanField(_("it honours Idempotency-Key, so it may be retried"), default=False)
@@ -73,7 +69,8 @@ class HttpTool(Visible):
     timeout = models.PositiveIntegerField(
         _("time-out, in seconds"), default=30, validators=[MinValueValidator(1), MaxValueValidator(200)]
     )
-    secret = models.CharField(max_length=64, default=new_secret)
+    # A released migration imports `new_secret` from this module.
+    secret = SecretField(default=new_secret)
 
     class Meta:
         ordering = ["name"]

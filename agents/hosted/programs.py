@@ -2,14 +2,13 @@
 
 import inspect
 from functools import cache, partial
-from importlib import import_module
 from importlib.metadata import entry_points
 from typing import Any
 
 from pydantic import TypeAdapter
 
 from agents import registry
-from agents.hosted import http_tools
+from agents.hosted import chat, http_tools
 from agents.hosted.models import HttpTool, ModelSetup
 from agents.models import Agent
 from agents.planning import PlanningError
@@ -30,8 +29,7 @@ def program_for(agent: Agent) -> Program:
     if missing := [name for name in setup.tools if name not in known]:
         raise PlanningError(f"This worker has no tool named {missing[0]}.")
     tools = {name: known[name] for name in setup.tools}
-    # Imported late, because the openai package takes a second to load.
-    planner = partial(import_module("agents.hosted.chat").plan, setup, tools)
+    planner = partial(chat.plan, setup, tools)
     return Program(planner, tools, example="", spends=True)
 
 

@@ -22,6 +22,16 @@ _DONE = {
     "write_record": ("Record {record_id} saved.", "Registro {record_id} guardado."),
     "send_notification": ("Notification sent to {to}.", "Notificación enviada a {to}."),
 }
+NOT_MAILED = {
+    "file": (
+        "Email for {to} sent to a file, since there is no mail server.",
+        "Email para {to} enviado a un archivo, porque no hay servidor de correo.",
+    ),
+    "nowhere": (
+        "The email for {to} went nowhere, since there is no mail server.",
+        "El email para {to} no ha salido, porque no hay servidor de correo.",
+    ),
+}
 _SPANISH_ERRORS = {
     calculator.TOO_LONG: "La expresión es demasiado larga o tiene demasiados niveles.",
     calculator.NOT_ARITHMETIC: "Solo se admiten números, paréntesis y + - * / // % **.",
@@ -33,11 +43,14 @@ _SPANISH_ERRORS = {
 
 
 def report(steps: Sequence[AgentStep], spanish: bool, closing: str = "") -> str:
+    match steps:
+        case [AgentStep(tool="calculate", error=None) as sum_] if not closing:
+            return str(sum_.result)
     return "\n".join(filter(None, [*(_describe(step, spanish) for step in steps), closing]))
 
 
 def findings(steps: Sequence[AgentStep], spanish: bool) -> str:
-    return report([step for step in steps if step.tool not in RISKY_TOOLS], spanish)
+    return "\n".join(_describe(step, spanish) for step in steps if step.tool not in RISKY_TOOLS)
 
 
 def failure(step: AgentStep, spanish: bool) -> str:
@@ -57,6 +70,8 @@ def _describe(step: AgentStep, spanish: bool) -> str:
                 f"{tool} was only noted in memory: nothing was sent, paid or changed.",
                 f"{tool} solo se ha anotado en memoria: no se ha enviado, pagado ni cambiado nada.",
             )[spanish]
+        case "send_email", {"went_to": "file" | "nowhere" as place}:
+            return NOT_MAILED[place][spanish].format(to=step.arguments["to"])
         case "search", []:
             return ("I found nothing in the catalogue.", "No he encontrado nada en el catálogo.")[spanish]
         case "search", [{"name": _, "price": _, "currency": _}, *_]:

@@ -7,8 +7,10 @@ from typing import Any
 from django.core.exceptions import ValidationError
 from django.utils.translation import gettext as _
 
-from approvals.notifications.messages import Message, NotSent
+from approvals.notifications.messages import Message, Receipt
 from approvals.notifications.models import Delivery
+from visto_core.outbound import libraries
+from visto_core.outbound.errors import NotSent
 
 TIMEOUT = 20
 # No escape works in every service, so whatever could be markup or a mention becomes its full-width twin.
@@ -22,16 +24,20 @@ def clean(target: str) -> str:
     return target
 
 
-def send(delivery: Delivery, message: Message) -> None:
-    result = _services(delivery.channel.target).notify(
-        title=_plain(message.title),
-        body="\n".join([*map(_plain, message.lines), message.url]),
-        body_format="text",
-        timeout=TIMEOUT,
-    )
+def send(delivery: Delivery, message: Message) -> Receipt:
+    services = _services(delivery.channel.target)
+    # Apprise's own time-out only stops waiting. Its request would go on, in a thread of its pool.
+    with libraries.within(TIMEOUT):
+        result = services.notify(
+            title=_plain(message.title),
+            body="\n".join([*map(_plain, message.lines), message.url]),
+            body_format="text",
+            timeout=TIMEOUT,
+        )
     if not result:
         status = re.search(r"error=(\d{3})\b", " ".join(entry.message for entry in result.logs()))
         raise NotSent(f"HTTP {status[1]}" if status else f"Apprise: {result.status.name.lower()}")
+    return Receipt()
 
 
 def _plain(text: str) -> str:

@@ -1,13 +1,18 @@
 import re
-import smtplib
 
 from django.core.exceptions import ValidationError
-from django.core.mail import EmailMessage
 from django.core.validators import validate_email
 from django.utils.translation import gettext as _
 
-from approvals.notifications.messages import Message, NotSent
-from approvals.notifications.models import Delivery
+from approvals.notifications.messages import Message, Receipt
+from approvals.notifications.models import Delivery, DeliveryStatus
+from visto_core.outbound import mail
+
+_STATUSES = {
+    mail.Destination.SERVER: DeliveryStatus.SENT,
+    mail.Destination.FILE: DeliveryStatus.FILED,
+    mail.Destination.NOWHERE: DeliveryStatus.NOT_MAILED,
+}
 
 
 def clean(target: str) -> str:
@@ -21,15 +26,14 @@ def clean(target: str) -> str:
     return ", ".join(addresses)
 
 
-def send(delivery: Delivery, message: Message) -> None:
-    mail = EmailMessage(
+def send(delivery: Delivery, message: Message) -> Receipt:
+    receipt = mail.send(
         f"[Visto] {message.title}",
         "\n\n".join([*message.lines, message.url]) + "\n",
-        to=[delivery.person.email] if delivery.person else delivery.channel.target.split(", "),
-        headers={"Auto-Submitted": "auto-generated"},
+        [delivery.person.email] if delivery.person else delivery.channel.target.split(", "),
+        {"Auto-Submitted": "auto-generated"},
     )
-    try:
-        if not mail.send():
-            raise NotSent("No recipient")
-    except smtplib.SMTPResponseException as error:
-        raise NotSent(f"SMTP {error.smtp_code}") from None
+    if receipt.refused:
+        # It is not tried again, since the others would get it twice.
+        return Receipt(DeliveryStatus.PARTLY_SENT, ", ".join(receipt.refused))
+    return Receipt(_STATUSES[receipt.went_to])

@@ -3,13 +3,13 @@
 from django.db import transaction
 from django.utils.translation import gettext as _
 
-from agents.hosted.models import new_secret
 from approvals.errors import Conflict
 from approvals.notifications import outbox
 from approvals.notifications.models import Channel, Delivery, Event, Kind
 from audit import log
 from audit.actions import Action
 from visto_core.actors import Actor, Permission, requires
+from visto_core.outbound.webhooks import new_secret
 
 
 @requires(Permission.MANAGE)
@@ -17,7 +17,9 @@ from visto_core.actors import Actor, Permission, requires
 def save(channel: Channel, *, by: Actor) -> Channel:
     action = Action.CHANNEL_CHANGED if channel.pk else Action.CHANNEL_ADDED
     channel.group = channel.group.lower()
-    if channel.kind == Kind.WEBHOOK and not channel.secret:
+    # A secret that no key opens is kept for its key, unless the address is given again.
+    has_none = not str(channel.secret) and str(channel.target)
+    if channel.kind == Kind.WEBHOOK and has_none:
         channel.secret = new_secret()
     channel.save()
     _record(action, channel, by)

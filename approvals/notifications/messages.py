@@ -8,16 +8,12 @@ from django.utils import formats, timezone
 from django.utils.translation import gettext as _
 
 from agents import masking
-from approvals.notifications.models import ASKING, Delivery, Event
+from approvals.notifications.models import ASKING, Delivery, DeliveryStatus, Event
 from policies.summaries import summary
 from visto_core.actors import VISTO
 from visto_core.invisible import spelled_out
 
 _LONGEST = 1000
-
-
-class NotSent(Exception):
-    """Its text is stored and shown, so it holds neither the target nor anything that the receiver said."""
 
 
 @dataclass(frozen=True)
@@ -26,6 +22,14 @@ class Message:
     lines: list[str]
     url: str
     data: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Receipt:
+    """What became of a message that did not fail."""
+
+    status: DeliveryStatus = DeliveryStatus.SENT
+    problem: str = ""
 
 
 def compose(delivery: Delivery) -> Message:
@@ -41,9 +45,12 @@ def compose(delivery: Delivery) -> Message:
         )
         title, lines = f"{title} · {call.tool}", [_inert(sentence)]
         data |= {"call": str(call.id), "tool": call.tool, "summary": lines[0]}
-    lines.append(_explanation(delivery.event))
+    is_doubtful = bool(approval and approval.run.restored_at)
+    # Of such a call, "it did not run" is not known.
+    if not (is_doubtful and delivery.event == Event.EXPIRED):
+        lines.append(_explanation(delivery.event))
     if approval:
-        if approval.run.restored_at:
+        if is_doubtful:
             lines.append(_("Visto was restored from a backup. This call may already have run since."))
             data["may_have_run"] = True
         url = approval.url

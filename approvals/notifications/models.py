@@ -9,6 +9,7 @@ from django.utils.translation import gettext_lazy as _
 
 from agents.models import Call, Run
 from approvals.models import Approval
+from visto_core.stored_secrets import HasSecrets, SecretField
 from visto_core.visibility import Visible
 
 
@@ -32,12 +33,12 @@ class Kind(models.TextChoices):
     WEBHOOK = "webhook", _("Signed webhook")
 
 
-class Channel(Visible):
+class Channel(Visible, HasSecrets):
     name = models.CharField(_("name"), max_length=64, unique=True)
     kind = models.CharField(_("kind"), max_length=16, choices=Kind, default=Kind.EMAIL)
     # Addresses, or a URL. A URL is a secret: show `hint` instead.
-    target = models.TextField(blank=True)
-    secret = models.CharField(max_length=64, blank=True)
+    target = SecretField(blank=True)
+    secret = SecretField(blank=True)
     events = models.JSONField(default=list)
     group = models.CharField(_("approver group"), max_length=150, blank=True)
     language = models.CharField(_("language"), max_length=8, choices=settings.LANGUAGES, default="en")
@@ -55,8 +56,8 @@ class Channel(Visible):
 
     @property
     def hint(self) -> str:
-        if self.kind == Kind.EMAIL:
-            return self.target
+        if self.kind == Kind.EMAIL or self.is_unreadable:
+            return str(self.target)
         if self.kind == Kind.APPRISE:
             # Many services put a token where the host would be.
             return f"{self.target.partition('://')[0][:16]}://…"
@@ -71,6 +72,9 @@ class Channel(Visible):
 class DeliveryStatus(models.TextChoices):
     PENDING = "pending", _("Pending")
     SENT = "sent", _("Sent")
+    PARTLY_SENT = "partly_sent", _("Sent to some")
+    FILED = "filed", _("Written to a file")
+    NOT_MAILED = "not_mailed", _("Not mailed")
     FAILED = "failed", _("Failed")
     DROPPED = "dropped", _("No longer needed")
 
@@ -88,7 +92,7 @@ class Delivery(Visible):
 
     status = models.CharField(max_length=16, choices=DeliveryStatus, default=DeliveryStatus.PENDING)
     attempts = models.PositiveSmallIntegerField(default=0)
-    last_error = models.CharField(max_length=200, blank=True)
+    last_error = models.TextField(blank=True)
     # No worker may claim it sooner: another holds it, or it waits to be tried again.
     not_before = models.DateTimeField(default=timezone.now)
     # When the sweeper next asks a worker to look at it.

@@ -13,6 +13,7 @@ from approvals.models import ApprovalStatus
 from approvals.notifications import by_apprise, by_email, by_webhook, messages, outbox
 from approvals.notifications.models import ASKING, Delivery, DeliveryStatus, Event, Kind
 from visto_core.actors import Actor, Permission, requires
+from visto_core.outbound.errors import NoAnswer, NotSent
 
 # Each has clean(target) and send(delivery, message).
 SENDERS: dict[str, ModuleType] = {Kind.EMAIL: by_email, Kind.APPRISE: by_apprise, Kind.WEBHOOK: by_webhook}
@@ -39,10 +40,10 @@ def deliver(delivery_id: UUID) -> None:
     if delivery is None:
         return
     try:
-        status = _attempt(delivery)
+        receipt = _attempt(delivery)
     except Exception as error:
         # Other exceptions may quote the target.
-        why = str(error) if isinstance(error, messages.NotSent) else type(error).__name__
+        why = str(error) if isinstance(error, NotSent | NoAnswer) else type(error).__name__
         logger.warning("Delivery %s to channel %s failed: %s", delivery.id, delivery.channel_id, why)
         if delivery.attempts >= MOST_ATTEMPTS or delivery.event == Event.TEST:
             held.update(status=DeliveryStatus.FAILED, due_at=None, last_error=why)
@@ -50,7 +51,7 @@ def deliver(delivery_id: UUID) -> None:
             again = timezone.now() + BACKOFF[delivery.attempts - 1]
             held.update(not_before=again, due_at=again, last_error=why)
     else:
-        held.update(status=status, due_at=None, last_error="")
+        held.update(status=receipt.status, due_at=None, last_error=receipt.problem)
 
 
 def resend(delivery_id: UUID) -> None:
@@ -69,12 +70,13 @@ def retry(delivery_id: UUID, *, by: Actor) -> bool:
     return bool(found)
 
 
-def _attempt(delivery: Delivery) -> DeliveryStatus:
+def _attempt(delivery: Delivery) -> messages.Receipt:
     if not _is_wanted(delivery):
-        return DeliveryStatus.DROPPED
+        return messages.Receipt(DeliveryStatus.DROPPED)
+    if delivery.channel.is_unreadable:
+        raise NotSent("No key of this worker opens the channel's secrets")
     with translation.override(delivery.channel.language):
-        SENDERS[delivery.channel.kind].send(delivery, messages.compose(delivery))
-    return DeliveryStatus.SENT
+        return SENDERS[delivery.channel.kind].send(delivery, messages.compose(delivery))
 
 
 def _is_wanted(delivery: Delivery) -> bool:

@@ -150,8 +150,9 @@ def _bare(connection: psycopg.Connection[Any], run: str) -> Callable[[], None]:
                 "INSERT INTO agents_call (id, run_id, live_agent_id, number, tool_call_id, tool,"
                 " arguments_json, digest, asked_digest, asked_json, reason, status, violation_json, message,"
                 " was_held, was_observed, attempt, result_json, error, cost_usd, tokens, deadline,"
-                " created_at) VALUES (%s, %s, %s, %s, %s, 'search', '{}', '', '', '', '', 'running', '', '',"
-                " false, false, '', '', '', 0, 0, now() + '1 day', now())",
+                " created_at, started_at) VALUES (%s, %s, %s, %s, %s, 'search', '{}',"
+                " '', '', '', '', 'running', '', '',"
+                " false, false, 'a', '', '', 0, 0, now() + '1 day', now(), now())",
                 [uuid.uuid4(), run, agent, number, str(number)],
             )
 

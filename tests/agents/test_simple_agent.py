@@ -43,7 +43,12 @@ def violation(agent, query):
 def test_a_calculation_is_one_step():
     result = SimpleAgent().run("Calcula 15 * 23 + 47")
     assert [tuple(step) for step in result.trajectory] == [("calculate", "392")]
-    assert "392" in result.final_output
+    assert result.final_output == "392"
+
+
+def test_a_lone_sum_is_answered_by_its_value_and_one_among_others_with_its_expression():
+    assert SimpleAgent().run("Calculate 15 * 23 + 47").final_output == "392"
+    assert SimpleAgent().run("Calcula 2 + 2 y calcula 3 * 3").final_output == "2 + 2 = 4\n3 * 3 = 9"
 
 
 def test_a_failed_calculation_gives_its_reason_and_no_number():

@@ -3,20 +3,23 @@
 import json
 import re
 import threading
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
 from standardwebhooks import Webhook
 
-from agents.hosted import chat, programs
-from agents.models import Agent
+from agents.evaluation import service
+from agents.evaluation.cases import Case
+from agents.hosted import endpoint, programs
+from agents.models import Agent, ModelSetup, Run
 from approvals import decisions, runs
 from approvals.hosted import runner
 from approvals.models import Approval
 from tests.conftest import entries, set_policy
 
-SILENCE = "silence"
+SILENCE, DRIP, FLOOD = "silence", "drip", "flood"
 
 
 class Endpoints(ThreadingHTTPServer):
@@ -35,6 +38,7 @@ class Handler(BaseHTTPRequestHandler):
             step = server.tool_script.pop(0) if server.tool_script else {"ok": True}
         else:
             server.asked.append({**json.loads(body), "key": self.headers["authorization"]})
+            server.last = self
             step = server.script.pop(0)
         if step == SILENCE:
             server.closing.wait()
@@ -43,7 +47,10 @@ class Handler(BaseHTTPRequestHandler):
         self.send_header("content-type", "application/json")
         self.send_header("retry-after-ms", "1")
         self.end_headers()
-        self.wfile.write(json.dumps(step).encode())
+        with suppress(OSError):
+            while step in (DRIP, FLOOD) and not server.closing.wait(0.02 * (step == DRIP)):
+                self.wfile.write(b" " if step == DRIP else "ñ".encode() * 30_000)
+            self.wfile.write(step if isinstance(step, bytes) else json.dumps(step).encode())
 
     def log_message(self, *args):
         pass
@@ -137,22 +144,28 @@ def test_a_mixed_turn_pauses_and_resumes_without_asking_the_model_again(server, 
 
 def test_malformed_calls_are_refused_and_the_model_is_told(server, define):
     server.script = [
-        says(("pay", '{"n": '), ("pay", "[1]"), ("pay", '{"n": 1, "n": 2}'), ("no such", "{}")),
+        says(
+            ("pay", '{"n": '),
+            ("pay", "[1]"),
+            ("pay", '{"n": 1, "n": 2}'),
+            ("no such", "{}"),
+            ("pay", '{"n": 0.1234567890123456789}'),
+        ),
         says(text="Sorry"),
     ]
     assert work(define()).status == "completed"
-    assert [entry.code for entry in entries("policy.violation")] == ["invalid_arguments"] * 4
-    assert ["not a JSON object" in text for text in told(server)] == [True] * 4
+    assert [entry.code for entry in entries("policy.violation")] == ["invalid_arguments"] * 5
+    assert ["not a JSON object" in text for text in told(server)] == [True] * 5
     assert (server.posted, Approval.objects.count()) == ([], 0)
 
 
 def test_429s_and_time_outs_are_retried(server, define):
-    server.script = [429, SILENCE, says(text="At last")]
+    server.script = [429, SILENCE, DRIP, says(text="At last")]
     assert work(define()).final_output == "At last"
 
 
 def test_a_model_that_stays_away_fails_the_run(server, define):
-    server.script = [429] * (chat.RETRIES + 1)
+    server.script = [429] * (endpoint.RETRIES + 1)
     run = work(define())
     assert (run.status, run.error[:24]) == ("failed", "The model did not answer")
 
@@ -172,7 +185,9 @@ def test_the_budget_is_checked_before_each_model_request(server, define, limit, 
     assert [entry.code for entry in entries("policy.violation")] == [code]
 
 
-@pytest.mark.parametrize(("answer", "status"), [(SILENCE, "unknown"), (500, "unknown"), (422, "failed")])
+@pytest.mark.parametrize(
+    ("answer", "status"), [(SILENCE, "unknown"), (DRIP, "unknown"), (500, "unknown"), (422, "failed")]
+)
 def test_an_endpoint_that_may_have_acted_is_not_called_again(server, define, operator, answer, status):
     server.script, server.tool_script = [says(("pay", "{}")), says(text="Done")], [answer]
     run = work(define())
@@ -212,3 +227,95 @@ def test_reported_usage_counts_once_against_the_budgets(runtime, run):
         totals = runtime.post(f"runs/{run}/usage", id="m1", cost_usd="0.95", tokens=10).json()
     assert totals == {"cost_usd": "0.95", "tokens": 10}
     assert runtime.ask(runtime.start(), "search", cost_usd="0.06")["violation"]["code"] == "max_cost"
+
+
+def stopped(reason, *calls):
+    answer = says(*calls, text="The first half")
+    answer["choices"][0]["finish_reason"] = reason
+    return answer
+
+
+@pytest.mark.parametrize(
+    ("answer", "said", "tokens"),
+    [
+        (stopped("length"), "finish_reason: length", 1100),
+        (stopped("length", ("calculate", '{"expression": "1"}')), "finish_reason: length", 1100),
+        (stopped("content_filter"), "finish_reason: content_filter", 1100),
+        ({"error": {"message": "No credit for sk-local", "code": 402}}, "No credit for [key]", 0),
+        ({**says(text="Half"), "error": "Upstream is down"}, "Upstream is down", 1100),
+        ({"choices": [{"error": {"message": "Overloaded"}, "finish_reason": "error"}]}, "Overloaded", 0),
+        (401, "HTTP 401", 0),
+        (b"<html>", "Check its URL", 0),
+        ({"choices": "none"}, "Check its URL", 0),
+        (FLOOD, "larger than 8,000,000 bytes", 0),
+    ],
+)
+def test_a_model_that_did_not_finish_fails_the_run_with_its_reason(server, define, answer, said, tokens):
+    server.script = [answer]
+    run = define()
+    ModelSetup.objects.update(timeout=60)
+    assert (work(run).status, run.final_output, run.tokens, run.iterations) == ("failed", "", tokens, 0)
+    assert said in run.error
+    assert len(server.asked) == 1
+
+
+@pytest.mark.parametrize(
+    ("usage", "tokens", "cost"),
+    [
+        ({"prompt_tokens": 1000, "completion_tokens": 100, "total_tokens": 1500}, 1500, "0.060"),
+        (
+            {
+                "prompt_tokens": 1000,
+                "completion_tokens": 500,
+                "total_tokens": 1500,
+                "completion_tokens_details": {"reasoning_tokens": 400},
+            },
+            1500,
+            "0.060",
+        ),
+        ({"prompt_tokens": 1000, "completion_tokens": 100, "total_tokens": 0}, 1100, "0.020"),
+        ({"prompt_tokens": 1000, "total_tokens": 1100}, 1100, "0.020"),
+    ],
+)
+def test_reasoning_tokens_are_counted_once(server, define, usage, tokens, cost):
+    server.script = [{**says(text="Done"), "usage": usage}]
+    run = work(define())
+    assert (run.status, run.tokens, f"{run.cost_usd:.3f}") == ("completed", tokens, cost)
+
+
+@pytest.mark.parametrize("ending", ["", "/", "/chat/completions"])
+def test_an_azure_endpoint_keeps_its_query(server, define, ending):
+    server.script, run = [says(text="Done")], define()
+    ModelSetup.objects.update(base_url=f"{server.url}/openai/deployments/m{ending}?api-version=2024-10-21")
+    assert work(run).status == "completed"
+    assert server.last.path == "/openai/deployments/m/chat/completions?api-version=2024-10-21"
+    assert server.last.headers["api-key"] == "sk-local"
+
+
+def test_an_answer_that_is_cut_for_its_size_still_succeeds(server, define):
+    server.script, server.tool_script = [says(("pay", "{}")), says(text="Done")], [FLOOD]
+    run = define(tool={"timeout": 60})
+    set_policy(allowed_tools=["*"])
+    assert work(run).calls.get().result == "ñ" * 1_000_000 + " [cut]"
+
+
+@pytest.mark.parametrize(
+    "limit",
+    [{"max_tokens": 1500}, {"max_cost_usd": "0.03"}, {"max_cost_usd_per_day": "0.03"}, {"max_iterations": 1}],
+)
+def test_an_evaluation_has_the_limits_of_a_live_run(server, define, admin, limit):
+    server.script = [says(("calculate", '{"expression": "1"}'))] * 30
+    live = work(define(**limit))
+    requests = len(server.asked)
+    service.run_cases(Agent.objects.get(), [Case("Pay the bill")], by=admin.actor)
+    evaluated = Run.objects.get(origin="evaluation")
+    assert (requests, len(server.asked)) == (2, 4)
+    for field in ("status", "error", "tokens", "cost_usd", "iterations"):
+        assert getattr(evaluated, field) == getattr(live, field)
+
+
+def test_an_evaluation_under_a_policy_that_only_observes_still_ends(server, define, admin):
+    server.script = [says(("calculate", '{"expression": "1"}'))] * 30
+    define(mode="observe", max_iterations=2)
+    (record,) = service.run_cases(Agent.objects.get(), [Case("Pay the bill")], by=admin.actor)
+    assert (record.status, len(server.asked)) == ("blocked", 3)

@@ -39,7 +39,7 @@ def read(monkeypatch, tmp_path):
         ("VISTO_PUBLIC_URL", "https://example.com:8443/", "PUBLIC_URL", "https://example.com:8443"),
         ("EMAIL_URL", "smtp+tls://ana:p%40ss@mail.example.com:587", "EMAIL_HOST_PASSWORD", "p@ss"),
         ("EMAIL_URL", "consolemail://", "EMAIL_BACKEND", "django.core.mail.backends.console.EmailBackend"),
-        ("REDIS_URL", "rediss://:pw@cache:6380/1", "CELERY_BROKER_URL", "rediss://:pw@cache:6380/1"),
+        ("REDIS_URL", "redis://:pw@cache:6380/1", "CELERY_BROKER_URL", "redis://:pw@cache:6380/1"),
     ],
 )
 def test_a_value_is_read_whole(read, variable, text, setting, value):

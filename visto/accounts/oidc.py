@@ -19,6 +19,10 @@ from django.views.decorators.http import require_GET
 from audit.actions import Action
 from visto.accounts import identities, logins
 from visto.accounts.views import refuse
+from visto_core.outbound import libraries
+
+# For all that one step of a login asks of the provider.
+SECONDS = 15
 
 logger = logging.getLogger(__name__)
 
@@ -59,7 +63,8 @@ def _guarded(view: Callable[..., HttpResponse]) -> Callable[..., HttpResponse]:
     @require_GET
     def guarded(request: HttpRequest, provider_id: str) -> HttpResponse:
         try:
-            return view(request, provider_id)
+            with libraries.within(SECONDS):
+                return view(request, provider_id)
         # The provider is out of reach, or its answer lacks something.
         except (OSError, KeyError, ValueError) as error:
             return _failed(request, error, 502)

@@ -32,7 +32,9 @@ class StrictJSONParser(BaseParser):
         if len(raw) > settings.DATA_UPLOAD_MAX_MEMORY_SIZE:
             raise TooLarge
         try:
-            body = json.loads(raw.decode("utf-8-sig"), object_pairs_hook=_object)
+            body = json.loads(
+                raw.decode("utf-8-sig"), object_pairs_hook=_object, parse_float=canonical.read_number
+            )
         except RecursionError:
             raise ParseError(TOO_DEEP) from None
         except ValueError as error:
@@ -46,6 +48,9 @@ class StrictJSONParser(BaseParser):
             if field in lenient:
                 continue
             name = canonical.escape(field[:80])
+            if isinstance(value, float):
+                # A cost, which is kept to a billionth anyway.
+                value = body[field] = float(value)
             try:
                 _check_shape(value, name, 1)
                 canonical.check(value, name)

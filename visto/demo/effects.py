@@ -1,18 +1,17 @@
 """The simple agent's five risky tools, acting for real: mail goes out and rows change."""
 
 import secrets
-import smtplib
-from contextlib import suppress
 from decimal import Decimal
 from typing import Any
 
 from django.core.exceptions import ValidationError
-from django.core.mail import EmailMessage, get_connection
 from django.core.validators import validate_email
 
 from agents.simple.tools import risky_tool
 from agents.tools import OutcomeUnknown, ToolError
 from visto.demo.models import Notification, Payment, Record
+from visto_core.outbound import mail
+from visto_core.outbound.errors import NoAnswer, NotSent
 
 
 def send_email(to: str, subject: str, body: str) -> dict[str, Any]:
@@ -22,25 +21,15 @@ def send_email(to: str, subject: str, body: str) -> dict[str, Any]:
         validate_email(to)
     except ValidationError:
         raise ToolError(f"{to} is not one email address.") from None
-    _hand_over(EmailMessage(subject, body, to=[to]))
-    return {"sent_to": to}
-
-
-def _hand_over(message: EmailMessage) -> None:
-    server = get_connection()
     try:
-        server.open()
-    except OSError:
-        raise ToolError("The mail server could not be reached, so nothing was sent.") from None
-    try:
-        server.send_messages([message])
-    except (smtplib.SMTPResponseException, smtplib.SMTPRecipientsRefused):
-        raise ToolError("The mail server refused the message.") from None
-    except OSError:
+        receipt = mail.send(subject, body, [to])
+    except NotSent as error:
+        raise ToolError(
+            f"The mail server could not be reached or refused it ({error}), so nothing was sent."
+        ) from None
+    except NoAnswer:
         raise OutcomeUnknown("The mail server stopped answering. It may have taken the message.") from None
-    finally:
-        with suppress(OSError):
-            server.close()
+    return {"sent_to": to, "went_to": receipt.went_to.value}
 
 
 def execute_payment(to: str, amount: float, currency: str) -> dict[str, Any]:

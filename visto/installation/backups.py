@@ -17,7 +17,7 @@ from django.db import Error, connection
 from psycopg import pq
 from psycopg.conninfo import make_conninfo
 
-from agents import pauses
+from approvals.upkeep import restores
 from visto.installation import datadir
 from visto_core.actors import COMMAND_LINE
 
@@ -94,7 +94,7 @@ def restore(path: Path) -> Path | None:
     # A call that waits in the backup may have run since, and must not run again unseen. So this comes
     # before all else that can fail. Older tables may refuse it, so the command repeats it after migrating.
     with suppress(Error):
-        pauses.pause(None, by=COMMAND_LINE)
+        restores.begin(by=COMMAND_LINE)
     aside = _set_aside(keys[_SIGNING_KEY]) if _SIGNING_KEY in keys else None
     for name, text in keys.items():
         datadir.write_private(settings.DATA_DIR / name, text)

@@ -26,6 +26,13 @@ def secret(path: Path, generate: Callable[[], str]) -> str:
     return path.read_text()
 
 
+def read_if_there(path: Path) -> list[str]:
+    try:
+        return [path.read_text()]
+    except OSError:
+        return []
+
+
 def write_private(path: Path, text: str) -> None:
     draft = path.with_suffix(".draft")
     draft.touch(mode=0o600)

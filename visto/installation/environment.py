@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable
 from datetime import timedelta
 from typing import Any, TypeVar
-from urllib.parse import SplitResult, urlsplit
+from urllib.parse import SplitResult, parse_qsl, urlencode, urlsplit
 from zoneinfo import ZoneInfo
 
 import environ
@@ -23,6 +23,8 @@ _FLAGS = {
 }
 # What Django and psycopg take from a database's options before libpq sees them.
 _DRIVER_OPTIONS = {"assume_role", "isolation_level", "pool", "prepare_threshold", "server_side_binding"}
+# Celery takes any other word for "none".
+_CERTIFICATE_CHECKS = ("required", "optional", "none", "CERT_REQUIRED", "CERT_OPTIONAL", "CERT_NONE")
 _ESCAPED = "with any / ? # or @ in the password percent-encoded"
 
 
@@ -107,9 +109,15 @@ def public_url(name: str, default: str) -> str:
 
 def redis_url(name: str) -> str:
     def parse(text: str) -> str:
-        if text:
-            _url(text, "redis", "rediss", "redis+socket")
-        return text
+        if not text or _url(text, "redis", "rediss", "redis+socket").scheme != "rediss":
+            return text
+        # Unless it is told to, Celery checks no certificate.
+        address, _, query = text.partition("?")
+        options = dict(parse_qsl(query))
+        checks = options.setdefault("ssl_cert_reqs", "required")
+        _require(checks in _CERTIFICATE_CHECKS)
+        options.setdefault("ssl_check_hostname", str(not checks.lower().endswith("none")))
+        return f"{address}?{urlencode(options)}"
 
     return _read(name, "", parse, f"an address like redis://host:6379/0, {_ESCAPED}")
 
@@ -120,7 +128,11 @@ def email(name: str) -> dict[str, Any]:
             return {}
         url = _url(text, *env.EMAIL_SCHEMES)
         _require(url.hostname or not url.scheme.startswith("smtp"))
-        return env.email_url_config(text)
+        # django-environ reads smtps as STARTTLS, which is all that ports 25 and 587 speak.
+        if url.scheme == "smtps" and url.port not in (25, 587):
+            url = url._replace(scheme="smtp+ssl")
+        found = env.email_url_config(url.geturl() if url.scheme == "smtp+ssl" else text)
+        return {**found, "EMAIL_PORT": url.port or 465} if url.scheme == "smtp+ssl" else found
 
     return _read(name, "", parse, f"an address like smtp+tls://user:password@host:587, {_ESCAPED}")
 

@@ -8,6 +8,7 @@ from django.db.migrations.executor import MigrationExecutor
 from django.db.models import QuerySet
 from filelock import FileLock
 
+from approvals.upkeep import restores
 from audit import triggers
 from policies.summaries import counted
 from visto_core.actors import COMMAND_LINE
@@ -45,6 +46,8 @@ class VistoCommand(BaseCommand):
         try:
             if self.needs_database(options):
                 migrate()
+                # In case one was cut short.
+                restores.finish(by=COMMAND_LINE)
             getattr(self, "do_" + options.get("subcommand", "run").replace("-", "_"))(**options)
         except ValidationError as error:
             raise CommandError(" ".join(error.messages)) from None

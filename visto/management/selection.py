@@ -31,7 +31,7 @@ def runs(options: dict[str, Any]) -> QuerySet[Run]:
         matching = Q(**{alias: text})
         # trial=1 may have been stored as a number.
         with suppress(ValueError):
-            matching |= Q(**{alias: canonical.loads(text)})
+            matching |= Q(**{alias: canonical.loads(text, may_round=True)})
         found = found.alias(**{alias: KeyTransform(key, "labels")}).filter(matching)
     return found
 

@@ -36,7 +36,7 @@ def test_an_admin_who_loses_the_group_loses_every_right_until_it_is_back():
     admit(provider(), EVA | {"groups": ["it"]})
     with pytest.raises(Refused):
         admit(provider(), EVA | {"groups": []})
-    assert not User.objects.get().has_perm("agents.view_run")
+    assert User.objects.get().actor.permissions == frozenset()
     assert admit(provider(), EVA).role == "operator"
 
 

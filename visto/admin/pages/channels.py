@@ -46,10 +46,11 @@ class ChannelForm(forms.ModelForm):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
+        self.keeps_its_url = bool(self.instance.pk) and not self.instance.is_unreadable
         self.fields["kind"].disabled = bool(self.instance.pk)
         if (self["kind"].value() or Kind.EMAIL) == Kind.EMAIL:
             self.fields["target"].widget = forms.TextInput(self.fields["target"].widget.attrs)
-        elif self.instance.pk:
+        elif self.keeps_its_url:
             self.fields["target"].help_text = _("Leave it empty to keep %(url)s") % {
                 "url": self.instance.hint
             }
@@ -58,7 +59,7 @@ class ChannelForm(forms.ModelForm):
         kind, target = self.cleaned_data.get("kind"), self.cleaned_data["target"]
         if kind is None:
             return ""
-        if self.instance.pk and kind != Kind.EMAIL and not target:
+        if self.keeps_its_url and kind != Kind.EMAIL and not target:
             return self.instance.target
         return sending.SENDERS[kind].clean(target)
 
@@ -87,11 +88,12 @@ def edit_channel(request: HttpRequest, id: int) -> HttpResponse:
 
 
 def _edit(request: HttpRequest, channel: Channel, title: object) -> HttpResponse:
-    form, is_new = ChannelForm(posted(request), instance=channel), channel.pk is None
+    secret_before, unreadable = channel.secret, channel.is_unreadable
+    form = ChannelForm(posted(request), instance=channel)
     if not form.is_valid():
-        return show(request, "channel", title, form=form)
+        return show(request, "channel", title, form=form, unreadable=unreadable)
     service.save(channel, by=actor(request))
-    if is_new and channel.secret:
+    if channel.secret != secret_before:
         return show(
             request, "secret", _("Signing secret"), secret=channel.secret, back=reverse("admin:channels")
         )

@@ -11,12 +11,13 @@ from django.utils.translation import gettext_lazy as _
 
 from agents import configuration
 from agents.hosted import programs
-from agents.hosted.models import HttpTool, ModelSetup, new_secret
+from agents.hosted.models import HttpTool, ModelSetup
 from agents.models import Agent
 from policies import schemas
 from visto.accounts.access import actor
 from visto.admin.json_field import JsonField
 from visto.admin.routes import FORM, page, posted, show
+from visto_core.outbound.webhooks import new_secret
 
 
 class SetupForm(forms.ModelForm):
@@ -109,10 +110,11 @@ def edit_tool(request: HttpRequest, id: int) -> HttpResponse:
 
 
 def _edit(request: HttpRequest, tool: HttpTool, title: object) -> HttpResponse:
+    unreadable = tool.is_unreadable
     form = ToolForm(posted(request), instance=tool)
     if not form.is_valid():
-        return show(request, "form", title, form=form)
-    needs_secret = form.cleaned_data.get("rotate", True)
+        return show(request, "form", title, form=form, unreadable=unreadable)
+    needs_secret = unreadable or form.cleaned_data.get("rotate", True)
     if needs_secret:
         tool.secret = new_secret()
     configuration.save_tool(tool, by=actor(request))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from django.utils import timezone
 
 from agents.planning import AgentStep, Plan, Proposal
-from agents.simple.answers import failure
+from agents.simple.answers import NOT_MAILED, failure
 from agents.simple.language import Unclear, is_spanish
 from visto.demo.logistics import orders
 from visto.demo.logistics.dates import is_urgent, read_day
@@ -82,6 +82,8 @@ def _has_result(step: AgentStep) -> bool:
 def _outcome(step: AgentStep, spanish: bool) -> str | None:
     try:
         fields = dict(step.result)
+        if fields.get("went_to") in NOT_MAILED:
+            return NOT_MAILED[fields["went_to"]][spanish].format(to=fields["destinatario"])
         if "vehiculo" in fields:
             fields["vehiculo"] = _VEHICLES[fields["vehiculo"]][spanish]
         return _DONE[step.tool][spanish].format_map(fields)

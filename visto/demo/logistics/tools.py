@@ -60,8 +60,8 @@ def enviar_confirmacion(reserva_id: int, destinatario: str = DISPATCH_DESK) -> d
         f"Ruta: {CITIES[route.origin]} → {CITIES[route.destination]} ({route.km} km)\n"
         f"Vehículo: {reservation.vehicle}\nFecha: {reservation.date}\nImporte: {reservation.amount} EUR\n"
     )
-    send_email(destinatario, f"Reserva {reservation.pk} confirmada", body)
-    return {"reserva_id": reservation.pk, "destinatario": destinatario}
+    sent = send_email(destinatario, f"Reserva {reservation.pk} confirmada", body)
+    return {"reserva_id": reservation.pk, "destinatario": destinatario, "went_to": sent["went_to"]}
 
 
 def cancelar_reserva(reserva_id: int) -> dict[str, Any]:

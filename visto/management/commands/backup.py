@@ -35,5 +35,6 @@ class Command(VistoCommand):
         if left_out := backups.keys_left_out():
             self.note(
                 f"Keys in force that are not in the file: {', '.join(left_out)}. "
-                "Keep them yourself, and set them again where you restore."
+                "Keep them yourself, and set them again where you restore: "
+                "the secrets of channels and tools open only with the secret key."
             )

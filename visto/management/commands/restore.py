@@ -6,8 +6,10 @@ from django.core.management import CommandError
 from django.db import Error
 
 from agents import pauses
+from approvals.upkeep import restores
 from audit import log
 from audit.chain import BrokenChain
+from policies.summaries import counted
 from visto.installation import backups
 from visto.management.base import entries, migrate
 from visto.management.commands import backup
@@ -15,7 +17,9 @@ from visto_core.actors import COMMAND_LINE
 
 
 class Command(backup.Command):
-    help = "Load a backup into an empty database, verify its chain, and pause all agents."
+    help = (
+        "Load a backup into an empty database, pause all agents, and ask again about the calls that waited."
+    )
 
     def do_run(self, file: Path, **options: Any) -> None:
         try:
@@ -27,7 +31,8 @@ class Command(backup.Command):
         try:
             migrate()
             # Again, for a backup whose tables could not take the pause before they were migrated.
-            pauses.pause(None, by=COMMAND_LINE)
+            restores.begin(by=COMMAND_LINE)
+            reopened = restores.finish(by=COMMAND_LINE)
             tip = log.verify()
         except BrokenChain as error:
             raise CommandError(f"{error} The backup is loaded. {_state()}") from None
@@ -36,6 +41,9 @@ class Command(backup.Command):
             problem = f"{type(error).__name__}: {error}"
             raise CommandError(f"The backup is loaded, but not ready. {_state()}\n{problem}") from error
         self.stdout.write(f"Restored. The chain holds: {entries(tip.sequence)}.")
+        if reopened:
+            calls = counted(reopened, "call that waited needs", "calls that waited need")
+            self.stdout.write(f"{calls} a new decision, and may have run since the backup was taken.")
         self.stdout.write("All agents are paused. Check the open runs, then: visto agent resume --all")
 
 

@@ -2,9 +2,13 @@ from typing import Any
 
 from django.conf import settings
 from django.core.management import CommandParser
+from django.db import Error
 
+from approvals.upkeep import restores
 from visto.management.base import VistoCommand
 from visto.serving import server
+from visto_core import stored_secrets
+from visto_core.actors import COMMAND_LINE
 
 
 class Command(VistoCommand):
@@ -24,9 +28,24 @@ class Command(VistoCommand):
 
     def do_run(self, host: str, port: int, workers: int, no_beat: bool, **options: Any) -> None:
         with server.claimed(host, port, workers):
+            self.prepare()
             self.greet()
             self.stdout.flush()
             server.serve(host, port, workers=workers, with_beat=not no_beat)
+
+    def prepare(self) -> None:
+        """Only a server encrypts: a command in a shell that lacks VISTO_SECRET_KEY has another key."""
+        try:
+            restores.finish(by=COMMAND_LINE)
+            unreadable = stored_secrets.encrypt_again()
+        except Error as error:
+            # With --no-migrate, a server may start before its database does.
+            self.note(f"Warning: stored secrets were not checked, since the database did not answer: {error}")
+            return
+        for row in unreadable:
+            self.note(
+                f"Warning: no key opens the secrets of the {row._meta.verbose_name} {row}. See its page."
+            )
 
     def greet(self) -> None:
         self.stdout.write(f"Visto is at {settings.PUBLIC_URL}, with its data in {settings.DATA_DIR}")

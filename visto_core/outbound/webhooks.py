@@ -1,7 +1,14 @@
 """Standard Webhooks, as HTTP tools and notification channels both send them."""
 
+import base64
+import secrets
+
 from django.utils import timezone
 from standardwebhooks import Webhook
+
+
+def new_secret() -> str:
+    return "whsec_" + base64.b64encode(secrets.token_bytes(32)).decode()
 
 
 def signed_headers(secret: str, message_id: str, body: str) -> dict[str, str]:

@@ -1,0 +1,60 @@
+"""After a backup is loaded. What was open in it may have gone further since, and must not just run again."""
+
+from uuid import UUID
+
+from django.db import transaction
+from django.utils import timezone
+
+from agents.models import NOT_STARTED, OPEN, Call, CallStatus, Pause, Run
+from approvals import lifecycle
+from approvals.locks import locked_run
+from approvals.models import Approval
+from approvals.review import votes
+from audit import log
+from audit.actions import Action
+from visto_core.actors import Actor, Permission, requires
+
+# Who the pause of all agents is by, until `finish` has run. Being a row, it outlasts a crash in between.
+_UNFINISHED = "visto:restore"
+
+
+@requires(Permission.MANAGE)
+@transaction.atomic
+def begin(*, by: Actor) -> None:
+    """Pause all agents. This comes before migrating, so it uses only what every release's tables have."""
+    was_running = Pause.objects.update_or_create(agent=None, defaults={"by": _UNFINISHED})[1]
+    if was_running:
+        log.record(Action.AGENT_PAUSED, actor=by)
+
+
+@requires(Permission.MANAGE)
+def finish(*, by: Actor) -> int | None:
+    """Ask again about every call that had not started, and say how many. None if no restore has begun."""
+    pause = Pause.objects.filter(agent=None, by=_UNFINISHED)
+    if not pause.exists():
+        return None
+    running = Call.objects.filter(status=CallStatus.RUNNING).values_list("run", flat=True)
+    run_ids = {*Run.objects.filter(status__in=OPEN).values_list("pk", flat=True), *running}
+    reopened = sum(_doubt(run_id, by) for run_id in run_ids)
+    with transaction.atomic():
+        if pause.update(by=str(by)):
+            log.record(Action.BACKUP_RESTORED, actor=by, data={"runs": len(run_ids), "reopened": reopened})
+    return reopened
+
+
+def _doubt(run_id: UUID, by: Actor) -> int:
+    with locked_run(run_id, by=by) as run:
+        run.restored_at = timezone.now()
+        run.save(update_fields=["restored_at"])
+        for call in run.calls.filter(status=CallStatus.RUNNING):
+            lifecycle.move_call(lifecycle.LOSE, call, by=by)
+        # Even past their deadlines: "it expired, so the tool did not run" may not be true.
+        waiting = list(run.calls.filter(status__in=NOT_STARTED))
+        for call in waiting:
+            approval = Approval.for_call(call)
+            if call.was_held:
+                votes.drop(approval)
+            data = {"approval": str(approval.id), "was_approved": call.status == CallStatus.APPROVED}
+            call.message = "Visto was restored from a backup, so this call needs a new decision. Wait for it."
+            lifecycle.move_call(lifecycle.REOPEN, call, by=by, data=data)
+    return len(waiting)

@@ -1,0 +1,96 @@
+import threading
+from datetime import timedelta
+from types import SimpleNamespace
+
+import pytest
+from django.db import connection
+from django.utils import timezone
+
+from agents.models import Run
+from approvals import gate, runs, wakeups
+from approvals.errors import Conflict, LeaseLost
+from approvals.hosted import leases
+from tests.conftest import POLICY, add_agent, set_policy
+from tests.servers import eventually
+from visto_core.actors import VISTO
+
+
+@pytest.fixture
+def hosted(db, monkeypatch):
+    monkeypatch.setattr(wakeups, "enqueue", lambda *message: True)
+    return runs.start(by=add_agent("hosted", set_policy(**POLICY), program="simple").actor)[0].id
+
+
+def stored(run_id):
+    return Run.objects.get(pk=run_id)
+
+
+def test_a_run_is_claimed_once_and_is_then_no_longer_due(hosted, settings):
+    assert leases.claim(hosted).lease == 1
+    run = stored(hosted)
+    assert (run.lease, run.due_at) == (1, None)
+    assert timezone.now() < run.lease_until <= timezone.now() + settings.LEASE
+    Run.objects.update(due_at=timezone.now())
+    assert leases.claim(hosted) is None
+
+
+def test_a_run_that_is_not_due_gives_no_lease(hosted):
+    leases.release(hosted, leases.claim(hosted).lease)
+    assert leases.claim(hosted) is None
+
+
+def test_a_closed_run_gives_no_lease(hosted, operator):
+    runs.cancel(hosted, by=operator.actor)
+    Run.objects.update(due_at=timezone.now())
+    assert (leases.claim(hosted), stored(hosted).lease) == (None, 0)
+
+
+def test_an_external_run_gives_no_lease(run):
+    assert leases.claim(run) is None
+
+
+def test_a_stale_worker_cannot_release_its_successors_lease(hosted, later):
+    stale = leases.claim(hosted)
+    later(minutes=1)
+    leases.recover(hosted)
+    successor = leases.claim(hosted)
+    leases.release(hosted, stale.lease)
+    assert (stored(hosted).lease_until, stored(hosted).lapses) == (successor.lease_until, 1)
+    assert successor.lease == stale.lease + 2
+    leases.release(hosted, successor.lease)
+    assert (stored(hosted).lease_until, stored(hosted).lapses) == (None, 0)
+
+
+def test_a_live_lease_is_not_taken_back(hosted):
+    claimed = leases.claim(hosted)
+    leases.recover(hosted)
+    assert (stored(hosted).lease, stored(hosted).lease_until) == (claimed.lease, claimed.lease_until)
+
+
+def test_a_worker_cannot_ask_without_its_lease_or_after_the_run_closed(hosted, operator):
+    request, lease = gate.Request("1.1", "search", {}), leases.claim(hosted).lease
+    with pytest.raises(Conflict):
+        gate.ask(hosted, request, by=VISTO)
+    runs.cancel(hosted, by=operator.actor)
+    with pytest.raises(LeaseLost):
+        gate.ask(hosted, request, by=VISTO, lease=lease)
+
+
+@pytest.mark.django_db(transaction=True)
+@pytest.mark.parametrize("state", ["working", "taken over", "released", "hung"])
+def test_only_a_worker_that_has_the_run_and_gets_on_renews_its_lease(hosted, settings, monkeypatch, state):
+    settings.LEASE, beats = timedelta(seconds=0.03), threading.Semaphore(0)
+    settings.REPORT_WITHIN = timedelta(0) if state == "hung" else timedelta(hours=1)
+    lease, other = leases.claim(hosted).lease, runs.start(by=stored(hosted).agent.actor)[0].id
+    leases.claim(other)
+    changes = {"taken over": {"lease": lease + 1}, "released": {"lease_until": None}}.get(state, {})
+    Run.objects.filter(pk=hosted).update(**{"lapses": 0, **changes})
+    before, others = stored(hosted).lease_until, stored(other).lease_until
+    # It closes its connection after each try.
+    monkeypatch.setattr(
+        leases, "connection", SimpleNamespace(close=lambda: (connection.close(), beats.release()))
+    )
+    with leases.kept_alive(hosted, lease):
+        eventually(lambda: beats.acquire(timeout=0.1))
+    assert (stored(hosted).lease_until != before) == (state == "working")
+    assert stored(other).lease_until == others

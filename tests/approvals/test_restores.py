@@ -1,0 +1,96 @@
+"""The database as it stands here is the backup. tests/system/test_backups.py goes through the commands."""
+
+import pytest
+from django.core.management import call_command
+
+from agents import pauses
+from agents.models import Call, Pause
+from approvals.notifications.models import Delivery
+from approvals.upkeep import restores, sweeper
+from tests.approvals.notifications.conftest import add_channel, work
+from tests.conftest import Person, entries, set_policy
+from visto_core.actors import COMMAND_LINE
+
+
+def restore():
+    restores.begin(by=COMMAND_LINE)
+    reopened = restores.finish(by=COMMAND_LINE)
+    pauses.resume(None, by=COMMAND_LINE)
+    return reopened
+
+
+def test_an_approved_call_needs_a_new_decision_and_carries_a_warning(runtime, run, operator):
+    call = runtime.ask(run, "pay")
+    approval = f"approvals/{call['approval']['id']}"
+    assert operator.approve(call).json()["may_have_run"] is False
+    assert restore() == 1
+    assert runtime.ask_again(call)["decision"] == "wait"
+    shown = operator.get(approval).json()
+    assert (shown["status"], shown["votes"], shown["decided_by"], shown["may_have_run"]) == (
+        "pending",
+        [],
+        None,
+        True,
+    )
+    for page in ("", "approvals/", f"{approval}/", f"{approval}/edit/"):
+        assert "already have run" in operator.browser.get(f"/admin/{page}").text
+    assert [entry.data["was_approved"] for entry in entries("approval.reopened")] == [True]
+    assert [entry.data for entry in entries("backup.restored")] == [{"runs": 1, "reopened": 1}]
+    operator.approve(call)
+    assert runtime.ask_again(call)["decision"] == "allow"
+
+
+def test_votes_from_before_the_restore_do_not_count(runtime, run, operator):
+    set_policy(human_approval_required=["pay"], approval={"quorum": 2})
+    call = runtime.ask(run, "pay")
+    operator.approve(call)
+    restore()
+    assert Person("bea", "operator").approve(call).json()["status"] == "pending"
+
+
+def test_a_running_call_becomes_unknown_even_for_its_own_attempt(runtime, run):
+    call = runtime.ask(run, "search", attempt="a")
+    closed = runtime.ask(other := runtime.start(), "search")
+    runtime.post(f"runs/{other}/finish")
+    assert restore() == 0
+    assert runtime.ask_again(call, attempt="a")["decision"] == "in_doubt"
+    assert Call.objects.get(pk=closed["id"]).status == "unknown"
+
+
+def test_a_call_that_the_run_asks_again_after_the_restore_carries_the_warning_too(runtime, run, operator):
+    restore()
+    for run_id, warned in [(run, True), (runtime.start(), False)]:
+        approval = runtime.ask(run_id, "pay")["approval"]["id"]
+        assert operator.get(f"approvals/{approval}").json()["may_have_run"] is warned
+
+
+def test_nothing_says_that_a_restored_call_did_not_run(runtime, run, operator, later, mailoutbox):
+    call = runtime.ask(run, "pay")
+    operator.approve(call)
+    add_channel()
+    later(days=30)
+    restore()
+    work()
+    assert Call.objects.get().status == "pending"
+    later(days=2)
+    sweeper.sweep()
+    work()
+    assert "did not run since the backup was restored" in runtime.ask_again(call)["message"]
+    assert Delivery.objects.count() == 2
+    assert [("may already have run" in mail.body, "did not run" in mail.body) for mail in mailoutbox] == [
+        (True, False)
+    ] * 2
+    assert "did not run" not in operator.browser.get(f"/admin/approvals/{call['approval']['id']}/").text
+
+
+@pytest.mark.parametrize("was_paused", [False, True])
+def test_a_restore_that_was_cut_short_is_finished_before_agents_resume(runtime, run, operator, was_paused):
+    call = runtime.ask(run, "pay")
+    operator.approve(call)
+    if was_paused:
+        pauses.pause(None, by=operator.actor)
+    restores.begin(by=COMMAND_LINE)
+    call_command("agent", "resume", "--all")
+    assert (Pause.objects.count(), runtime.ask_again(call)["decision"]) == (0, "wait")
+    assert restores.finish(by=COMMAND_LINE) is None
+    assert (len(entries("agent.paused")), len(entries("backup.restored"))) == (1, 1)
