@@ -2,7 +2,7 @@ PYTHON ?= python3
 PORT ?= 8000
 BIN := .venv/bin
 
-.PHONY: install demo test test-server test-client chaos bench lint constraints messages
+.PHONY: install demo test test-server test-client chaos mutants bench lint constraints messages
 
 install: .venv/.installed
 
@@ -40,6 +40,10 @@ chaos: install
 	$(BIN)/python -m tests.chaos --seed $(SEED) --calls 80 --faults 0 --without lock
 	$(BIN)/python -m tests.chaos --seed $(SEED) --calls 80 --faults 7 --without sweeper
 
+# A second run tests only what changed. ARGS names mutants to test again: ARGS='approvals.gate.*'
+mutants: install
+	set -f; $(BIN)/python -m tests.mutants $(ARGS)
+
 # The peers are installed here and nowhere else.
 benchmarks/.venv/.installed: pyproject.toml constraints.txt benchmarks/peers.txt | .venv/.installed
 	$(PYTHON) -m venv --without-pip benchmarks/.venv
@@ -69,5 +73,5 @@ constraints:
 # After changing text that people see: translate what is new in the .po file, and run this again.
 messages: install
 	DJANGO_SETTINGS_MODULE=tests.settings $(BIN)/visto makemessages --locale es --no-location --no-obsolete --no-wrap \
-		--ignore tests --ignore client --ignore benchmarks --ignore examples
+		--ignore tests --ignore client --ignore benchmarks --ignore examples --ignore build
 	msgfmt --check-format --output-file visto/locale/es/LC_MESSAGES/django.mo visto/locale/es/LC_MESSAGES/django.po

@@ -1,5 +1,8 @@
 import json
+import threading
+import warnings
 from datetime import timedelta
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from itertools import count
 
 import pytest
@@ -145,3 +148,28 @@ def later(monkeypatch):
         monkeypatch.setattr(timezone, "now", lambda: now() + timedelta(**span))
 
     return move
+
+
+class Receiver(BaseHTTPRequestHandler):
+    def do_POST(self):
+        body = self.rfile.read(int(self.headers.get("content-length", 0)))
+        self.server.got.append((body.decode(), dict(self.headers)))
+        self.send_response(self.server.status)
+        self.send_header("location", "/elsewhere")
+        self.end_headers()
+
+    def log_message(self, *args):
+        pass
+
+
+@pytest.fixture
+def receiver(monkeypatch):
+    """A local server that keeps what it `got` and answers with `status`."""
+    warnings.filterwarnings("ignore", "'imghdr' is deprecated", DeprecationWarning)  # Apprise imports it.
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with HTTPServer(("127.0.0.1", 0), Receiver) as server:
+        server.got, server.status = [], 200
+        server.address = f"127.0.0.1:{server.server_port}/hook/s3cr3t"
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        yield server
+        server.shutdown()

@@ -1,0 +1,110 @@
+"""Runs mutmut on a copy of the tree, and fails on a survivor that survivors.toml does not explain."""
+
+import ast
+import difflib
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tomllib
+from collections import Counter
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+ROOT = Path(__file__).parents[2]
+COPY = ROOT / "build" / "mutants"
+CONFIG = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["mutmut"]
+BIN = Path(sys.executable).parent
+# pytest's exit statuses for a failed test and a broken import, and the signals of a time-out.
+KILLED = {1, 3, 4, 24, -24, 36, 152, 255}
+
+
+def undecorated(source):
+    """mutmut skips a decorated function, and every service is one. So decorate it afterwards."""
+    module, body = ast.parse(source), []
+    for node in module.body:
+        body.append(node)
+        while isinstance(node, ast.FunctionDef) and node.decorator_list:
+            body += ast.parse(f"{node.name} = {ast.unparse(node.decorator_list.pop())}({node.name})").body
+    module.body = body
+    return ast.unparse(module) + "\n"
+
+
+def copy_tree():
+    for name in [*CONFIG["source_paths"], *CONFIG["also_copy"], "tests"]:
+        for stale in [COPY / name, *([COPY / "mutants" / name] if name == "tests" else [])]:
+            shutil.rmtree(stale, ignore_errors=True)
+        shutil.copytree(ROOT / name, COPY / name, ignore=shutil.ignore_patterns("__pycache__"))
+    shutil.copy(ROOT / "pyproject.toml", COPY)
+    for path in CONFIG["only_mutate"]:
+        (COPY / path).write_text(undecorated((ROOT / path).read_text()))
+    with (COPY / "tests/conftest.py").open("a") as conftest:
+        conftest.write("\nfrom tests.mutants.database import django_db_setup\n")
+
+
+def run_mutmut(names):
+    inherited = {
+        name: value for name, value in os.environ.items() if name not in ("DATABASE_URL", "REDIS_URL")
+    }
+    with TemporaryDirectory() as scratch:
+        env = inherited | {
+            "VISTO_DATA_DIR": scratch,
+            "MIGRATED": f"{scratch}/visto.sqlite3",
+            "TMPDIR": scratch,
+        }
+        subprocess.run([BIN / "visto", "migrate", "--verbosity", "0"], env=env, check=True)
+        subprocess.run([BIN / "mutmut", "run", *names], env=env, cwd=COPY, check=True)
+
+
+def results():
+    """Each mutant's name, whether it was killed, and its change."""
+    for path in CONFIG["only_mutate"]:
+        tree = ast.parse((COPY / "mutants" / path).read_text())
+        functions = {node.name: node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)}
+        for name, status in json.loads((COPY / "mutants" / f"{path}.meta").read_text())[
+            "exit_code_by_key"
+        ].items():
+            yield name, status in KILLED, status in KILLED or change(name, functions)
+
+
+def change(name, functions):
+    """Like `policies.rules.fires: is None [or -> and] condition`, which survives a change of line numbers."""
+    module, _, mutant = name.rpartition(".")
+    function = mutant.partition("__mutmut_")[0]
+    old, new = (
+        re.findall(r"\w+\s*|\W\s*", re.sub(r"\s+", " ", ast.unparse(functions[each]).replace(each, "", 1)))
+        for each in (f"{function}__mutmut_orig", mutant)
+    )
+    edits = [
+        edit for edit in difflib.SequenceMatcher(None, old, new, False).get_opcodes() if edit[0] != "equal"
+    ]
+    (_, start, _, new_start, _), (_, _, end, _, new_end) = edits[0], edits[-1]
+    before, after = "".join(old[start:end])[:40].strip(), "".join(new[new_start:new_end])[:40].strip()
+    place = f"{module}.{function[2:].replace('ǁ', '.')}"
+    return f"{place}: {''.join(old[max(start - 6, 0) : start])}[{before} -> {after}] {''.join(old[end : end + 2])}".strip()
+
+
+def main():
+    copy_tree()
+    run_mutmut(sys.argv[1:])
+    reasons = tomllib.loads(Path(__file__).with_name("survivors.toml").read_text())["reason"]
+    counts, unexplained = Counter(), []
+    for name, is_killed, its_change in results():
+        why = (
+            "killed"
+            if is_killed
+            else next((each["why"] for each in reasons if its_change in each["changes"]), "")
+        )
+        counts[why or "UNEXPLAINED"] += 1
+        if not why:
+            unexplained.append(f"{name}\t{its_change}")
+    print(*unexplained, f"\n{counts.total()} mutants", sep="\n")
+    for why, count in counts.most_common():
+        print(f"{count:>6}  {why}")
+    return bool(unexplained)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

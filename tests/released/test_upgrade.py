@@ -1,0 +1,158 @@
+"""0.1.0 wrote every-status.sql, with the secret key `sample`: a row for every status, in all the ways it had."""
+
+import json
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import httpx
+import psycopg
+import pytest
+
+from tests.servers import Installation
+from tests.system.conftest import mails_sent, post, reaches
+from tests.system.test_backups import sql
+
+pytestmark = pytest.mark.slow
+DUMP = (Path(__file__).parent / "0.1.0/every-status.sql").read_text()
+OURS = ("agents_", "approvals_", "notifications_", "accounts_", "audit_", "policies_", "django_session")
+_MIGRATE = """
+import json, sys
+from django.db import connection
+from django.db.migrations.executor import MigrationExecutor
+MigrationExecutor(connection).migrate([tuple(each) for each in json.load(sys.stdin)])
+"""
+
+
+def load(site):
+    """On PostgreSQL, the release's migrations make the tables and the rows are copied in."""
+    with closing(sqlite3.connect(":memory:" if site.database else site.data_dir / "visto.sqlite3")) as source:
+        source.executescript(DUMP)
+        tables = [
+            name
+            for (name,) in source.execute("SELECT name FROM sqlite_master WHERE type = 'table'")
+            if name.startswith(OURS)
+        ]
+        columns = {
+            table: [row[1] for row in source.execute(f"PRAGMA table_info({table})")] for table in tables
+        }
+        if site.database:
+            last = source.execute("SELECT app, max(name) FROM django_migrations GROUP BY app").fetchall()
+            site.cli("shell", "--no-imports", "-c", _MIGRATE, stdin=json.dumps(last))
+            _copy(source, site, columns)
+    return columns
+
+
+def _copy(source, site, columns):
+    with psycopg.connect(site.env["DATABASE_URL"], options="-c timezone=UTC") as target:
+        for table, names in columns.items():
+            with target.cursor().copy(f"COPY {table} ({quoted(names)}) FROM STDIN") as copy:
+                for row in source.execute(f"SELECT {quoted(names)} FROM {table}"):
+                    copy.write_row(row)
+        target.execute("SELECT setval(oid, 1000) FROM pg_class WHERE relkind = 'S'")
+
+
+def quoted(names):
+    return ", ".join(f'"{name}"' for name in names)
+
+
+def contents(site, columns):
+    return {
+        table: sql(site, f"SELECT {quoted(names)} FROM {table} ORDER BY 1")
+        for table, names in columns.items()
+    }
+
+
+@pytest.fixture
+def site(tmp_path):
+    with Installation(tmp_path / "site") as site:
+        site.env["VISTO_SECRET_KEY"] = "sample"
+        yield site
+
+
+def in_the_clear(site):
+    return "s3cr3t" in str(
+        [sql(site, f"SELECT * FROM {table}") for table in ("agents_httptool", "notifications_channel")]
+    )
+
+
+def page(site, person, path):
+    with httpx.Client(base_url=f"{site.url}/admin/", trust_env=False) as browser:
+        token = browser.get("login/").cookies["csrftoken"]
+        browser.post(
+            "login/", data={"username": person, "password": "correct horse", "csrfmiddlewaretoken": token}
+        )
+        return browser.get(path).raise_for_status().text
+
+
+def test_every_row_opens_unchanged_and_what_waited_goes_on(site):
+    columns = load(site)
+    before = contents(site, columns)
+    site.cli("migrate")
+    columns["agents_run"] = ["visto_plans" if name == "hosted" else name for name in columns["agents_run"]]
+    assert contents(site, columns) == before
+    assert sql(site, "SELECT count(*) FROM agents_run WHERE visto_plans <> visto_runs_tools") == [(0,)]
+
+    bot, hosted, olga = (
+        site.api(site.cli(*each.split())) for each in ("agent key bot", "agent key hosted", "user token olga")
+    )
+    assert (in_the_clear(site), in_the_clear(site.start())) == (True, False)
+    sessions = [
+        httpx.get(f"{site.url}/admin/", cookies={"sessionid": row[0]}, trust_env=False)
+        for row in before["django_session"]
+    ]
+    assert sorted(answer.status_code for answer in sessions) == [200, 200, 302]
+    assert "http://127.0.0.1:9/s3cr3t" in page(site, "Olga", "tools/1/")
+    assert "exists" in site.run("user", "add", "OLGA", "--role", "admin").stderr
+
+    run = post(bot, "runs", external_id="open")["id"]
+    assert "4111x9z7" not in olga.get(f"runs/{run}").text
+    asked = [
+        post(bot, f"runs/{run}/calls", tool_call_id=id, tool="pay", arguments={"amount": n})
+        for id, n in [("call-5", 900), ("call-6", 2)]
+    ]
+    assert [(call["decision"], call["arguments"]) for call in asked] == [
+        ("wait", {"amount": 900}),
+        ("allow", {"amount": 3}),
+    ]
+    second = post(
+        site.api(site.cli("user", "token", "Olga")),
+        f"approvals/{asked[0]['approval']['id']}/approve",
+        digest=asked[0]["digest"],
+    )
+    assert (second["status"], second["votes"]) == ("approved", ["olga", "Olga"])
+    (email,) = olga.get("approvals?status=pending").json()["results"]
+    post(olga, f"approvals/{email['id']}/approve", digest=email["digest"])
+    reaches(hosted, email["run"], "completed")
+    assert reaches(hosted, post(hosted, "runs", external_id="due")["id"], "completed")["final_output"] == "6"
+    assert (mails_sent(site), "The chain holds" in site.cli("audit", "verify")) == (1, True)
+
+
+def test_its_backup_restores_under_a_new_key_and_asks_again_about_what_waited(site, tmp_path):
+    load(site)
+    del site.env["VISTO_SECRET_KEY"]
+    site.cli("backup", tmp_path / "backup")
+    with Installation(tmp_path / "new") as new:
+        assert "3 calls that waited need a new decision" in new.cli("restore", tmp_path / "backup")
+        new.cli("agent", "resume", "--all")
+        bot = new.api(new.cli("agent", "key", "bot"))
+        new.start()
+        run = post(bot, "runs", external_id="open")["id"]
+        assert (
+            post(bot, f"runs/{run}/calls", tool_call_id="call-6", tool="pay", arguments={"amount": 2})[
+                "decision"
+            ]
+            == "wait"
+        )
+        for keys in (
+            {"VISTO_SECRET_KEY": "second"},
+            {"VISTO_SECRET_KEY": "third", "VISTO_OLD_SECRET_KEYS": "second"},
+            {"VISTO_OLD_SECRET_KEYS": ""},
+        ):
+            new.kill()
+            new.env |= keys
+            assert "s3cr3t" in page(new.start(), "Olga", "tools/1/")
+        new.kill()
+        new.env["VISTO_SECRET_KEY"] = "another"
+        assert "No key opens" in page(new.start(), "Olga", "tools/1/")
+        assert "no key opens the secrets of the channel hook" in new.output

@@ -1,0 +1,202 @@
+"""Each rule has one home. These fail when code goes round it; pyproject.toml has the contracts on imports.
+
+Every check is also given code that does go round, so that none can pass by seeing nothing.
+"""
+
+import ast
+import re
+from functools import cache
+from pathlib import Path
+
+import pytest
+from django.apps import apps
+
+from audit.actions import Action
+from visto.admin.wording.entries import SENTENCES
+from visto_core.visibility import Visible
+
+PACKAGES = ("visto", "approvals", "agents", "policies", "audit", "visto_core")
+DOORS = ("visto/admin/", "visto/api/", "visto/management/", "visto/serving/", "visto/templatetags/")
+WRITES = {
+    "update",
+    "create",
+    "get_or_create",
+    "update_or_create",
+    "bulk_create",
+    "bulk_update",
+    "delete",
+    "save",
+}
+
+
+def called(node):
+    return isinstance(node, ast.Call) and getattr(node.func, "attr", getattr(node.func, "id", ""))
+
+
+def text(node):
+    return node.value if isinstance(node, ast.Constant) and isinstance(node.value, str) else ""
+
+
+def writes_a_status(node):
+    if isinstance(node, ast.Attribute):
+        return node.attr == "status" and isinstance(node.ctx, ast.Store)
+    if called(node) in (*WRITES, "setattr", "Call", "Approval", "Run"):
+        named = [each.value for each in node.keywords if each.arg == "status"]
+        spelt = [
+            each
+            for given in (*node.args, *node.keywords)
+            for each in ast.walk(given)
+            if text(each) == "status"
+        ]
+        return bool(spelt) or any(ast.unparse(value) != "NEW" for value in named)
+    return bool(re.search(r"(?is)\bUPDATE\b.*\bSET\b.*\bstatus\b", text(node)))
+
+
+def reads_unscoped(node):
+    if isinstance(node, ast.Attribute) and node.attr in ("_default_manager", "_base_manager"):
+        return True
+    if called(node) in ("get_object_or_404", "get_list_or_404", "Query", "raw") or text(node).startswith(
+        "SELECT "
+    ):
+        return True
+    return any(
+        isinstance(child, ast.Attribute)
+        and child.attr == "objects"
+        and getattr(node, "attr", "") not in ("visible_to", "none")
+        for child in ast.iter_child_nodes(node)
+    )
+
+
+def writes_a_row(node):
+    # Services are called as `module.save(row, by=...)`.
+    return (called(node) in WRITES - {"update"} and "by" not in {each.arg for each in node.keywords}) or (
+        called(node) == "update" and bool(node.keywords) and not node.args
+    )
+
+
+def checks_a_permission(node):
+    name = getattr(node, "attr", getattr(node, "id", ""))
+    return name in ("has_perm", "has_perms", "is_superuser", "Permission", "permissions", "may", "require")
+
+
+def has_an_untyped_actor(node):
+    return (
+        isinstance(node, ast.arg) and node.arg in ("by", "actor") and ast.unparse(node.annotation) != "Actor"
+    )
+
+
+def reads_adding(node):
+    return isinstance(node, ast.Attribute) and node.attr == "adding" and isinstance(node.ctx, ast.Load)
+
+
+def spells_an_action(node):
+    return text(node) in set(Action) or (
+        called(node) == "record"
+        and bool(node.args)
+        and isinstance(node.args[0], ast.Constant | ast.JoinedStr)
+    )
+
+
+def opens_a_connection(node):
+    modules = [each.name for each in node.names] if isinstance(node, ast.Import) else []
+    if isinstance(node, ast.ImportFrom):
+        modules = [f"{node.module}.{each.name}" for each in node.names]
+    senders = ("urllib.request", "http.client", "django.core.mail", "openai", "aiohttp", "anthropic")
+    return any(name.startswith(senders) for name in modules) or called(node) == "create_connection"
+
+
+def asks_a_planner(node):
+    return called(node) == "planner" or (called(node) == "plan" and len(node.args) == 2)
+
+
+def logs_about_a_run(node):
+    is_entry = called(node) == "record" and ast.unparse(node.func) == "log.record"
+    return is_entry and any(
+        each.arg == "about" and ".subject" in ast.unparse(each.value) for each in node.keywords
+    )
+
+
+# Each check: where it applies, where it does not, and code that it must catch.
+CHECKS = {
+    writes_a_status: (
+        PACKAGES,
+        # Deliveries have a status of their own. An in-memory record is no row, and is stored only once it is over.
+        [
+            "approvals/lifecycle.py",
+            "approvals/notifications/sending.py",
+            "agents/in_memory.py",
+            "agents/importers/messages.py",
+        ],
+        [
+            "call.status = 'running'",
+            "call.status, call.deadline = RUNNING, None",
+            "Call.objects.filter(pk=1).update(status=RUNNING)",
+            "Run(status=COMPLETED).save()",
+            "setattr(call, 'status', RUNNING)",
+            "call.save(update_fields=['status'])",
+            "cursor.execute('UPDATE agents_call SET status = 1')",
+        ],
+    ),
+    reads_unscoped: (
+        DOORS,
+        [],
+        ["Run.objects.get(pk=1)", "rows = Run.objects", "get_object_or_404(Run, pk=1)"],
+    ),
+    writes_a_row: (DOORS, [], ["agent.save()", "rows.visible_to(by).delete()", "rows.update(name='x')"]),
+    checks_a_permission: (DOORS, [], ["request.user.has_perm('x')", "actor.may(Permission.READ)"]),
+    has_an_untyped_actor: (PACKAGES, [], ["def f(*, by: object): ...", "def f(actor: Any): ..."]),
+    reads_adding: (PACKAGES, [], ["is_new = call._state.adding"]),
+    spells_an_action: (
+        PACKAGES,
+        # A webhook's events have names of their own, some of them the same.
+        ["audit/actions.py", "approvals/notifications/models.py"],
+        ["Entry.objects.filter(action='call.started')", "log.record(f'approval.{status}')"],
+    ),
+    opens_a_connection: (
+        PACKAGES,
+        ["visto_core/outbound/"],
+        ["from urllib.request import urlopen", "from django.core import mail", "import openai"],
+    ),
+    asks_a_planner: (PACKAGES, ["agents/loop.py"], ["program.planner(query, steps)", "plan(query, steps)"]),
+    logs_about_a_run: (
+        PACKAGES,
+        ["approvals/lifecycle.py"],
+        ["log.record(action, about=call.subject, data=data)"],
+    ),
+}
+
+
+@cache
+def sources():
+    paths = [
+        path for package in PACKAGES for path in Path(package).rglob("*.py") if "migrations" not in path.parts
+    ]
+    return {str(path): list(ast.walk(ast.parse(path.read_text()))) for path in paths}
+
+
+@pytest.mark.parametrize("check", CHECKS, ids=lambda check: check.__name__)
+def test_no_other_code(check):
+    within, homes, offences = CHECKS[check]
+    assert [code for code in offences if not any(map(check, ast.walk(ast.parse(code))))] == []
+    found = [
+        f"{path}:{node.lineno}"
+        for path, nodes in sources().items()
+        if path.startswith(within) and not path.startswith(tuple(homes))
+        for node in nodes
+        if check(node)
+    ]
+    assert found == []
+
+
+def test_no_template_checks_a_permission():
+    pattern = re.compile(r"perms\.|is_superuser|user\.role\b")
+    assert [str(path) for path in Path("templates").rglob("*.html") if pattern.search(path.read_text())] == []
+
+
+def test_every_model_says_who_may_see_it():
+    ours = [model for model in apps.get_models() if model.__module__.partition(".")[0] in PACKAGES]
+    assert [model for model in ours if not (issubclass(model, Visible) and model.objects.visible_to)] == []
+
+
+def test_every_action_has_its_sentence():
+    assert set(SENTENCES) == set(Action)
