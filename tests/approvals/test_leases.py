@@ -11,7 +11,6 @@ from approvals import gate, runs, wakeups
 from approvals.errors import Conflict, LeaseLost
 from approvals.hosted import leases
 from tests.conftest import POLICY, add_agent, set_policy
-from tests.servers import eventually
 from visto_core.actors import VISTO
 
 
@@ -77,20 +76,23 @@ def test_a_worker_cannot_ask_without_its_lease_or_after_the_run_closed(hosted, o
 
 
 @pytest.mark.django_db(transaction=True)
-@pytest.mark.parametrize("state", ["working", "taken over", "released", "hung"])
+@pytest.mark.parametrize("state", ["working", "slow", "taken over", "released", "hung"])
 def test_only_a_worker_that_has_the_run_and_gets_on_renews_its_lease(hosted, settings, monkeypatch, state):
     settings.LEASE, beats = timedelta(seconds=0.03), threading.Semaphore(0)
-    settings.REPORT_WITHIN = timedelta(0) if state == "hung" else timedelta(hours=1)
+    settings.REPORT_WITHIN = timedelta(milliseconds=5) if state in ("slow", "hung") else timedelta(hours=1)
     lease, other = leases.claim(hosted).lease, runs.start(by=stored(hosted).agent.actor)[0].id
     leases.claim(other)
+    # A slow run has been going for long, but has just done something.
+    active_at = timezone.now() + timedelta(hours=1 if state == "slow" else -2)
     changes = {"taken over": {"lease": lease + 1}, "released": {"lease_until": None}}.get(state, {})
-    Run.objects.filter(pk=hosted).update(**{"lapses": 0, **changes})
+    Run.objects.filter(pk=hosted).update(active_at=active_at, **changes)
     before, others = stored(hosted).lease_until, stored(other).lease_until
     # It closes its connection after each try.
     monkeypatch.setattr(
         leases, "connection", SimpleNamespace(close=lambda: (connection.close(), beats.release()))
     )
     with leases.kept_alive(hosted, lease):
-        eventually(lambda: beats.acquire(timeout=0.1))
-    assert (stored(hosted).lease_until != before) == (state == "working")
+        assert beats.acquire(timeout=10)
+    after = stored(hosted).lease_until
+    assert after > before if state in ("working", "slow") else after == before
     assert stored(other).lease_until == others
