@@ -2,12 +2,16 @@
 
 from urllib.parse import urlsplit
 
+from django.core.exceptions import ValidationError
 from django.db import transaction
+from django.utils.translation import gettext as _
 
+from agents.hosted import programs
 from agents.hosted.models import HttpTool, ModelSetup
 from agents.models import Agent
 from audit import log
 from audit.actions import Action
+from policies import schemas
 from visto_core.actors import Actor, Permission, requires
 
 
@@ -39,6 +43,12 @@ def set_model(setup: ModelSetup, *, by: Actor) -> None:
 @transaction.atomic
 def save_tool(tool: HttpTool, *, by: Actor) -> None:
     action = Action.TOOL_CHANGED if tool.pk else Action.TOOL_ADDED
+    if tool.name in programs.python_tools():
+        raise ValidationError({"name": _("A built-in or installed tool has this name.")})
+    try:
+        tool.parameters = schemas.checked(tool.parameters)
+    except ValueError as error:
+        raise ValidationError({"parameters": str(error)}) from None
     tool.full_clean()
     tool.save()
     # The rest of a URL can hold a secret.

@@ -1,11 +1,13 @@
 """Adding, changing, testing and removing channels."""
 
+from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.utils.translation import gettext as _
 
 from approvals.errors import Conflict
 from approvals.notifications import outbox
 from approvals.notifications.models import Channel, Delivery, Event, Kind
+from approvals.notifications.sending import SENDERS
 from audit import log
 from audit.actions import Action
 from visto_core.actors import Actor, Permission, requires
@@ -17,10 +19,14 @@ from visto_core.outbound.webhooks import new_secret
 def save(channel: Channel, *, by: Actor) -> Channel:
     action = Action.CHANNEL_CHANGED if channel.pk else Action.CHANNEL_ADDED
     channel.group = channel.group.lower()
-    # A secret that no key opens is kept for its key, unless the address is given again.
-    has_none = not str(channel.secret) and str(channel.target)
-    if channel.kind == Kind.WEBHOOK and has_none:
-        channel.secret = new_secret()
+    # What no key opens is kept for its key, unless the address is given again.
+    if isinstance(channel.target, str):
+        try:
+            channel.target = SENDERS[channel.kind].clean(channel.target)
+        except ValidationError as error:
+            raise ValidationError({"target": error}) from None
+        if channel.kind == Kind.WEBHOOK and not str(channel.secret):
+            channel.secret = new_secret()
     channel.save()
     _record(action, channel, by)
     return channel

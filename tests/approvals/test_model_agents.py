@@ -229,6 +229,13 @@ def test_reported_usage_counts_once_against_the_budgets(runtime, run):
     assert runtime.ask(runtime.start(), "search", cost_usd="0.06")["violation"]["code"] == "max_cost"
 
 
+@pytest.mark.parametrize("wrong", [{"name": "calculate"}, {"parameters": '{"typ": "object"}'}])
+def test_a_tool_with_a_taken_name_or_a_bad_schema_is_refused_by_field(admin, wrong):
+    form = {"name": "pay", "description": "Pay", "url": "http://127.0.0.1/", "cost_usd": 0, "timeout": 1}
+    assert admin.browser.post("/admin/tools/add/", form | wrong).context["form"].errors.keys() == wrong.keys()
+    assert entries("tool.added") == []
+
+
 def stopped(reason, *calls):
     answer = says(*calls, text="The first half")
     answer["choices"][0]["finish_reason"] = reason

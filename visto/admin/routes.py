@@ -6,7 +6,8 @@ from functools import wraps
 from typing import Any
 
 from django.contrib import admin
-from django.core.exceptions import ObjectDoesNotExist
+from django.core.exceptions import ObjectDoesNotExist, ValidationError
+from django.forms import BaseForm
 from django.http import Http404, HttpRequest, HttpResponse, HttpResponseBase, HttpResponseNotAllowed
 from django.shortcuts import render
 
@@ -70,3 +71,14 @@ def number(text: str) -> int:
 def posted(request: HttpRequest) -> Any:
     """What a form was sent, or None for a form that is only being shown."""
     return request.POST if request.method == "POST" else None
+
+
+def saved(form: BaseForm, store: Callable[[], object]) -> bool:
+    """Call `store` if the form is valid. What the service refuses is shown on the form."""
+    if not form.is_valid():
+        return False
+    try:
+        store()
+    except ValidationError as error:
+        form.add_error(None, error)
+    return not form.errors

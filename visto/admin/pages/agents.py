@@ -12,7 +12,7 @@ from agents.models import Agent, ApiKey
 from policies.models import Policy
 from visto.accounts.access import actor
 from visto.admin import scoreboard
-from visto.admin.routes import ACTION, FORM, number, page, posted, show
+from visto.admin.routes import ACTION, FORM, number, page, posted, saved, show
 from visto_core.actors import Actor
 
 
@@ -64,10 +64,9 @@ def edit_agent(request: HttpRequest, id: int) -> HttpResponse:
 
 def _edit(request: HttpRequest, instance: Agent, title: object) -> HttpResponse:
     form = AgentForm(posted(request), instance=instance, reader=actor(request))
-    if form.is_valid():
-        saved = configuration.save(form.instance, by=actor(request))
-        needs_model = saved.program == MODEL and not hasattr(saved, "model_setup")
-        return redirect("admin:edit_model" if needs_model else "admin:agent", saved.pk)
+    if saved(form, lambda: configuration.save(instance, by=actor(request))):
+        needs_model = instance.program == MODEL and not hasattr(instance, "model_setup")
+        return redirect("admin:edit_model" if needs_model else "admin:agent", instance.pk)
     return show(request, "form", title, form=form)
 
 

@@ -14,7 +14,7 @@ from approvals.notifications import outbox, sending
 from approvals.notifications.models import Channel, Delivery, Event, Kind
 from visto.accounts.access import actor
 from visto.admin import paging
-from visto.admin.routes import ACTION, FORM, page, posted, show
+from visto.admin.routes import ACTION, FORM, page, posted, saved, show
 
 EVENTS = [(value, label) for value, label in Event.choices if value != Event.TEST]
 
@@ -56,12 +56,8 @@ class ChannelForm(forms.ModelForm):
             }
 
     def clean_target(self) -> str:
-        kind, target = self.cleaned_data.get("kind"), self.cleaned_data["target"]
-        if kind is None:
-            return ""
-        if self.keeps_its_url and kind != Kind.EMAIL and not target:
-            return self.instance.target
-        return sending.SENDERS[kind].clean(target)
+        keeps = self.keeps_its_url and self.instance.kind != Kind.EMAIL
+        return self.cleaned_data["target"] or (self.instance.target if keeps else "")
 
 
 @page("channels/", Channel)
@@ -90,9 +86,8 @@ def edit_channel(request: HttpRequest, id: int) -> HttpResponse:
 def _edit(request: HttpRequest, channel: Channel, title: object) -> HttpResponse:
     secret_before, unreadable = channel.secret, channel.is_unreadable
     form = ChannelForm(posted(request), instance=channel)
-    if not form.is_valid():
+    if not saved(form, lambda: service.save(channel, by=actor(request))):
         return show(request, "channel", title, form=form, unreadable=unreadable)
-    service.save(channel, by=actor(request))
     if channel.secret != secret_before:
         return show(
             request, "secret", _("Signing secret"), secret=channel.secret, back=reverse("admin:channels")

@@ -13,10 +13,9 @@ from agents import configuration
 from agents.hosted import programs
 from agents.hosted.models import HttpTool, ModelSetup
 from agents.models import Agent
-from policies import schemas
 from visto.accounts.access import actor
 from visto.admin.json_field import JsonField
-from visto.admin.routes import FORM, page, posted, show
+from visto.admin.routes import FORM, page, posted, saved, show
 from visto_core.outbound.webhooks import new_secret
 
 
@@ -70,24 +69,12 @@ class ToolForm(forms.ModelForm):
         if not self.instance.pk:
             del self.fields["rotate"]
 
-    def clean_name(self) -> str:
-        if self.cleaned_data["name"] in programs.python_tools():
-            raise forms.ValidationError(_("A built-in or installed tool has this name."))
-        return self.cleaned_data["name"]
-
-    def clean_parameters(self) -> dict[str, Any]:
-        try:
-            return schemas.checked(self.cleaned_data["parameters"])
-        except ValueError as error:
-            raise forms.ValidationError(str(error)) from None
-
 
 @page("agents/<int:id>/model/", configuration.set_model, FORM)
 def edit_model(request: HttpRequest, id: int) -> HttpResponse:
     agent = Agent.objects.visible_to(actor(request)).get(pk=id, program=programs.MODEL)
     form = SetupForm(posted(request), instance=getattr(agent, "model_setup", None) or ModelSetup(agent=agent))
-    if form.is_valid():
-        configuration.set_model(form.instance, by=actor(request))
+    if saved(form, lambda: configuration.set_model(form.instance, by=actor(request))):
         return redirect("admin:agent", id)
     return show(request, "form", _("Model and tools"), form=form)
 
@@ -110,14 +97,12 @@ def edit_tool(request: HttpRequest, id: int) -> HttpResponse:
 
 
 def _edit(request: HttpRequest, tool: HttpTool, title: object) -> HttpResponse:
-    unreadable = tool.is_unreadable
-    form = ToolForm(posted(request), instance=tool)
-    if not form.is_valid():
-        return show(request, "form", title, form=form, unreadable=unreadable)
-    needs_secret = unreadable or form.cleaned_data.get("rotate", True)
+    unreadable, form = tool.is_unreadable, ToolForm(posted(request), instance=tool)
+    needs_secret = form.is_valid() and (unreadable or form.cleaned_data.get("rotate", True))
     if needs_secret:
         tool.secret = new_secret()
-    configuration.save_tool(tool, by=actor(request))
+    if not saved(form, lambda: configuration.save_tool(tool, by=actor(request))):
+        return show(request, "form", title, form=form, unreadable=unreadable)
     if needs_secret:
         return show(request, "secret", _("Signing secret"), secret=tool.secret, back=reverse("admin:tools"))
     return redirect("admin:tools")

@@ -12,7 +12,7 @@ from django.utils.translation import gettext_lazy as _
 from visto.accounts import people as service
 from visto.accounts.access import actor
 from visto.accounts.models import Role, Token, User
-from visto.admin.routes import ACTION, FORM, page, posted, show
+from visto.admin.routes import ACTION, FORM, page, posted, saved, show
 from visto_core.actors import Actor
 
 
@@ -72,24 +72,19 @@ def edit_person(request: HttpRequest, id: int) -> HttpResponse:
 
 def _edit(request: HttpRequest, user: User, title: object) -> HttpResponse:
     form = PersonForm(posted(request), instance=user, editor=actor(request))
-    if form.is_valid():
-        try:
-            return _save(request, form)
-        except forms.ValidationError as error:
-            form.add_error(None, error.messages)
+    if saved(form, lambda: _save(form, actor(request))):
+        if user == request.user:
+            update_session_auth_hash(request, user)
+        return redirect("admin:people")
     tokens = Token.objects.visible_to(actor(request)).filter(user_id=user.pk or 0)
     return show(request, "person", title, form=form, person=user, tokens=tokens)
 
 
-def _save(request: HttpRequest, form: PersonForm) -> HttpResponse:
-    user = form.instance
-    with transaction.atomic():
-        service.save(user, form.cleaned_data["group_names"], by=actor(request))
-        if password := form.cleaned_data["new_password"]:
-            service.set_password(user, password, by=actor(request))
-    if user == request.user:
-        update_session_auth_hash(request, user)
-    return redirect("admin:people")
+@transaction.atomic
+def _save(form: PersonForm, by: Actor) -> None:
+    service.save(form.instance, form.cleaned_data["group_names"], by=by)
+    if password := form.cleaned_data["new_password"]:
+        service.set_password(form.instance, password, by=by)
 
 
 @page("people/<int:id>/tokens/", service.issue_token, ACTION)
