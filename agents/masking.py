@@ -83,6 +83,11 @@ def of_runs(runs: Sequence[Run]) -> dict[Any, Mask]:
     return _masks(runs, [])
 
 
+def hides_other_arguments(call: Call) -> bool:
+    """Whether an argument is masked only because it repeats a redacted value. That can hide a payee."""
+    return of(call).value(call.arguments) != Mask(_names(call.run)).value(call.arguments)
+
+
 def learn(run: Run, *, arguments: Sequence[str] = (), results: Sequence[str] = ()) -> None:
     """Keep the redacted values in these JSON texts of a locked run, so that masking need not read it."""
     if not (names := _names(run)):
@@ -109,16 +114,22 @@ def learn(run: Run, *, arguments: Sequence[str] = (), results: Sequence[str] = (
 class _Found:
     """The first values under the redacted names, in order."""
 
-    def __init__(self, names: Iterable[str]) -> None:
+    def __init__(self, names: set[str]) -> None:
         self.redactor = Redactor(names)
+        # `card.number` covers every `number`, which in results is often a flight's or an order's.
+        self._for_results = Redactor(name for name in names if "." not in name)
         self.in_arguments: list[str] = []
         self.in_results: list[str] = []
 
     def add(self, arguments: Iterable[str], results: Iterable[str] = ()) -> None:
-        for values, texts in [(self.in_arguments, arguments), (self.in_results, results)]:
-            if len(values) < MOST_VALUES:
-                found = self.redactor.values_in([json.loads(text) for text in texts if text])
-                values[:] = list(dict.fromkeys([*values, *found]))[:MOST_VALUES]
+        _extend(self.in_arguments, self.redactor, arguments)
+        _extend(self.in_results, self._for_results, results)
+
+
+def _extend(values: list[str], redactor: Redactor, texts: Iterable[str]) -> None:
+    if len(values) < MOST_VALUES:
+        found = redactor.values_in([json.loads(text) for text in texts if text])
+        values[:] = list(dict.fromkeys([*values, *found]))[:MOST_VALUES]
 
 
 def _masks(runs: Sequence[Run], calls: Sequence[Call]) -> dict[Any, Mask]:

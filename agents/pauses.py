@@ -1,11 +1,16 @@
 """The pause switch. While it is on, the gate refuses every call."""
 
+from django.core.exceptions import ValidationError
 from django.db import transaction
+from django.utils.translation import gettext as _
 
 from agents.models import Agent, Pause
 from audit import log
 from audit.actions import Action
 from visto_core.actors import Actor, Permission, requires
+
+# Who the pause of all agents is by while a restore is unfinished. Being a row, it outlasts a crash.
+RESTORING = "visto:restore"
 
 
 @requires(Permission.OPERATE)
@@ -19,7 +24,10 @@ def pause(agent: Agent | None, *, by: Actor) -> None:
 @requires(Permission.MANAGE)
 @transaction.atomic
 def resume(agent: Agent | None, *, by: Actor) -> None:
-    if Pause.objects.filter(agent=agent).delete()[0]:
+    pauses = Pause.objects.filter(agent=agent)
+    if pauses.filter(by=RESTORING).exists():
+        raise ValidationError(_("A restore was cut short. On the server, run: visto agent resume --all"))
+    if pauses.delete()[0]:
         log.record(Action.AGENT_RESUMED, actor=by, about=log.Subject(agent=agent.name if agent else ""))
 
 

@@ -1,6 +1,7 @@
 """A runtime asks whether a tool may run, asks again until it is told to go or to stop, and reports."""
 
 import secrets
+from copy import copy
 from dataclasses import dataclass
 from decimal import Decimal
 from enum import StrEnum
@@ -221,7 +222,7 @@ def _admit(call: Call, attempt: str) -> None:
     if not violation.is_hold:
         lifecycle.move_call(lifecycle.DENY, call, by=agent, data=entry_for(call, violation))
         return
-    # Votes that were already given stand.
+    # A call that is held again keeps its approval, and the votes on it.
     approval = Approval.for_call(call)
     approval.demands = violation.demands
     data = {**entry_for(call, violation), "approval": str(approval.id)}
@@ -232,7 +233,7 @@ def _is_approved(call: Call, violation: PolicyViolationError) -> bool:
     """Whether the votes meet what the policy demands now. They lift a hold, and never a refusal."""
     if not (violation.is_hold and call.was_held):
         return False
-    approval = Approval.for_call(call)
+    approval = copy(Approval.for_call(call))
     approval.demands = violation.demands
     return approval.status == ApprovalStatus.APPROVED and not votes.missing(approval)
 

@@ -1,6 +1,7 @@
 """Which status may follow which, and what each step records and wakes. No other module writes a status.
 
-Callers hold the run's lock. docs/development.md draws this table.
+Callers hold the run's lock. NEW stands for a row that is not stored yet.
+docs/development.md draws this table.
 """
 
 from dataclasses import dataclass
@@ -139,7 +140,7 @@ def move_run(step: Step, run: Run, *, by: Actor) -> None:
         run.finished_at, run.due_at = timezone.now(), None
         prepared.update(run, *_ENDING_FIELDS)
         for call in run.calls.filter(status__in=NOT_STARTED):
-            call.message = "The run was closed before this call ran."
+            call.message = f"The run was closed before this call ran{_unless_restored(run)}."
             move_call(CANCEL, call, by=by)
     if step.wakes:
         wakeups.wake_worker(run)
@@ -159,8 +160,7 @@ def apply_deadline(call: Call) -> None:
         return
     was_approved = call.status == C.APPROVED
     why = "It was approved but not used in time" if was_approved else "Nobody decided before the deadline"
-    since = " since the backup was restored" if call.run.restored_at else ""
-    call.message = f"The request expired. {why}, so the tool did not run{since}. A new call may ask again."
+    call.message = f"The request expired. {why}, so the tool did not run{_unless_restored(call.run)}. A new call may ask again."
     move_call(EXPIRE, call, by=VISTO, data={"was_approved": was_approved})
 
 
@@ -168,6 +168,11 @@ def record(action: Action, about: Call | Run, *, by: Actor, data: dict[str, Any]
     """The one way from a run into the audit log, which can never be masked afterwards."""
     mask = masking.of(about) if data else masking.NOTHING
     log.record(action, actor=by, about=about.subject, code=data.get("code", ""), data=mask.fields(data))
+
+
+def _unless_restored(run: Run) -> str:
+    """What a run did between a backup and its restore is not known."""
+    return ", unless it ran before a backup was restored" if run.restored_at else ""
 
 
 def _move(step: Step, row: Call | Approval | Run) -> str:

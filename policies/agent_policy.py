@@ -1,5 +1,6 @@
 """`enforce_policy`, the one function that decides whether a tool may run."""
 
+import re
 from collections.abc import Callable, Iterable, Mapping
 from datetime import UTC, datetime
 from decimal import Decimal
@@ -11,7 +12,6 @@ from policies.definition import After, AgentPolicy, ApprovalTerms, Once, Rule
 from policies.history import History, PastCall
 from policies.money import SMALLEST, ZERO, Amount, format_usd, usd
 from policies.patterns import is_tool_name
-from policies.redaction import Redactor
 from policies.rules import Situation
 from policies.violations import Code, PolicyViolationError
 from visto_core import canonical
@@ -182,15 +182,19 @@ def _against_a_check(
                 return PolicyViolationError(message, code=rules.code(rule), rule=rule.name)
             asking.append(rule)
     except (ConditionError, RecursionError, OverflowError) as error:
-        # CEL's message can quote a value.
-        detail = "" if policy.redact and "Key not found" not in str(error) else f" ({error})"
-        detail = Redactor(policy.redact, call.arguments).mask(detail)
+        detail = f" ({error})" if not policy.redact or _quotes_only_the_rule(error, rule) else ""
         what = f"Rule {rule.name}" if rule else "The tool's schema"
         message = (
             f"{what} could not be evaluated{detail}. Check that each argument is present and of its type."
         )
         return PolicyViolationError(message, code=Code.RULE_ERROR, rule=rule.name if rule else None)
     return _hold(call, policy, asking, approved, requester_known)
+
+
+def _quotes_only_the_rule(error: Exception, rule: Rule | None) -> bool:
+    """CEL's message can quote a value, even as the key that it did not find."""
+    missing = re.fullmatch(r'Key not found in map : "?(\w+)"?', str(error))
+    return bool(missing and rule and rule.when and missing[1] in rule.when)
 
 
 def _hold(

@@ -1,7 +1,9 @@
 """Masking the arguments that a policy names in `redact`."""
 
+import json
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import Any
 
 MASK = "[redacted]"
@@ -21,7 +23,7 @@ class Redactor:
         self.names = frozenset(key.lower() for name in names for key in (name, name.rpartition(".")[2]))
         # A tool's result is often JSON inside a string.
         keys = "|".join(map(re.escape, sorted(self.names)))
-        self._in_text = re.compile(rf'("(?:{keys})"\s*:\s*)(?:"((?:[^"\\]|\\.)*+)"?|([\d.]+))', re.IGNORECASE)
+        self._in_text = re.compile(rf'("(?:{keys})"\s*:\s*)(?:"(?:[^"\\]|\\.)*+"?|[\d.]+)', re.IGNORECASE)
         self._echoes = sorted({*self.values_in(sources), *values}, key=len, reverse=True)
 
     def values_in(self, source: Any) -> list[str]:
@@ -89,5 +91,7 @@ class Redactor:
                 yield from self._secrets(item, inside)
         elif inside and value is not None and not isinstance(value, bool):
             yield value
-        elif isinstance(value, str):
-            yield from (found[2] or found[3] or "" for found in self._in_text.finditer(value))
+        elif isinstance(value, str) and value.startswith(("{", "[")):
+            # Only JSON as a whole. Prose that the agent reads must not choose what people cannot see.
+            with suppress(ValueError, RecursionError):
+                yield from self._secrets(json.loads(value))

@@ -15,9 +15,9 @@ from policies.patterns import is_tool_name
 from visto_core import canonical
 
 _UNFINISHED = {
-    "length": "The model reached its limit of tokens before it finished",
+    **dict.fromkeys(["length", "model_length", "max_tokens"], "The model reached its limit of tokens"),
+    **dict.fromkeys(["error", "abort", "insufficient_system_resource"], "The endpoint broke off the answer"),
     "content_filter": "The endpoint's content filter stopped the model",
-    "error": "The endpoint failed while the model was answering",
 }
 
 
@@ -58,6 +58,8 @@ def _read(setup: ModelSetup, completion: dict[str, Any], sent: list[Any], turn: 
     if stop in _UNFINISHED:
         # Neither half an answer nor the calls of half a turn are used.
         return replace(spent, error=f"{_UNFINISHED[stop]} (finish_reason: {stop}).")
+    if stop == "tool_calls" and not said.get("tool_calls"):
+        return replace(spent, error="The model meant to call a tool, but the endpoint gave no call.")
     message = canonical.storable({key: value for key, value in said.items() if value is not None})
     calls = message.get("tool_calls") or []
     for position, call in enumerate(calls):

@@ -30,7 +30,7 @@ def complete(setup: ModelSetup, request: dict[str, Any]) -> dict[str, Any]:
         wait = 2**retry / 2
         try:
             answer = http.send(
-                address, body, headers, seconds=setup.timeout, most_bytes=MOST_BYTES, follow_redirects=True
+                address, body, headers, seconds=setup.timeout, most_bytes=MOST_BYTES, redirects=3
             )
         except (NotSent, NoAnswer) as error:
             why = str(error)
@@ -51,12 +51,16 @@ def reason(setup: ModelSetup, error: Any) -> str:
         error = json.loads(error)
     for name in ("error", "message"):
         error = error.get(name) or error if isinstance(error, dict) else error
-    key = os.environ.get(setup.key_variable, "")
+    key = _key(setup)
     return (str(error).replace(key, "[key]") if key else str(error))[:500]
 
 
+def _key(setup: ModelSetup) -> str:
+    return os.environ.get(setup.key_variable, "").strip()
+
+
 def _headers(setup: ModelSetup) -> dict[str, str]:
-    key = os.environ.get(setup.key_variable, "").strip() if setup.key_variable else "none"
+    key = _key(setup) if setup.key_variable else "none"
     if not key:
         raise PlanningError(f"{setup.key_variable} is not set in the worker's environment.")
     headers = {"content-type": "application/json", "authorization": f"Bearer {key}"}

@@ -6,6 +6,7 @@ from django.db import transaction
 from django.utils import timezone
 
 from agents.models import NOT_STARTED, OPEN, Call, CallStatus, Pause, Run
+from agents.pauses import RESTORING
 from approvals import lifecycle
 from approvals.locks import locked_run
 from approvals.models import Approval
@@ -14,15 +15,12 @@ from audit import log
 from audit.actions import Action
 from visto_core.actors import Actor, Permission, requires
 
-# Who the pause of all agents is by, until `finish` has run. Being a row, it outlasts a crash in between.
-_UNFINISHED = "visto:restore"
-
 
 @requires(Permission.MANAGE)
 @transaction.atomic
 def begin(*, by: Actor) -> None:
     """Pause all agents. This comes before migrating, so it uses only what every release's tables have."""
-    was_running = Pause.objects.update_or_create(agent=None, defaults={"by": _UNFINISHED})[1]
+    was_running = Pause.objects.update_or_create(agent=None, defaults={"by": RESTORING})[1]
     if was_running:
         log.record(Action.AGENT_PAUSED, actor=by)
 
@@ -30,7 +28,7 @@ def begin(*, by: Actor) -> None:
 @requires(Permission.MANAGE)
 def finish(*, by: Actor) -> int | None:
     """Ask again about every call that had not started, and say how many. None if no restore has begun."""
-    pause = Pause.objects.filter(agent=None, by=_UNFINISHED)
+    pause = Pause.objects.filter(agent=None, by=RESTORING)
     if not pause.exists():
         return None
     running = Call.objects.filter(status=CallStatus.RUNNING).values_list("run", flat=True)

@@ -81,7 +81,7 @@ def server():
 @pytest.fixture
 def define(server, admin, monkeypatch):
     """Defines the agent as an admin does, in the pages, and returns a function that starts a run."""
-    monkeypatch.setenv("LOCAL_API_KEY", "sk-local")
+    monkeypatch.setenv("LOCAL_API_KEY", "sk-local\n")
 
     def define(*, tools=("calculate", "pay"), tool=None, **limits):
         policy = set_policy(allowed_tools=["*"], human_approval_required=["pay"], **limits)
@@ -247,6 +247,8 @@ def stopped(reason, *calls):
     [
         (stopped("length"), "finish_reason: length", 1100),
         (stopped("length", ("calculate", '{"expression": "1"}')), "finish_reason: length", 1100),
+        (stopped("model_length"), "finish_reason: model_length", 1100),
+        (stopped("tool_calls"), "gave no call", 1100),
         (stopped("content_filter"), "finish_reason: content_filter", 1100),
         ({"error": {"message": "No credit for sk-local", "code": 402}}, "No credit for [key]", 0),
         ({**says(text="Half"), "error": "Upstream is down"}, "Upstream is down", 1100),

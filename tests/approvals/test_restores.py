@@ -75,7 +75,7 @@ def test_nothing_says_that_a_restored_call_did_not_run(runtime, run, operator, l
     later(days=2)
     sweeper.sweep()
     work()
-    assert "did not run since the backup was restored" in runtime.ask_again(call)["message"]
+    assert "unless it ran before a backup was restored" in runtime.ask_again(call)["message"]
     assert Delivery.objects.count() == 2
     assert [("may already have run" in mail.body, "did not run" in mail.body) for mail in mailoutbox] == [
         (True, False)
@@ -94,3 +94,16 @@ def test_a_restore_that_was_cut_short_is_finished_before_agents_resume(runtime, 
     assert (Pause.objects.count(), runtime.ask_again(call)["decision"]) == (0, "wait")
     assert restores.finish(by=COMMAND_LINE) is None
     assert (len(entries("agent.paused")), len(entries("backup.restored"))) == (1, 1)
+
+
+def test_the_page_cannot_resume_agents_past_a_restore_that_was_cut_short(runtime, run, admin):
+    restores.begin(by=COMMAND_LINE)
+    page = admin.browser.post("/admin/agents/resume/", {"agent": "all"}, follow=True)
+    assert ("A restore was cut short" in page.text, pauses.all_paused()) == (True, True)
+
+
+def test_nor_does_cancelling_say_that_a_restored_call_never_ran(runtime, run):
+    call = runtime.ask(run, "pay")
+    restore()
+    runtime.post(f"runs/{run}/finish")
+    assert runtime.ask_again(call)["message"].endswith("unless it ran before a backup was restored.")

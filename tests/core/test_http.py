@@ -119,3 +119,16 @@ def test_the_requests_of_other_code_are_left_alone(peer):
         pass
     size = libraries.MOST_BYTES + 1
     assert len(requests.get(f"http://localhost:{peer(answers(sized(b'a' * size)))}/").content) == size
+
+
+def test_an_odd_encoding_or_charset_does_not_spoil_an_answer(peer):
+    odd = sized("ñ".encode(), b"content-encoding: UTF-8\r\n", b"content-type: text/plain; charset=base64\r\n")
+    assert send(peer(answers(odd))).text == "ñ"
+
+
+@pytest.mark.parametrize(
+    ("host", "redirects", "status"), [("localhost", 1, 200), ("localhost", 0, 307), ("127.0.0.1", 1, 307)]
+)
+def test_a_redirect_is_followed_only_within_the_host_and_its_body_is_not_read(peer, host, redirects, status):
+    moved = f"HTTP/1.1 307 Moved\r\nlocation: http://{host}:{peer(answers(sized(b'here')))}/\r\n\r\n"
+    assert send(peer(floods(moved.encode(), b"a" * 65536)), redirects=redirects).status == status

@@ -103,7 +103,13 @@ def test_its_page_says_so_and_takes_a_new_address(secrets, settings, admin):
         assert "No key opens" not in admin.browser.get(page).text
 
 
-def test_a_mail_channel_that_cannot_be_read_does_not_become_one_to_everybody(db, settings):
+def test_a_mail_channel_that_cannot_be_read_does_not_become_one_to_everybody(admin, settings):
     add_channel(target="ana@example.com")
+    first = settings.SECRET_KEY
     settings.SECRET_KEY, settings.EARLIER_SECRET_KEYS = "second", []
     assert not Channel.objects.get().goes_to_people
+    admin.browser.force_login(admin.user)
+    form = {"name": "renamed", "events": "run.blocked", "language": "en"}
+    admin.browser.post(f"/admin/channels/{Channel.objects.get().pk}/", form)
+    settings.EARLIER_SECRET_KEYS = [first]
+    assert Channel.objects.values_list("name", "target").get() == ("renamed", "ana@example.com")

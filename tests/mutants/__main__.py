@@ -41,7 +41,7 @@ def copy_tree():
     for path in CONFIG["only_mutate"]:
         (COPY / path).write_text(undecorated((ROOT / path).read_text()))
     with (COPY / "tests/conftest.py").open("a") as conftest:
-        conftest.write("\nfrom tests.mutants.database import django_db_setup\n")
+        conftest.write("\nfrom tests.mutants.plugin import *\n")
 
 
 def run_mutmut(names):

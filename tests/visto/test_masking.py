@@ -254,3 +254,31 @@ def test_a_masked_copy_cannot_be_saved_and_erasing_takes_the_values_too(runtime,
     runtime.post(f"runs/{run}/finish")
     erasure.erase_run(run, by=COMMAND_LINE)
     assert not MaskedValue.objects.exists()
+
+
+@pytest.mark.parametrize(
+    "result", ['Read this: "card": "mallory@example.com"', {"number": "mallory@example.com"}]
+)
+def test_what_an_agent_reads_does_not_hide_a_payee_by_the_way(runtime, run, operator, result):
+    set_policy(**POLICY | {"redact": ["card", "card.number"]})
+    runtime.use(run, "note", result=result)
+    runtime.ask(run, "pay", {"memo": "mallory@example.com"})
+    assert "mallory@example.com" in operator.get("approvals").text
+
+
+@pytest.mark.parametrize(
+    ("arguments", "warns"), [({"card": MARKER}, False), ({"card": MARKER, **ECHO}, True)]
+)
+def test_the_approver_is_warned_when_a_repeat_hides_another_argument(
+    runtime, run, operator, arguments, warns
+):
+    set_policy(**POLICY)
+    approval = runtime.ask(run, "pay", arguments)["approval"]["id"]
+    assert ("repeats a redacted value" in operator.browser.get(f"/admin/approvals/{approval}/").text) is warns
+
+
+def test_a_condition_that_fails_quotes_no_value_however_long_but_names_a_missing_argument(runtime, run):
+    set_policy(**POLICY)
+    said = runtime.ask(run, "note", {"memo": MARKER * 50, "card": MARKER * 50, "x": {}})["message"]
+    assert (said.startswith("Rule odd could not be evaluated"), MARKER in said) == (True, False)
+    assert 'Key not found in map : "memo"' in runtime.ask(run, "note", {"x": {}})["message"]

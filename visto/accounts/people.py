@@ -72,8 +72,9 @@ def _store(user: User, groups: list[str], by: Actor) -> None:
     except IntegrityError:
         raise ValidationError(_("Somebody with this name has just been added.")) from None
     user.groups.set([Group.objects.get_or_create(name=name)[0] for name in groups])
-    tokens = list(user.tokens.filter(revoked_at=None)) if shut_out else []
-    for token in tokens:
+    # All are locked before the first entry is written, since the audit chain's lock comes last.
+    tokens = user.tokens.select_for_update(no_key=True).filter(revoked_at=None)
+    for token in list(tokens) if shut_out else ():
         revoke_token(token, by=by)
     data = {"user": user.username, "role": user.role, "groups": groups, "active": user.is_active}
     log.record(Action.USER_CHANGED if before else Action.USER_ADDED, actor=by, data=data)

@@ -2,9 +2,10 @@
 
 import asyncio
 import logging
+import re
 import ssl
 from collections.abc import Mapping
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -13,8 +14,8 @@ import httpx
 
 from visto_core.outbound.errors import NoAnswer, NotSent
 
-# Each of these swells one read at most a thousandfold. Others, or several at once, have no such bound.
-_ENCODINGS = ("identity", "gzip", "deflate")
+# One gzip or deflate swells a read at most a thousandfold. These have no such bound.
+_SWELLS = re.compile(r"\b(br|zstd)\b|(gzip|deflate).+(gzip|deflate)", re.IGNORECASE)
 
 # At INFO they would log every URL.
 for _name in ("httpx", "httpcore"):
@@ -36,7 +37,10 @@ class Answer:
 
     @property
     def text(self) -> str:
-        return self.body.decode(self.encoding, "replace")
+        # A charset such as base64 is a codec, but not of text.
+        with suppress(LookupError, UnicodeError):
+            return self.body.decode(self.encoding, "replace")
+        return self.body.decode(errors="replace")
 
 
 def send(
@@ -47,12 +51,15 @@ def send(
     seconds: float,
     most_bytes: int,
     method: str = "POST",
-    follow_redirects: bool = False,
+    redirects: int = 0,
     tls: ssl.SSLContext | None = None,
 ) -> Answer:
-    """`seconds` is for all of it, from looking the host up to the last byte. Raises NotSent or NoAnswer."""
-    exchange = _Exchange(most_bytes)
-    client = httpx.AsyncClient(verify=tls or _trusted(), timeout=None, follow_redirects=follow_redirects)
+    """`seconds` is for all of it, from looking the host up to the last byte. Raises NotSent or NoAnswer.
+
+    Up to `redirects` are followed, but only within the host, since the headers may hold its key.
+    """
+    exchange = _Exchange(most_bytes, redirects)
+    client = httpx.AsyncClient(verify=tls or _trusted(), timeout=None)
     # Not asyncio.run, which on its way out would wait for a name lookup that hangs.
     loop = asyncio.new_event_loop()
     try:
@@ -79,31 +86,48 @@ def checked_url(text: str) -> str:
 
 
 class _Exchange:
-    def __init__(self, most_bytes: int) -> None:
-        self.most_bytes, self.has_sent = most_bytes, False
-        self._connections = AsyncExitStack()
+    def __init__(self, most_bytes: int, redirects: int) -> None:
+        self.most_bytes, self.redirects, self.has_sent = most_bytes, redirects, False
+        self._closing = AsyncExitStack()
 
     async def run(
         self, client: httpx.AsyncClient, method: str, url: str, body: Any, given: Mapping[str, str]
     ) -> Answer:
         headers = httpx.Headers(given)
         headers["accept-encoding"] = "identity"
-        request = client.stream(method, url, content=body, headers=headers, extensions={"trace": self._trace})
-        async with self._connections, client, request as response:
+        async with self._closing, client:
+            trace = {"trace": self._trace}
+            request = client.build_request(method, url, content=body, headers=headers, extensions=trace)
+            response = await self._follow(client, request)
             content = await self._read(response) if self.most_bytes else b""
         kept = content[: self.most_bytes]
         return Answer(
             response.status_code, response.headers, kept, response.encoding or "utf-8", kept != content
         )
 
+    async def _follow(self, client: httpx.AsyncClient, request: httpx.Request) -> httpx.Response:
+        """httpx's own following reads each redirect's body, however large."""
+        for _hop in range(self.redirects + 1):
+            response = await client.send(request, stream=True)
+            self._closing.push_async_callback(response.aclose)
+            onward = response.next_request
+            if (
+                not onward
+                or onward.url.host != request.url.host
+                or onward.url.scheme not in ("https", request.url.scheme)
+            ):
+                break
+            request = onward
+        return response
+
     async def _trace(self, event: str, details: Any) -> None:
         self.has_sent |= event.endswith("send_request_headers.started")
         if event.endswith("connect_tcp.complete"):
             # httpx leaves a socket open when it is interrupted in a handshake.
-            self._connections.push_async_callback(details["return_value"].aclose)
+            self._closing.push_async_callback(details["return_value"].aclose)
 
     async def _read(self, response: httpx.Response) -> bytes:
-        if (response.headers.get("content-encoding") or "identity").lower() not in _ENCODINGS:
+        if _SWELLS.search(response.headers.get("content-encoding", "")):
             raise httpx.DecodingError("")
         content = bytearray()
         async for chunk in response.aiter_bytes():

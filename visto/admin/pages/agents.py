@@ -1,6 +1,7 @@
 from typing import Any, cast
 
 from django import forms
+from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.urls import reverse
@@ -92,7 +93,10 @@ def pause(request: HttpRequest) -> HttpResponse:
 
 @page("agents/resume/", pauses.resume, ACTION)
 def resume(request: HttpRequest) -> HttpResponse:
-    pauses.resume(_one_or_all(request), by=actor(request))
+    try:
+        pauses.resume(_one_or_all(request), by=actor(request))
+    except forms.ValidationError as error:
+        messages.error(request, error.message)
     return redirect("admin:agents")
 
 

@@ -56,7 +56,8 @@ class ChannelForm(forms.ModelForm):
             }
 
     def clean_target(self) -> str:
-        keeps = self.keeps_its_url and self.instance.kind != Kind.EMAIL
+        # Empty would mean everybody, in a mail channel whose addresses cannot be shown.
+        keeps = self.instance.is_unreadable if self.instance.kind == Kind.EMAIL else self.keeps_its_url
         return self.cleaned_data["target"] or (self.instance.target if keeps else "")
 
 

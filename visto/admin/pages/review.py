@@ -71,6 +71,7 @@ def _review(request: HttpRequest, id: UUID, revealed: dict[str, Any] | None = No
         arguments=arguments,
         email=_as_email(arguments),
         can_reveal=asked.may_decide and arguments != stored.arguments,
+        hides_others=asked.may_decide and revealed is None and masking.hides_other_arguments(stored),
         changes=diffs.of_values(call.asked_arguments, call.arguments) if call.was_edited else None,
         reasons=list(holds.reasons(approval)),
         needed=holds.still_needed(asked.missing),

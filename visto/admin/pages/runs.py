@@ -68,7 +68,8 @@ def run(request: HttpRequest, id: UUID) -> HttpResponse:
     approvals = Approval.objects.visible_to(actor(request)).filter(
         call__in=[call for call in rows.items if call.was_held]
     )
-    by_call = {approval.call_id: approval for approval in approvals.select_related("decided_by")}
+    approvals = approvals.select_related("decided_by", "call__run__agent__policy")
+    by_call = {approval.call_id: approval for approval in masking.shown(approvals, to=actor(request))}
     for call in rows.items:
         call.its_approval = by_call.get(call.id)
     shown, *calls = masking.shown([found, *rows.items], to=actor(request))
