@@ -160,7 +160,8 @@ def apply_deadline(call: Call) -> None:
         return
     was_approved = call.status == C.APPROVED
     why = "It was approved but not used in time" if was_approved else "Nobody decided before the deadline"
-    call.message = f"The request expired. {why}, so the tool did not run{_unless_restored(call.run)}. A new call may ask again."
+    outcome = f"the tool did not run{_unless_restored(call.run)}"
+    call.message = f"The request expired. {why}, so {outcome}. A new call may ask again."
     move_call(EXPIRE, call, by=VISTO, data={"was_approved": was_approved})
 
 
