@@ -36,7 +36,7 @@ def test_link_in_the_mail_leads_through_login_to_approval_on_a_phone(installatio
     page.get_by_role("button", name="Send a test").click()
     expect(page.get_by_role("status")).to_contain_text("The test is on its way")
     eventually(lambda: mail(installation, "Test notification"))
-    eventually(lambda: page.reload() and page.get_by_text("Sent", exact=True).count())
+    eventually(lambda: page.reload() and page.get_by_text("Written to a file", exact=True).count())
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
     page.screenshot(path=tmp_path / "channels.png")
 

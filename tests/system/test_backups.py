@@ -93,7 +93,7 @@ def test_the_good_backup_restores_after_a_damaged_one_and_the_key_it_replaces_is
     assert (new.run("restore", "damaged").returncode, key.read_text()) == (1, earlier)
 
     done = new.run("restore", file)
-    assert done.stdout.startswith("Restored. The chain holds: 2 entries.\nAll agents are paused.")
+    assert done.stdout.startswith("Restored. The chain holds: 3 entries.\nAll agents are paused.")
     (aside,) = new.data_dir.glob("signing-key.replaced-*.pem")
     assert (aside.read_text(), str(aside) in done.stderr) == (earlier, True)
     assert key.read_text() == (installation.data_dir / "signing-key.pem").read_text()
@@ -188,4 +188,4 @@ def test_a_database_that_only_a_service_names_is_backed_up_and_restored(installa
             "DATABASE_URL": "postgres:///?service=visto",
         }
     assert where(installation) in installation.cli("backup", file)
-    assert new.cli("restore", file).startswith("Restored. The chain holds: 2 entries.")
+    assert new.cli("restore", file).startswith("Restored. The chain holds: 3 entries.")
