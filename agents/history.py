@@ -1,80 +1,120 @@
 """A live call's history, read from the database only as far as a rule needs it."""
 
 import hashlib
-from collections.abc import Iterable, Iterator, Sequence
+import json
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
-from functools import cached_property
+from functools import reduce
+from operator import add
 from typing import Any
 
-from django.db.models import Q, QuerySet
+from django.db.models import Case, Q, QuerySet, Sum, TextField, Value, When
 
+from agents import argument_index, batches
 from agents.models import NOT_STARTED, UNREPORTED, Call, CallStatus, Run
-from policies.history import History, PastCall
+from policies import budgets
+from policies.history import History, PastCall, Seen
 from policies.patterns import ToolSet
+from policies.reading import Reads
 from visto_core import canonical
 
 _FIRST_BATCH = 10
+_BATCH = 50
+_COLUMNS = {"args": "arguments_json", "result": "result_json"}
 
 
 class StoredHistory(History):
     def __init__(self, call: Call) -> None:
         self._call = call
+        self._seen: dict[Reads, tuple[Seen, Seen]] = {}
 
-    def calls(self) -> Sequence[PastCall]:
-        return self._all
+    def for_condition(self, reads: Reads) -> tuple[Seen, Seen]:
+        if reads not in self._seen:
+            self._seen[reads] = self._load(reads)
+        return self._seen[reads]
 
-    def later_calls(self) -> Sequence[PastCall]:
-        return self._later
-
-    def succeeded(self, tools: ToolSet, values: Iterable[Any]) -> Iterable[PastCall]:
-        return _read(
-            self._earlier.filter(_like(tools, values), status=CallStatus.SUCCEEDED).order_by("-number")
+    def succeeded(
+        self, tools: ToolSet, values: Mapping[str, Any], since: datetime | None
+    ) -> Iterable[PastCall]:
+        return self._search(
+            tools, values, _done(since) & Q(number__lt=self._call.number), Q(run=self._call.run_id)
         )
 
-    def made(self, tools: ToolSet, values: Iterable[Any], since: datetime | None) -> Iterable[PastCall]:
+    def made(self, tools: ToolSet, values: Mapping[str, Any], since: datetime | None) -> Iterable[PastCall]:
+        counts = _done(since) | Q(status__in=[*NOT_STARTED, *UNREPORTED])
+        return self._search(tools, values, counts & ~Q(pk=self._call.pk), Q())
+
+    def _load(self, reads: Reads) -> tuple[Seen, Seen]:
         call = self._call
-        others = Call.objects.filter(_like(tools, values), live_agent=call.run.agent_id).exclude(pk=call.pk)
-        yield from _read(others.filter(status__in=[*NOT_STARTED, *UNREPORTED]).order_by("-created_at"))
-        done = others.filter(status=CallStatus.SUCCEEDED).order_by("-finished_at")
-        yield from _read(done.filter(finished_at__gte=since) if since else done)
+        others = Call.objects.filter(run=call.run_id).exclude(number=call.number)
+        its_tools = Q() if reads.tools is None else Q(tool__in=reads.tools)
+        columns = [column for field, column in _COLUMNS.items() if field in reads.fields]
+        if columns:
+            size = Sum(reduce(add, map(batches.Bytes, columns)), default=0)
+            budgets.check_history(others.filter(its_tools).aggregate(size=size)["size"])
+        texts = [_text(column, its_tools) if column in columns else Value("") for column in _COLUMNS.values()]
+        earlier: Seen = []
+        later: Seen = []
+        for number, tool, status, arguments, result in others.values_list("number", "tool", "status", *texts):
+            seen = {
+                "tool": tool,
+                "args": json.loads(arguments) if arguments else {},
+                "status": status,
+                "result": json.loads(result) if result else None,
+            }
+            (earlier if number < call.number else later).append(seen)
+        return earlier, later
 
-    @property
-    def _earlier(self) -> QuerySet[Call]:
-        return Call.objects.filter(run=self._call.run_id, number__lt=self._call.number)
-
-    @cached_property
-    def _all(self) -> list[PastCall]:
-        return [call.as_past() for call in self._earlier.order_by("number")]
-
-    @cached_property
-    def _later(self) -> list[PastCall]:
-        call = self._call
-        if call.number == call.run.iterations:
-            return []
-        return [each.as_past() for each in Call.objects.filter(run=call.run_id, number__gt=call.number)]
+    def _search(self, tools: ToolSet, values: Mapping[str, Any], counts: Q, run: Q) -> Iterator[PastCall]:
+        agent, calls = self._call.run.agent_id, Call.objects.filter(counts)
+        ids = argument_index.search(agent, values, run & _named(tools, "tool"), calls)
+        if ids is None:
+            its_own = calls.filter(run or Q(live_agent=agent), _named(tools, "tool__lower"))
+            ids = its_own.order_by().values_list("pk", flat=True)
+        return _read(ids, agent)
 
 
 def trajectory_digest(run: Run) -> str:
     """SHA-256 of a line of JSON for each call: its digest, status, result and error."""
     digest = hashlib.sha256()
-    rows = run.calls.values_list("digest", "status", "result_json", "error")
-    for row in rows if run.iterations <= 100 else rows.iterator(100):
-        digest.update(canonical.dumps(row).encode() + b"\n")
+    for calls in batches.of(run.calls.all()):
+        for row in calls.values_list("digest", "status", "result_json", "error"):
+            digest.update(canonical.dumps(row).encode() + b"\n")
     return digest.hexdigest()
 
 
-def _like(tools: ToolSet, values: Iterable[Any]) -> Q:
-    """Narrows the search and decides nothing. Only strings have a single spelling in the stored JSON."""
-    named = Q(tool__lower__in=tools.names)
+def _text(column: str, where: Q) -> Any:
+    return Case(When(where, column), default=Value(""), output_field=TextField()) if where else column
+
+
+def _done(since: datetime | None) -> Q:
+    return Q(status=CallStatus.SUCCEEDED) & (Q(finished_at__gte=since) if since else Q())
+
+
+def _named(tools: ToolSet, column: str) -> Q:
+    """Narrows the search and decides nothing."""
+    named = Q(**{f"{column}__in": tools.names})
     for pattern in tools.wildcards:
-        named |= Q(tool__istartswith=pattern.partition("*")[0])
-    texts = [value for value in values if isinstance(value, str) and len(value) <= 200][:8]
-    return Q(named, *(Q(arguments_json__contains=canonical.dumps(text)) for text in texts))
+        named |= Q(**{f"{column}__startswith": pattern.partition("*")[0]})
+    return named
 
 
-def _read(calls: QuerySet[Call]) -> Iterator[PastCall]:
-    """The newest few usually settle the question."""
-    first = list(calls[:_FIRST_BATCH])
-    yield from (call.as_past() for call in first)
+def _read(ids: QuerySet[Any], agent_id: int) -> Iterator[PastCall]:
+    size = 0
+    for batch in _in_batches(ids):
+        rows = Call.objects.filter(pk__in=batch).order_by()
+        for agent, tool, arguments, status, finished_at, created_at in rows.values_list(
+            "live_agent", "tool", "arguments_json", "status", "finished_at", "created_at"
+        ):
+            budgets.check_history(size := size + len(arguments))
+            if agent == agent_id:
+                yield PastCall(tool, json.loads(arguments), None, status, finished_at or created_at)
+
+
+def _in_batches(ids: QuerySet[Any]) -> Iterator[list[Any]]:
+    """The first few nearly always settle the question."""
+    if first := list(ids[:_FIRST_BATCH]):
+        yield first
     if len(first) == _FIRST_BATCH:
-        yield from (call.as_past() for call in calls.iterator())
+        rest = [each for each in ids if each not in first]
+        yield from (rest[start : start + _BATCH] for start in range(0, len(rest), _BATCH))

@@ -3,13 +3,12 @@
 import secrets
 
 from django.db import transaction
-from django.utils import timezone
 
 from agents import lookups
 from agents.models import Agent, ApiKey, Credential
 from audit import log
 from audit.actions import Action
-from visto_core import canonical
+from visto_core import canonical, clock
 from visto_core.actors import Actor, Permission, requires
 
 PREFIX = "visto_a_"
@@ -36,7 +35,7 @@ def issue(agent: Agent, *, by: Actor) -> str:
 @requires(Permission.MANAGE)
 @transaction.atomic
 def revoke(key: ApiKey, *, by: Actor) -> None:
-    if ApiKey.objects.filter(pk=key.pk, revoked_at=None).update(revoked_at=timezone.now()):
+    if ApiKey.objects.filter(pk=key.pk, revoked_at=None).update(revoked_at=clock.now()):
         log.record(
             Action.KEY_REVOKED, actor=by, about=log.Subject(agent=key.agent.name), data={"key": key.prefix}
         )

@@ -4,8 +4,7 @@ It masks every field that is not listed here as Visto's own, so a new field is m
 """
 
 import json
-from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from copy import copy
 from functools import cache
 from typing import Any, NoReturn, TypeVar
@@ -13,8 +12,8 @@ from typing import Any, NoReturn, TypeVar
 from django.db import models
 from django.db.models import Q
 
+from agents import batches
 from agents.models import Call, MaskedValue, Run, RunData
-from audit import prepared
 from policies.redaction import MOST_VALUES, Redactor
 from visto_core import canonical
 from visto_core.actors import Actor
@@ -29,6 +28,8 @@ _OWN = frozenset(
         *("code", "policy", "policy_version", "rule", "limit", "observed", "approval", "groups"),
     }
 )
+_MOST_KEPT, _LONGEST_KEPT = 500, 50_000
+_kept: dict[Any, list[str]] = {}
 
 
 class Mask:
@@ -92,11 +93,8 @@ def learn(run: Run, *, arguments: Sequence[str] = (), results: Sequence[str] = (
     """Keep the redacted values in these JSON texts of a locked run, so that masking need not read it."""
     if not (names := _names(run)):
         return
-    found = _Found(names)
-    if not _has_learnt(run):
-        _search({run.pk: found}, [run])
-        run.redacted, run.values_learnt = sorted(names), True
-        prepared.update(run, "redacted", "values_learnt")
+    found = _Found(names) if _has_learnt(run) else _search(run)
+    run.redacted, run.values_learnt = sorted(names), True
     found.add(arguments, results)
     if not (found.in_arguments or found.in_results):
         return
@@ -109,6 +107,16 @@ def learn(run: Run, *, arguments: Sequence[str] = (), results: Sequence[str] = (
                 known.add(digest)
                 new.append(MaskedValue(run=run, digest=digest, value=value))
     MaskedValue.objects.bulk_create(new)
+
+
+def would_learn(run: Run, arguments: str) -> bool:
+    """Whether `learn` might have something to store."""
+    names = _names(run)
+    return bool(names) and (not _has_learnt(run) or holds_a_value(names, arguments))
+
+
+def holds_a_value(names: Collection[str], text: str) -> bool:
+    return bool(names and text and Redactor(names).values_in(json.loads(text)))
 
 
 class _Found:
@@ -139,8 +147,7 @@ def _masks(runs: Sequence[Run], calls: Sequence[Call]) -> dict[Any, Mask]:
     for call in calls:
         if call.run_id in found:
             found[call.run_id].add([call.arguments_json, call.asked_json])
-    _search(found, [run for run in hiding.values() if not _has_learnt(run)])
-    learnt = defaultdict(list)
+    learnt = {pk: [] if _has_learnt(run) else [*_searched(run)] for pk, run in hiding.items()}
     if hiding:
         for run_id, value in MaskedValue.objects.filter(run__in=hiding).values_list("run", "value"):
             learnt[run_id].append(value)
@@ -150,21 +157,32 @@ def _masks(runs: Sequence[Run], calls: Sequence[Call]) -> dict[Any, Mask]:
     return masks
 
 
-def _search(found: Mapping[Any, _Found], runs: Sequence[Run]) -> None:
-    """Read the runs themselves: they were imported, or a name was redacted after they began."""
-    if not runs:
-        return
-    for run in runs:
-        found[run.pk].add([canonical.dumps(run.labels)])
+def _search(run: Run) -> _Found:
+    """Read the run itself: it was imported, or a name was redacted after it began."""
+    found = _Found(_names(run))
+    found.add([canonical.dumps(run.labels)])
     columns, may_have_one = ("arguments_json", "asked_json", "result_json"), Q(pk__in=[])
-    for name in {name for run in runs for name in found[run.pk].redactor.names}:
+    for name in found.redactor.names:
         # SQLite ignores case only in unaccented letters, and JSON escapes some marks.
         spelling = name if name.isascii() and canonical.dumps(name) == f'"{name}"' else ""
         for column in columns:
             may_have_one |= Q(**{f"{column}__icontains": spelling})
-    calls = Call.objects.filter(may_have_one, run__in=runs).values_list("run", *columns)
-    for run_id, arguments, asked, result in calls.iterator(100):
-        found[run_id].add([arguments, asked], [result])
+    for calls in batches.of(run.calls.filter(may_have_one)) if run.iterations else ():
+        for arguments, asked, result in calls.values_list(*columns):
+            found.add([arguments, asked], [result])
+    return found
+
+
+def _searched(run: Run) -> list[str]:
+    """Kept while the run stands still, or an open inbox would read its runs again every two seconds."""
+    key = (run.pk, run.version, frozenset(_names(run)))
+    if (values := _kept.get(key)) is None:
+        found = _search(run)
+        values = [*found.in_arguments, *found.in_results]
+        if len(_kept) >= _MOST_KEPT or sum(map(len, values)) > _LONGEST_KEPT:
+            _kept.clear()
+        _kept[key] = values
+    return values
 
 
 def _call_of(row: RunData) -> Call | None:

@@ -6,7 +6,6 @@ from django.core.validators import RegexValidator
 from django.db import models
 from django.db.models import Q
 from django.db.models.functions import Coalesce, Lower
-from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 from django.utils.translation import pgettext_lazy
 
@@ -14,10 +13,9 @@ from agents.hosted.models import HttpTool, ModelSetup  # noqa: F401  (Django fin
 from audit.log import Subject
 from policies import versions
 from policies.definition import AgentPolicy
-from policies.history import PastCall
 from policies.models import Policy, PolicyVersion
 from policies.money import ZERO
-from visto_core import canonical
+from visto_core import canonical, clock
 from visto_core.actors import Actor, Permission
 from visto_core.visibility import Visible
 
@@ -43,6 +41,8 @@ class Agent(Visible):
     spend_usd = models.DecimalField(max_digits=24, decimal_places=9, default=ZERO)
     # Not stored: whether this instance has already checked that total.
     spend_is_fresh = False
+    # Not stored: set by agents.lookups, and so on the agent of a locked run.
+    is_paused: bool
 
     class Meta:
         verbose_name = _("agent")
@@ -165,6 +165,8 @@ class Run(RunData):
     tokens = models.BigIntegerField(_("tokens"), default=0)
     model_requests = models.PositiveIntegerField(default=0)
     iterations = models.PositiveIntegerField(_("calls"), default=0)
+    # Every write to the run or its calls advances it. approvals.fast writes only if it has not moved.
+    version = models.BigIntegerField(default=0)
 
     # When to look at the run next: to advance one that Visto plans, or to close another if it is idle.
     due_at = models.DateTimeField(null=True)
@@ -172,8 +174,8 @@ class Run(RunData):
     lease_until = models.DateTimeField(null=True)
     lapses = models.PositiveIntegerField(default=0)
 
-    created_at = models.DateTimeField(_("started"), default=timezone.now, db_index=True)
-    active_at = models.DateTimeField(default=timezone.now)
+    created_at = models.DateTimeField(_("started"), default=clock.now, db_index=True)
+    active_at = models.DateTimeField(default=clock.now)
     finished_at = models.DateTimeField(_("finished"), null=True)
     erased_at = models.DateTimeField(null=True)
     # It was open in a backup that was restored, so it may have gone further than it shows.
@@ -296,7 +298,7 @@ class Call(RunData):
 
     # When the present status lapses: pending and approved expire, and running becomes unknown.
     deadline = models.DateTimeField(null=True)
-    created_at = models.DateTimeField(_("asked"), default=timezone.now)
+    created_at = models.DateTimeField(_("asked"), default=clock.now)
     started_at = models.DateTimeField(null=True)
     finished_at = models.DateTimeField(null=True)
 
@@ -318,6 +320,7 @@ class Call(RunData):
         indexes = [
             models.Index(fields=["deadline"], condition=Q(deadline__isnull=False), name="call_deadline"),
             models.Index(fields=["created_at"], condition=Q(status="unknown"), name="call_unknown"),
+            models.Index(fields=["live_agent"], condition=Q(status="pending"), name="call_pending"),
             models.Index(fields=["live_agent", "created_at"], condition=_LIVE, name="call_by_agent"),
             models.Index(
                 "live_agent", Lower("tool"), "status", "finished_at", condition=_LIVE, name="call_by_tool"
@@ -338,11 +341,6 @@ class Call(RunData):
     @property
     def was_edited(self) -> bool:
         return self.digest != self.asked_digest
-
-    def as_past(self) -> PastCall:
-        return PastCall(
-            self.tool, self.arguments, self.result, self.status, self.finished_at or self.created_at
-        )
 
     @property
     def result(self) -> Any:
@@ -367,6 +365,23 @@ class Call(RunData):
     @property
     def subject(self) -> Subject:
         return Subject(agent=self.run.agent.name, run=str(self.run_id), call=str(self.id), tool=self.tool)
+
+
+class ArgumentKey(Visible):
+    """A digest of one argument of a live call, with its name and agent: see agents.argument_index."""
+
+    seen_with = None
+
+    pk = models.CompositePrimaryKey("key", "run", "tool", "call")
+    key = models.BigIntegerField()
+    # No constraints, whose checks would cost more than the rows.
+    run = models.ForeignKey(Run, models.DO_NOTHING, related_name="+", db_index=False, db_constraint=False)
+    # In lower case.
+    tool = models.CharField(max_length=128)
+    call = models.ForeignKey(Call, models.CASCADE, related_name="+", db_constraint=False)
+
+    def __str__(self) -> str:
+        return str(self.key)
 
 
 class MaskedValue(Visible):

@@ -3,17 +3,23 @@
 from datetime import timedelta
 from decimal import Decimal
 
-from django.db.models import Sum
+from django.db.models import Count, QuerySet, Sum
 from django.utils import timezone
 
+from agents.batches import Bytes
 from agents.models import Agent, Call, CallStatus, Run, Spend
-from audit import prepared
 from policies.money import ZERO
+from visto_core import clock
 
 
 def charge(call: Call, cost_usd: Decimal, tokens: int) -> None:
     """Replace what the call counts against its run. The caller stores the call."""
-    _add(call.run, cost_usd - call.cost_usd, tokens - call.tokens, today=counts_today(call))
+    _add(
+        call.run,
+        cost_usd - call.cost_usd,
+        tokens - call.tokens,
+        today=cost_usd != call.cost_usd and counts_today(call),
+    )
     call.cost_usd, call.tokens = cost_usd, tokens
 
 
@@ -26,13 +32,26 @@ def charge_request(run: Run, key: str, cost_usd: Decimal, tokens: int) -> None:
 
 def calls_last_minute(agent: Agent) -> int:
     """Refused calls are left out, or an agent that retries would never get through again."""
-    recent = Call.objects.filter(live_agent=agent, created_at__gt=timezone.now() - timedelta(minutes=1))
-    return recent.exclude(status=CallStatus.DENIED).count()
+    return _last_minute(agent).exclude(status=CallStatus.DENIED).count()
+
+
+def refused_last_minute(agent: Agent, message: str) -> tuple[int, int]:
+    """How many calls were refused with these words, and how many bytes they brought."""
+    found = _last_minute(agent).filter(status=CallStatus.DENIED, message=message)
+    totals = found.aggregate(
+        calls=Count("pk"), size=Sum(Bytes("arguments_json") + Bytes("reason"), default=0)
+    )
+    return totals["calls"], totals["size"]
+
+
+def calls_pending(agent: Agent) -> int:
+    held = Call.objects.filter(live_agent=agent, status=CallStatus.PENDING)
+    return held.filter(deadline__gt=clock.now()).count()
 
 
 def cost_today(agent: Agent) -> Decimal:
     """Spent or reserved by today's calls and model requests. Summed once a minute, then kept up."""
-    now = timezone.localtime(timezone=timezone.get_default_timezone())
+    now = timezone.localtime(clock.now(), timezone.get_default_timezone())
     key = _key(agent)
     # Only at the first look in a transaction: by a later one, the total includes rows that are not yet saved.
     if agent.spend_key != key and not agent.spend_is_fresh:
@@ -47,6 +66,10 @@ def cost_today(agent: Agent) -> Decimal:
     return agent.spend_usd
 
 
+def _last_minute(agent: Agent) -> QuerySet[Call]:
+    return Call.objects.filter(live_agent=agent, created_at__gt=clock.now() - timedelta(minutes=1))
+
+
 def _add(run: Run, cost_usd: Decimal, tokens: int, *, today: bool) -> None:
     """Before the row that has the cost is saved, or the day's sum could count it twice."""
     agent = run.agent
@@ -55,15 +78,14 @@ def _add(run: Run, cost_usd: Decimal, tokens: int, *, today: bool) -> None:
         agent.save(update_fields=["spend_usd"])
     run.cost_usd += cost_usd
     run.tokens += tokens
-    run.active_at = timezone.now()
-    prepared.update(run, "cost_usd", "tokens", "iterations", "model_requests", "active_at")
+    run.active_at = clock.now()
 
 
 def counts_today(call: Call) -> bool:
     zone = timezone.get_default_timezone()
-    return timezone.localdate(call.created_at, zone) == timezone.localdate(timezone=zone)
+    return timezone.localdate(call.created_at, zone) == timezone.localdate(clock.now(), zone)
 
 
 def _key(agent: Agent) -> str:
     # The sum is not kept up under a policy without the limit, so another version starts afresh.
-    return f"{agent.policy.current_id} {int(timezone.now().timestamp()) // 60}"
+    return f"{agent.policy.current_id} {int(clock.now().timestamp()) // 60}"

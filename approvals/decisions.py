@@ -7,7 +7,6 @@ from typing import Any
 from uuid import UUID
 
 from django.core.exceptions import PermissionDenied, ValidationError
-from django.utils import timezone
 from django.utils.translation import gettext as _
 
 from agents import masking
@@ -24,7 +23,7 @@ from audit.actions import Action
 from policies.money import ZERO
 from policies.schemas import Schema
 from policies.violations import Code, PolicyViolationError
-from visto_core import canonical
+from visto_core import canonical, clock
 from visto_core.actors import Actor, Permission, requires
 
 
@@ -186,7 +185,7 @@ def _apply_edit(approval: Approval, edit: Call, by: Actor) -> EditRefused | None
     approval.call = edit
     if violation:
         approval.demands = violation.demands
-        approval.expires_at = min(approval.expires_at, timezone.now() + approval.time_allowed)
+        approval.expires_at = min(approval.expires_at, clock.now() + approval.time_allowed)
         edit.violation_json, edit.message = canonical.dumps(violation.to_dict()), violation.message
     elif not policy.observes:
         # Nothing asks about the edited call, so the editor's word is enough.

@@ -9,6 +9,14 @@ class LeaseLost(Conflict):
     """The run is no longer this worker's to advance."""
 
 
+class TooMany(Exception):
+    """The caller has passed a stated rate. Nothing was changed."""
+
+    def __init__(self, message: str, *, retry_after: int) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
+
+
 class EditRefused(Exception):
     """The policy or the tool refuses the edited call. The request stays pending, as it was."""
 

@@ -9,25 +9,25 @@ from functools import partial
 from typing import Any, cast
 from uuid import UUID
 
-from django.utils import timezone
-
 from agents import lookups, masking, usage
 from agents.history import StoredHistory
 from agents.models import NEW, REPORTED, UNREPORTED, Call, CallStatus, Origin, Run, call_digest
 from agents.planning import MAX_CALLS
 from approvals import lifecycle
-from approvals.errors import Conflict
+from approvals.errors import Conflict, TooMany
 from approvals.locks import locked_call, locked_run
 from approvals.models import Approval, ApprovalStatus
 from approvals.review import votes
-from audit import prepared
 from audit.actions import Action
 from policies.agent_policy import PolicyViolationError, enforce_policy
 from policies.money import ZERO, bounded
-from visto_core import canonical
+from policies.violations import Code
+from visto_core import canonical, clock
 from visto_core.actors import VISTO, Actor, Permission, requires
 
-_step = prepared.Query(lambda run, number: Call.objects.filter(run=run, number=number))
+PAUSED_CALLS_A_MINUTE = 600
+PAUSED_BYTES_A_MINUTE = 20_000_000
+_SHORT_ARGUMENTS = 4000
 
 
 class Instruction(StrEnum):
@@ -87,17 +87,15 @@ class Outcome:
 @requires(Permission.RUN)
 def ask(run_id: UUID, request: Request, *, by: Actor, lease: int | None = None) -> Answer:
     digest = call_digest(request.tool, request.arguments)
-    # Only a digest of the token is stored. With no token, no later request can be the same attempt.
-    attempt = canonical.sha256(request.attempt or secrets.token_hex())
+    attempt = attempt_of(request)
     with locked_run(run_id, by=by, lease=lease) as run:
         if not _runs_its_tools(by, run) or (run.visto_plans and lease is None):
             raise Conflict("Only a live run of an external agent takes calls.")
-        call = _find(run, request.tool_call_id, digest) or _new(run, request, digest)
+        call = _find(run, request.tool_call_id, digest) or new_call(run, request, digest)
         lifecycle.apply_deadline(call)
-        to_judge = call.status in (NEW, CallStatus.APPROVED)
-        if to_judge:
+        if call.status in (NEW, CallStatus.APPROVED):
             _admit(call, attempt)
-        return _answer(call, attempt, just_judged=to_judge)
+        return _answer(call, attempt)
 
 
 @requires(Permission.RUN)
@@ -135,11 +133,16 @@ def keep_outcome(call: Call, outcome: Outcome, stored: tuple[str, str, str]) -> 
 
 
 def judge(call: Call) -> PolicyCheck:
-    """Put a locked call to the current policy, as of its turn and without what it has reserved."""
+    """Put a locked call to the current policy."""
+    masking.learn(call.run, arguments=[call.arguments_json])
+    return check(call)
+
+
+def check(call: Call) -> PolicyCheck:
+    """As of the call's turn, and without what it has reserved."""
     run, agent = call.run, call.run.agent
     policy = agent.current_policy
     call.policy_version_id = agent.policy.current_id
-    masking.learn(run, arguments=[call.arguments_json])
     cost_today = ZERO
     if policy.max_cost_usd_per_day is not None:
         cost_today = usage.cost_today(agent) - (call.cost_usd if usage.counts_today(call) else ZERO)
@@ -161,9 +164,10 @@ def judge(call: Call) -> PolicyCheck:
             cost_today=bounded(cost_today),
             calls_last_minute=usage.calls_last_minute(agent) if counts_calls else 0,
             requester_known=partial(votes.is_known, run.on_behalf_of),
-            paused=lookups.is_paused(agent.pk),
+            paused=agent.is_paused,
             run_closed=not run.is_open,
-            now=timezone.now(),
+            now=clock.now(),
+            pending=partial(usage.calls_pending, agent) if call.status == NEW else 0,
         )
     except PolicyViolationError as violation:
         return PolicyCheck(violation=violation)
@@ -171,7 +175,26 @@ def judge(call: Call) -> PolicyCheck:
 
 
 def entry_for(call: Call, violation: PolicyViolationError) -> dict[str, Any]:
-    return {**violation.to_dict(), "policy_version": call.version_number}
+    return {**_on_record(call, violation), "policy_version": call.version_number}
+
+
+def attempt_of(request: Request) -> str:
+    """Only a digest of the token is stored. With no token, no later request can be the same attempt."""
+    return canonical.sha256(request.attempt or secrets.token_hex())
+
+
+def takes_new_calls(run: Run) -> bool:
+    """From its agent."""
+    return _runs_its_tools(run.agent.actor, run) and run.iterations < MAX_CALLS
+
+
+def _on_record(call: Call, violation: PolicyViolationError) -> dict[str, Any]:
+    """A pause has nothing to do with the arguments, so large ones are stored once: on the call."""
+    if violation.code != Code.AGENT_PAUSED or len(call.arguments_json) <= _SHORT_ARGUMENTS:
+        return violation.to_dict()
+    without = copy(violation)
+    without.arguments = {}
+    return {**without.to_dict(), "arguments_omitted": True, "digest": call.digest}
 
 
 def _runs_its_tools(by: Actor, run: Run) -> bool:
@@ -181,21 +204,17 @@ def _runs_its_tools(by: Actor, run: Run) -> bool:
 
 def _find(run: Run, tool_call_id: str, digest: str) -> Call | None:
     number = lookups.call_number(run.id, tool_call_id, digest)
-    if number is None:
-        return None
-    call = _step.get(run.id, number)
-    call.run = run
-    return call
+    return None if number is None else run.calls.get(number=number)
 
 
-def _new(run: Run, request: Request, digest: str) -> Call:
+def new_call(run: Run, request: Request, digest: str) -> Call:
     if run.iterations >= MAX_CALLS:
         raise Conflict(f"A run takes at most {MAX_CALLS:,} calls. Start a new run.")
     run.iterations += 1
     call = Call(
         run=run,
         live_agent_id=run.agent_id,
-        created_at=timezone.now(),
+        created_at=clock.now(),
         number=run.iterations,
         tool_call_id=request.tool_call_id,
         tool=request.tool,
@@ -211,14 +230,16 @@ def _new(run: Run, request: Request, digest: str) -> Call:
 
 def _admit(call: Call, attempt: str) -> None:
     """Judge a new call, or an approved one again: the policy or the run may have changed while it waited."""
-    check, agent = judge(call), call.run.agent.actor
-    violation = check.violation
+    found, agent = judge(call), call.run.agent.actor
+    violation = found.violation
     if violation is None or _is_approved(call, violation):
-        _observe(call, check.observed)
+        _observe(call, found.observed)
         call.attempt = attempt
         lifecycle.move_call(lifecycle.ALLOW, call, by=agent, data={"digest": call.digest})
         return
-    call.violation_json, call.message = canonical.dumps(violation.to_dict()), violation.message
+    if violation.code == Code.AGENT_PAUSED and call.status == NEW:
+        _require_a_calm_pause(call, violation)
+    call.violation_json, call.message = canonical.dumps(_on_record(call, violation)), violation.message
     if not violation.is_hold:
         lifecycle.move_call(lifecycle.DENY, call, by=agent, data=entry_for(call, violation))
         return
@@ -227,6 +248,17 @@ def _admit(call: Call, attempt: str) -> None:
     approval.demands = violation.demands
     data = {**entry_for(call, violation), "approval": str(approval.id)}
     lifecycle.move_call(lifecycle.HOLD, call, by=agent, data=data)
+
+
+def _require_a_calm_pause(call: Call, violation: PolicyViolationError) -> None:
+    """Each refusal is stored, so an agent that ignores its pause could fill the disk."""
+    calls, size = usage.refused_last_minute(call.run.agent, violation.message)
+    if calls >= PAUSED_CALLS_A_MINUTE or size >= PAUSED_BYTES_A_MINUTE:
+        raise TooMany(
+            f"This agent has been paused, and has passed {PAUSED_CALLS_A_MINUTE} calls or "
+            f"{PAUSED_BYTES_A_MINUTE // 10**6} MB in a minute since. Stop, and say so.",
+            retry_after=60,
+        )
 
 
 def _is_approved(call: Call, violation: PolicyViolationError) -> bool:
@@ -247,9 +279,9 @@ def _observe(call: Call, observed: PolicyViolationError | None) -> None:
         )
 
 
-def _answer(call: Call, attempt: str, *, just_judged: bool) -> Answer:
+def _answer(call: Call, attempt: str) -> Answer:
     is_theirs = call.status == CallStatus.RUNNING and call.attempt == attempt and call.run.is_open
-    if is_theirs and (just_judged or not lookups.is_paused(call.run.agent_id)):
+    if is_theirs and not call.run.agent.is_paused:
         return Answer(Instruction.ALLOW, call, call.message)
     if call.status in UNREPORTED:
         message = "An attempt was told to go and has not reported. Do not run it."

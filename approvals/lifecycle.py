@@ -1,6 +1,6 @@
 """Which status may follow which, and what each step records and wakes. No other module writes a status.
 
-Callers hold the run's lock. NEW stands for a row that is not stored yet.
+Callers hold the run's lock, which stores the run on its way out. NEW stands for a row that is not stored yet.
 docs/development.md draws this table.
 """
 
@@ -9,9 +9,10 @@ from datetime import datetime
 from typing import Any
 
 from django.conf import settings
-from django.utils import timezone
+from django.db import DEFAULT_DB_ALIAS
+from psycopg import AsyncCursor
 
-from agents import masking, usage
+from agents import argument_index, lookups, masking, usage
 from agents.history import trajectory_digest
 from agents.models import NEW, NOT_STARTED, OPEN, REPORTED, STOPPED, Call, Run
 from agents.models import CallStatus as C
@@ -21,9 +22,10 @@ from approvals.models import Approval
 from approvals.models import ApprovalStatus as A
 from approvals.notifications import outbox
 from approvals.notifications.models import Event
-from audit import log, prepared
+from audit import log
 from audit.actions import Action
 from policies.money import ZERO
+from visto_core import clock
 from visto_core.actors import VISTO, Actor
 
 
@@ -91,10 +93,52 @@ _CALL_FIELDS = (
     *("result_json", "error", "cost_usd", "tokens", "deadline", "started_at", "finished_at"),
 )
 _EDITED_FIELDS = (*_CALL_FIELDS, "arguments_json", "asked_json", "digest")
-_ENDING_FIELDS = ("status", "finished_at", "due_at", "final_output", "error", "goal_achieved")
-_any_with_status = prepared.Query(
-    lambda run, *statuses: Call.objects.filter(run=run, status__in=statuses).order_by().values_list("pk")[:1]
-)
+
+# The writes of approvals.fast. They may take only steps that, for a call that was never held, record and wake
+# nothing. They never wait for a lock, since what they check would be out of date by the time they had it.
+AT_ONCE = (ALLOW, SUCCEED, FAIL)
+_CALL_COLUMNS = [field.attname for field in Call._meta.concrete_fields]
+_ALLOW_AT_ONCE = f"""
+    WITH unchanged AS (
+        SELECT run.id FROM {lookups.AGENT} JOIN agents_run run ON run.agent_id = agent.id
+        WHERE run.id = %(run_id)s AND run.version = %(read_at)s AND policy.current_id = %(policy_version_id)s
+            AND {lookups.HAS_KEY} AND NOT {lookups.IS_PAUSED}
+        FOR NO KEY UPDATE OF run SKIP LOCKED
+    ), advanced AS (
+        UPDATE agents_run SET version = version + 1, iterations = %(number)s, cost_usd = %(run_cost)s,
+            tokens = %(run_tokens)s, active_at = %(created_at)s
+        WHERE id = (SELECT id FROM unchanged)
+    ), call AS (
+        INSERT INTO agents_call ({", ".join(_CALL_COLUMNS)})
+        SELECT {", ".join(f"%({name})s" for name in _CALL_COLUMNS)} FROM unchanged RETURNING id, run_id, tool
+    )
+    INSERT INTO agents_argumentkey (key, run_id, tool, call_id)
+    SELECT unnest(%(keys)s::bigint[]), run_id, lower(tool COLLATE "C"), id FROM call
+"""
+_REPORT_AT_ONCE = f"""
+    WITH reserved AS (
+        SELECT run.id, call.cost_usd, call.tokens
+        FROM {lookups.AGENT} JOIN agents_run run ON run.agent_id = agent.id
+            JOIN agents_call call ON call.run_id = run.id
+        WHERE call.id = %(call)s AND {lookups.HAS_KEY} AND run.origin = 'live' AND NOT run.visto_runs_tools
+            AND policy.current_id = %(version)s AND call.policy_version_id = %(version)s
+            AND run.redacted = %(redacted)s::jsonb AND (run.values_learnt OR run.redacted = '[]')
+            AND NOT call.was_held AND NOT call.was_observed
+            AND octet_length(call.arguments_json) + octet_length(call.reason) <= %(most_bytes)s
+        FOR NO KEY UPDATE OF run SKIP LOCKED
+    ), reported AS (
+        UPDATE agents_call call SET status = %(to)s, result_json = %(result)s, error = %(error)s,
+            cost_usd = coalesce(%(cost)s::numeric, call.cost_usd),
+            tokens = coalesce(%(tokens)s::bigint, call.tokens), deadline = NULL, finished_at = now()
+        FROM reserved WHERE call.id = %(call)s AND call.status = %(source)s RETURNING call.*
+    ), advanced AS (
+        UPDATE agents_run run SET version = run.version + 1, active_at = now(),
+            cost_usd = run.cost_usd + reported.cost_usd - reserved.cost_usd,
+            tokens = run.tokens + reported.tokens - reserved.tokens
+        FROM reserved, reported WHERE run.id = reserved.id
+    )
+    SELECT {", ".join(_CALL_COLUMNS)} FROM reported
+"""
 
 
 class IllegalStep(RuntimeError):
@@ -103,22 +147,17 @@ class IllegalStep(RuntimeError):
 
 def move_call(step: Step, call: Call, *, by: Actor, data: dict[str, Any] | None = None) -> None:
     """Take the step, and store the call as the caller has left it. `data` is for the audit entry."""
-    before, now = _move(step, call), timezone.now()
+    before, now = _move(step, call), clock.now()
     # A decision that was made stays on record, whatever becomes of the call.
     if step.approval and C.PENDING in (before, step.to):
         _move_approval(step.approval, call.approval, by, now)
-    if step.to in STOPPED:
-        usage.charge(call, ZERO, 0)
-    call.was_held |= step.to == C.PENDING
-    call.deadline = _deadline(step, call, now)
-    if step.to == C.RUNNING:
-        call.started_at = now
-    elif step.to in (*STOPPED, *REPORTED):
-        call.finished_at = now
+    _stamp(step, call, now)
     if before == NEW:
-        prepared.insert(call)
+        call.save(force_insert=True)
     else:
-        prepared.update(call, *(_EDITED_FIELDS if step is EDIT else _CALL_FIELDS))
+        call.save(update_fields=_EDITED_FIELDS if step is EDIT else _CALL_FIELDS)
+    if step is EDIT or (before == NEW and step is not DENY):
+        argument_index.add(call)
     _follow_calls(call.run, before, step.to)
     if step.wakes:
         wakeups.wake_waiters(call)
@@ -130,20 +169,37 @@ def move_call(step: Step, call: Call, *, by: Actor, data: dict[str, Any] | None 
         record(step.action, call, by=by, data=data or {})
 
 
+async def allow_at_once(cursor: AsyncCursor[Any], call: Call, key: str) -> bool:
+    """`move_call(ALLOW)` for a new call, with no lock held. False if what it was judged by has changed."""
+    run, read_at = call.run, call.run.version
+    _move(ALLOW, call)
+    _stamp(ALLOW, call, clock.now())
+    values = {name: getattr(call, name) for name in _CALL_COLUMNS}
+    values |= {"status": str(call.status), "run_cost": run.cost_usd, "run_tokens": run.tokens}
+    values |= {"key": key, "read_at": read_at, "keys": argument_index.keys(run.agent_id, call.arguments)}
+    return (await cursor.execute(_ALLOW_AT_ONCE, values)).rowcount > 0
+
+
+async def report_at_once(cursor: AsyncCursor[Any], step: Step, values: dict[str, Any]) -> Call | None:
+    """`move_call(SUCCEED)` or `FAIL` for a call that was never held. None if it is any other call."""
+    (source,) = step.sources
+    await cursor.execute(_REPORT_AT_ONCE, {**values, "source": str(source), "to": str(step.to)})
+    row = await cursor.fetchone()
+    return row and Call.from_db(DEFAULT_DB_ALIAS, _CALL_COLUMNS, row)
+
+
 def move_run(step: Step, run: Run, *, by: Actor) -> None:
     """Closing cancels the calls that have not started. Those that are running may still report."""
-    if _move(step, run) == NEW:
-        prepared.insert(run)
-    elif run.is_open:
-        prepared.update(run, "status")
-    else:
-        run.finished_at, run.due_at = timezone.now(), None
-        prepared.update(run, *_ENDING_FIELDS)
+    is_new = _move(step, run) == NEW
+    if not run.is_open:
+        run.finished_at, run.due_at = clock.now(), None
         for call in run.calls.filter(status__in=NOT_STARTED):
             call.message = f"The run was closed before this call ran{_unless_restored(run)}."
             move_call(CANCEL, call, by=by)
     if step.wakes:
         wakeups.wake_worker(run)
+    if is_new:
+        run.save(force_insert=True)
     if step.event:
         outbox.publish(step.event, run)
     if step.action:
@@ -153,7 +209,7 @@ def move_run(step: Step, run: Run, *, by: Actor) -> None:
 
 def apply_deadline(call: Call) -> None:
     """Whoever comes first after a deadline applies it, so nothing waits for the sweeper."""
-    if call.deadline is None or call.deadline > timezone.now():
+    if call.deadline is None or call.deadline > clock.now():
         return
     if call.status == C.RUNNING:
         move_call(LOSE, call, by=VISTO)
@@ -192,7 +248,19 @@ def _move_approval(step: Step, approval: Approval, by: Actor, now: datetime) -> 
     else:
         approval.decided_at, approval.decided_by_id = now, by.id if step in (YES, NO) else None
     approval.plan_notice()
-    (prepared.insert if before == NEW else prepared.update)(approval)
+    approval.save(force_insert=before == NEW)
+
+
+def _stamp(step: Step, call: Call, now: datetime) -> None:
+    call.run.version += 1
+    if step.to in STOPPED:
+        usage.charge(call, ZERO, 0)
+    call.was_held |= step.to == C.PENDING
+    call.deadline = _deadline(step, call, now)
+    if step.to == C.RUNNING:
+        call.started_at = now
+    elif step.to in (*STOPPED, *REPORTED):
+        call.finished_at = now
 
 
 def _deadline(step: Step, call: Call, now: datetime) -> datetime | None:
@@ -212,6 +280,8 @@ def _follow_calls(run: Run, before: str, after: str) -> None:
     if run.status == R.RUNNING and after in needs_person:
         move_run(WAIT, run, by=VISTO)
     elif (
-        run.status == R.WAITING and before in needs_person and not _any_with_status.all(run.pk, *needs_person)
+        run.status == R.WAITING
+        and before in needs_person
+        and not run.calls.filter(status__in=needs_person).exists()
     ):
         move_run(GO_ON, run, by=VISTO)

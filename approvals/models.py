@@ -6,13 +6,12 @@ from typing import Any
 from django.conf import settings
 from django.db import models
 from django.db.models import Q
-from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 from pydantic import TypeAdapter
 
 from agents.models import NEW, Call, Run, RunData
-from audit import prepared
 from policies.definition import ApprovalTerms
+from visto_core import clock
 from visto_core.actors import Actor
 from visto_core.visibility import Visible
 
@@ -41,7 +40,7 @@ class Approval(RunData):
     status = models.CharField(
         _("status"), max_length=16, choices=ApprovalStatus, default=ApprovalStatus.PENDING
     )
-    created_at = models.DateTimeField(_("asked"), default=timezone.now, db_index=True)
+    created_at = models.DateTimeField(_("asked"), default=clock.now, db_index=True)
     # The terms of each rule that asks: see PolicyViolationError.demands.
     demands_json = models.JSONField(default=dict)
     expires_at = models.DateTimeField(_("expires"))
@@ -82,8 +81,8 @@ class Approval(RunData):
     def for_call(cls, call: Call) -> "Approval":
         """A locked call's approval or, if it has none, a new one that is not stored yet."""
         if not Call.approval.is_cached(call):
-            stored = _approval.first(call.pk) if call.was_held else None
-            (stored or cls(status=NEW, created_at=timezone.now())).call = call
+            stored = cls.objects.filter(call=call).first() if call.was_held else None
+            (stored or cls(status=NEW, created_at=clock.now())).call = call
         return call.approval
 
     @property
@@ -108,7 +107,8 @@ class Approval(RunData):
     def voters(self) -> list[Actor]:
         """In the order of their votes, and read once."""
         is_prefetched = "votes" in getattr(self, "_prefetched_objects_cache", ())
-        return [vote.person.actor for vote in (self.votes.all() if is_prefetched else _votes.all(self.pk))]
+        votes = self.votes.all() if is_prefetched else self.votes.select_related("person")
+        return [vote.person.actor for vote in votes]
 
     @property
     def time_allowed(self) -> timedelta:
@@ -158,12 +158,8 @@ class Vote(RunData):
         return self.approval.run
 
 
-_approval = prepared.Query(lambda call: Approval.objects.filter(call=call))
-_votes = prepared.Query(lambda approval: Vote.objects.filter(approval=approval).select_related("person"))
-
-
 class Heartbeat(Visible):
-    """One row: see approvals.upkeep.heartbeat."""
+    """See approvals.upkeep.heartbeat."""
 
     at = models.DateTimeField()
 

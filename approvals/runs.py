@@ -7,10 +7,9 @@ from uuid import UUID
 
 from django.conf import settings
 from django.db import IntegrityError, transaction
-from django.utils import timezone
 from django.utils.translation import gettext as _
 
-from agents import lookups, usage
+from agents import usage
 from agents.models import NEW, Agent, Origin, Run, RunStatus
 from agents.planning import MAX_CALLS
 from approvals import lifecycle
@@ -19,7 +18,7 @@ from approvals.locks import locked_run
 from audit.actions import Action
 from policies.agent_policy import PolicyViolationError, enforce_budget
 from policies.money import ZERO, bounded
-from visto_core import canonical
+from visto_core import canonical, clock
 from visto_core.actors import VISTO, Actor, Permission, requires
 
 
@@ -99,10 +98,9 @@ def block_if_over_budget(run: Run) -> bool:
     """Close a locked run that may not ask its model again, and say whether it was closed."""
     agent, policy = run.agent, run.agent.current_policy
     today = ZERO if policy.max_cost_usd_per_day is None else usage.cost_today(agent)
-    paused = lookups.is_paused(agent.pk)
     try:
         observed = enforce_budget(
-            policy, bounded(run.cost_usd), run.tokens, cost_today=bounded(today), paused=paused
+            policy, bounded(run.cost_usd), run.tokens, cost_today=bounded(today), paused=agent.is_paused
         )
     except PolicyViolationError as violation:
         _record(Action.POLICY_VIOLATION, run, violation)
@@ -116,7 +114,7 @@ def block_if_over_budget(run: Run) -> bool:
 
 @transaction.atomic
 def _open(agent: Agent, by: Actor, **fields: Any) -> Run:
-    hosted, due_at = bool(agent.program), timezone.now() + settings.IDLE_RUN
+    hosted, due_at = bool(agent.program), clock.now() + settings.IDLE_RUN
     run = Run(agent=agent, status=NEW, visto_plans=hosted, visto_runs_tools=hosted, due_at=due_at, **fields)
     lifecycle.move_run(lifecycle.START, run, by=by)
     return run

@@ -3,7 +3,7 @@ from uuid import UUID
 from celery import shared_task
 
 from approvals.hosted import runner
-from approvals.notifications import sending
+from approvals.notifications import lanes
 from approvals.upkeep import sweeper
 
 
@@ -14,7 +14,7 @@ def advance(run_id: str) -> None:
 
 @shared_task(name="approvals.deliver")
 def deliver(delivery_id: str) -> None:
-    sending.deliver(UUID(delivery_id))
+    lanes.hand_over(UUID(delivery_id))
 
 
 @shared_task(name="approvals.sweep")

@@ -7,10 +7,9 @@ from uuid import UUID
 from celery import current_app
 from django.db import connection, transaction
 from django.dispatch import Signal
-from django.utils import timezone
 
 from agents.models import Call, Run
-from audit import prepared
+from visto_core import clock
 
 CHANNEL = "visto_calls"
 # Sent with `call_id` and `status`. On PostgreSQL the channel carries this, to every process.
@@ -21,7 +20,8 @@ logger = logging.getLogger(__name__)
 
 def wake_waiters(call: Call) -> None:
     if connection.vendor == "postgresql":
-        prepared.execute("SELECT pg_notify(%s, %s)", [CHANNEL, f"{call.id} {call.status}"])
+        with connection.cursor() as cursor:
+            cursor.execute("SELECT pg_notify(%s, %s)", [CHANNEL, f"{call.id} {call.status}"])
     else:
         transaction.on_commit(
             partial(call_decided.send_robust, None, call_id=str(call.id), status=call.status)
@@ -29,10 +29,9 @@ def wake_waiters(call: Call) -> None:
 
 
 def wake_worker(run: Run) -> None:
-    """Have a hosted run looked at. The column is the promise, and the message only makes it prompt."""
+    """Have a locked hosted run looked at. The column is the promise, and the message only makes it prompt."""
     if run.visto_plans and run.is_open:
-        run.due_at = timezone.now()
-        prepared.update(run, "due_at")
+        run.due_at = clock.now()
         transaction.on_commit(partial(enqueue, "approvals.advance", run.id))
 
 

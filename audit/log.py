@@ -11,20 +11,17 @@ from django.db import connection
 from django.db.models import Case, Func, QuerySet, TextField, When
 from django.db.models.functions import Length
 from django.db.models.lookups import LessThanOrEqual
-from django.utils import timezone
 
-from audit import chain, prepared
+from audit import chain
 from audit.actions import Action
 from audit.models import Entry, Head
-from visto_core import canonical
+from visto_core import canonical, clock
 from visto_core.actors import Actor
 
 _BATCH = 2000
 # A longer payload is read on its own, which bounds the size of a batch.
 _SHORT = 8000
 _COPIED = chain.Link._fields[2:-1]
-_payload = prepared.Query(lambda sequence: Entry.objects.filter(pk=sequence).values_list("salt", "payload"))
-_head = prepared.Query(lambda: Head.objects.select_for_update(no_key=True).filter(pk=1))
 
 
 @dataclass(frozen=True)
@@ -46,8 +43,8 @@ def record(
     data: Mapping[str, Any] | None = None,
 ) -> Entry:
     """Append an entry in the caller's transaction. This takes the last lock: call it late."""
-    head = _head.first() or Head.objects.select_for_update(no_key=True).get_or_create(pk=1)[0]
-    at, salt = timezone.now(), secrets.token_hex(chain.SALT_LENGTH // 2)
+    head = Head.objects.select_for_update(no_key=True).get_or_create(pk=1)[0]
+    at, salt = clock.now(), secrets.token_hex(chain.SALT_LENGTH // 2)
     payload = canonical.dumps(canonical.storable(dict(data or {}), depth=-2))
     link = chain.Link(
         sequence=head.sequence + 1,
@@ -63,9 +60,9 @@ def record(
         payload=payload,
     )
     entry = Entry(**{**link._asdict(), "at": at, "hash": link.own_hash()})
-    prepared.insert(entry)
+    entry.save(force_insert=True)
     head.sequence, head.hash = entry.sequence, entry.hash
-    prepared.update(head)
+    head.save(force_update=True)
     return entry
 
 
@@ -95,7 +92,7 @@ def links(entries: QuerySet[Entry], after: int | None = None) -> Iterator[chain.
         for row in batch:
             if row[-1] is None:
                 # With its salt, in case it was erased since.
-                row = (*row[:-2], *_payload.get(row[0]))
+                row = (*row[:-2], *Entry.objects.values_list("salt", "payload").get(pk=row[0]))
             yield chain.Link._make(row)
         after = batch[-1][0]
 

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
-from django.utils import timezone
 
 from audit import chain, checkpoints, log
 from audit.models import Entry, StoredCheckpoint, Verification
+from visto_core import clock
 from visto_core.actors import Actor, Permission, requires
 
 
@@ -30,7 +30,7 @@ def checkpoint(key: Ed25519PrivateKey, *, by: Actor, quick: bool = False) -> str
             tip = chain.verify(log.links(Entry.objects.all(), start.sequence), log.tip(), start=start)
     else:
         tip = verify(key, by=by)
-    return StoredCheckpoint.objects.create(text=checkpoints.sign(tip, timezone.now(), key)).text
+    return StoredCheckpoint.objects.create(text=checkpoints.sign(tip, clock.now(), key)).text
 
 
 def last_verification() -> Verification | None:
@@ -56,5 +56,5 @@ def _noting_failure(by: Actor) -> Iterator[None]:
 
 
 def _note(by: Actor, sequence: int, problem: str = "") -> None:
-    found = {"at": timezone.now(), "by": str(by), "sequence": sequence, "problem": problem}
+    found = {"at": clock.now(), "by": str(by), "sequence": sequence, "problem": problem}
     Verification.objects.update_or_create(pk=1, defaults=found)

@@ -7,6 +7,7 @@ from decimal import Decimal
 from typing import Any
 
 from policies import rules
+from policies.budgets import OverBudget
 from policies.conditions import ConditionError
 from policies.definition import After, AgentPolicy, ApprovalTerms, Once, Rule
 from policies.history import History, PastCall
@@ -52,6 +53,7 @@ def enforce_policy(
     paused: bool = False,
     run_closed: bool = False,
     now: datetime | None = None,
+    pending: int | Callable[[], int] = 0,
 ) -> PolicyViolationError | None:
     """Return if the call may run now; otherwise raise PolicyViolationError.
 
@@ -75,6 +77,8 @@ def enforce_policy(
         or _over_a_limit(call, policy, cost, tokens_so_far + call_tokens, cost_today, calls_last_minute)
         or _against_a_check(call, policy, human_approved is True, requester_known)
     )
+    if found and found.is_hold:
+        found = _too_many_pending(policy, pending) or found
     if found and not policy.observes:
         raise _addressed(found, call, policy)
     return found and _addressed(found, call, policy)
@@ -162,6 +166,19 @@ def _over_a_limit(
     return None
 
 
+def _too_many_pending(policy: AgentPolicy, pending: int | Callable[[], int]) -> PolicyViolationError | None:
+    if policy.max_pending is None:
+        return None
+    with_this = (pending() if callable(pending) else pending) + 1
+    if with_this <= policy.max_pending:
+        return None
+    message = (
+        f"This call would pass a limit. An agent may have {policy.max_pending} calls waiting for approval. "
+        "Wait for those, then retry."
+    )
+    return PolicyViolationError(message, code=Code.RATE_LIMIT, limit=policy.max_pending, observed=with_this)
+
+
 def _against_a_check(
     call: Situation, policy: AgentPolicy, approved: bool, requester_known: bool | Callable[[], bool]
 ) -> PolicyViolationError | None:
@@ -170,7 +187,7 @@ def _against_a_check(
     rule = None
     try:
         for schema in schemas:
-            if problem := schema.problem(call.arguments):
+            if problem := schema.check(call.arguments):
                 return PolicyViolationError(
                     f"{problem} Correct it and try again.", code=Code.INVALID_ARGUMENTS
                 )
@@ -181,12 +198,11 @@ def _against_a_check(
                 message = f"Rule {rule.name} refuses this call. {rules.explanation(rule, call.tool)}"
                 return PolicyViolationError(message, code=rules.code(rule), rule=rule.name)
             asking.append(rule)
-    except (ConditionError, RecursionError, OverflowError) as error:
+    except (ConditionError, OverBudget, RecursionError, OverflowError) as error:
         detail = f" ({error})" if not policy.redact or _quotes_only_the_rule(error, rule) else ""
+        why = f"{detail}. Check that each argument is present and of its type"
         what = f"Rule {rule.name}" if rule else "The tool's schema"
-        message = (
-            f"{what} could not be evaluated{detail}. Check that each argument is present and of its type."
-        )
+        message = f"{what} could not be evaluated{f': {error}' if isinstance(error, OverBudget) else why}."
         return PolicyViolationError(message, code=Code.RULE_ERROR, rule=rule.name if rule else None)
     return _hold(call, policy, asking, approved, requester_known)
 

@@ -9,6 +9,8 @@ from typing import Any
 from cel_expr_python import cel
 from cel_expr_python.ext import ext_bindings, ext_lists, ext_math, ext_optional, ext_strings
 
+from policies import budgets, reading
+
 MAX_LENGTH = 4000
 
 _OBJECT = cel.Type.Map(cel.Type.STRING, cel.Type.DYN)
@@ -25,6 +27,10 @@ VARIABLES = (*_ABOUT_THE_CALL, "calls")
 _LITERAL_PATTERN = re.compile(r"""\.matches\(\s*([rR]?(?:"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'))\s*\)""")
 _INT_MIN, _INT_MAX, _UINT_MAX = -(2**63), 2**63 - 1, 2**64 - 1
 _HUGE = "It may read an integer of more than 64 bits"
+_TOO_MANY_STEPS = (
+    f"it passed its budget of {budgets.CONDITION_STEPS:,} steps, one for each item that it goes through. "
+    "Start a new run, or send shorter lists"
+)
 _STAND_INS: tuple[Callable[[int], Any], ...] = (
     # Equal only to itself, and an error in any sum or comparison.
     lambda number: {"huge": hex(number)},
@@ -46,7 +52,6 @@ def _environment(variables: Mapping[str, cel.Type]) -> cel.Env:
 
 _WITHOUT_HISTORY = _environment(_ABOUT_THE_CALL)
 _WITH_HISTORY = _environment({**_ABOUT_THE_CALL, "calls": cel.Type.List(_OBJECT)})
-_SEARCH = _environment({"text": cel.Type.STRING, "pattern": cel.Type.STRING}).compile("text.matches(pattern)")
 
 
 class ConditionError(ValueError):
@@ -57,11 +62,13 @@ class Condition:
     def __init__(self, source: str) -> None:
         if len(source) > MAX_LENGTH:
             raise ConditionError(f"A condition is at most {MAX_LENGTH} characters long.")
+        # What it reads of `calls`, if it reads them at all.
+        self.reads: reading.Reads | None = None
         try:
-            self._program, self.reads_history = _WITHOUT_HISTORY.compile(source), False
+            self._program = _WITHOUT_HISTORY.compile(source)
         except RuntimeError:
             try:
-                self._program, self.reads_history = _WITH_HISTORY.compile(source), True
+                self._program, self.reads = _WITH_HISTORY.compile(source), reading.of(source)
             except RuntimeError as error:
                 raise ConditionError(_explain(str(error))) from None
         if self._program.return_type() not in (cel.Type.BOOL, cel.Type.DYN):
@@ -94,15 +101,12 @@ def compiled(source: str) -> Condition:
     return Condition(source)
 
 
-def search(pattern: str, text: str) -> bool:
-    """A regular expression in RE2, which no input can make slow."""
-    return _evaluate(_SEARCH, {"text": text, "pattern": pattern})
-
-
 def _evaluate(program: cel.Expression, variables: Mapping[str, Any]) -> bool:
     try:
         value = program.eval(data=variables).value()
     except Exception as error:
+        if "Iteration budget exceeded" in str(error):
+            raise budgets.OverBudget(_TOO_MANY_STEPS) from None
         raise ConditionError(_without_status(str(error))) from None
     # An error comes back as a value, and a truthy one.
     if not isinstance(value, bool):

@@ -118,6 +118,8 @@ class AgentPolicy:
     summaries: Mapping[f.ToolPattern, f.Sentence] = field(default_factory=dict)
     """A sentence for each tool, with {argument} placeholders, that operators read."""
     rules: tuple[Rule, ...] = ()
+    max_pending: f.Count | None = None
+    """The most calls of an agent that may wait for approval at once, across its runs."""
 
     def __post_init__(self) -> None:
         if len({rule.name for rule in self.rules}) < len(self.rules):
@@ -137,8 +139,12 @@ class AgentPolicy:
     @cached_property
     def spans_runs(self) -> bool:
         """Whether a call can depend on the agent's other runs."""
-        limits = (self.max_cost_usd_per_day, self.max_calls_per_minute, *(rule.once for rule in self.rules))
-        return any(limit is not None for limit in limits)
+        return self.counts_every_call or self.max_pending is not None or any(rule.once for rule in self.rules)
+
+    @property
+    def counts_every_call(self) -> bool:
+        """Whether it has a limit that all of the agent's calls count against, in any run."""
+        return self.max_cost_usd_per_day is not None or self.max_calls_per_minute is not None
 
     @cached_property
     def permitted(self) -> ToolSet:

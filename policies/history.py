@@ -9,9 +9,14 @@ from itertools import chain
 from typing import Any
 
 from policies.patterns import ToolSet
+from policies.reading import Reads
 from visto_core import canonical
 
 MISSING = object()
+# In place of a name: the arguments as a whole.
+ALL_ARGUMENTS = ""
+# Calls as a condition sees them.
+Seen = list[dict[str, Any]]
 # A call that has been made, may have been made, or is on its way.
 MADE = frozenset({"pending", "approved", "running", "unknown", "succeeded"})
 
@@ -34,7 +39,7 @@ class PastCall:
 class History:
     """Calls held in memory. A subclass can read them from a database, and only when a rule asks.
 
-    `succeeded` and `made` may return too much, never too little: their arguments are hints.
+    `succeeded` and `made` may return too much, never too little: `values`, by name, and `since` are hints.
     """
 
     def __init__(self, calls: Iterable[PastCall] = (), other_runs: Iterable[PastCall] = ()) -> None:
@@ -52,20 +57,22 @@ class History:
         """Every earlier call of this run, in order."""
         return self._calls
 
-    def later_calls(self) -> Sequence[PastCall]:
-        """The run's calls after this one. Only a call that is edited or checked again has any."""
-        return ()
+    def for_condition(self, reads: Reads) -> tuple[Seen, Seen]:
+        """The run's calls before this one, and after it. Only one that is judged again has any after it."""
+        return [past.for_conditions for past in self.calls()], []
 
-    def succeeded(self, tools: ToolSet, values: Iterable[Any]) -> Iterable[PastCall]:
+    def succeeded(
+        self, tools: ToolSet, values: Mapping[str, Any], since: datetime | None
+    ) -> Iterable[PastCall]:
         """This run's successes of `tools` with `values` among their arguments, best newest first."""
         found: list[PastCall] = []
         for tool in tools.among(self._by_tool) if tools.wildcards else tools.names:
             found += reversed(self._by_tool.get(tool, ()))
         return found
 
-    def made(self, tools: ToolSet, values: Iterable[Any], since: datetime | None) -> Iterable[PastCall]:
+    def made(self, tools: ToolSet, values: Mapping[str, Any], since: datetime | None) -> Iterable[PastCall]:
         """Likewise the calls, in any run of this agent, that have been made or are on their way."""
-        return chain(History.succeeded(self, tools, values), self._other_runs)
+        return chain(History.succeeded(self, tools, values, since), self._other_runs)
 
 
 def argument(arguments: Mapping[str, Any], name: str) -> Any:

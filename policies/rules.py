@@ -9,7 +9,7 @@ from typing import Any
 from policies.conditions import Condition
 from policies.definition import After, Once, Rule
 from policies.fields import format_duration
-from policies.history import MADE, MISSING, History, argument, same_value
+from policies.history import ALL_ARGUMENTS, MADE, MISSING, History, argument, same_value
 from policies.patterns import ToolSet
 from policies.violations import Code
 from visto_core import canonical
@@ -41,10 +41,9 @@ def fires(rule: Rule, call: Situation) -> bool:
 
 def _holds(condition: Condition, call: Situation) -> bool:
     variables = _variables(call)
-    if not condition.reads_history:
+    if condition.reads is None:
         return condition.holds(variables)
-    earlier = [past.for_conditions for past in call.history.calls()]
-    later = [past.for_conditions for past in call.history.later_calls()]
+    earlier, later = call.history.for_condition(condition.reads)
     # A cap must count what came since, and a later call must not pass for a missing earlier one.
     histories = [earlier, earlier + later] if later else [earlier]
     # Both are evaluated, so that one which cannot be is never hidden by the other.
@@ -67,11 +66,11 @@ def _variables(call: Situation) -> dict[str, Any]:
 
 def _was_preceded(after: After, call: Situation) -> bool:
     wanted = [(theirs, argument(call.arguments, ours)) for ours, theirs in after.same.items()]
-    values = [value for _, value in wanted]
-    if MISSING in values:
+    values = dict(wanted)
+    if any(value is MISSING for _, value in wanted):
         return False
     since = call.now - after.within if after.within else None
-    for past in call.history.succeeded(after.tools, values):
+    for past in call.history.succeeded(after.tools, values, since):
         if (
             _has(past.arguments, wanted)
             and past.status == "succeeded"
@@ -86,8 +85,9 @@ def _is_repeat(once: Once, tools: ToolSet, call: Situation) -> bool:
     names = call.arguments if once.same is None else once.same
     # An argument that both calls leave out counts as the same.
     wanted = [(name, argument(call.arguments, name)) for name in names]
+    values = dict(wanted)
     if once.same is None:
-        tools = ToolSet([call.tool], ignore_case=True)
+        tools, values = ToolSet([call.tool], ignore_case=True), {ALL_ARGUMENTS: call.arguments}
     since = call.now - once.within if once.within else None
     return any(
         _has(past.arguments, wanted)
@@ -95,7 +95,7 @@ def _is_repeat(once: Once, tools: ToolSet, call: Situation) -> bool:
         and past.tool in tools
         and (since is None or past.at >= since or past.status != "succeeded")
         and (once.same is not None or len(past.arguments) == len(wanted))
-        for past in call.history.made(tools, [value for _, value in wanted], since)
+        for past in call.history.made(tools, values, since)
     )
 
 

@@ -1,18 +1,21 @@
 """JSON Schema checks of a call's arguments."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextvars import ContextVar
 from fractions import Fraction
+from functools import lru_cache
 from itertools import islice
 from typing import Any
 
+import re2
 from jsonschema import Draft202012Validator, FormatChecker, SchemaError, ValidationError, validators
 from jsonschema.exceptions import best_match
 from referencing import Registry
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012
 
-from policies import conditions
+from policies.budgets import OverBudget, SchemaTime
 from policies.history import comparable
 from policies.spelling import suggest
 
@@ -23,6 +26,7 @@ _KEYWORDS = {
 }
 _FORMATS = FormatChecker(())
 _FORMATS.checkers.update(Draft202012Validator.FORMAT_CHECKER.checkers)
+_time: ContextVar[SchemaTime] = ContextVar("schema_time")
 _ONE_ADDRESS = re.compile(r"[\w.!#$%&'*+/=?^`{|}~-]{1,64}@[\w-]{1,63}(\.[\w-]{1,63}){0,20}")
 
 
@@ -34,8 +38,22 @@ def _is_one_address(value: object) -> bool:
 
 
 def _pattern(validator: Any, pattern: str, value: Any, schema: Any) -> Iterator[ValidationError]:
-    if isinstance(value, str) and not conditions.search(pattern, value):
-        yield ValidationError("")
+    if isinstance(value, str):
+        _time.get().spend(len(value))
+        if not _compiled(pattern).search(value.encode(errors="replace")):
+            yield ValidationError("")
+
+
+@lru_cache(maxsize=1024)
+def _compiled(pattern: str) -> Any:
+    """In RE2, whose time grows only in step with the text."""
+    options = re2.Options()
+    options.log_errors, options.never_capture = False, True
+    try:
+        return re2.compile(pattern.encode(), options)
+    except re2.error as error:
+        why = error.args[0].decode(errors="replace")[:200]
+        raise ValueError(f"This is an invalid regular expression for RE2: {why}.") from None
 
 
 def _unique_items(validator: Any, unique: bool, value: Any, schema: Any) -> Iterator[ValidationError]:
@@ -49,9 +67,19 @@ def _multiple_of(validator: Any, step: float, value: Any, schema: Any) -> Iterat
         yield ValidationError("")
 
 
+def _timed(keyword: Callable[..., Any]) -> Callable[..., Any]:
+    def check(*given: Any) -> Any:
+        _time.get().spend()
+        return keyword(*given)
+
+    return check
+
+
 # Agents choose the values, and the library's first two take exponential and quadratic time on some.
+_OURS = {"pattern": _pattern, "uniqueItems": _unique_items, "multipleOf": _multiple_of}
 _Validator = validators.extend(
-    Draft202012Validator, {"pattern": _pattern, "uniqueItems": _unique_items, "multipleOf": _multiple_of}
+    Draft202012Validator,
+    {name: _timed(keyword) for name, keyword in {**Draft202012Validator.VALIDATORS, **_OURS}.items()},
 )
 
 
@@ -60,15 +88,33 @@ class Schema:
         # An empty registry, because the default one fetches a remote $ref.
         self._validator = _Validator(document, registry=Registry(), format_checker=_FORMATS)
 
-    def problem(self, arguments: Mapping[str, Any]) -> str | None:
-        """What is wrong, in words that never repeat a value: it may be a secret."""
-        error = best_match(islice(self._validator.iter_errors(dict(arguments)), 20))
+    def check(self, arguments: Mapping[str, Any]) -> str | None:
+        """What is wrong, in words that never repeat a value: it may be a secret. Raises OverBudget."""
+        error = best_match(self._errors(arguments, 20))
         return None if error is None else _in_words(error)
+
+    def problem(self, arguments: Mapping[str, Any]) -> str | None:
+        """Likewise, for a caller to whom arguments that cannot be checked are just as wrong."""
+        try:
+            return self.check(arguments)
+        except OverBudget as error:
+            return f"The schema could not be evaluated: {error}."
 
     def problems_by_field(self, arguments: Mapping[str, Any]) -> dict[str, str]:
         """Likewise for each top-level argument. What is wrong with them as a whole is under no name."""
-        errors = islice(self._validator.iter_errors(dict(arguments)), 100)
+        try:
+            errors = self._errors(arguments, 100)
+        except OverBudget:
+            return {}
         return {str(error.path[0]) if error.path else "": _in_words(error) for error in errors}
+
+    def _errors(self, arguments: Mapping[str, Any], most: int) -> list[ValidationError]:
+        """Timed, because a `oneOf` whose branches recurse takes exponential time."""
+        token = _time.set(SchemaTime(arguments))
+        try:
+            return list(islice(self._validator.iter_errors(dict(arguments)), most))
+        finally:
+            _time.reset(token)
 
 
 def _in_words(error: ValidationError) -> str:
@@ -105,7 +151,7 @@ def _check_keywords(schema: dict[str, Any], resolver: Any) -> None:
             hint = suggest(value, _FORMATS.checkers) or "Use `pattern`."
             raise ValueError(f"The format {value!r} cannot be checked. {hint}")
         if keyword == "pattern":
-            conditions.search(value, "")
+            _compiled(value)
         if keyword in ("$ref", "$dynamicRef"):
             try:
                 resolver.lookup(value)

@@ -4,6 +4,7 @@ import atexit
 import os
 import shutil
 import tempfile
+from datetime import timedelta
 
 os.environ["VISTO_DATA_DIR"] = tempfile.mkdtemp(prefix="visto-test-")
 atexit.register(shutil.rmtree, os.environ["VISTO_DATA_DIR"], ignore_errors=True)
@@ -16,6 +17,8 @@ _on_sqlite = "sqlite" in DATABASES["default"]["ENGINE"]
 DATABASES["default"]["TEST"] = {
     "NAME": str(DATA_DIR / "test.sqlite3") if _on_sqlite else f"test_{os.getpid()}"
 }
+# Each test is one long transaction.
+DATABASE_TIMEOUT = timedelta(minutes=10)
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
 ALLOWED_HOSTS = ["*"]
 # Tests that need a worker start a server of their own.

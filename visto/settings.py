@@ -118,7 +118,10 @@ _database: dict[str, Any] = environment.database("DATABASE_URL") or {
     "ENGINE": "django.db.backends.sqlite3",
     "NAME": DATA_DIR / "visto.sqlite3",
 }
-_prepares = environment.flag("VISTO_PREPARED_STATEMENTS", True)
+PREPARED_STATEMENTS = environment.flag("VISTO_PREPARED_STATEMENTS", True)
+DATABASE_TIMEOUT = environment.duration("VISTO_DATABASE_TIMEOUT_SECONDS", "5s")
+# Past a pooler, for LISTEN and backups.
+DIRECT_DATABASE = environment.database("VISTO_DIRECT_DATABASE_URL")
 if _database["ENGINE"] == "django.db.backends.sqlite3":
     # IMMEDIATE, because a transaction that reads and then writes fails at once under contention.
     _database["OPTIONS"] = {
@@ -127,9 +130,11 @@ if _database["ENGINE"] == "django.db.backends.sqlite3":
         "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL",
     }
 else:
-    # Only audit.prepared uses a cursor that can prepare.
-    _prepare = {"prepare_threshold": 0 if _prepares else None}
-    _database["OPTIONS"] = {"connect_timeout": 5, **_prepare, **_database.get("OPTIONS", {})}
+    _tcp = {"connect_timeout": 5, "keepalives_idle": 15, "keepalives_interval": 5, "keepalives_count": 3}
+    for _each in filter(None, (_database, DIRECT_DATABASE)):
+        # A cursor that outlives its transaction is lost behind a pooler.
+        _each |= {"ENGINE": "visto_core.postgres", "DISABLE_SERVER_SIDE_CURSORS": True}
+        _each["OPTIONS"] = {**_tcp, "tcp_user_timeout": 30_000, **_each.get("OPTIONS", {})}
 DATABASES = {"default": {"CONN_MAX_AGE": 600, "CONN_HEALTH_CHECKS": True, **_database}}
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 
@@ -196,6 +201,7 @@ if REDIS_URL:
         "socket_timeout": 1.0,
         "socket_connect_timeout": 1.0,
         "max_retries": 0,
+        "socket_keepalive": True,
         # With it, a busy worker crashes when it loses Redis. The sweeper sends lost messages again anyway.
         "ack_emulation": False,
     }

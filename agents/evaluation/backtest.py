@@ -2,7 +2,7 @@
 
 from bisect import bisect_right, insort
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import UTC, date, datetime, timedelta, tzinfo
 from decimal import Decimal
@@ -10,7 +10,7 @@ from typing import Any
 
 from agents.evaluation.records import CallRecord, RunRecord
 from policies.agent_policy import AgentPolicy, History, PastCall, PolicyViolationError, enforce_policy
-from policies.history import MADE, MISSING, argument, comparable
+from policies.history import ALL_ARGUMENTS, MADE, MISSING, argument, comparable
 from policies.money import MAX_USD, ZERO
 from policies.patterns import ToolSet
 
@@ -56,7 +56,7 @@ class Backtest:
 
 
 def needs_results(policy: AgentPolicy) -> bool:
-    return any(rule.condition and rule.condition.reads_history for rule in policy.rules)
+    return any(rule.condition and rule.condition.reads for rule in policy.rules)
 
 
 def backtest(policy: AgentPolicy, runs: Iterable[RunRecord], zone: tzinfo = UTC) -> Backtest:
@@ -170,11 +170,13 @@ class _Recorded(History):
         super().__init__()
         self._across = across
 
-    def succeeded(self, tools: ToolSet, values: Iterable[Any]) -> Iterable[PastCall]:
+    def succeeded(
+        self, tools: ToolSet, values: Mapping[str, Any], since: datetime | None
+    ) -> Iterable[PastCall]:
         # A parallel call that had not yet finished was no precedent.
-        return (call for call in super().succeeded(tools, values) if call.at <= self.now)
+        return (call for call in super().succeeded(tools, values, since) if call.at <= self.now)
 
-    def made(self, tools: ToolSet, values: Iterable[Any], since: datetime | None) -> Iterable[PastCall]:
+    def made(self, tools: ToolSet, values: Mapping[str, Any], since: datetime | None) -> Iterable[PastCall]:
         if self._across is None:
             return super().made(tools, values, since)
-        return self._across.made.get(_key(values), {}).values()
+        return self._across.made.get(_key(values.get(ALL_ARGUMENTS, values).values()), {}).values()

@@ -9,7 +9,6 @@ from typing import Any
 
 from django.db import connection, transaction
 from django.db.models import QuerySet, Value
-from django.utils import timezone
 
 from agents.evaluation.matching import ToolCall
 from agents.evaluation.records import CallRecord, RunRecord
@@ -17,7 +16,8 @@ from agents.models import Agent, Call, Origin, Run, call_digest
 from agents.planning import UNPARSED
 from policies.money import ZERO, usd
 from policies.violations import Code
-from visto_core import canonical
+from visto_core import canonical, clock
+from visto_core.postgres import deadlines
 
 _CALLS_A_BATCH = 2000
 _RUN_FIELDS = (
@@ -47,6 +47,8 @@ def batches(records: Iterable[RunRecord]) -> Iterator[list[RunRecord]]:
         yield batch
 
 
+# Preparing a batch of long runs can take seconds.
+@deadlines.using(deadlines.Deadlines(idle_in_transaction=120))
 @transaction.atomic
 def save(agent: Agent, records: list[RunRecord]) -> list[RunRecord]:
     """Store the records whose external id is new, and return them. They pass no gate and raise nothing."""
@@ -70,7 +72,7 @@ def save(agent: Agent, records: list[RunRecord]) -> list[RunRecord]:
 
 
 def _run_row(agent: Agent, record: RunRecord) -> Run:
-    started = record.started_at or timezone.now()
+    started = record.started_at or clock.now()
     expected = None if record.expected is None else [[call.tool, call.arguments] for call in record.expected]
     run = Run(
         agent=agent,
@@ -134,7 +136,7 @@ def _insert_calls(calls: list[tuple[Run, int, CallRecord]]) -> None:
 def read(runs: QuerySet[Run], *, with_results: bool = False) -> Iterator[RunRecord]:
     """Oldest first, in flat memory. Erased runs are left out: what they did is no longer known."""
     rows = runs.filter(erased_at=None).order_by("created_at", "id")
-    sizes = rows.values_list("id", "iterations").iterator()
+    sizes = _sizes(rows)
     while ids := list(_one_batch(sizes)):
         found = Call.objects.filter(run__in=ids).order_by("run_id", "number")
         query = found.values_list("run", *_CALL_COLUMNS, "result_json" if with_results else Value("")).query
@@ -147,6 +149,14 @@ def read(runs: QuerySet[Run], *, with_results: bool = False) -> Iterator[RunReco
         batch = Run.objects.filter(pk__in=ids).order_by("created_at", "id")
         for row in batch.values("id", "created_at", "expected_json", *_RUN_FIELDS):
             yield _run_record(row, calls[row["id"].hex])
+
+
+def _sizes(rows: QuerySet[Run]) -> Iterator[tuple[Any, int]]:
+    rest = rows
+    while page := list(rest.values_list("id", "iterations", "created_at")[:10_000]):
+        yield from (row[:2] for row in page)
+        last_id, _, last_at = page[-1]
+        rest = rows.filter(created_at__gte=last_at).exclude(created_at=last_at, id__lte=last_id)
 
 
 def _one_batch(sizes: Iterator[tuple[Any, int]]) -> Iterator[Any]:

@@ -2,14 +2,13 @@
 
 import json
 import os
-import time
 from contextlib import suppress
 from typing import Any
 from urllib.parse import parse_qs, urlsplit
 
 from agents.hosted.models import ModelSetup
 from agents.planning import PlanningError
-from visto_core import canonical
+from visto_core import canonical, shutdown
 from visto_core.outbound import http
 from visto_core.outbound.errors import NoAnswer, NotSent
 
@@ -30,9 +29,10 @@ def complete(setup: ModelSetup, request: dict[str, Any]) -> dict[str, Any]:
         wait = 2**retry / 2
         try:
             answer = http.send(
-                address, body, headers, seconds=setup.timeout, most_bytes=MOST_BYTES, redirects=3
+                address, body, headers, seconds=setup.timeout, most_bytes=MOST_BYTES, redirects=3, grace=0
             )
         except (NotSent, NoAnswer) as error:
+            shutdown.check()
             why = str(error)
         else:
             if answer.is_success:
@@ -41,7 +41,7 @@ def complete(setup: ModelSetup, request: dict[str, Any]) -> dict[str, Any]:
             if answer.status < 500 and answer.status not in (408, 409, 429):
                 break
         if retry < RETRIES:
-            time.sleep(wait)
+            shutdown.sleep(wait)
     raise PlanningError(f"The model did not answer: {why}")
 
 

@@ -8,12 +8,12 @@ from uuid import UUID
 
 from django.conf import settings
 from django.db import DatabaseError, connection
-from django.utils import timezone
 
 from agents.hosted import programs
 from agents.models import Call, CallStatus, Run
 from approvals import lifecycle, wakeups
 from approvals.locks import locked_run
+from visto_core import clock
 from visto_core.actors import VISTO
 
 MAX_LAPSES = 5
@@ -27,29 +27,27 @@ def claim(run_id: UUID) -> Run | None:
         if not (run.visto_plans and run.is_open and run.due_at) or run.lease_until:
             return None
         run.lease += 1
-        run.lease_until, run.due_at = timezone.now() + settings.LEASE, None
-        run.save(update_fields=["lease", "lease_until", "due_at"])
+        run.lease_until, run.due_at = clock.now() + settings.LEASE, None
     return run
 
 
-def release(run_id: UUID, lease: int) -> None:
+def release(run_id: UUID, lease: int, *, is_unfinished: bool = False) -> None:
     with locked_run(run_id, by=VISTO) as run:
         if run.lease == lease:
             run.lease_until, run.lapses = None, 0
-            run.save(update_fields=["lease_until", "lapses"])
             # A decision that came in meanwhile found the run taken, and its message was dropped.
-            if run.due_at:
+            if run.due_at or is_unfinished:
                 wakeups.wake_worker(run)
 
 
 @contextmanager
 def kept_alive(run_id: UUID, lease: int) -> Iterator[None]:
     """Renew the lease in the background, unless one step hangs for longer than a call may go unreported."""
-    done, began = threading.Event(), timezone.now()
+    done, began = threading.Event(), clock.now()
 
     def renew() -> None:
         while not done.wait(settings.LEASE.total_seconds() / 3):
-            now = timezone.now()
+            now = clock.now()
             mine = Run.objects.filter(pk=run_id, lease=lease, lease_until__isnull=False)
             if now - began > settings.REPORT_WITHIN:
                 mine = mine.filter(active_at__gt=now - settings.REPORT_WITHIN)
@@ -72,10 +70,9 @@ def kept_alive(run_id: UUID, lease: int) -> Iterator[None]:
 def recover(run_id: UUID) -> None:
     """Take a run back from a worker that went silent."""
     with locked_run(run_id, by=VISTO) as run:
-        if run.lease_until is None or run.lease_until > timezone.now():
+        if run.lease_until is None or run.lease_until > clock.now():
             return
         run.lease, run.lease_until, run.lapses = run.lease + 1, None, run.lapses + 1
-        run.save(update_fields=["lease", "lease_until", "lapses"])
         goes_on = run.is_open and run.lapses < MAX_LAPSES
         for call in run.calls.filter(status=CallStatus.RUNNING):
             lifecycle.move_call(

@@ -24,7 +24,7 @@ from approvals.gate import Instruction
 from approvals.hosted import leases
 from approvals.locks import locked_call, locked_run
 from policies.patterns import is_tool_name
-from visto_core import canonical
+from visto_core import canonical, shutdown
 from visto_core.actors import VISTO
 
 _CLOSING = {
@@ -45,6 +45,8 @@ def advance(run_id: UUID) -> None:
         runtime = _StoredRun(run)
         try:
             loop.run(programs.program_for(run.agent), run.input, runtime)
+        except shutdown.Stopping:
+            return leases.release(run.id, run.lease, is_unfinished=True)
         except (LeaseLost, DatabaseError):
             raise
         except Exception as error:
@@ -76,6 +78,7 @@ class _StoredRun(loop.Runtime):
         return transcript
 
     def ends_before_planning(self, costs_money: bool) -> bool:
+        shutdown.check()
         if not costs_money:
             return False
         with locked_run(self._run.id, by=VISTO, lease=self._run.lease) as run:
@@ -101,6 +104,7 @@ class _StoredRun(loop.Runtime):
     def ask(
         self, position: int, proposal: Proposal, cost_usd: Decimal
     ) -> loop.Go | loop.Refused | loop.NotNow:
+        shutdown.check()
         request = gate.Request(f"{self._turn}.{position}", cost_usd=cost_usd, **asdict(proposal))
         answer = gate.ask(self._run.id, request, by=VISTO, lease=self._run.lease)
         call = answer.call

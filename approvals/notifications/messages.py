@@ -2,13 +2,16 @@
 
 from dataclasses import dataclass
 from typing import Any
+from urllib.parse import urlencode
 
 from django.conf import settings
 from django.utils import formats, timezone
 from django.utils.translation import gettext as _
+from django.utils.translation import ngettext
 
 from agents import masking
 from approvals.notifications.models import ASKING, Delivery, DeliveryStatus, Event
+from approvals.review import inbox
 from policies.summaries import summary
 from visto_core.actors import VISTO
 from visto_core.invisible import spelled_out
@@ -61,6 +64,31 @@ def compose(delivery: Delivery) -> Message:
     elif delivery.event == Event.UNKNOWN:
         url = f"{settings.PUBLIC_URL}/admin/unknown/"
     return Message(_inert(title), lines, url, {**data, "url": url})
+
+
+def digest(delivery: Delivery) -> Message | None:
+    """None if it would ask for decisions, and none is needed any longer."""
+    assert delivery.run
+    agent, admin = delivery.run.agent, f"{settings.PUBLIC_URL}/admin/"
+    title = _("%(event)s: more from %(agent)s") % {"event": delivery.get_event_display(), "agent": agent.name}
+    lines = [_("This has happened again, so it is told in one message instead of many.")]
+    url = (
+        f"{admin}unknown/"
+        if delivery.event == Event.UNKNOWN
+        else f"{admin}runs/?{urlencode({'agent': agent})}"
+    )
+    if delivery.event in ASKING:
+        waiting = inbox.waiting(VISTO).filter(call__live_agent=agent)
+        if not (count := waiting.count()):
+            return None
+        words = ngettext(
+            "%(count)d call of this agent is waiting for approval.",
+            "%(count)d calls of this agent are waiting for approval.",
+            count,
+        )
+        lines.append(words % {"count": count})
+        url = f"{admin}approvals/?{urlencode({'agent': agent})}"
+    return Message(_inert(title), lines, url, {})
 
 
 def _explanation(event: str) -> str:

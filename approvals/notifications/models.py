@@ -4,11 +4,11 @@ from urllib.parse import urlsplit
 from django.conf import settings
 from django.db import models
 from django.db.models import Q
-from django.utils import timezone
 from django.utils.translation import gettext_lazy as _
 
 from agents.models import Call, Run
 from approvals.models import Approval
+from visto_core import clock
 from visto_core.stored_secrets import HasSecrets, SecretField
 from visto_core.visibility import Visible
 
@@ -90,14 +90,17 @@ class Delivery(Visible):
     approval = models.ForeignKey(Approval, models.CASCADE, null=True, related_name="+")
     person = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, null=True, related_name="+")
 
+    # It stands for more events of its kind, of its run's agent: see notifications.digests.
+    is_digest = models.BooleanField(default=False)
+
     status = models.CharField(max_length=16, choices=DeliveryStatus, default=DeliveryStatus.PENDING)
     attempts = models.PositiveSmallIntegerField(default=0)
     last_error = models.TextField(blank=True)
     # No worker may claim it sooner: another holds it, or it waits to be tried again.
-    not_before = models.DateTimeField(default=timezone.now)
+    not_before = models.DateTimeField(default=clock.now)
     # When the sweeper next asks a worker to look at it.
     due_at = models.DateTimeField(null=True)
-    created_at = models.DateTimeField(default=timezone.now, db_index=True)
+    created_at = models.DateTimeField(default=clock.now, db_index=True)
 
     class Meta:
         indexes = [models.Index(fields=["due_at"], condition=Q(due_at__isnull=False), name="delivery_due")]

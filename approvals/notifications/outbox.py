@@ -6,18 +6,17 @@ from functools import partial
 
 from django.contrib.auth import get_user_model
 from django.db import transaction
-from django.utils import timezone
 
 from agents.models import Call, Run
 from approvals import wakeups
 from approvals.models import Approval
+from approvals.notifications import digests
 from approvals.notifications.models import Channel, Delivery, Event
 from approvals.review import votes
-from audit import prepared
+from visto_core import clock
 from visto_core.actors import Actor, Permission
 
 RESEND_AFTER = timedelta(seconds=15)
-_channels = prepared.Query(lambda: Channel.objects.filter(enabled=True))
 
 
 def may_act(person: Actor, approval: Approval | None) -> bool:
@@ -35,9 +34,9 @@ def reaching_nobody(channels: Sequence[Channel]) -> list[Channel]:
 
 def post(deliveries: Sequence[Delivery]) -> None:
     for delivery in deliveries:
-        delivery.due_at = timezone.now() + RESEND_AFTER
-    Delivery.objects.bulk_create(deliveries)
-    transaction.on_commit(partial(_enqueue, deliveries))
+        delivery.due_at = delivery.due_at or clock.now() + RESEND_AFTER
+    Delivery.objects.bulk_create(deliveries, ignore_conflicts=True)
+    transaction.on_commit(partial(_enqueue, [each for each in deliveries if not each.is_digest]))
 
 
 def publish(
@@ -49,7 +48,7 @@ def publish(
     only: Collection[str] = (),
 ) -> None:
     """Of an approval, tell those whom it is addressed to or, given `only`, those groups."""
-    channels = [channel for channel in _channels.all() if event in channel.events]
+    channels = [channel for channel in Channel.objects.filter(enabled=True) if event in channel.events]
     if approval and channels:
         asked = {*only} or {group for need in votes.needed(approval) for group in need.groups}
         asked |= set() if only else {*approval.escalated_to}
@@ -66,7 +65,7 @@ def publish(
                 told.add(person)
                 deliveries.append(delivery(person_id=person.id))
     if deliveries:
-        post(deliveries)
+        post(digests.fold(deliveries))
 
 
 def _reaches(channel: Channel, person: Actor) -> bool:

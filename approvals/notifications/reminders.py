@@ -2,14 +2,13 @@
 
 from uuid import UUID
 
-from django.utils import timezone
-
 from approvals import lifecycle
 from approvals.locks import locked_call
 from approvals.models import Approval, ApprovalStatus
 from approvals.notifications import outbox
 from approvals.notifications.models import Event
 from audit.actions import Action
+from visto_core import clock
 from visto_core.actors import VISTO
 
 
@@ -17,7 +16,7 @@ def remind(approval_id: UUID) -> None:
     call_id = Approval.objects.values_list("call_id", flat=True).get(pk=approval_id)
     with locked_call(call_id, by=VISTO) as call:
         lifecycle.apply_deadline(call)
-        approval, now = Approval.for_call(call), timezone.now()
+        approval, now = Approval.for_call(call), clock.now()
         groups = []
         if approval.status == ApprovalStatus.PENDING:
             groups = sorted({group for at, group in approval.escalations if at <= now})

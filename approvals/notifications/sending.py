@@ -5,13 +5,15 @@ from datetime import timedelta
 from types import ModuleType
 from uuid import UUID
 
+from django.db import connection
 from django.db.models import F
-from django.utils import timezone, translation
+from django.utils import translation
 
 from approvals import wakeups
 from approvals.models import ApprovalStatus
 from approvals.notifications import by_apprise, by_email, by_webhook, messages, outbox
 from approvals.notifications.models import ASKING, Delivery, DeliveryStatus, Event, Kind
+from visto_core import clock
 from visto_core.actors import Actor, Permission, requires
 from visto_core.outbound.errors import NoAnswer, NotSent
 
@@ -25,7 +27,7 @@ logger = logging.getLogger(__name__)
 
 
 def deliver(delivery_id: UUID) -> None:
-    now = timezone.now()
+    now = clock.now()
     row, until = Delivery.objects.filter(pk=delivery_id, status=DeliveryStatus.PENDING), now + LEASE
     free = row.filter(not_before__lte=now)
     if not free.filter(attempts__lt=MOST_ATTEMPTS).update(
@@ -48,14 +50,14 @@ def deliver(delivery_id: UUID) -> None:
         if delivery.attempts >= MOST_ATTEMPTS or delivery.event == Event.TEST:
             held.update(status=DeliveryStatus.FAILED, due_at=None, last_error=why)
         else:
-            again = timezone.now() + BACKOFF[delivery.attempts - 1]
+            again = clock.now() + BACKOFF[delivery.attempts - 1]
             held.update(not_before=again, due_at=again, last_error=why)
     else:
         held.update(status=receipt.status, due_at=None, last_error=receipt.problem)
 
 
 def resend(delivery_id: UUID) -> None:
-    now = timezone.now()
+    now = clock.now()
     if Delivery.objects.filter(pk=delivery_id, due_at__lte=now).update(due_at=now + outbox.RESEND_AFTER):
         wakeups.enqueue("approvals.deliver", delivery_id)
 
@@ -63,7 +65,7 @@ def resend(delivery_id: UUID) -> None:
 @requires(Permission.MANAGE)
 def retry(delivery_id: UUID, *, by: Actor) -> bool:
     """Give a failed delivery a new set of attempts."""
-    now = timezone.now()
+    now = clock.now()
     failed = Delivery.objects.visible_to(by).filter(pk=delivery_id, status=DeliveryStatus.FAILED)
     found = failed.update(status=DeliveryStatus.PENDING, attempts=0, not_before=now, due_at=now)
     resend(delivery_id)
@@ -76,7 +78,13 @@ def _attempt(delivery: Delivery) -> messages.Receipt:
     if delivery.channel.is_unreadable:
         raise NotSent("No key of this worker opens the channel's secrets")
     with translation.override(delivery.channel.language):
-        return SENDERS[delivery.channel.kind].send(delivery, messages.compose(delivery))
+        message = messages.digest(delivery) if delivery.is_digest else messages.compose(delivery)
+        if message is None:
+            return messages.Receipt(DeliveryStatus.DROPPED)
+        if not connection.in_atomic_block:
+            # The receiver may take long, and many may be waited for at once.
+            connection.close()
+        return SENDERS[delivery.channel.kind].send(delivery, message)
 
 
 def _is_wanted(delivery: Delivery) -> bool:

@@ -4,13 +4,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from django.db.models import Q, QuerySet
-from django.utils import timezone
 
 from agents import masking
 from agents.models import Call, CallStatus
 from approvals.models import Approval, ApprovalStatus
 from approvals.review import votes
 from policies.summaries import summary
+from visto_core import clock
 from visto_core.actors import Actor
 
 
@@ -21,7 +21,7 @@ def approvals(reader: Actor) -> QuerySet[Approval]:
 
 def waiting(reader: Actor) -> QuerySet[Approval]:
     """The nearest deadline first."""
-    found = approvals(reader).filter(status=ApprovalStatus.PENDING, expires_at__gt=timezone.now())
+    found = approvals(reader).filter(status=ApprovalStatus.PENDING, expires_at__gt=clock.now())
     return found.order_by("expires_at", "id")
 
 
@@ -60,7 +60,7 @@ def held_call(reader: Actor, approval: Approval) -> HeldCall:
 
 
 def _held_call(reader: Actor, stored: Approval, shown: Approval) -> HeldCall:
-    is_open = stored.status == ApprovalStatus.PENDING and stored.expires_at > timezone.now()
+    is_open = stored.status == ApprovalStatus.PENDING and stored.expires_at > clock.now()
     return HeldCall(
         approval=shown,
         summary=summary(shown.run.agent.current_policy, shown.call.tool, shown.call.arguments),

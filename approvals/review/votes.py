@@ -5,11 +5,10 @@ from dataclasses import dataclass
 
 from django.contrib.auth import get_user_model
 from django.db.models import Q
-from django.utils import timezone
 
 from approvals.models import Approval, Vote
-from audit import prepared
 from policies.definition import ApprovalTerms
+from visto_core import clock
 from visto_core.actors import Actor, Permission
 
 Groups = Collection[str]
@@ -27,7 +26,8 @@ class NeededVote:
 
 def cast(approval: Approval, person: Actor, comment: str) -> None:
     if person not in approval.voters:
-        prepared.insert(Vote(approval=approval, person_id=person.id, comment=comment))
+        assert person.id
+        Vote.objects.create(approval=approval, person_id=person.id, comment=comment)
         approval.voters.append(person)
 
 
@@ -39,7 +39,7 @@ def drop(approval: Approval) -> None:
 def needed(approval: Approval) -> list[NeededVote]:
     """Different groups need different people. Demands on one group overlap, as do those on anyone at all."""
     demands = list(approval.demands.values())
-    age = timezone.now() - approval.created_at
+    age = clock.now() - approval.created_at
 
     def open_to(terms: ApprovalTerms) -> frozenset[str]:
         escalated = terms.escalate_after is not None and age >= terms.escalate_after

@@ -5,14 +5,14 @@ from datetime import datetime
 from uuid import UUID
 
 from django.db import transaction
-from django.db.models import Exists, OuterRef, Q
-from django.utils import timezone
+from django.db.models import Exists, F, OuterRef, Q
 
-from agents.models import OPEN, Call, MaskedValue, Run, Turn
+from agents.models import OPEN, ArgumentKey, Call, MaskedValue, Run, Turn
 from approvals.errors import Conflict
 from approvals.models import Approval, Vote
 from audit import chain, log
 from audit.models import Entry
+from visto_core import clock
 from visto_core.actors import Actor, Permission, requires
 
 _RUNS_A_BATCH = 50
@@ -37,7 +37,7 @@ def erase_run(run_id: UUID, *, by: Actor) -> Erased:
 @requires(Permission.MANAGE)
 def erase_before(moment: datetime, *, by: Actor) -> Erased:
     """Every closed run that started before `moment`, and the earlier entries that belong to no run."""
-    moment = min(moment, timezone.now())
+    moment = min(moment, clock.now())
     older, why = Run.objects.visible_to(by).filter(created_at__lt=moment), chain.timestamp(moment)
     erased = Erased()
     # A closed run can still be asked, or be told a result, after it was erased.
@@ -68,12 +68,14 @@ def _erase_runs(ids: list[UUID], by: Actor, **why: str) -> int:
         # Lists and pages name a run by its input, so this tells readers why the rest is empty.
         input="[erased]",
         labels={},
-        erased_at=timezone.now(),
+        erased_at=clock.now(),
+        version=F("version") + 1,
     )
     Call.objects.filter(run__in=ids).update(
         **dict.fromkeys(("asked_json", "result_json", "error", "reason", "message", "violation_json"), ""),
         arguments_json="{}",
     )
+    ArgumentKey.objects.filter(call__run__in=ids).delete()
     MaskedValue.objects.filter(run__in=ids).delete()
     Turn.objects.filter(run__in=ids).update(proposals_json="[]", message_json="")
     Approval.objects.filter(call__run__in=ids).update(comment="")

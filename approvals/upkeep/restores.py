@@ -3,7 +3,6 @@
 from uuid import UUID
 
 from django.db import transaction
-from django.utils import timezone
 
 from agents.models import NOT_STARTED, OPEN, Call, CallStatus, Pause, Run
 from agents.pauses import RESTORING
@@ -13,6 +12,7 @@ from approvals.models import Approval
 from approvals.review import votes
 from audit import log
 from audit.actions import Action
+from visto_core import clock
 from visto_core.actors import Actor, Permission, requires
 
 
@@ -42,8 +42,7 @@ def finish(*, by: Actor) -> int | None:
 
 def _doubt(run_id: UUID, by: Actor) -> int:
     with locked_run(run_id, by=by) as run:
-        run.restored_at = timezone.now()
-        run.save(update_fields=["restored_at"])
+        run.restored_at = clock.now()
         for call in run.calls.filter(status=CallStatus.RUNNING):
             lifecycle.move_call(lifecycle.LOSE, call, by=by)
         # Even past their deadlines: "it expired, so the tool did not run" may not be true.

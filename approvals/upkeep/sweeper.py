@@ -7,17 +7,18 @@ from typing import Any
 from uuid import UUID
 
 from django.conf import settings
+from django.db import connection
 from django.db.models import QuerySet
-from django.utils import timezone
 
 from agents.models import NOT_STARTED, Call, CallStatus, Run
 from approvals import lifecycle, wakeups
 from approvals.hosted import leases
 from approvals.locks import locked_call, locked_run
 from approvals.models import Approval
-from approvals.notifications import reminders, sending
+from approvals.notifications import lanes, reminders, sending
 from approvals.notifications.models import Delivery
 from approvals.upkeep import heartbeat
+from visto_core import clock
 from visto_core.actors import VISTO
 
 BATCH = 200
@@ -28,7 +29,7 @@ logger = logging.getLogger(__name__)
 
 def sweep() -> None:
     heartbeat.beat()
-    now = timezone.now()
+    now = clock.now()
     _each(Call.objects.filter(deadline__lte=now).order_by("deadline"), _lapse)
     _each(Run.objects.filter(lease_until__lte=now).order_by("lease_until"), leases.recover)
     due = Run.objects.filter(due_at__lte=now).order_by("due_at")
@@ -36,6 +37,18 @@ def sweep() -> None:
     _each(due.filter(visto_plans=False), _close_if_idle)
     _each(Approval.objects.filter(notice_at__lte=now).order_by("notice_at"), reminders.remind)
     _each(Delivery.objects.filter(due_at__lte=now).order_by("due_at"), sending.resend)
+
+
+def stand_in() -> None:
+    """Sweep and deliver with no message, from a thread of a worker that has no slot free."""
+    try:
+        sweep()
+        lanes.hand_over_all_that_are_ready()
+    except Exception as error:
+        logger.warning("Could not sweep while the worker is full: %s", error)
+    finally:
+        # The worker may fork at any time.
+        connection.close()
 
 
 def _each(rows: QuerySet[Any], handle: Callable[[UUID], None]) -> None:
@@ -53,7 +66,7 @@ def _lapse(call_id: UUID) -> None:
 
 
 def _resend(run_id: UUID) -> None:
-    now = timezone.now()
+    now = clock.now()
     if Run.objects.filter(pk=run_id, due_at__lte=now).update(due_at=now + RESEND_AFTER):
         wakeups.enqueue("approvals.advance", run_id)
 
@@ -62,12 +75,10 @@ def _close_if_idle(run_id: UUID) -> None:
     with locked_run(run_id, by=VISTO) as run:
         if not run.is_open:
             return
-        now = timezone.now()
+        now = clock.now()
         # A call that waits or runs has a deadline of its own.
         busy = run.calls.filter(status__in=[*NOT_STARTED, CallStatus.RUNNING]).exists()
         run.due_at = (now if busy else run.active_at) + settings.IDLE_RUN
-        if run.due_at > now:
-            run.save(update_fields=["due_at"])
-        else:
+        if run.due_at <= now:
             run.error = "Closed because its runtime went silent."
             lifecycle.move_run(lifecycle.CANCEL_RUN, run, by=VISTO)

@@ -6,11 +6,12 @@ import sys
 import tempfile
 from collections.abc import Callable
 from contextlib import redirect_stdout
+from pathlib import Path
 from typing import Any
 
 import psycopg
 
-from benchmarks.production import latency, report, scale
+from benchmarks.production import history, latency, neighbours, release, report, scale
 from benchmarks.production.site import Site
 from tests.postgres import Postgres
 
@@ -38,8 +39,13 @@ with (
     site.start("serve", "--no-beat", worker=False)
     measure(scale.waiting_clients, site, database)
     measure(latency.beside_peers, site, postgres.url)
-    measure(latency.parts, site, postgres.url)
-    measure(latency.long_run, site)
+    measure(release.beside_the_release, Path(folder, "release"), postgres.url, database)
+    for job in (history.reparto, history.after_and_once, history.conditions, history.inbox):
+        measure(job, site)
+    measure(neighbours.hosted_memory, Path(folder, "hosted"))
+    site.kill()
+    site.start()
+    measure(neighbours.quiet_agent, site)
     site.kill()
     site.start("serve", "--workers", 2)
     measure(scale.paused_runs, site, database)

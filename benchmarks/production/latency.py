@@ -66,37 +66,6 @@ def _in_a_row(job: Callable[[], float]) -> Callable[[], float]:
     return lambda: sum(job() for _ in range(peers.STEPS - 1)) / (peers.STEPS - 1)
 
 
-def parts(site: Site, url: str) -> dict[str, float]:
-    """A decision beside its two floors. A request with no key is refused before any statement."""
-    agent, stranger = Caller(site.port, site.key), Caller(site.port, "")
-    run = agent.start()
-    with psycopg.connect(url, autocommit=True) as connection:
-        return interleaved(
-            1000,
-            decision=partial(milliseconds, lambda: agent.ask(run)),
-            statements=partial(milliseconds, _bare(connection, agent.start())),
-            request=partial(milliseconds, lambda: stranger.send(f"runs/{run}/calls", {}, refused=True)),
-        )
-
-
-def long_run(site: Site) -> dict[str, float]:
-    agent, routes = Caller(site.port, site.key), count()
-
-    def book(run: str) -> float:
-        route = f"R{next(routes)}"
-        agent.send(f"calls/{agent.ask(run, 'quote', route=route)['id']}/result", {"result": 1})
-        return milliseconds(lambda: agent.ask(run, "book", route=route))
-
-    def tenth() -> float:
-        run = agent.start()
-        return [book(run) for _ in range(5)][-1]
-
-    long = agent.start()
-    for _ in range(499):
-        book(long)
-    return interleaved(40, call_10=tenth, call_1000=lambda: book(long))
-
-
 def throughput(site: Site, url: str) -> dict[str, float]:
     callers = [Caller(site.port, site.key) for _ in range(CONNECTIONS)]
     with ExitStack() as stack:
@@ -123,7 +92,7 @@ def _rate(jobs: list[Callable[[], Any]], seconds: float = 2) -> float:
 
 
 def _bare(connection: psycopg.Connection[Any], run: str) -> Callable[[], None]:
-    """The statements of an allowed call, with no HTTP, ORM or policy."""
+    """The six statements that an allowed call took in release 0.1.0, with no HTTP, ORM or policy."""
     numbers = count(1)
 
     def decide() -> None:

@@ -22,31 +22,52 @@ def _verdict(value: float, most: float | None, least: float) -> str:
 
 
 def beside_peers(found: Found) -> Iterator[str]:
-    for name, most in [("decision", 2), ("guarded_call", 4)]:
-        for each in (name, f"{name}_in_a_row"):
-            what = f"{each.replace('_', ' ')} / LangGraph step, ms"
-            yield _ratio(what, found[each], found["langgraph_step"], most=most)
-    yield _ratio(
-        "async guarded call / LangGraph step, ms", found["async_call"], found["langgraph_step"], most=4
-    )
+    targets = {"decision": 1.6, "decision_in_a_row": 1.6, "guarded_call": 3, "guarded_call_in_a_row": 3}
+    for name, most in {**targets, "async_call": 3}.items():
+        what = f"{name.replace('_', ' ')} / LangGraph step, ms"
+        yield _ratio(what, found[name], found["langgraph_step"], most=most)
     yield _ratio("wake / DBOS, ms", found["wake"], found["dbos_wake"], most=1.5)
     yield _ratio("guarded call / ctrlrun, ms", found["guarded_call"], found["ctrlrun_call"])
 
 
-def parts(found: Found) -> Iterator[str]:
-    whole, statements, request = found["decision"], found["statements"], found["request"]
-    rest = whole - statements - request
-    yield f"a decision, ms: {whole:g} = statements {statements:g} + a request {request:g} + {rest:.2f}"
-
-
-def long_run(found: Found) -> Iterator[str]:
-    yield _ratio("1,000th call / 10th, ms", found["call_1000"], found["call_10"], most=1.5)
-
-
 def throughput(found: Found) -> Iterator[str]:
     yield _ratio(
-        "a second, Visto / psycopg", found["visto_per_second"], found["psycopg_per_second"], least=0.4
+        "a second, Visto / psycopg", found["visto_per_second"], found["psycopg_per_second"], least=0.9
     )
+
+
+def beside_the_release(found: Found) -> Iterator[str]:
+    for name in ("held", "embedded"):
+        yield _ratio(f"{name}, now / release, ms", found[f"{name}_now"], found[f"{name}_release"], most=1.1)
+
+
+def after_and_once(found: Found) -> Iterator[str]:
+    for case in [name.removesuffix(" 10") for name in found if name.endswith(" 10")]:
+        yield _ratio(
+            f"{case}, 10,000 earlier calls / 10, ms", found[f"{case} 10000"], found[f"{case} 10"], most=1.5
+        )
+
+
+def conditions(found: Found) -> Iterator[str]:
+    yield _ratio("condition, results of 10 KB / 10 bytes, ms", found["large"], found["small"], most=1.5)
+
+
+def reparto(found: Found) -> Iterator[str]:
+    for name in ("quote", "book"):
+        yield _ratio(f"reparto.yaml's {name} / a plain allow, ms", found[name], found["plain"])
+
+
+def inbox(found: Found) -> Iterator[str]:
+    yield _ratio("inbox with redact / without, ms", found["redacted"], found["plain"], most=2)
+
+
+def quiet_agent(found: Found) -> Iterator[str]:
+    for noise, times in found.items():
+        yield _ratio(f"p95 while another {noise} / alone, ms", *times, most=3)
+
+
+def hosted_memory(found: dict[int, float]) -> Iterator[str]:
+    yield _ratio("MB after 2,000 hosted runs / 200", found[2000], found[200], most=1.1)
 
 
 def waiting_clients(found: Found) -> Iterator[str]:

@@ -10,11 +10,10 @@ from contextlib import ExitStack
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-import httpx
 import psycopg
 
 from audit import chain
-from benchmarks.production.site import PASSWORD, Caller, Site, interleaved, milliseconds, usage
+from benchmarks.production.site import Caller, Site, interleaved, milliseconds, usage
 from tests.servers import eventually
 from visto_core import canonical
 
@@ -110,16 +109,7 @@ def long_log(site: Site, database: Database) -> dict[int, Any]:
     agent = Caller(site.port, site.key)
     run = agent.start()
     agent.send(f"runs/{run}/finish", {})
-    with httpx.Client(base_url=f"{site.url}/admin/", timeout=60) as browser:
-        browser.get("login/")
-        browser.post(
-            "login/",
-            data={
-                "username": "ada",
-                "password": PASSWORD,
-                "csrfmiddlewaretoken": browser.cookies["csrftoken"],
-            },
-        )
+    with site.browser() as browser:
         jobs = {
             page: lambda page=page: milliseconds(lambda: browser.get(page).raise_for_status())
             for page in PAGES

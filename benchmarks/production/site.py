@@ -10,6 +10,8 @@ from http.client import HTTPConnection
 from pathlib import Path
 from typing import Any
 
+import httpx
+
 from tests.servers import Installation, answers, eventually, free_port
 
 PASSWORD = "correct horse"
@@ -31,6 +33,27 @@ class Site(Installation):
         self.cli("user", "add", "ada", "--role", "admin", "--password-stdin", stdin=PASSWORD)
         self.token = self.cli("user", "token", "ada")
 
+    def apply(self, name: str, **policy: Any) -> None:
+        (self.root / f"{name}.json").write_text(json.dumps({"name": name, **policy}))
+        self.cli("policy", "apply", f"{name}.json")
+
+    def add_agent(self, name: str, policy_name: str, **policy: Any) -> "Caller":
+        self.apply(policy_name, **policy)
+        return Caller(self.port, self.cli("agent", "add", name, "--policy", policy_name))
+
+    @contextmanager
+    def browser(self) -> Iterator[httpx.Client]:
+        """Logged in as an admin."""
+        with httpx.Client(base_url=f"{self.url}/admin/", timeout=60) as browser:
+            browser.get("login/")
+            form = {
+                "username": "ada",
+                "password": PASSWORD,
+                "csrfmiddlewaretoken": browser.cookies["csrftoken"],
+            }
+            browser.post("login/", data=form)
+            yield browser
+
     @contextmanager
     def second_server(self) -> Iterator[int]:
         """Its port."""
@@ -46,18 +69,19 @@ class Site(Installation):
 
 class Caller:
     def __init__(self, port: int, token: str) -> None:
+        self.token = token
         self._connection = HTTPConnection("127.0.0.1", port)
-        self._headers = {"Content-Type": "application/json"}
-        if token:
-            self._headers["Authorization"] = f"Bearer {token}"
+        self._headers = {"Content-Type": "application/json", "Authorization": f"Bearer {token}"}
 
-    def send(self, path: str, body: Any = None, *, refused: bool = False) -> Any:
-        content = None if body is None else json.dumps(body).encode()
+    def exchange(self, path: str, content: bytes | None) -> tuple[int, bytes]:
         self._connection.request("POST" if content else "GET", f"/api/v1/{path}", content, self._headers)
         response = self._connection.getresponse()
-        answer = json.loads(response.read())
-        assert (response.status == 401) if refused else (response.status < 300), answer
-        return answer
+        return response.status, response.read()
+
+    def send(self, path: str, body: Any = None) -> Any:
+        status, answer = self.exchange(path, None if body is None else json.dumps(body).encode())
+        assert status < 300, answer
+        return json.loads(answer)
 
     def start(self) -> str:
         return self.send("runs", {})["id"]

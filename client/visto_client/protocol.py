@@ -7,6 +7,7 @@ import json
 import random
 import time
 from collections.abc import Generator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -66,11 +67,25 @@ def send(
         ):
             return _read(response)
         give_up = give_up or time.monotonic() + patience
-        if time.monotonic() + pause > give_up:
+        wait = max(pause * random.uniform(0.5, 1), _asked_wait(response))
+        if time.monotonic() + max(pause, wait) > give_up:
             why = response.status_code if isinstance(response, httpx.Response) else type(response).__name__
-            raise Unavailable(f"Visto did not answer ({why}).")
-        yield pause * random.uniform(0.5, 1)
+            raise Unavailable(f"Visto did not answer ({why}).{_reason(response)}")
+        yield wait
         pause = min(pause * 2, 2)
+
+
+def _reason(response: object) -> str:
+    """A 429 says which limit was passed."""
+    if isinstance(response, httpx.Response) and response.status_code == 429:
+        with suppress(ValueError, KeyError, TypeError):
+            return f" {response.json()['detail']}"
+    return ""
+
+
+def _asked_wait(response: object) -> float:
+    seconds = response.headers.get("retry-after", "") if isinstance(response, httpx.Response) else ""
+    return float(seconds) if seconds.isascii() and seconds.isdigit() else 0
 
 
 def _read(response: httpx.Response) -> dict[str, Any]:

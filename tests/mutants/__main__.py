@@ -53,6 +53,8 @@ def run_mutmut(names):
             "VISTO_DATA_DIR": scratch,
             "MIGRATED": f"{scratch}/visto.sqlite3",
             "TMPDIR": scratch,
+            # Or what is imported early comes from the checkout, and an edit there fails every test.
+            "PYTHONPATH": os.pathsep.join(map(str, [COPY / "mutants", COPY])),
         }
         subprocess.run([BIN / "visto", "migrate", "--verbosity", "0"], env=env, check=True)
         subprocess.run([BIN / "mutmut", "run", *names], env=env, cwd=COPY, check=True)

@@ -55,10 +55,12 @@ def test_hosts_and_logging(read):
     assert found["LOGGING"]["root"]["level"] == "INFO"
 
 
-@pytest.mark.parametrize(("text", "threshold"), [("", 0), ("On", 0), ("1", 0), ("False", None), ("0", None)])
-def test_prepared_statements(read, text, threshold):
+@pytest.mark.parametrize(
+    ("text", "on"), [("", True), ("On", True), ("1", True), ("False", False), ("0", False)]
+)
+def test_prepared_statements(read, text, on):
     found = read(DATABASE_URL="postgres://db/visto", VISTO_PREPARED_STATEMENTS=text)
-    assert found["DATABASES"]["default"]["OPTIONS"]["prepare_threshold"] == threshold
+    assert found["PREPARED_STATEMENTS"] is on
 
 
 @pytest.mark.parametrize(

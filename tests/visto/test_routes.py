@@ -115,7 +115,8 @@ def test_only_those_who_are_welcome_get_in_and_a_get_changes_nothing(visitors):
                 reply = visitor.knock(method, way_in or paths[0], body)
                 if reply.got_in != (who in wanted) and (way_in or who not in wanted):
                     wrong.append(f"{method} {route} as {who}: {reply.status}")
-                if reply.writes and (method == "GET" or who not in wanted):
+                # The health check's job is to try a write.
+                if reply.writes and route != "healthz" and (method == "GET" or who not in wanted):
                     wrong.append(f"{method} {route} as {who} wrote: {reply.writes[0][:60]}")
     assert wrong == []
     assert [

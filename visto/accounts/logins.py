@@ -9,14 +9,13 @@ from django.db import transaction
 from django.db.models.signals import pre_save
 from django.dispatch import receiver
 from django.http import HttpRequest
-from django.utils import timezone
 from django.utils.crypto import salted_hmac
 
 from audit import log
 from audit.actions import Action
 from audit.models import Entry
 from visto.accounts.models import User
-from visto_core import canonical
+from visto_core import canonical, clock
 from visto_core.actors import VISTO, Actor, Permission, requires
 
 # How many failures may be logged for one name, or for all unknown names together, in one lock-out period.
@@ -55,7 +54,7 @@ def record_failure(name: str) -> None:
     data = {"user": name}
     recent = Entry.objects.filter(
         action=Action.USER_LOGIN_FAILED,
-        at__gte=timezone.now() - settings.AXES_COOLOFF_TIME,
+        at__gte=clock.now() - settings.AXES_COOLOFF_TIME,
         payload=canonical.dumps(data),
     )
     if recent.count() < MOST_FAILURES:

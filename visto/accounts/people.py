@@ -6,21 +6,17 @@ from django.contrib.auth.models import Group
 from django.contrib.auth.password_validation import validate_password
 from django.core.exceptions import ValidationError
 from django.db import IntegrityError, transaction
-from django.utils import timezone
 from django.utils.translation import gettext as _
 
 from agents import keys
-from audit import log, prepared
+from audit import log
 from audit.actions import Action
 from policies import fields
 from visto.accounts.models import Token, User
-from visto_core import canonical
+from visto_core import canonical, clock
 from visto_core.actors import Actor, Permission, requires
 
 TOKEN_PREFIX = "visto_u_"
-_with_token = prepared.Query(
-    lambda digest: User.objects.filter(tokens__digest=digest, tokens__revoked_at=None, is_active=True)
-)
 
 
 @requires(Permission.MANAGE)
@@ -111,10 +107,11 @@ def issue_token(user: User, *, by: Actor) -> str:
 @requires(Permission.MANAGE)
 @transaction.atomic
 def revoke_token(token: Token, *, by: Actor) -> None:
-    if Token.objects.filter(pk=token.pk, revoked_at=None).update(revoked_at=timezone.now()):
+    if Token.objects.filter(pk=token.pk, revoked_at=None).update(revoked_at=clock.now()):
         log.record(Action.TOKEN_REVOKED, actor=by, data={"user": token.user.username, "key": token.prefix})
 
 
 def person_for(secret: str) -> Actor | None:
-    user = _with_token.first(canonical.sha256(secret))
+    digest = canonical.sha256(secret)
+    user = User.objects.filter(tokens__digest=digest, tokens__revoked_at=None, is_active=True).first()
     return user.actor if user else None

@@ -1,12 +1,15 @@
 """What answers carry."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
+from django.http import HttpResponseBase, StreamingHttpResponse
 from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
+from rest_framework.renderers import JSONRenderer
+from rest_framework.response import Response
 
-from agents import masking, models
+from agents import batches, masking, models
 from approvals import gate
 from approvals import models as approvals
 from audit.models import Entry
@@ -99,11 +102,28 @@ class Run(serializers.Serializer):
     trajectory = Call(many=True)
 
 
-def run(found: models.Run, *, to: Actor) -> dict[str, Any]:
-    shown: Any
-    shown, *calls = masking.shown([found, *found.calls.all()], to=to)
-    shown.trajectory = calls
-    return Run(shown).data
+def run(found: models.Run, *, to: Actor, status: int = 200) -> HttpResponseBase:
+    """A long one is streamed. If the database is lost meanwhile, the answer is cut short and is not JSON."""
+    shown: Any = masking.shown([found], to=to)[0]
+    shown.trajectory = []
+    document = Run(shown).data
+    groups = list(batches.of(found.calls.all())) if found.iterations else []
+    trajectory = (Call(masking.shown(calls.all(), to=to), many=True).data for calls in groups)
+    if len(groups) <= 1:
+        return Response({**document, "trajectory": next(trajectory, [])}, status=status)
+    return StreamingHttpResponse(
+        _pieces(document, trajectory), status=status, content_type="application/json"
+    )
+
+
+def _pieces(document: dict[str, Any], trajectory: Iterable[Any]) -> Iterator[bytes]:
+    render, before = JSONRenderer().render, b""
+    # The empty trajectory is the last field.
+    yield render(document).removesuffix(b"]}")
+    for calls in trajectory:
+        yield before + render(calls)[1:-1]
+        before = b","
+    yield b"]}"
 
 
 class Approval(ApprovalLink):

@@ -8,18 +8,25 @@ from agents import keys
 from visto.accounts import access, people
 from visto_core.actors import Actor
 
+# Where the dispatcher finds who sent a request.
+CALLER = "visto.caller"
+
+
+def secret_in(header: str) -> str | None:
+    scheme, _, secret = header.partition(" ")
+    return secret.strip() if scheme.lower() == "bearer" else None
+
 
 class BearerAuthentication(BaseAuthentication):
     """`request.auth` becomes the Actor that has this key or token."""
 
     def authenticate(self, request: Request) -> tuple[AnonymousUser, Actor] | None:
-        scheme, _, secret = request.META.get("HTTP_AUTHORIZATION", "").partition(" ")
-        if scheme.lower() != "bearer":
+        if (secret := secret_in(request.META.get("HTTP_AUTHORIZATION", ""))) is None:
             return None
-        secret = secret.strip()
         actor = keys.agent_for(secret) if secret.startswith(keys.PREFIX) else people.person_for(secret)
         if actor is None:
             raise AuthenticationFailed("This token is unknown or revoked.")
+        request.META[CALLER] = str(actor)
         return AnonymousUser(), actor
 
     def authenticate_header(self, request: Request) -> str:

@@ -42,11 +42,11 @@ class Endpoint(APIView):
         return self.request.auth
 
     def read(self, shape: type[Serializer], data: Any = None) -> dict[str, Any]:
-        return _reader(shape).run_validation(self.request.data if data is None else data)
+        return reader(shape).run_validation(self.request.data if data is None else data)
 
 
 @cache
-def _reader(shape: type[Serializer]) -> Serializer:
+def reader(shape: type[Serializer]) -> Serializer:
     """One instance serves every request, because making a serializer copies all its fields."""
     return shape()
 

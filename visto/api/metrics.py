@@ -6,7 +6,6 @@ from typing import Any
 
 from django.db.models import Count, F, Min, Q, QuerySet, Sum
 from django.http import HttpResponse
-from django.utils import timezone
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
@@ -19,6 +18,7 @@ from approvals.upkeep import heartbeat
 from policies.violations import Code
 from visto.api.base import Endpoint
 from visto.serving import timing
+from visto_core import clock
 from visto_core.actors import Actor
 
 BUCKETS = (10, 60, 300, 1800, 3600, 4 * 3600, 24 * 3600)
@@ -41,7 +41,7 @@ class _Stored(Collector):
         self._reader = reader
 
     def collect(self) -> Iterator[Metric]:
-        now, silence = timezone.now(), heartbeat.silence()
+        now, silence = clock.now(), heartbeat.silence()
         approvals = Approval.objects.visible_to(self._reader)
         waiting = approvals.filter(status=ApprovalStatus.PENDING).aggregate(
             count=Count("pk"), since=Min("created_at")

@@ -11,7 +11,7 @@ from django.views.decorators.csrf import csrf_exempt
 from rest_framework.exceptions import APIException, ValidationError
 from rest_framework.serializers import as_serializer_error
 
-from approvals.errors import Conflict, EditRefused
+from approvals.errors import Conflict, EditRefused, TooMany
 
 MEDIA_TYPE = "application/problem+json"
 
@@ -55,6 +55,10 @@ def handle(error: Exception, context: Any) -> JsonResponse:
         return problem(400, str(error))
     if isinstance(error, Conflict):
         return problem(409, str(error))
+    if isinstance(error, TooMany):
+        response = problem(429, str(error))
+        response["Retry-After"] = error.retry_after
+        return response
     logger.error("%s failed", type(context["view"]).__name__, exc_info=error)
     if isinstance(error, OperationalError | InterfaceError):
         return problem(503, "The database did not answer. Send the same request again.")

@@ -2,6 +2,7 @@
 
 from uuid import UUID
 
+from django.http import HttpResponseBase
 from drf_spectacular.utils import extend_schema
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -19,20 +20,20 @@ class StartRun(Endpoint):
     @extend_schema(
         operation_id="start_run", request=bodies.StartRun, responses={200: answers.Run, 201: answers.Run}
     )
-    def post(self, request: Request) -> Response:
+    def post(self, request: Request) -> HttpResponseBase:
         """Start a run. A known `external_id` gives the same run. A hosted run starts by itself."""
         run, created = runs.start(by=self.actor, **self.read(bodies.StartRun))
-        return Response(answers.run(run, to=self.actor), status=201 if created else 200)
+        return answers.run(run, to=self.actor, status=201 if created else 200)
 
 
 class GetRun(Endpoint):
     purpose = Run
 
     @extend_schema(operation_id="get_run", responses=answers.Run)
-    def get(self, request: Request, id: UUID) -> Response:
+    def get(self, request: Request, id: UUID) -> HttpResponseBase:
         """A run with its trajectory."""
         run = Run.objects.visible_to(self.actor).select_related("agent").get(pk=id)
-        return Response(answers.run(run, to=self.actor))
+        return answers.run(run, to=self.actor)
 
 
 class FinishRun(Endpoint):
@@ -40,10 +41,10 @@ class FinishRun(Endpoint):
     lenient = ("final_output", "error")
 
     @extend_schema(operation_id="finish_run", request=bodies.FinishRun, responses=answers.Run)
-    def post(self, request: Request, id: UUID) -> Response:
+    def post(self, request: Request, id: UUID) -> HttpResponseBase:
         """Close a run. Calls that have not started are cancelled."""
         run = runs.finish(id, by=self.actor, **self.read(bodies.FinishRun))
-        return Response(answers.run(run, to=self.actor))
+        return answers.run(run, to=self.actor)
 
 
 class ReportUsage(Endpoint):

@@ -20,6 +20,7 @@ from psycopg.conninfo import make_conninfo
 from approvals.upkeep import restores
 from visto.installation import datadir
 from visto_core.actors import COMMAND_LINE
+from visto_core.postgres import direct
 
 _SIGNING_KEY = "signing-key.pem"
 _KEYS = ("secret-key", _SIGNING_KEY)
@@ -146,10 +147,16 @@ def _set_aside(incoming: str) -> Path | None:
 
 def _postgres(program: str, *arguments: str) -> None:
     """Connect as Django does, but with no secret on the command line, where other users could read it."""
-    given = connection.get_connection_params()
+    with closing(direct.connect()) as database:
+        if not database.is_direct:
+            # These programs empty the session's search path, and a pooler would pass that session on.
+            raise BackupError(
+                "The database is behind a pooler. Set VISTO_DIRECT_DATABASE_URL to its own address."
+            )
+    given = database.get_connection_params()
     plain = {option.keyword.decode() for option in pq.Conninfo.get_defaults() if option.dispchar != b"*"}
     target = make_conninfo(**{key: value for key, value in given.items() if key in plain})
-    role = connection.settings_dict["OPTIONS"].get("assume_role")
+    role = database.settings_dict["OPTIONS"].get("assume_role")
     command = [program, f"--dbname={target}", *([f"--role={role}"] if role else []), *arguments]
     password = {"PGPASSWORD": str(given["password"])} if "password" in given else {}
     done = subprocess.run(command, env={**os.environ, **password}, capture_output=True, text=True)

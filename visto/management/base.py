@@ -12,6 +12,7 @@ from approvals.upkeep import restores
 from audit import triggers
 from policies.summaries import counted
 from visto_core.actors import COMMAND_LINE
+from visto_core.postgres import deadlines
 from visto_core.visibility import Visible
 
 M = TypeVar("M", bound=Visible)
@@ -42,6 +43,7 @@ class VistoCommand(BaseCommand):
     def needs_database(self, options: dict[str, Any]) -> bool:
         return True
 
+    @deadlines.using(deadlines.Deadlines.for_commands())
     def handle(self, *args: Any, **options: Any) -> None:
         try:
             if self.needs_database(options):

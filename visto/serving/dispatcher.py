@@ -1,65 +1,106 @@
-"""The ASGI layer before Django. It reads API bodies and holds waits; Django's threads do the rest."""
+"""The ASGI layer before Django. It reads bodies, gives callers their turns, and holds waits."""
 
 import asyncio
-import json
+import gc
 import re
 import signal
-from collections.abc import Awaitable, Callable
-from contextlib import closing, nullcontext
-from contextvars import Context
-from io import BytesIO
-from typing import Any, cast
+import sys
+from collections.abc import Callable
+from contextlib import nullcontext
+from typing import Any
 
-from a2wsgi.wsgi import build_environ
 from django.conf import settings
+from django.db import connection
 
-from visto.api import problems
 from visto.api.parsers import TooLarge
-from visto.serving import timing
+from visto.serving import exchange, threads, timing
+from visto.serving.exchange import Impatient, Message, Receive, Refused, Send
+from visto.serving.middleware import PROBES
+from visto.serving.shortcut import Shortcut
+from visto.serving.turns import Turns
 from visto.serving.waiters import WAIT_HEADER, Waiters
-
-Message = dict[str, Any]
-Receive = Callable[[], Awaitable[Message]]
-Send = Callable[[Message], Awaitable[None]]
+from visto_core import shutdown
 
 _WAIT = re.compile(r"/api/v1/calls/([0-9a-f-]{36})/wait")
+_MOST_TOKENS = 10_000
+# These take their turns as one caller each. No agent or person can have such a name.
+_STRANGERS, _BROWSERS, _MONITORS = "(strangers)", "(browsers)", "(monitors)"
 
 
 class Dispatcher:
     def __init__(self, django: Any) -> None:
         """`django` is the application in a2wsgi's WSGIMiddleware."""
         self._django = django
+        self._turns = Turns(settings.WEB_THREADS)
+        self._shortcut = Shortcut() if connection.vendor == "postgresql" else None
+        # Who Django last found behind each Authorization header, by its hash. It grants nothing but a turn.
+        self._callers: dict[int, str] = {}
 
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
-            await self._lifespan(receive, send)
-        elif not scope["path"].startswith("/api/"):
-            # Django would spool any upload to disk before it asks who sent it.
-            limit = settings.IMPORT_MAX_SIZE if scope["path"] == "/admin/runs/import/" else 0
-            if _declared_length(scope) > limit + settings.DATA_UPLOAD_MAX_MEMORY_SIZE:
-                too_large = problems.document(413, "A form takes 1 MiB, and an import 256 MiB.")
-                return await _respond(send, 413, too_large, problems.MEDIA_TYPE)
-            await self._django(scope, receive, send)
-        elif (body := await _read_body(scope, receive)) is None:
-            too_large = problems.document(TooLarge.status_code, str(TooLarge.default_detail))
-            await _respond(send, TooLarge.status_code, too_large, problems.MEDIA_TYPE)
-        elif wait := _WAIT.fullmatch(scope["path"]):
-            with self._waiters.watch(wait[1]) as decided:
-                await _answer_wait(await self._ask_django(scope, body), decided, receive, send)
-        else:
-            with timing.GATE.time() if scope["path"].endswith("/calls") else nullcontext():
-                answer = await self._ask_django(scope, body)
-            for message in answer:
-                await send(message)
+            return await self._lifespan(receive, send)
+        try:
+            await (self._api if scope["path"].startswith("/api/") else self._page)(scope, receive, send)
+        except Refused as refusal:
+            await refusal.send_to(send)
 
-    async def _ask_django(self, scope: Message, body: bytes) -> list[Message]:
-        """In one trip to a thread. Streaming the body in and the answer out would take five."""
-        environ: Any = build_environ(cast(Any, scope), cast(Any, BytesIO(body)))
-        # WSGI reads a chunked body as empty, so it is given the length.
-        environ["CONTENT_LENGTH"] = str(len(body))
-        return await asyncio.get_running_loop().run_in_executor(
-            self._django.executor, Context().run, _whole_answer, self._django.app, environ
+    async def _page(self, scope: Message, receive: Receive, send: Send) -> None:
+        is_import, too_large = (
+            scope["path"] == "/admin/runs/import/",
+            "A form takes 1 MiB, and an import 256 MiB.",
         )
+        limit = settings.DATA_UPLOAD_MAX_MEMORY_SIZE + (settings.IMPORT_MAX_SIZE if is_import else 0)
+        # Django would spool any upload to disk before it asks who sent it.
+        _check_length(scope, limit, too_large)
+        body = None if is_import else await exchange.read_body(receive, limit, too_large)
+        client, name = Impatient(receive, send, body), _MONITORS if scope["path"] in PROBES else _BROWSERS
+        await self._turns.take(name, len(body or b""))
+        try:
+            await self._django(scope, client.receive, client.send)
+        finally:
+            self._turns.give_back(name)
+
+    async def _api(self, scope: Message, receive: Receive, send: Send) -> None:
+        limit, too_large = settings.DATA_UPLOAD_MAX_MEMORY_SIZE, str(TooLarge.default_detail)
+        _check_length(scope, limit, too_large)
+        body = await exchange.read_body(receive, limit, too_large)
+        wait = _WAIT.fullmatch(scope["path"])
+        with self._waiters.watch(wait[1]) if wait else nullcontext() as decided:
+            with timing.GATE.time() if scope["path"].endswith("/calls") else nullcontext():
+                answer = await self._in_its_turn(scope, body)
+            if isinstance(answer, tuple):
+                await exchange.send_whole(send, 200, *answer)
+            elif decided and (timeout := dict(answer.headers).get(WAIT_HEADER.encode())):
+                # Thousands may wait, and none needs its request any longer.
+                del answer
+                await _wait(decided, float(timeout), receive, send)
+            elif answer.is_whole:
+                await exchange.send_whole(send, answer.code, answer.headers, answer.body)
+            else:
+                await answer.stream_to(Impatient(receive, send))
+
+    async def _in_its_turn(
+        self, scope: Message, body: bytes
+    ) -> threads.Answer | tuple[exchange.Headers, bytes]:
+        token = hash(dict(scope["headers"]).get(b"authorization"))
+        name, answer = self._callers.get(token, _STRANGERS), None
+        await self._turns.take(name, len(body))
+        try:
+            if self._shortcut and name != _STRANGERS and (short := await self._shortcut.answer(scope, body)):
+                return short
+            answer = threads.Answer(self._django, scope, body)
+            await answer.begin()
+        finally:
+            self._turns.give_back(name, answer.seconds if answer else 0)
+        if answer.code == 401:
+            self._callers.pop(token, None)
+        elif answer.caller:
+            if len(self._callers) >= _MOST_TOKENS:
+                self._callers.clear()
+            self._callers[token] = answer.caller
+        if self._shortcut:
+            self._shortcut.learn(scope, answer.code, answer.headers)
+        return answer
 
     async def _lifespan(self, receive: Receive, send: Send) -> None:
         await receive()
@@ -68,73 +109,38 @@ class Dispatcher:
         # The server waits for open requests before it ends the lifespan, so waiters must hear of the signal.
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, self._and_stop_waiters(signal.getsignal(number)))
+        # After each read or write, a request waits this long for a thread that is computing.
+        sys.setswitchinterval(0.0002)
+        # What was imported stays, so no collection need go through it again.
+        gc.freeze()
+        if self._shortcut:
+            await self._shortcut.open()
         await send({"type": "lifespan.startup.complete"})
         await receive()
         self._waiters.stop()
+        if self._shortcut:
+            await self._shortcut.close()
         await send({"type": "lifespan.shutdown.complete"})
 
     def _and_stop_waiters(self, handler: Any) -> Callable[..., None]:
         loop = asyncio.get_running_loop()
 
         def handle(*args: Any) -> None:
+            shutdown.begin()
             loop.call_soon_threadsafe(self._waiters.stop)
             handler(*args)
 
         return handle
 
 
-def _whole_answer(django: Any, environ: dict[str, Any]) -> list[Message]:
-    start: Message = {"type": "http.response.start"}
-
-    def start_response(status: str, headers: list[tuple[str, str]]) -> None:
-        start["status"] = int(status[:3])
-        start["headers"] = [
-            (name.lower().encode(), value.strip().encode("latin1")) for name, value in headers
-        ]
-
-    with closing(django(environ, start_response)) as response:
-        return [start, {"type": "http.response.body", "body": b"".join(response)}]
+def _check_length(scope: Message, limit: int, too_large: str) -> None:
+    if int(dict(scope["headers"]).get(b"content-length", 0)) > limit:
+        raise Refused(413, too_large)
 
 
-def _declared_length(scope: Message) -> int:
-    return int(dict(scope["headers"]).get(b"content-length", 0))
-
-
-async def _read_body(scope: Message, receive: Receive) -> bytes | None:
-    """The whole body, or None when it is over the limit."""
-    limit = settings.DATA_UPLOAD_MAX_MEMORY_SIZE
-    if _declared_length(scope) > limit:
-        return None
-    body = bytearray()
-    while len(body) <= limit:
-        message = await receive()
-        if message["type"] == "http.disconnect":
-            # Half a request must not pass for an empty one. Nobody is there to read the refusal.
-            return None
-        body += message.get("body", b"")
-        if not message.get("more_body") and len(body) <= limit:
-            return bytes(body)
-    return None
-
-
-async def _answer_wait(
-    first: list[Message], decided: asyncio.Future[str], receive: Receive, send: Send
-) -> None:
-    timeout = dict(first[0]["headers"]).get(WAIT_HEADER.encode())
-    if timeout is not None:
-        gone: asyncio.Future[Any] = asyncio.ensure_future(receive())
-        await asyncio.wait([decided, gone], timeout=float(timeout), return_when=asyncio.FIRST_COMPLETED)
-        gone.cancel()
-        await _respond(
-            send, 200, {"status": decided.result() if decided.done() else "pending"}, "application/json"
-        )
-    else:
-        for message in first:
-            await send(message)
-
-
-async def _respond(send: Send, status: int, document: dict[str, Any], media_type: str) -> None:
-    body = json.dumps(document).encode()
-    headers = [(b"content-type", media_type.encode()), (b"content-length", b"%d" % len(body))]
-    await send({"type": "http.response.start", "status": status, "headers": headers})
-    await send({"type": "http.response.body", "body": body})
+async def _wait(decided: asyncio.Future[str], timeout: float, receive: Receive, send: Send) -> None:
+    gone: asyncio.Future[Any] = asyncio.ensure_future(receive())
+    await asyncio.wait([decided, gone], timeout=timeout, return_when=asyncio.FIRST_COMPLETED)
+    gone.cancel()
+    status = decided.result() if decided.done() else "pending"
+    await exchange.respond(send, 200, {"status": status}, "application/json")

@@ -2,13 +2,12 @@ from django.db import Error
 from django.http import HttpRequest, JsonResponse
 
 from approvals.upkeep import heartbeat
-from audit import log
 
 
 def healthz(request: HttpRequest) -> JsonResponse:
-    """Whether this process can answer the gate, which needs the database and nothing else."""
+    """Whether this process can answer the gate, which needs a database that takes writes."""
     try:
-        log.tip()
+        heartbeat.probe()
     except Error:
         return JsonResponse({"status": "no database"}, status=503)
     return JsonResponse({"status": "ok"})

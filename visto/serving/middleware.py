@@ -23,7 +23,7 @@ POLICY = "; ".join(
     ]
 )
 # Load balancers and Prometheus ask for these by address. None of them builds a link from the host.
-_PROBES = ("/healthz", "/readyz", "/metrics")
+PROBES = ("/healthz", "/readyz", "/metrics")
 _zones = cache(available_timezones)
 
 
@@ -44,13 +44,14 @@ def straight_to_the_api(get_response: Handler) -> Handler:
         if request.path_info.startswith("/api/v1/"):
             # This refuses a host that is not allowed.
             request.get_host()
-        elif request.path_info not in _PROBES:
+        elif request.path_info not in PROBES:
             return get_response(request)
         match = request.resolver_match = resolve(request.path_info)
         response = match.func(request, **match.kwargs)
         if isinstance(response, SimpleTemplateResponse):
             response.render()
-        response["Content-Length"] = len(response.content)
+        if not response.streaming:
+            response["Content-Length"] = len(response.content)
         return response
 
     return handle

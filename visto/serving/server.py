@@ -15,8 +15,10 @@ from django.core.management.base import CommandError
 from django.db import connection
 from filelock import FileLock, Timeout
 
+from approvals.notifications import lanes
 from visto.celery import app
 from visto.serving import timing
+from visto_core import shutdown
 
 WORKER_THREADS = 4
 
@@ -77,5 +79,10 @@ def _embedded_worker() -> Iterator[None]:
         yield
     finally:
         # A tool that is running gets the time to report.
+        shutdown.begin()
         state.should_stop = 0
-        thread.join(timeout=15)
+        thread.join(timeout=shutdown.GRACE_SECONDS + 2 - (shutdown.seconds_since() or 0))
+        lanes.finish(3)
+        if thread.is_alive():
+            # A tool of this process hangs, and Python would wait for its thread. Its call becomes unknown.
+            os._exit(0)

@@ -3,8 +3,9 @@
 import asyncio
 import logging
 import threading
+import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from typing import Any
 
 from django.db import connection
@@ -12,6 +13,7 @@ from django.db import connection
 from agents.models import Call, CallStatus
 from approvals import wakeups
 from visto_core.actors import VISTO
+from visto_core.postgres import direct
 
 WAIT_HEADER = "x-visto-wait"
 POLL_SECONDS = 1.0
@@ -27,7 +29,9 @@ class Waiters:
         self._waiting: dict[str, set[asyncio.Future[str]]] = {}
         self._loop = asyncio.get_running_loop()
         self._stopping = threading.Event()
-        self._listening = False
+        self._listening_until = 0.0
+        # A decision may have slipped by the listener.
+        self._missed = threading.Event()
 
     def start(self) -> None:
         wakeups.call_decided.connect(self._decided)
@@ -74,8 +78,10 @@ class Waiters:
             self._stopping.wait(POLL_SECONDS)
 
     def _poll(self) -> None:
-        while not self._stopping.wait(SLOW_POLL_SECONDS if self._listening else POLL_SECONDS):
-            self._catch_up()
+        while not self._stopping.wait(POLL_SECONDS):
+            if self._missed.is_set() or time.monotonic() > self._listening_until:
+                self._missed.clear()
+                self._catch_up()
 
     def _catch_up(self) -> None:
         call_ids = list(self._waiting)
@@ -89,13 +95,20 @@ class Waiters:
                 self._decided(str(call_id), status)
 
     def _listen(self) -> None:
-        with connection.cursor() as cursor:
-            cursor.execute(f"LISTEN {wakeups.CHANNEL}")
-        self._listening = True
-        try:
-            self._catch_up()
-            while not self._stopping.is_set():
-                for notice in connection.connection.notifies(timeout=POLL_SECONDS):
-                    self._decided(*notice.payload.split())
-        finally:
-            self._listening = False
+        with closing(direct.connect()) as listener:
+            if not listener.is_direct:
+                logger.warning(
+                    "Behind a pooler, waits end up to a second late. Set VISTO_DIRECT_DATABASE_URL."
+                )
+                self._stopping.wait()
+                return
+            try:
+                while not self._stopping.is_set():
+                    # Said again and again, because a link that has gone silent looks like one with no news.
+                    listener.connection.execute(f"LISTEN {wakeups.CHANNEL}")
+                    self._listening_until = time.monotonic() + SLOW_POLL_SECONDS + POLL_SECONDS
+                    self._missed.set()
+                    for notice in listener.connection.notifies(timeout=SLOW_POLL_SECONDS):
+                        self._decided(*notice.payload.split())
+            finally:
+                self._listening_until = 0

@@ -4,7 +4,7 @@ import json
 import re
 import unicodedata
 from datetime import datetime, timedelta
-from itertools import islice
+from itertools import count, islice
 from typing import Any
 
 from django import template
@@ -18,23 +18,30 @@ from django.utils.translation import ngettext
 
 from policies.money import format_usd
 from policies.summaries import listed
+from visto_core import clock
 from visto_core.invisible import is_invisible
 
 register = template.Library()
 register.filter("usd", format_usd)
 register.filter("brief", listed)
 
+LONG = 10_000
+MOST_ROWS = 300
+_MOST_MARKS = 500
 _NOT_PLAIN = re.compile(r"\r(?!\n)|[^\t\r\n -~]")
 
 
 @register.filter
 def visible(text: object) -> SafeString:
     """Escape, and show each invisible or direction-changing character by its code point."""
+    marked = count(1)
 
     def reveal(found: re.Match[str]) -> str:
         character = found.group()
         if not is_invisible(character):
             return character
+        if next(marked) > _MOST_MARKS:
+            return f"⟦U+{ord(character):04X}⟧"
         name = unicodedata.name(character, "")
         return f'<mark class="code-point" title="{name}">U+{ord(character):04X}</mark>'
 
@@ -43,7 +50,17 @@ def visible(text: object) -> SafeString:
 
 @register.filter
 def pretty(value: Any) -> str:
-    return json.dumps(value, indent=2, ensure_ascii=False)
+    """Indenting can make a text fifty times longer, so a long one is left compact."""
+    compact = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+    return compact if len(compact) > LONG else json.dumps(value, indent=2, ensure_ascii=False)
+
+
+@register.filter
+def shortened(text: str) -> str:
+    """For what is only context. It says what it leaves out."""
+    if len(text) <= LONG:
+        return text
+    return text[:LONG] + "\n" + _("… and %(count)d more characters.") % {"count": len(text) - LONG}
 
 
 @register.filter
@@ -62,8 +79,15 @@ def values(value: Any, brief: bool = False) -> dict[str, Any]:
 
     if not isinstance(value, dict) or not value:
         return {"value": shown(value)}
-    rows = [(name, shown(item)) for name, item in islice(_leaves(value, ""), 9 if brief else None)]
-    return {"rows": [*rows[:8], ("…", "")] if brief and len(rows) > 8 else rows}
+    if brief:
+        rows = [(name, shown(item)) for name, item in islice(_leaves(value, ""), 9)]
+        return {"rows": [*rows[:8], ("…", "")] if len(rows) > 8 else rows}
+    leaves = list(islice(_leaves(value, ""), MOST_ROWS + 1))
+    if len(leaves) > MOST_ROWS:
+        # By argument, so that one long list cannot push the payee out of sight.
+        leaves = list(islice(value.items(), MOST_ROWS))
+    rest = dict(islice(value.items(), MOST_ROWS, None))
+    return {"rows": [(name, plain(item)) for name, item in leaves], "rest": rest, "long": LONG}
 
 
 def _leaves(value: Any, path: str) -> Any:
@@ -88,7 +112,7 @@ def moment(at: datetime | None) -> str:
 def relative(at: datetime | None) -> str:
     if at is None:
         return ""
-    away = at - timezone.now()
+    away = at - clock.now()
     phrase = _("in %(time)s") if away > timedelta(0) else _("%(time)s ago")
     words = phrase % {"time": span(abs(away))}
     return format_html('<time datetime="{}" title="{}">{}</time>', at.isoformat(), _local(at), words)
@@ -99,7 +123,7 @@ def span(length: timedelta) -> str:
     seconds = int(length.total_seconds())
     if seconds < 60:
         return ngettext("%(count)d second", "%(count)d seconds", seconds) % {"count": seconds}
-    now = timezone.now()
+    now = clock.now()
     return timesince(now - length, now, depth=1)
 
 

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import re
 import ssl
-from collections.abc import Mapping
+from collections.abc import Awaitable, Mapping
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
 from functools import cache
@@ -12,6 +12,7 @@ from typing import Any
 
 import httpx
 
+from visto_core import shutdown
 from visto_core.outbound.errors import NoAnswer, NotSent
 
 # One gzip or deflate swells a read at most a thousandfold. These have no such bound.
@@ -53,10 +54,12 @@ def send(
     method: str = "POST",
     redirects: int = 0,
     tls: ssl.SSLContext | None = None,
+    grace: float = shutdown.GRACE_SECONDS,
 ) -> Answer:
     """`seconds` is for all of it, from looking the host up to the last byte. Raises NotSent or NoAnswer.
 
     Up to `redirects` are followed, but only within the host, since the headers may hold its key.
+    Once this process is told to stop, the exchange has `grace` seconds left.
     """
     exchange = _Exchange(most_bytes, redirects)
     client = httpx.AsyncClient(verify=tls or _trusted(), timeout=None)
@@ -64,10 +67,11 @@ def send(
     loop = asyncio.new_event_loop()
     try:
         return loop.run_until_complete(
-            asyncio.wait_for(exchange.run(client, method, url, body, headers), seconds)
+            _within(exchange.run(client, method, url, body, headers), seconds, grace)
         )
     except (TimeoutError, httpx.HTTPError, httpx.InvalidURL, OSError) as error:
         why = f"Timed out after {seconds:.3g} s" if isinstance(error, TimeoutError) else type(error).__name__
+        why = "Visto was stopping" if isinstance(error, TimeoutError) and _must_stop(grace) else why
         raise (NoAnswer if exchange.has_sent else NotSent)(why) from None
     finally:
         loop.run_until_complete(loop.shutdown_asyncgens())
@@ -83,6 +87,29 @@ def checked_url(text: str) -> str:
     if url.scheme not in ("http", "https") or not url.host or (url.port or 0) > 65535 or " " in text:
         raise ValueError
     return str(url)
+
+
+async def _within(exchange: Awaitable[Answer], seconds: float, grace: float) -> Answer:
+    loop = asyncio.get_running_loop()
+    next_look: asyncio.TimerHandle
+
+    def look() -> None:
+        nonlocal next_look
+        if not _must_stop(grace):
+            next_look = loop.call_later(0.25, look)
+        elif not deadline.expired():
+            deadline.reschedule(loop.time())
+
+    async with asyncio.timeout(seconds) as deadline:
+        next_look = loop.call_later(0.25, look)
+        try:
+            return await exchange
+        finally:
+            next_look.cancel()
+
+
+def _must_stop(grace: float) -> bool:
+    return (since := shutdown.seconds_since()) is not None and since >= grace
 
 
 class _Exchange:

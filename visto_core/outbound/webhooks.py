@@ -2,8 +2,8 @@
 
 import base64
 import secrets
+from datetime import UTC, datetime
 
-from django.utils import timezone
 from standardwebhooks import Webhook
 
 
@@ -12,7 +12,7 @@ def new_secret() -> str:
 
 
 def signed_headers(secret: str, message_id: str, body: str) -> dict[str, str]:
-    now = timezone.now()
+    now = datetime.now(UTC)
     return {
         "content-type": "application/json",
         "webhook-id": message_id,

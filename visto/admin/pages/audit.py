@@ -7,7 +7,6 @@ from django.contrib import messages
 from django.http import HttpRequest, HttpResponse, HttpResponseBase, StreamingHttpResponse
 from django.shortcuts import redirect
 from django.urls import reverse
-from django.utils import timezone
 from django.utils.http import content_disposition_header
 from django.utils.translation import gettext as _
 from django.utils.translation import pgettext
@@ -23,6 +22,7 @@ from visto.admin.routes import ACTION, number, page, show
 from visto.admin.wording import entries
 from visto.admin.wording.holds import CAUSES
 from visto.installation import signing
+from visto_core import clock
 from visto_core.actors import Actor
 
 _TYPES = {"csv": "text/csv", "jsonl": "application/x-ndjson"}
@@ -153,7 +153,7 @@ def public_key(request: HttpRequest) -> HttpResponse:
 
 
 def _now() -> str:
-    return f"{timezone.now():%Y%m%dT%H%M%SZ}"
+    return f"{clock.now():%Y%m%dT%H%M%SZ}"
 
 
 def _download(name: str, kind: str) -> dict[str, Any]:

@@ -30,6 +30,8 @@ def sentences(policy: AgentPolicy) -> Iterator[str]:
         }
     if policy.max_calls_per_minute is not None:
         yield _("An agent may make %(count)d calls a minute.") % {"count": policy.max_calls_per_minute}
+    if policy.max_pending is not None:
+        yield _("An agent may have %(count)d calls waiting for approval.") % {"count": policy.max_pending}
     if policy.schemas:
         yield _("The arguments of %(tools)s must fit a schema.") % {"tools": _names(policy.schemas)}
     if policy.redact:

@@ -12,6 +12,7 @@ from agents.tools import Tool, ToolError
 from visto.demo.effects import exact_amount, send_email
 from visto.demo.logistics.network import CITIES, CITY_NAMES, ROUTES, TARIFFS, Route
 from visto.demo.models import Reservation
+from visto_core import clock
 
 DISPATCH_DESK = "trafico@example.com"
 
@@ -65,7 +66,7 @@ def enviar_confirmacion(reserva_id: int, destinatario: str = DISPATCH_DESK) -> d
 
 
 def cancelar_reserva(reserva_id: int) -> dict[str, Any]:
-    if not Reservation.objects.filter(pk=reserva_id, cancelled_at=None).update(cancelled_at=timezone.now()):
+    if not Reservation.objects.filter(pk=reserva_id, cancelled_at=None).update(cancelled_at=clock.now()):
         raise _no_such_reservation(reserva_id)
     return {"reserva_id": reserva_id}
 

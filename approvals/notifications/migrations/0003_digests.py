@@ -1,0 +1,15 @@
+from django.db import migrations, models
+
+import visto_core.clock
+
+
+class Migration(migrations.Migration):
+    dependencies = [("notifications", "0002_stored_secrets")]
+
+    operations = [
+        migrations.AddField("delivery", "is_digest", models.BooleanField(default=False)),
+        migrations.AlterField(
+            "delivery", "created_at", models.DateTimeField(db_index=True, default=visto_core.clock.now)
+        ),
+        migrations.AlterField("delivery", "not_before", models.DateTimeField(default=visto_core.clock.now)),
+    ]

@@ -1,0 +1,100 @@
+"""The door of approvals.fast. It reads and words a request with the API's own parser and serializers."""
+
+import logging
+import re
+from io import BytesIO
+from typing import Any
+from uuid import UUID
+
+import psycopg
+from django.core.exceptions import SynchronousOnlyOperation
+from rest_framework.exceptions import APIException
+from rest_framework.renderers import JSONRenderer
+
+from approvals import fast, gate
+from visto.api import answers, auth, bodies, runs
+from visto.api.base import reader
+from visto.api.parsers import StrictJSONParser
+from visto.serving.exchange import Headers, Message
+from visto_core import canonical
+from visto_core.postgres import pools
+
+_UUID = "[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
+_ROUTE = re.compile(f"/api/v1/(?:runs/({_UUID})/calls|calls/({_UUID})/result)")
+# All that Django's middleware and content negotiation look at.
+_ENVELOPE = (b"host", b"x-forwarded-proto", b"content-type", b"accept", b"accept-language", b"cookie")
+_MOST_ENVELOPES = 256
+
+logger = logging.getLogger(__name__)
+
+
+class Shortcut:
+    """Only for a kind of request that Django has already answered with 200, whose headers it repeats.
+
+    So the checks of host, scheme and media type have no second copy here.
+    """
+
+    def __init__(self) -> None:
+        self._pool = pools.for_the_loop()
+        self._answered: dict[Any, Headers] = {}
+
+    async def open(self) -> None:
+        await self._pool.open()
+
+    async def close(self) -> None:
+        await self._pool.close(timeout=1)
+
+    def learn(self, scope: Message, status: int, headers: Headers) -> None:
+        if status == 200 and _ROUTE.fullmatch(scope["path"]) and (envelope := _envelope(scope)):
+            if len(self._answered) >= _MOST_ENVELOPES:
+                self._answered.clear()
+            self._answered[envelope] = [each for each in headers if each[0] != b"content-length"]
+
+    async def answer(self, scope: Message, body: bytes) -> tuple[Headers, bytes] | None:
+        """None leaves the request to Django, which is always safe: to the gate it is a retry."""
+        route = _ROUTE.fullmatch(scope["path"])
+        if not route or len(body) > fast.MOST_BYTES or not (headers := self._answered.get(_envelope(scope))):
+            return None
+        key = canonical.sha256(
+            auth.secret_in(dict(scope["headers"])[b"authorization"].decode("latin1")) or ""
+        )
+        try:
+            if route[1]:
+                document = await self._ask(key, UUID(route[1]), body)
+            else:
+                document = await self._report(key, UUID(route[2]), body)
+        except (APIException, SynchronousOnlyOperation):
+            # Bad input, or something only the ORM has, such as a policy that this process has not loaded.
+            return None
+        except psycopg.OperationalError as error:
+            logger.info("The fast path lost the database: %s", error)
+            return None
+        except Exception as error:
+            # Its message could quote a row.
+            logger.error("The fast path failed with %s, so the ordinary one answers", type(error).__name__)
+            return None
+        return None if document is None else (headers, JSONRenderer().render(document))
+
+    async def _ask(self, key: str, run_id: UUID, body: bytes) -> dict[str, Any] | None:
+        request = gate.Request(**_read(body, runs.Ask, bodies.Ask))
+        async with pools.cursor(self._pool) as cursor:
+            found = await fast.ask(cursor, key, run_id, request)
+        return answers.answer(found) if found else None
+
+    async def _report(self, key: str, call_id: UUID, body: bytes) -> dict[str, Any] | None:
+        outcome = gate.Outcome(**_read(body, runs.Report, bodies.Result))
+        async with pools.cursor(self._pool) as cursor:
+            call = await fast.report(cursor, key, call_id, outcome)
+        return answers.call(call) if call else None
+
+
+def _read(body: bytes, view: Any, shape: Any) -> dict[str, Any]:
+    return reader(shape).run_validation(StrictJSONParser().parse(BytesIO(body), None, {"view": view}))
+
+
+def _envelope(scope: Message) -> Any:
+    """None for a request with a repeated header, which Django would read differently."""
+    headers = dict(scope["headers"])
+    if len(headers) < len(scope["headers"]) or scope["query_string"] or b"authorization" not in headers:
+        return None
+    return scope["method"], scope["scheme"], *map(headers.get, _ENVELOPE)

@@ -1,0 +1,108 @@
+"""Whose request is worked on next. One caller never has all of a process, however much it sends."""
+
+import asyncio
+from collections import deque
+from dataclasses import dataclass, field
+from time import monotonic
+
+from visto.serving.exchange import Refused
+
+MOST_WAITING = 5000
+MOST_WAITING_BYTES = 64 * 1024 * 1024
+LONGEST_WAIT = 20
+
+# A caller is busy once it has used this much processor time beyond its share of a core.
+_SHARE, _BURST = 0.1, 0.3
+# What a request is charged at least, and from where it counts as heavy.
+_LEAST, _HEAVY = 0.0005, 0.025
+# While a caller that is not busy is about, a busy one has two requests worked on at a time. After a heavy
+# one it has one at a time, and rests for a multiple of what that took.
+_ABOUT_FOR = 2
+_REST, _LONGEST_REST = 4, 2
+
+
+@dataclass
+class _Caller:
+    active: int = 0
+    waiting: deque[asyncio.Future[None]] = field(default_factory=deque)
+    waiting_bytes: int = 0
+    seen_at: float = 0
+    # When its share will have made up for the time that it has used.
+    even_at: float = 0
+    was_heavy: bool = False
+    rests_until: float = 0
+
+    def is_busy(self, now: float) -> bool:
+        return self.even_at - now > _BURST / _SHARE
+
+
+class Turns:
+    def __init__(self, threads: int) -> None:
+        # A newcomer always finds a thread.
+        self._most = max(threads - 2, threads // 2, 1)
+        self._callers: dict[str, _Caller] = {}
+
+    async def take(self, name: str, size: int = 0) -> None:
+        """Return when it is this request's turn, which must then be given back."""
+        caller = self._callers.get(name) or self._callers.setdefault(name, _Caller())
+        caller.seen_at = monotonic()
+        if not caller.waiting and self._has_room(caller):
+            caller.active += 1
+            return
+        if len(caller.waiting) >= MOST_WAITING or caller.waiting_bytes + size > MOST_WAITING_BYTES:
+            raise _too_many()
+        loop = asyncio.get_running_loop()
+        turn: asyncio.Future[None] = loop.create_future()
+        caller.waiting.append(turn)
+        caller.waiting_bytes += size
+        deadline = loop.call_later(LONGEST_WAIT, self._give_up, caller, turn)
+        try:
+            await turn
+        finally:
+            deadline.cancel()
+            caller.waiting_bytes -= size
+
+    def give_back(self, name: str, seconds: float = 0) -> None:
+        """`seconds` is the processor time that the request took."""
+        caller, now = self._callers[name], monotonic()
+        caller.active -= 1
+        caller.even_at = min(
+            max(caller.even_at, now) + max(seconds, _LEAST) / _SHARE, now + 2 * _BURST / _SHARE
+        )
+        caller.was_heavy = seconds > _HEAVY
+        if caller.was_heavy:
+            rest = min(_REST * seconds, _LONGEST_REST)
+            caller.rests_until = max(caller.rests_until, now + rest)
+            self._look_again_after_the_rest(caller)
+        self._admit(caller)
+
+    def _look_again_after_the_rest(self, caller: _Caller) -> None:
+        if (left := caller.rests_until - monotonic()) > 0:
+            asyncio.get_running_loop().call_later(left + 0.001, self._look_again_after_the_rest, caller)
+        else:
+            self._admit(caller)
+
+    def _admit(self, caller: _Caller) -> None:
+        while caller.waiting and self._has_room(caller):
+            if not (turn := caller.waiting.popleft()).done():
+                caller.active += 1
+                turn.set_result(None)
+
+    def _has_room(self, caller: _Caller) -> bool:
+        now = monotonic()
+        if caller.active >= self._most:
+            return False
+        if not caller.is_busy(now) or not any(
+            now - other.seen_at < _ABOUT_FOR and not other.is_busy(now) for other in self._callers.values()
+        ):
+            return True
+        return now >= caller.rests_until and caller.active < (1 if caller.was_heavy else 2)
+
+    def _give_up(self, caller: _Caller, turn: asyncio.Future[None]) -> None:
+        if not turn.done():
+            caller.waiting.remove(turn)
+            turn.set_exception(_too_many())
+
+
+def _too_many() -> Refused:
+    return Refused(429, "You have too many requests waiting. Send this one again later.", retry_after=1)

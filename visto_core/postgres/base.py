@@ -1,0 +1,76 @@
+import time
+from contextlib import suppress
+from selectors import EVENT_READ, PollSelector
+from types import SimpleNamespace
+from typing import Any
+
+import psycopg
+from django.db.backends.postgresql import base
+
+from visto_core.postgres.deadlines import Connection, Deadlines
+
+# How long a link that has answered is taken to be alive, unless the server says otherwise.
+_TRUSTED_SECONDS = 5
+
+
+class DatabaseWrapper(base.DatabaseWrapper):
+    Database: Any = SimpleNamespace(**{**vars(psycopg), "connect": Connection.connect})
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self._deadlines = Deadlines.for_requests()
+        self._checked_at = 0.0
+        self.is_direct = False
+
+    def get_new_connection(self, conn_params: Any) -> Any:
+        opened = super().get_new_connection(conn_params)
+        opened.answer_within = self._deadlines.answer
+        return opened
+
+    def init_connection_state(self) -> None:
+        super().init_connection_state()
+        with self.wrap_database_errors:
+            # A pooler makes up the id that it gives at connection.
+            pid = self.connection.execute("SELECT pg_backend_pid()").fetchone()[0]
+            self.is_direct = pid == self.connection.info.backend_pid
+            self._set_for_the_session()
+
+    def use_deadlines(self, deadlines: Deadlines) -> Deadlines:
+        """Return those that were in use."""
+        before, self._deadlines = self._deadlines, deadlines
+        if self.connection is not None:
+            # A connection that is lost is replaced, and its successor is told.
+            with suppress(psycopg.Error):
+                self._set_for_the_session()
+        return before
+
+    def is_usable(self) -> bool:
+        """Asked before every request. A server that has gone away has said so, and looking is cheaper."""
+        if self.connection is None or self.connection.closed:
+            return False
+        if time.monotonic() - self._checked_at < _TRUSTED_SECONDS:
+            with PollSelector() as socket:
+                socket.register(self.connection, EVENT_READ)
+                if not socket.select(0):
+                    return True
+        self._checked_at = time.monotonic()
+        self.connection.answer_within = _TRUSTED_SECONDS
+        try:
+            return super().is_usable()
+        finally:
+            self.connection.answer_within = self._deadlines.answer
+
+    def _set_for_the_session(self) -> None:
+        self.connection.answer_within = self._deadlines.answer
+        # Behind a pooler, the session is whoever's comes next.
+        if self.is_direct:
+            self.connection.execute(self._deadlines.as_sql("SESSION"))
+
+    def _start_transaction_under_autocommit(self) -> None:
+        """`atomic` begins with this. The deadlines go with BEGIN, so they hold behind a pooler too."""
+        level = self.connection.isolation_level
+        begin = f"BEGIN ISOLATION LEVEL {level.name.replace('_', ' ')}" if level else "BEGIN"
+        with self.wrap_database_errors:
+            self.connection.execute(
+                begin if self.is_direct else f"{begin}; {self._deadlines.as_sql('LOCAL')}"
+            )
