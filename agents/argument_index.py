@@ -15,6 +15,7 @@ from django.db.models.lookups import Exact
 
 from agents.models import ArgumentKey, Call
 from policies.history import ALL_ARGUMENTS, MISSING
+from visto_core import sql
 
 # A call with more names than this, counting those inside objects, is a candidate in every search.
 MOST_NAMES = 256
@@ -42,11 +43,11 @@ def keys(agent_id: int, arguments: Any) -> list[int]:
 
 def add(call: Call) -> None:
     """After an edit the old rows stay. They can only offer a call that the rule then passes over."""
-    rows = [
-        ArgumentKey(key=key, run_id=call.run_id, tool=call.tool.lower(), call_id=call.pk)
-        for key in keys(call.run.agent_id, call.arguments)
-    ]
-    ArgumentKey.objects.bulk_create(rows, ignore_conflicts=True)
+    found = {f"key{at}": key for at, key in enumerate(keys(call.run.agent_id, call.arguments))}
+    rows = ", ".join(f"(%({name})s, %(run)s, %(tool)s, %(call)s)" for name in found)
+    statement = f'INSERT INTO agents_argumentkey ("key", run_id, tool, call_id) VALUES {rows}'
+    same = {"run": call.run_id.hex, "tool": call.tool.lower(), "call": call.pk.hex}
+    sql.rows(f"{statement} ON CONFLICT DO NOTHING", **same, **found)
 
 
 def search(agent_id: int, wanted: Mapping[str, Any], where: Q, calls: QuerySet[Call]) -> QuerySet[Any] | None:

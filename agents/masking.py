@@ -7,8 +7,10 @@ import json
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from copy import copy
 from functools import cache
+from threading import Lock
 from typing import Any, NoReturn, TypeVar
 
+from cachetools import LRUCache, cached
 from django.db import models
 from django.db.models import Q
 
@@ -28,8 +30,6 @@ _OWN = frozenset(
         *("code", "policy", "policy_version", "rule", "limit", "observed", "approval", "groups"),
     }
 )
-_MOST_KEPT, _LONGEST_KEPT = 500, 50_000
-_kept: dict[Any, list[str]] = {}
 
 
 class Mask:
@@ -173,16 +173,15 @@ def _search(run: Run) -> _Found:
     return found
 
 
+@cached(
+    LRUCache(20_000_000, getsizeof=lambda values: 1000 + sum(map(len, values))),
+    key=lambda run: (run.pk, run.version, frozenset(_names(run))),
+    lock=Lock(),
+)
 def _searched(run: Run) -> list[str]:
     """Kept while the run stands still, or an open inbox would read its runs again every two seconds."""
-    key = (run.pk, run.version, frozenset(_names(run)))
-    if (values := _kept.get(key)) is None:
-        found = _search(run)
-        values = [*found.in_arguments, *found.in_results]
-        if len(_kept) >= _MOST_KEPT or sum(map(len, values)) > _LONGEST_KEPT:
-            _kept.clear()
-        _kept[key] = values
-    return values
+    found = _search(run)
+    return [*found.in_arguments, *found.in_results]
 
 
 def _call_of(row: RunData) -> Call | None:

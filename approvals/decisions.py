@@ -14,7 +14,7 @@ from agents.hosted import programs
 from agents.models import Call, CallStatus, call_digest
 from approvals import gate, lifecycle
 from approvals.errors import Conflict, EditRefused
-from approvals.locks import locked_call
+from approvals.locks import locked_approval, locked_call
 from approvals.models import Approval, ApprovalStatus
 from approvals.notifications import outbox
 from approvals.notifications.models import Event
@@ -94,11 +94,9 @@ def settle(call_id: UUID, *, by: Actor, ran: bool, note: str) -> Call:
 
 @contextmanager
 def _locked_pending(approval_id: UUID, by: Actor, digest: str | None) -> Iterator[Approval]:
-    call_id = Approval.objects.visible_to(by).values_list("call", flat=True).get(pk=approval_id)
-    with locked_call(call_id, by=by) as call:
-        lifecycle.apply_deadline(call)
-        approval = Approval.for_call(call)
-        if approval.status == ApprovalStatus.PENDING and digest in (None, call.digest):
+    with locked_approval(approval_id, by=by) as approval:
+        lifecycle.apply_deadline(approval.call)
+        if approval.status == ApprovalStatus.PENDING and digest in (None, approval.call.digest):
             if not votes.may_decide(by, approval):
                 raise PermissionDenied(_("This call is for an approver group that you are not in."))
             yield approval

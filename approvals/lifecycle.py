@@ -6,6 +6,7 @@ docs/development.md draws this table.
 
 from dataclasses import dataclass
 from datetime import datetime
+from decimal import Decimal
 from typing import Any
 
 from django.conf import settings
@@ -17,7 +18,7 @@ from agents.history import trajectory_digest
 from agents.models import NEW, NOT_STARTED, OPEN, REPORTED, STOPPED, Call, Run
 from agents.models import CallStatus as C
 from agents.models import RunStatus as R
-from approvals import wakeups
+from approvals import wakeups, writes
 from approvals.models import Approval
 from approvals.models import ApprovalStatus as A
 from approvals.notifications import outbox
@@ -94,15 +95,23 @@ _CALL_FIELDS = (
 )
 _EDITED_FIELDS = (*_CALL_FIELDS, "arguments_json", "asked_json", "digest")
 
+_APPROVAL_FIELDS = (
+    *("status", "demands_json", "expires_at", "decided_at", "decided_by", "comment", "reminded", "notice_at"),
+)
+
 # The writes of approvals.fast. They may take only steps that, for a call that was never held, record and wake
 # nothing. They never wait for a lock, since what they check would be out of date by the time they had it.
 AT_ONCE = (ALLOW, SUCCEED, FAIL)
 _CALL_COLUMNS = [field.attname for field in Call._meta.concrete_fields]
 _ALLOW_AT_ONCE = f"""
     WITH unchanged AS (
-        SELECT run.id FROM {lookups.AGENT} JOIN agents_run run ON run.agent_id = agent.id
-        WHERE run.id = %(run_id)s AND run.version = %(read_at)s AND policy.current_id = %(policy_version_id)s
-            AND {lookups.HAS_KEY} AND NOT {lookups.IS_PAUSED}
+        SELECT id FROM agents_run run WHERE id = %(run_id)s AND version = %(read_at)s AND (
+            SELECT {lookups.HAS_KEY} AND {lookups.VERSION} = %(policy_version_id)s AND NOT {lookups.IS_PAUSED}
+            FROM {lookups.RUNS_AGENT}
+        ) AND (
+            SELECT 1 FROM agents_call WHERE run_id = %(run_id)s AND tool_call_id = %(tool_call_id)s
+            ORDER BY asked_digest LIMIT 1
+        ) IS NULL
         FOR NO KEY UPDATE OF run SKIP LOCKED
     ), advanced AS (
         UPDATE agents_run SET version = version + 1, iterations = %(number)s, cost_usd = %(run_cost)s,
@@ -116,28 +125,29 @@ _ALLOW_AT_ONCE = f"""
     SELECT unnest(%(keys)s::bigint[]), run_id, lower(tool COLLATE "C"), id FROM call
 """
 _REPORT_AT_ONCE = f"""
-    WITH reserved AS (
-        SELECT run.id, call.cost_usd, call.tokens
-        FROM {lookups.AGENT} JOIN agents_run run ON run.agent_id = agent.id
-            JOIN agents_call call ON call.run_id = run.id
-        WHERE call.id = %(call)s AND {lookups.HAS_KEY} AND run.origin = 'live' AND NOT run.visto_runs_tools
-            AND policy.current_id = %(version)s AND call.policy_version_id = %(version)s
-            AND run.redacted = %(redacted)s::jsonb AND (run.values_learnt OR run.redacted = '[]')
-            AND NOT call.was_held AND NOT call.was_observed
-            AND octet_length(call.arguments_json) + octet_length(call.reason) <= %(most_bytes)s
+    WITH asked AS MATERIALIZED (
+        SELECT run_id, cost_usd, tokens FROM agents_call
+        WHERE id = %(call)s AND policy_version_id = %(version)s AND NOT was_held AND NOT was_observed
+            AND octet_length(arguments_json) + octet_length(reason) <= %(most_bytes)s
+    ), locked AS (
+        SELECT id FROM agents_run run
+        WHERE id = (SELECT run_id FROM asked) AND origin = 'live' AND NOT visto_runs_tools
+            AND redacted = %(redacted)s::jsonb AND (values_learnt OR redacted = '[]')
+            AND (SELECT {lookups.HAS_KEY} AND {lookups.VERSION} = %(version)s FROM {lookups.RUNS_AGENT})
         FOR NO KEY UPDATE OF run SKIP LOCKED
     ), reported AS (
         UPDATE agents_call call SET status = %(to)s, result_json = %(result)s, error = %(error)s,
             cost_usd = coalesce(%(cost)s::numeric, call.cost_usd),
             tokens = coalesce(%(tokens)s::bigint, call.tokens), deadline = NULL, finished_at = now()
-        FROM reserved WHERE call.id = %(call)s AND call.status = %(source)s RETURNING call.*
+        WHERE id = %(call)s AND status = %(source)s AND EXISTS (SELECT FROM locked) RETURNING *
     ), advanced AS (
         UPDATE agents_run run SET version = run.version + 1, active_at = now(),
-            cost_usd = run.cost_usd + reported.cost_usd - reserved.cost_usd,
-            tokens = run.tokens + reported.tokens - reserved.tokens
-        FROM reserved, reported WHERE run.id = reserved.id
+            cost_usd = run.cost_usd + reported.cost_usd - asked.cost_usd,
+            tokens = run.tokens + reported.tokens - asked.tokens
+        FROM asked, reported WHERE run.id = (SELECT id FROM locked)
+        RETURNING run.version, run.cost_usd, run.tokens
     )
-    SELECT {", ".join(_CALL_COLUMNS)} FROM reported
+    SELECT {", ".join(f"reported.{name}" for name in _CALL_COLUMNS)}, advanced.* FROM reported, advanced
 """
 
 
@@ -153,9 +163,9 @@ def move_call(step: Step, call: Call, *, by: Actor, data: dict[str, Any] | None 
         _move_approval(step.approval, call.approval, by, now)
     _stamp(step, call, now)
     if before == NEW:
-        call.save(force_insert=True)
+        writes.insert(call)
     else:
-        call.save(update_fields=_EDITED_FIELDS if step is EDIT else _CALL_FIELDS)
+        writes.update(call, _EDITED_FIELDS if step is EDIT else _CALL_FIELDS)
     if step is EDIT or (before == NEW and step is not DENY):
         argument_index.add(call)
     _follow_calls(call.run, before, step.to)
@@ -180,12 +190,17 @@ async def allow_at_once(cursor: AsyncCursor[Any], call: Call, key: str) -> bool:
     return (await cursor.execute(_ALLOW_AT_ONCE, values)).rowcount > 0
 
 
-async def report_at_once(cursor: AsyncCursor[Any], step: Step, values: dict[str, Any]) -> Call | None:
-    """`move_call(SUCCEED)` or `FAIL` for a call that was never held. None if it is any other call."""
+async def report_at_once(
+    cursor: AsyncCursor[Any], step: Step, values: dict[str, Any]
+) -> tuple[Call, int, Decimal, int] | None:
+    """`move_call(SUCCEED)` or `FAIL` for a call that was never held. None if it is any other call.
+
+    The call comes with its run's version, cost and tokens.
+    """
     (source,) = step.sources
     await cursor.execute(_REPORT_AT_ONCE, {**values, "source": str(source), "to": str(step.to)})
     row = await cursor.fetchone()
-    return row and Call.from_db(DEFAULT_DB_ALIAS, _CALL_COLUMNS, row)
+    return row and (Call.from_db(DEFAULT_DB_ALIAS, _CALL_COLUMNS, row[:-3]), *row[-3:])
 
 
 def move_run(step: Step, run: Run, *, by: Actor) -> None:
@@ -199,7 +214,7 @@ def move_run(step: Step, run: Run, *, by: Actor) -> None:
     if step.wakes:
         wakeups.wake_worker(run)
     if is_new:
-        run.save(force_insert=True)
+        writes.insert(run)
     if step.event:
         outbox.publish(step.event, run)
     if step.action:
@@ -248,7 +263,10 @@ def _move_approval(step: Step, approval: Approval, by: Actor, now: datetime) -> 
     else:
         approval.decided_at, approval.decided_by_id = now, by.id if step in (YES, NO) else None
     approval.plan_notice()
-    approval.save(force_insert=before == NEW)
+    if before == NEW:
+        writes.insert(approval)
+    else:
+        writes.update(approval, _APPROVAL_FIELDS)
 
 
 def _stamp(step: Step, call: Call, now: datetime) -> None:
@@ -282,6 +300,6 @@ def _follow_calls(run: Run, before: str, after: str) -> None:
     elif (
         run.status == R.WAITING
         and before in needs_person
-        and not run.calls.filter(status__in=needs_person).exists()
+        and not lookups.has_call_that_is(run.id, *needs_person)
     ):
         move_run(GO_ON, run, by=VISTO)

@@ -4,30 +4,54 @@ The order is the run, then the agent where its policy looks across runs, then th
 """
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from uuid import UUID
 
-from django.db import transaction
+from django.db import connection, transaction
 
 from agents import lookups
 from agents.models import Agent, Call, Run
+from approvals import writes
 from approvals.errors import LeaseLost
+from approvals.models import Approval
+from visto_core import sql
 from visto_core.actors import Actor
 
 _COLUMNS = [field.attname for field in Run._meta.concrete_fields]
+_RUN_OF_CALL = "(SELECT run_id FROM agents_call WHERE id = {})"
+_CALL_OF_APPROVAL = "(SELECT call_id FROM approvals_approval WHERE id = %(id)s)"
 
 
-@contextmanager
-def locked_run(run_id: UUID, *, by: Actor, lease: int | None = None) -> Iterator[Run]:
+def locked_run(run_id: UUID, *, by: Actor, lease: int | None = None) -> AbstractContextManager[Run]:
     """Begin, lock and re-read. A run that the actor may not see does not exist.
 
     Whatever has changed on the run is stored on the way out, in one statement.
     """
+    return _locked("%(id)s", run_id, by, lease)
+
+
+@contextmanager
+def locked_call(call_id: UUID, *, by: Actor) -> Iterator[Call]:
+    with _locked(_RUN_OF_CALL.format("%(id)s"), call_id, by) as run:
+        yield _call("%(id)s", call_id, run)
+
+
+@contextmanager
+def locked_approval(approval_id: UUID, *, by: Actor) -> Iterator[Approval]:
+    with _locked(_RUN_OF_CALL.format(_CALL_OF_APPROVAL), approval_id, by) as run:
+        yield Approval.for_call(_call(_CALL_OF_APPROVAL, approval_id, run))
+
+
+@contextmanager
+def _locked(which: str, id: UUID, by: Actor, lease: int | None = None) -> Iterator[Run]:
+    # A plain FOR UPDATE would deadlock against the checks of deferred foreign keys.
+    lock = "FOR NO KEY UPDATE" if connection.features.has_select_for_update else ""
     with transaction.atomic():
-        # A plain FOR UPDATE would deadlock against the checks of deferred foreign keys.
-        run = Run.objects.visible_to(by).select_for_update(no_key=True, of=["self"]).get(pk=run_id)
+        run = next(iter(sql.instances(Run, f"id = {which} {lock}", id=id.hex)), None)
+        if run is None or not run.is_visible_to(by):
+            raise Run.DoesNotExist("No such run.")
         if lease is not None and (run.lease != lease or not run.is_open):
-            raise LeaseLost(f"Run {run_id} was closed or taken over.")
+            raise LeaseLost(f"Run {run.id} was closed or taken over.")
         # Not joined to the lock, which would give the policy and the pause as they were before the wait.
         run.agent = agent = lookups.agent_as_of_now(run.agent_id)
         if agent.current_policy.spans_runs:
@@ -37,12 +61,10 @@ def locked_run(run_id: UUID, *, by: Actor, lease: int | None = None) -> Iterator
         yield run
         if changed := [name for name in _COLUMNS if getattr(run, name) != before[name]]:
             run.version = before["version"] + 1
-            run.save(update_fields={*changed, "version"})
+            writes.update(run, sorted({*changed, "version"}))
 
 
-@contextmanager
-def locked_call(call_id: UUID, *, by: Actor) -> Iterator[Call]:
-    with locked_run(Call.objects.values_list("run", flat=True).get(pk=call_id), by=by) as run:
-        call = Call.objects.get(pk=call_id)
-        call.run = run
-        yield call
+def _call(which: str, id: UUID, run: Run) -> Call:
+    (call,) = sql.instances(Call, f"id = {which}", id=id.hex)
+    call.run = run
+    return call

@@ -11,7 +11,7 @@ from pydantic import TypeAdapter
 
 from agents.models import NEW, Call, Run, RunData
 from policies.definition import ApprovalTerms
-from visto_core import clock
+from visto_core import clock, sql
 from visto_core.actors import Actor
 from visto_core.visibility import Visible
 
@@ -81,7 +81,7 @@ class Approval(RunData):
     def for_call(cls, call: Call) -> "Approval":
         """A locked call's approval or, if it has none, a new one that is not stored yet."""
         if not Call.approval.is_cached(call):
-            stored = cls.objects.filter(call=call).first() if call.was_held else None
+            stored = sql.instances(cls, "call_id = %(id)s", id=call.pk.hex)[0] if call.was_held else None
             (stored or cls(status=NEW, created_at=clock.now())).call = call
         return call.approval
 
@@ -106,9 +106,11 @@ class Approval(RunData):
     @cached_property
     def voters(self) -> list[Actor]:
         """In the order of their votes, and read once."""
-        is_prefetched = "votes" in getattr(self, "_prefetched_objects_cache", ())
-        votes = self.votes.all() if is_prefetched else self.votes.select_related("person")
-        return [vote.person.actor for vote in votes]
+        if "votes" in getattr(self, "_prefetched_objects_cache", ()):
+            return [vote.person.actor for vote in self.votes.all()]
+        # Nearly always there is none yet.
+        has_any = sql.rows("SELECT 1 FROM approvals_vote WHERE approval_id = %(id)s LIMIT 1", id=self.pk.hex)
+        return [vote.person.actor for vote in self.votes.select_related("person")] if has_any else []
 
     @property
     def time_allowed(self) -> timedelta:

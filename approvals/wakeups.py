@@ -9,7 +9,7 @@ from django.db import connection, transaction
 from django.dispatch import Signal
 
 from agents.models import Call, Run
-from visto_core import clock
+from visto_core import clock, sql
 
 CHANNEL = "visto_calls"
 # Sent with `call_id` and `status`. On PostgreSQL the channel carries this, to every process.
@@ -20,8 +20,7 @@ logger = logging.getLogger(__name__)
 
 def wake_waiters(call: Call) -> None:
     if connection.vendor == "postgresql":
-        with connection.cursor() as cursor:
-            cursor.execute("SELECT pg_notify(%s, %s)", [CHANNEL, f"{call.id} {call.status}"])
+        sql.rows(f"SELECT pg_notify('{CHANNEL}', %(news)s)", news=f"{call.id} {call.status}")
     else:
         transaction.on_commit(
             partial(call_decided.send_robust, None, call_id=str(call.id), status=call.status)

@@ -11,16 +11,23 @@ from django.db import connection
 from django.db.models import Case, Func, QuerySet, TextField, When
 from django.db.models.functions import Length
 from django.db.models.lookups import LessThanOrEqual
+from django.db.transaction import TransactionManagementError
 
 from audit import chain
 from audit.actions import Action
 from audit.models import Entry, Head
-from visto_core import canonical, clock
+from visto_core import canonical, clock, sql
 from visto_core.actors import Actor
 
 _BATCH = 2000
 # A longer payload is read on its own, which bounds the size of a batch.
 _SHORT = 8000
+# Plain SQL, because every other entry waits for the head's lock meanwhile.
+_APPEND = "INSERT INTO audit_entry ({}) VALUES ({})".format(
+    ", ".join(f'"{name}"' for name in chain.Link._fields),
+    ", ".join(f"%({name})s" for name in chain.Link._fields),
+)
+_MOVE_HEAD = "UPDATE audit_head SET sequence = %(sequence)s, hash = %(hash)s WHERE id = 1"
 _COPIED = chain.Link._fields[2:-1]
 
 
@@ -43,7 +50,7 @@ def record(
     data: Mapping[str, Any] | None = None,
 ) -> Entry:
     """Append an entry in the caller's transaction. This takes the last lock: call it late."""
-    head = Head.objects.select_for_update(no_key=True).get_or_create(pk=1)[0]
+    head = _locked_head()
     at, salt = clock.now(), secrets.token_hex(chain.SALT_LENGTH // 2)
     payload = canonical.dumps(canonical.storable(dict(data or {}), depth=-2))
     link = chain.Link(
@@ -59,11 +66,23 @@ def record(
         salt=salt,
         payload=payload,
     )
-    entry = Entry(**{**link._asdict(), "at": at, "hash": link.own_hash()})
-    entry.save(force_insert=True)
-    head.sequence, head.hash = entry.sequence, entry.hash
-    head.save(force_update=True)
-    return entry
+    values = {**link._asdict(), "at": connection.ops.adapt_datetimefield_value(at), "hash": link.own_hash()}
+    if connection.vendor == "postgresql":
+        sql.rows(f"WITH entry AS ({_APPEND}) {_MOVE_HEAD}", **values)
+    else:
+        sql.rows(_APPEND, **values)
+        sql.rows(_MOVE_HEAD, **values)
+    return Entry(**{**values, "at": at})
+
+
+def _locked_head() -> chain.Tip:
+    if not connection.in_atomic_block:
+        raise TransactionManagementError("An entry is written in the transaction of what it records.")
+    lock = " FOR NO KEY UPDATE" if connection.features.has_select_for_update else ""
+    if found := sql.rows(f"SELECT sequence, hash FROM audit_head WHERE id = 1{lock}"):
+        return chain.Tip(*found[0])
+    Head.objects.get_or_create(pk=1)
+    return _locked_head()
 
 
 def erase(entries: QuerySet[Entry], *, by: Actor, about: Subject = Subject(), **data: Any) -> int:  # noqa: B008, RUF100

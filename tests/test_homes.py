@@ -55,7 +55,7 @@ def writes_a_status(node):
 def reads_unscoped(node):
     if isinstance(node, ast.Attribute) and node.attr in ("_default_manager", "_base_manager"):
         return True
-    if called(node) in ("get_object_or_404", "get_list_or_404", "Query", "raw") or text(node).startswith(
+    if called(node) in ("get_object_or_404", "get_list_or_404", "raw", "instances") or text(node).startswith(
         "SELECT "
     ):
         return True

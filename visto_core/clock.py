@@ -11,13 +11,17 @@ _offset, _compared_at = timedelta(), 0.0
 
 
 def now() -> datetime:
-    # By the wall clock, so that one which has just been set is compared at once.
-    if abs(time.time() - _compared_at) > _TRUSTED_SECONDS and connection.vendor == "postgresql":
+    if not is_compared() and connection.vendor == "postgresql":
         connection.ensure_connection()
         with connection.wrap_database_errors:
             asked = datetime.now(UTC)
             compare(connection.connection.execute("SELECT clock_timestamp()").fetchone()[0], asked)
     return timezone.now() + _offset
+
+
+def is_compared() -> bool:
+    """Whether `now` need not ask. By the wall clock, so that one which has just been set is asked about."""
+    return abs(time.time() - _compared_at) <= _TRUSTED_SECONDS
 
 
 def compare(theirs: datetime, asked: datetime) -> None:

@@ -31,3 +31,9 @@ class Visible(models.Model):
     @classmethod
     def may_be_seen_by(cls, actor: Actor) -> bool:
         return bool(cls.owner) if actor.is_agent else cls.seen_with in actor.permissions
+
+    def is_visible_to(self, actor: Actor) -> bool:
+        """`visible_to`, for a row that has been read and that names its agent itself."""
+        return self.may_be_seen_by(actor) and (
+            not actor.is_agent or self.serializable_value(self.owner) == actor.id
+        )

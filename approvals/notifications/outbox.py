@@ -13,7 +13,7 @@ from approvals.models import Approval
 from approvals.notifications import digests
 from approvals.notifications.models import Channel, Delivery, Event
 from approvals.review import votes
-from visto_core import clock
+from visto_core import clock, sql
 from visto_core.actors import Actor, Permission
 
 RESEND_AFTER = timedelta(seconds=15)
@@ -48,7 +48,8 @@ def publish(
     only: Collection[str] = (),
 ) -> None:
     """Of an approval, tell those whom it is addressed to or, given `only`, those groups."""
-    channels = [channel for channel in Channel.objects.filter(enabled=True) if event in channel.events]
+    enabled = sql.instances(Channel, "enabled ORDER BY name")
+    channels = [channel for channel in enabled if event in channel.events]
     if approval and channels:
         asked = {*only} or {group for need in votes.needed(approval) for group in need.groups}
         asked |= set() if only else {*approval.escalated_to}

@@ -3,8 +3,8 @@
 from uuid import UUID
 
 from approvals import lifecycle
-from approvals.locks import locked_call
-from approvals.models import Approval, ApprovalStatus
+from approvals.locks import locked_approval
+from approvals.models import ApprovalStatus
 from approvals.notifications import outbox
 from approvals.notifications.models import Event
 from audit.actions import Action
@@ -13,10 +13,9 @@ from visto_core.actors import VISTO
 
 
 def remind(approval_id: UUID) -> None:
-    call_id = Approval.objects.values_list("call_id", flat=True).get(pk=approval_id)
-    with locked_call(call_id, by=VISTO) as call:
+    with locked_approval(approval_id, by=VISTO) as approval:
+        call, now = approval.call, clock.now()
         lifecycle.apply_deadline(call)
-        approval, now = Approval.for_call(call), clock.now()
         groups = []
         if approval.status == ApprovalStatus.PENDING:
             groups = sorted({group for at, group in approval.escalations if at <= now})

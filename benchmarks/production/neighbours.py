@@ -29,7 +29,8 @@ NOISE = {
 }
 _CHANNEL = """
 from approvals.notifications.models import Channel
-Channel.objects.create(name="hung", kind="webhook", target="{}", secret="whsec_AAAA", events=["approval.requested"])
+events = ["approval.requested"]
+Channel.objects.create(name="hung", kind="webhook", target="{}", secret="whsec_AAAA", events=events)
 """
 _MODEL = """
 from agents.models import Agent, ModelSetup

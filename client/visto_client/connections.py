@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 
-import httpx
+import httpcore
 
 _MOST_IDLE = 20
 
@@ -13,7 +13,7 @@ _MOST_IDLE = 20
 @dataclass
 class _Shelf:
     room: int
-    idle: list[httpx.AsyncClient] = field(default_factory=list)
+    idle: list[httpcore.AsyncConnectionPool] = field(default_factory=list)
 
     async def until_the_loop_ends(self) -> AsyncIterator[None]:
         """A generator, since closing those is the one thing that a loop does for others as it ends."""
@@ -26,20 +26,20 @@ class _Shelf:
 
 
 class Connections:
-    """A client for each borrower, because httpx looks through its whole pool at every request."""
+    """A client for each borrower, because httpcore looks through its whole pool at every request."""
 
-    def __init__(self, connect: Callable[[], httpx.AsyncClient]) -> None:
+    def __init__(self, connect: Callable[[], httpcore.AsyncConnectionPool]) -> None:
         self._connect = connect
         self._loops: dict[asyncio.AbstractEventLoop, tuple[_Shelf, AsyncIterator[None]]] = {}
 
     @asynccontextmanager
-    async def borrow(self) -> AsyncIterator[httpx.AsyncClient]:
+    async def borrow(self) -> AsyncIterator[httpcore.AsyncConnectionPool]:
         shelf = await self._shelf()
         client = shelf.idle.pop() if shelf.idle else self._connect()
         try:
             yield client
         finally:
-            # httpx itself drops a connection whose request was cut short.
+            # httpcore itself drops a connection whose request was cut short.
             if len(shelf.idle) < shelf.room:
                 shelf.idle.append(client)
             else:

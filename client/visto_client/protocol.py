@@ -11,7 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-import httpx
+import httpcore
 
 from visto_client.errors import (
     ApprovalPending,
@@ -60,16 +60,12 @@ def send(
     give_up, pause = None, 0.05
     while True:
         response = yield request
-        if (
-            isinstance(response, httpx.Response)
-            and response.status_code < 500
-            and response.status_code != 429
-        ):
+        if isinstance(response, httpcore.Response) and response.status < 500 and response.status != 429:
             return _read(response)
         give_up = give_up or time.monotonic() + patience
         wait = max(pause * random.uniform(0.5, 1), _asked_wait(response))
         if time.monotonic() + max(pause, wait) > give_up:
-            why = response.status_code if isinstance(response, httpx.Response) else type(response).__name__
+            why = response.status if isinstance(response, httpcore.Response) else type(response).__name__
             raise Unavailable(f"Visto did not answer ({why}).{_reason(response)}")
         yield wait
         pause = min(pause * 2, 2)
@@ -77,26 +73,28 @@ def send(
 
 def _reason(response: object) -> str:
     """A 429 says which limit was passed."""
-    if isinstance(response, httpx.Response) and response.status_code == 429:
+    if isinstance(response, httpcore.Response) and response.status == 429:
         with suppress(ValueError, KeyError, TypeError):
-            return f" {response.json()['detail']}"
+            return f" {json.loads(response.content)['detail']}"
     return ""
 
 
 def _asked_wait(response: object) -> float:
-    seconds = response.headers.get("retry-after", "") if isinstance(response, httpx.Response) else ""
-    return float(seconds) if seconds.isascii() and seconds.isdigit() else 0
+    headers = response.headers if isinstance(response, httpcore.Response) else []
+    return next(
+        (int(value) for name, value in headers if name.lower() == b"retry-after" and value.isdigit()), 0
+    )
 
 
-def _read(response: httpx.Response) -> dict[str, Any]:
+def _read(response: httpcore.Response) -> dict[str, Any]:
     try:
-        answer = response.json()
+        answer = json.loads(response.content)
     except ValueError:
         answer = None
     if not isinstance(answer, dict):
-        raise Unavailable(f"The answer ({response.status_code}) is not Visto's. Check VISTO_URL.")
-    if not response.is_success:
-        raise VistoError(f"Visto answered {response.status_code}: {answer.get('detail')}")
+        raise Unavailable(f"The answer ({response.status}) is not Visto's. Check VISTO_URL.")
+    if not 200 <= response.status < 300:
+        raise VistoError(f"Visto answered {response.status}: {answer.get('detail')}")
     return answer
 
 

@@ -4,36 +4,42 @@ import asyncio
 import time
 from functools import cached_property
 from typing import Any
+from urllib.parse import quote
+from urllib.request import getproxies, proxy_bypass
 
+import httpcore
 import httpx
 
 from visto_client.connections import Connections
 from visto_client.protocol import Request, Steps, T
 
+_NO_ANSWER = (httpcore.NetworkError, httpcore.TimeoutException, httpcore.ProtocolError, httpcore.ProxyError)
+
 
 class Transport:
+    """On httpcore, which httpx wraps: the wrapping took as long as the rest of a request."""
+
     def __init__(self, url: str, api_key: str) -> None:
-        headers = {"Authorization": f"Bearer {api_key}", "Content-Type": "application/json"}
+        self._base = httpx.URL(f"{url.rstrip('/')}/api/v1/")
+        self._origin = {"scheme": self._base.raw_scheme, "host": self._base.raw_host, "port": self._base.port}
+        self._headers = [
+            (b"Host", self._base.netloc),
+            (b"Authorization", f"Bearer {api_key}".encode()),
+            (b"Content-Type", b"application/json"),
+            (b"User-Agent", b"visto-client"),
+        ]
+        self._connections = Connections(lambda: httpcore.AsyncConnectionPool(**self._options))
+
+    @cached_property
+    def _options(self) -> dict[str, Any]:
+        # The certificates are slow to load, so they are shared.
+        tls, proxy = _tls_for(self._base), _proxy_for(self._base)
         # Waiting calls each hold a connection, and must not keep others from asking.
-        limits = httpx.Limits(max_connections=None)
-        self._options: dict[str, Any] = {
-            "base_url": f"{url.rstrip('/')}/api/v1/",
-            "headers": headers,
-            "limits": limits,
-        }
-        self._connections = Connections(self._async_client)
+        return {"ssl_context": tls, "proxy": proxy, "max_connections": None, "keepalive_expiry": 5}
 
     @cached_property
-    def _ssl(self) -> Any:
-        # Slow to make, so it is shared.
-        return httpx.create_ssl_context()
-
-    @cached_property
-    def _client(self) -> httpx.Client:
-        return httpx.Client(verify=self._ssl, **self._options)
-
-    def _async_client(self) -> httpx.AsyncClient:
-        return httpx.AsyncClient(verify=self._ssl, **self._options)
+    def _client(self) -> httpcore.ConnectionPool:
+        return httpcore.ConnectionPool(**self._options)
 
     def run(self, steps: Steps[T]) -> T:
         answer: Any = None
@@ -46,8 +52,8 @@ class Transport:
                 time.sleep(step)
                 continue
             try:
-                answer = _request(self._client, step)
-            except httpx.HTTPError as error:
+                answer = self._request(self._client, step)
+            except _NO_ANSWER as error:
                 answer = error
 
     async def arun(self, steps: Steps[T]) -> T:
@@ -60,9 +66,9 @@ class Transport:
                     return done.value
                 try:
                     answer = await (
-                        _request(client, step) if isinstance(step, Request) else asyncio.sleep(step)
+                        self._request(client, step) if isinstance(step, Request) else asyncio.sleep(step)
                     )
-                except httpx.HTTPError as error:
+                except _NO_ANSWER as error:
                     answer = error
                 except BaseException:
                     steps.close()
@@ -73,6 +79,26 @@ class Transport:
         if client := vars(self).pop("_client", None):
             client.close()
 
+    def _request(self, client: Any, step: Request) -> Any:
+        target = self._base.raw_path + quote(step.path, safe="/?=").encode()
+        return client.request(
+            step.method,
+            httpcore.URL(**self._origin, target=target),  # type: ignore[arg-type]
+            headers=self._headers,
+            content=step.content,
+            extensions={"timeout": dict.fromkeys(("connect", "read", "write", "pool"), step.timeout)},
+        )
 
-def _request(client: httpx.Client | httpx.AsyncClient, step: Request) -> Any:
-    return client.request(step.method, step.path, content=step.content, timeout=step.timeout)
+
+def _proxy_for(url: httpx.URL) -> httpcore.Proxy | None:
+    """As HTTP_PROXY, HTTPS_PROXY, ALL_PROXY and NO_PROXY say."""
+    proxies = getproxies()
+    address = proxies.get(url.scheme) or proxies.get("all")
+    if not address or proxy_bypass(url.host) or proxy_bypass(url.netloc.decode()):
+        return None
+    proxy = httpx.Proxy(address if "://" in address else f"http://{address}")
+    return httpcore.Proxy(str(proxy.url), auth=proxy.raw_auth, ssl_context=_tls_for(proxy.url))
+
+
+def _tls_for(url: httpx.URL) -> Any:
+    return httpx.create_ssl_context() if url.scheme == "https" else None

@@ -13,7 +13,7 @@ from audit import log
 from audit.actions import Action
 from policies import fields
 from visto.accounts.models import Token, User
-from visto_core import canonical, clock
+from visto_core import canonical, clock, sql
 from visto_core.actors import Actor, Permission, requires
 
 TOKEN_PREFIX = "visto_u_"
@@ -112,6 +112,6 @@ def revoke_token(token: Token, *, by: Actor) -> None:
 
 
 def person_for(secret: str) -> Actor | None:
-    digest = canonical.sha256(secret)
-    user = User.objects.filter(tokens__digest=digest, tokens__revoked_at=None, is_active=True).first()
-    return user.actor if user else None
+    its_owner = "SELECT user_id FROM accounts_token WHERE digest = %(digest)s AND revoked_at IS NULL"
+    found = sql.instances(User, f"is_active AND id = ({its_owner})", digest=canonical.sha256(secret))
+    return next((user.actor for user in found), None)

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from contextlib import nullcontext
 from typing import Any
 
+from cachetools import LRUCache
 from django.conf import settings
 from django.db import connection
 
@@ -22,7 +23,6 @@ from visto.serving.waiters import WAIT_HEADER, Waiters
 from visto_core import shutdown
 
 _WAIT = re.compile(r"/api/v1/calls/([0-9a-f-]{36})/wait")
-_MOST_TOKENS = 10_000
 # These take their turns as one caller each. No agent or person can have such a name.
 _STRANGERS, _BROWSERS, _MONITORS = "(strangers)", "(browsers)", "(monitors)"
 
@@ -34,7 +34,7 @@ class Dispatcher:
         self._turns = Turns(settings.WEB_THREADS)
         self._shortcut = Shortcut() if connection.vendor == "postgresql" else None
         # Who Django last found behind each Authorization header, by its hash. It grants nothing but a turn.
-        self._callers: dict[int, str] = {}
+        self._callers: LRUCache[int, str] = LRUCache(10_000)
 
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
@@ -95,8 +95,6 @@ class Dispatcher:
         if answer.code == 401:
             self._callers.pop(token, None)
         elif answer.caller:
-            if len(self._callers) >= _MOST_TOKENS:
-                self._callers.clear()
             self._callers[token] = answer.caller
         if self._shortcut:
             self._shortcut.learn(scope, answer.code, answer.headers)

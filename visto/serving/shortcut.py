@@ -7,6 +7,7 @@ from typing import Any
 from uuid import UUID
 
 import psycopg
+from cachetools import LRUCache
 from django.core.exceptions import SynchronousOnlyOperation
 from rest_framework.exceptions import APIException
 from rest_framework.renderers import JSONRenderer
@@ -23,7 +24,6 @@ _UUID = "[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 _ROUTE = re.compile(f"/api/v1/(?:runs/({_UUID})/calls|calls/({_UUID})/result)")
 # All that Django's middleware and content negotiation look at.
 _ENVELOPE = (b"host", b"x-forwarded-proto", b"content-type", b"accept", b"accept-language", b"cookie")
-_MOST_ENVELOPES = 256
 
 logger = logging.getLogger(__name__)
 
@@ -35,8 +35,8 @@ class Shortcut:
     """
 
     def __init__(self) -> None:
-        self._pool = pools.for_the_loop()
-        self._answered: dict[Any, Headers] = {}
+        self._pool, self._fast = pools.for_the_loop(), fast.FastPath()
+        self._answered: LRUCache[Any, Headers] = LRUCache(256)
 
     async def open(self) -> None:
         await self._pool.open()
@@ -46,9 +46,7 @@ class Shortcut:
 
     def learn(self, scope: Message, status: int, headers: Headers) -> None:
         if status == 200 and _ROUTE.fullmatch(scope["path"]) and (envelope := _envelope(scope)):
-            if len(self._answered) >= _MOST_ENVELOPES:
-                self._answered.clear()
-            self._answered[envelope] = [each for each in headers if each[0] != b"content-length"]
+            self._answered[envelope] = headers
 
     async def answer(self, scope: Message, body: bytes) -> tuple[Headers, bytes] | None:
         """None leaves the request to Django, which is always safe: to the gate it is a retry."""
@@ -78,13 +76,13 @@ class Shortcut:
     async def _ask(self, key: str, run_id: UUID, body: bytes) -> dict[str, Any] | None:
         request = gate.Request(**_read(body, runs.Ask, bodies.Ask))
         async with pools.cursor(self._pool) as cursor:
-            found = await fast.ask(cursor, key, run_id, request)
+            found = await self._fast.ask(cursor, key, run_id, request)
         return answers.answer(found) if found else None
 
     async def _report(self, key: str, call_id: UUID, body: bytes) -> dict[str, Any] | None:
         outcome = gate.Outcome(**_read(body, runs.Report, bodies.Result))
         async with pools.cursor(self._pool) as cursor:
-            call = await fast.report(cursor, key, call_id, outcome)
+            call = await self._fast.report(cursor, key, call_id, outcome)
         return answers.call(call) if call else None
 
 

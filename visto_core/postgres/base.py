@@ -5,6 +5,7 @@ from types import SimpleNamespace
 from typing import Any
 
 import psycopg
+from django.conf import settings
 from django.db.backends.postgresql import base
 
 from visto_core.postgres.deadlines import Connection, Deadlines
@@ -34,6 +35,15 @@ class DatabaseWrapper(base.DatabaseWrapper):
             pid = self.connection.execute("SELECT pg_backend_pid()").fetchone()[0]
             self.is_direct = pid == self.connection.info.backend_pid
             self._set_for_the_session()
+        if self.is_direct and settings.PREPARED_STATEMENTS:
+            self.connection.prepare_threshold = 0
+
+    def preparing_cursor(self) -> Any:
+        """Django's own writes the values into the text, so PostgreSQL plans each statement again."""
+        self.close_if_health_check_failed()
+        self.ensure_connection()
+        with self.wrap_database_errors:
+            return self.make_cursor(psycopg.Cursor(self.connection))  # type: ignore[arg-type]
 
     def use_deadlines(self, deadlines: Deadlines) -> Deadlines:
         """Return those that were in use."""
@@ -56,9 +66,12 @@ class DatabaseWrapper(base.DatabaseWrapper):
         self._checked_at = time.monotonic()
         self.connection.answer_within = _TRUSTED_SECONDS
         try:
-            return super().is_usable()
-        finally:
-            self.connection.answer_within = self._deadlines.answer
+            # As good a test as any, and a plan made for a small table would go on reading all of it.
+            self.connection.execute("DISCARD PLANS")
+        except psycopg.Error:
+            return False
+        self.connection.answer_within = self._deadlines.answer
+        return True
 
     def _set_for_the_session(self) -> None:
         self.connection.answer_within = self._deadlines.answer
