@@ -32,13 +32,15 @@ test-server: install
 test-client: client/.venv/.installed
 	cd client && $(BIN)/pytest -n auto --dist loadfile $(ARGS)
 
-# Needs PostgreSQL and Redis installed. SEED chooses the faults.
+# Needs PostgreSQL, PgBouncer and Redis installed. SEED chooses the faults.
 SEED ?= 1
+CALLS ?= 2000
+FAULTS ?= 100
 chaos: install
-	$(BIN)/python -m tests.chaos --seed $(SEED) --calls 2000 --faults 100
+	$(BIN)/python -m tests.chaos --seed $(SEED) --calls $(CALLS) --faults $(FAULTS)
 	$(BIN)/python -m tests.chaos --seed $(SEED) --calls 300 --faults 15 --embedded
 	$(BIN)/python -m tests.chaos --seed $(SEED) --calls 80 --faults 0 --without lock
-	$(BIN)/python -m tests.chaos --seed $(SEED) --calls 80 --faults 7 --without sweeper
+	$(BIN)/python -m tests.chaos --seed $(SEED) --calls 80 --faults 13 --without sweeper
 
 # A second run tests only what changed. ARGS names mutants to test again: ARGS='approvals.gate.*'
 mutants: install

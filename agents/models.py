@@ -344,7 +344,7 @@ class Call(RunData):
 
     @property
     def result(self) -> Any:
-        return json.loads(self.result_json or "null")
+        return json.loads(self.result_json) if self.result_json else None
 
     @property
     def violation(self) -> dict[str, Any] | None:

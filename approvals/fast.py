@@ -9,12 +9,10 @@ What is remembered between requests is only a guess, which each write checks aga
 import json
 import time
 from datetime import UTC, datetime
-from typing import Any
 from uuid import UUID
 
 from cachetools import LRUCache, TTLCache
 from django.db import DEFAULT_DB_ALIAS
-from psycopg import AsyncCursor
 
 from agents import lookups, masking
 from agents.models import Call, Run, call_digest
@@ -22,6 +20,7 @@ from approvals import gate, lifecycle
 from policies import budgets, versions
 from policies.definition import AgentPolicy
 from visto_core import clock
+from visto_core.postgres.pools import Pool
 
 # Of a body, or of stored text that would have to be read. More could hold up the loop.
 MOST_BYTES = 32_768
@@ -45,7 +44,8 @@ _READ = f"""
 class FastPath:
     """Each method takes the digest of an agent's key as `key`."""
 
-    def __init__(self) -> None:
+    def __init__(self, pool: Pool) -> None:
+        self._pool = pool
         # As this process last left them, by key and id.
         self._runs: LRUCache[tuple[str, UUID], Run] = LRUCache(1000)
         # The policy version that each key was last judged by.
@@ -53,25 +53,21 @@ class FastPath:
         # Keys and tools that it is no use trying again so soon.
         self._in_vain: TTLCache[tuple[str, str], bool] = TTLCache(10_000, ttl=5)
 
-    async def ask(
-        self, cursor: AsyncCursor[Any], key: str, run_id: UUID, request: gate.Request
-    ) -> gate.Answer | None:
+    async def ask(self, key: str, run_id: UUID, request: gate.Request) -> gate.Answer | None:
         if (key, request.tool) in self._in_vain:
             return None
         # Taken out, since judging changes it and the write may not happen.
         guess = self._runs.pop((key, run_id), None)
-        call = await self._allow(cursor, key, guess, request) if guess and clock.is_compared() else None
-        if call is None and (run := await _read(cursor, key, run_id)):
+        call = await self._allow(key, guess, request) if guess and clock.is_compared() else None
+        if call is None and (run := await _read(self._pool, key, run_id)):
             self._versions[key] = run.agent.policy.current_id or ""
-            call = await self._allow(cursor, key, run, request)
+            call = await self._allow(key, run, request)
         if call is None:
             return None
         self._runs[key, run_id] = call.run
         return gate.Answer(gate.Instruction.ALLOW, call)
 
-    async def report(
-        self, cursor: AsyncCursor[Any], key: str, call_id: UUID, outcome: gate.Outcome
-    ) -> Call | None:
+    async def report(self, key: str, call_id: UUID, outcome: gate.Outcome) -> Call | None:
         if not (version := self._versions.get(key)):
             return None
         policy, (_status, result, error) = versions.load(version), outcome.stored
@@ -89,17 +85,15 @@ class FastPath:
             "most_bytes": MOST_BYTES,
         }
         step = lifecycle.SUCCEED if outcome.error is None else lifecycle.FAIL
-        if (reported := await lifecycle.report_at_once(cursor, step, values)) is None:
+        if (reported := await lifecycle.report_at_once(self._pool, step, values)) is None:
             return None
-        call, run_version, *totals = reported
+        call, run_version, cost_usd, tokens = reported
         # With any other version, somebody else has written too, and the guess is out of date.
         if (run := self._runs.get((key, call.run_id))) and run.version + 1 == run_version:
-            run.version, (run.cost_usd, run.tokens) = run_version, totals
+            run.version, run.cost_usd, run.tokens = run_version, cost_usd, tokens
         return call
 
-    async def _allow(
-        self, cursor: AsyncCursor[Any], key: str, run: Run, request: gate.Request
-    ) -> Call | None:
+    async def _allow(self, key: str, run: Run, request: gate.Request) -> Call | None:
         policy = run.agent.current_policy
         if not _needs_only_the_run(policy, request.tool):
             self._in_vain[key, request.tool] = True
@@ -116,16 +110,16 @@ class FastPath:
         if time.thread_time() - began > 5 * _QUICK_SECONDS:
             # A condition cannot be interrupted, so the next ones go where they hold up nobody.
             self._in_vain[key, request.tool] = True
-        if check.violation or check.observed:
+        # The answer needs the number. If only the ORM has it, that must show before the write.
+        if check.violation or check.observed or call.version_number is None:
             return None
         call.attempt = gate.attempt_of(request)
-        return call if await lifecycle.allow_at_once(cursor, call, key) else None
+        return call if await lifecycle.allow_at_once(self._pool, call, key) else None
 
 
-async def _read(cursor: AsyncCursor[Any], key: str, run_id: UUID) -> Run | None:
+async def _read(pool: Pool, key: str, run_id: UUID) -> Run | None:
     asked = datetime.now(UTC)
-    await cursor.execute(_READ, {"run": run_id, "key": key})
-    if (row := await cursor.fetchone()) is None:
+    if (row := await pool.first_row(_READ, {"run": run_id, "key": key})) is None:
         return None
     *agent, now, text, labels = row[len(_RUN_FIELDS) :]
     clock.compare(now, asked)

@@ -11,7 +11,6 @@ from typing import Any
 
 from django.conf import settings
 from django.db import DEFAULT_DB_ALIAS
-from psycopg import AsyncCursor
 
 from agents import argument_index, lookups, masking, usage
 from agents.history import trajectory_digest
@@ -28,6 +27,7 @@ from audit.actions import Action
 from policies.money import ZERO
 from visto_core import clock
 from visto_core.actors import VISTO, Actor
+from visto_core.postgres.pools import Pool
 
 
 @dataclass(frozen=True)
@@ -122,7 +122,7 @@ _ALLOW_AT_ONCE = f"""
         SELECT {", ".join(f"%({name})s" for name in _CALL_COLUMNS)} FROM unchanged RETURNING id, run_id, tool
     )
     INSERT INTO agents_argumentkey (key, run_id, tool, call_id)
-    SELECT unnest(%(keys)s::bigint[]), run_id, lower(tool COLLATE "C"), id FROM call
+    SELECT unnest(%(keys)s::bigint[]), run_id, lower(tool COLLATE "C"), id FROM call RETURNING 1
 """
 _REPORT_AT_ONCE = f"""
     WITH asked AS MATERIALIZED (
@@ -179,27 +179,27 @@ def move_call(step: Step, call: Call, *, by: Actor, data: dict[str, Any] | None 
         record(step.action, call, by=by, data=data or {})
 
 
-async def allow_at_once(cursor: AsyncCursor[Any], call: Call, key: str) -> bool:
+async def allow_at_once(pool: Pool, call: Call, key: str) -> bool:
     """`move_call(ALLOW)` for a new call, with no lock held. False if what it was judged by has changed."""
     run, read_at = call.run, call.run.version
     _move(ALLOW, call)
     _stamp(ALLOW, call, clock.now())
+    keys = ",".join(map(str, argument_index.keys(run.agent_id, call.arguments)))
     values = {name: getattr(call, name) for name in _CALL_COLUMNS}
     values |= {"status": str(call.status), "run_cost": run.cost_usd, "run_tokens": run.tokens}
-    values |= {"key": key, "read_at": read_at, "keys": argument_index.keys(run.agent_id, call.arguments)}
-    return (await cursor.execute(_ALLOW_AT_ONCE, values)).rowcount > 0
+    values |= {"key": key, "read_at": read_at, "keys": f"{{{keys}}}"}
+    return await pool.first_row(_ALLOW_AT_ONCE, values) is not None
 
 
 async def report_at_once(
-    cursor: AsyncCursor[Any], step: Step, values: dict[str, Any]
+    pool: Pool, step: Step, values: dict[str, Any]
 ) -> tuple[Call, int, Decimal, int] | None:
     """`move_call(SUCCEED)` or `FAIL` for a call that was never held. None if it is any other call.
 
     The call comes with its run's version, cost and tokens.
     """
     (source,) = step.sources
-    await cursor.execute(_REPORT_AT_ONCE, {**values, "source": str(source), "to": str(step.to)})
-    row = await cursor.fetchone()
+    row = await pool.first_row(_REPORT_AT_ONCE, {**values, "source": str(source), "to": str(step.to)})
     return row and (Call.from_db(DEFAULT_DB_ALIAS, _CALL_COLUMNS, row[:-3]), *row[-3:])
 
 

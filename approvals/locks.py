@@ -47,7 +47,7 @@ def _locked(which: str, id: UUID, by: Actor, lease: int | None = None) -> Iterat
     # A plain FOR UPDATE would deadlock against the checks of deferred foreign keys.
     lock = "FOR NO KEY UPDATE" if connection.features.has_select_for_update else ""
     with transaction.atomic():
-        run = next(iter(sql.instances(Run, f"id = {which} {lock}", id=id.hex)), None)
+        run = next(iter(sql.instances(Run, f"id = {which} {lock}", id=UUID(str(id)).hex)), None)
         if run is None or not run.is_visible_to(by):
             raise Run.DoesNotExist("No such run.")
         if lease is not None and (run.lease != lease or not run.is_open):
@@ -65,6 +65,6 @@ def _locked(which: str, id: UUID, by: Actor, lease: int | None = None) -> Iterat
 
 
 def _call(which: str, id: UUID, run: Run) -> Call:
-    (call,) = sql.instances(Call, f"id = {which}", id=id.hex)
+    (call,) = sql.instances(Call, f"id = {which}", id=UUID(str(id)).hex)
     call.run = run
     return call

@@ -19,4 +19,4 @@ def deliver(delivery_id: str) -> None:
 
 @shared_task(name="approvals.sweep")
 def sweep() -> None:
-    sweeper.sweep()
+    sweeper.sweep_unless_just_done()

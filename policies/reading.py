@@ -31,8 +31,12 @@ class _Unusual(Exception):
 
 def of(source: str) -> Reads:
     """`source` is valid CEL."""
+    tokens = [token for token in _TOKEN.findall(source) if not token.startswith("//")]
+    # Readers of CEL differ on whether a backslash keeps a raw string from ending.
+    if any(re.match(r"""(?is)b?rb?['"].*\\['"]""", token) for token in tokens):
+        return Reads()
     try:
-        return _Scan([token for token in _TOKEN.findall(source) if not token.startswith("//")]).reads()
+        return _Scan(tokens).reads()
     except _Unusual:
         return Reads()
 

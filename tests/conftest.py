@@ -5,6 +5,7 @@ from datetime import timedelta
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from itertools import count
 
+import hypothesis
 import pytest
 from django.test import Client
 from django.utils import timezone
@@ -133,6 +134,19 @@ def auditor(db):
 @pytest.fixture
 def admin(db):
     return Person("ada", "admin")
+
+
+def quickly(examples):
+    """Settings for a seeded property test on a database, where shrinking a failure would take minutes."""
+    checks = [*hypothesis.HealthCheck]
+    return hypothesis.settings(
+        max_examples=examples,
+        derandomize=True,
+        deadline=None,
+        database=None,
+        suppress_health_check=checks,
+        phases=["generate"],
+    )
 
 
 def entries(action):

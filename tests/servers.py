@@ -177,11 +177,11 @@ class Installation:
     def stop_redis(self):
         _end(self.redis, signal.SIGKILL)
 
-    def spawn(self, name, *command):
+    def spawn(self, name, *command, **env):
         with (self.root / f"{name}.log").open("w") as log:
             return subprocess.Popen(
                 [str(part) for part in command],
-                env=self.env,
+                env=self.env | env,
                 cwd=self.root,
                 stdin=subprocess.DEVNULL,
                 stdout=log,

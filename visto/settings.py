@@ -195,7 +195,7 @@ CELERY_BROKER_CONNECTION_MAX_RETRIES = None
 # A message only says "look at this row". A slow broker must not hold up a request: the sweeper resends.
 CELERY_TASK_PUBLISH_RETRY = False
 CELERY_BEAT_SCHEDULER = "celery.beat:Scheduler"
-CELERY_BEAT_SCHEDULE = {"sweep": {"task": "approvals.sweep", "schedule": 1.0, "options": {"expires": 30}}}
+CELERY_BEAT_SCHEDULE = {"sweep": {"task": "approvals.sweep", "schedule": 1.0}}
 if REDIS_URL:
     CELERY_BROKER_TRANSPORT_OPTIONS = {
         "socket_timeout": 1.0,

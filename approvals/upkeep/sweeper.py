@@ -1,8 +1,9 @@
 """Finds what was lost, expired or stalled. Any number may run at once, each row in its own transaction."""
 
 import logging
+import time
 from collections.abc import Callable
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any
 from uuid import UUID
 
@@ -25,30 +26,43 @@ BATCH = 200
 RESEND_AFTER = timedelta(seconds=5)
 
 logger = logging.getLogger(__name__)
+_swept_at = 0.0
 
 
 def sweep() -> None:
-    heartbeat.beat()
-    now = clock.now()
-    _each(Call.objects.filter(deadline__lte=now).order_by("deadline"), _lapse)
-    _each(Run.objects.filter(lease_until__lte=now).order_by("lease_until"), leases.recover)
-    due = Run.objects.filter(due_at__lte=now).order_by("due_at")
-    _each(due.filter(visto_plans=True, lease_until=None), _resend)
-    _each(due.filter(visto_plans=False), _close_if_idle)
-    _each(Approval.objects.filter(notice_at__lte=now).order_by("notice_at"), reminders.remind)
+    now = _apply_deadlines()
+    _each(Run.objects.filter(due_at__lte=now, visto_plans=True, lease_until=None).order_by("due_at"), _resend)
     _each(Delivery.objects.filter(due_at__lte=now).order_by("due_at"), sending.resend)
 
 
-def stand_in() -> None:
-    """Sweep and deliver with no message, from a thread of a worker that has no slot free."""
-    try:
+def sweep_unless_just_done() -> None:
+    """Beat's messages pile up while no worker runs. Their expiry would depend on two clocks."""
+    global _swept_at
+    if time.monotonic() - _swept_at > 0.3:
         sweep()
+        _swept_at = time.monotonic()
+
+
+def stand_in() -> None:
+    """Sweep and deliver with no message, from a thread of a worker that has no slot free to read one."""
+    try:
+        _apply_deadlines()
         lanes.hand_over_all_that_are_ready()
     except Exception as error:
         logger.warning("Could not sweep while the worker is full: %s", error)
     finally:
         # The worker may fork at any time.
         connection.close()
+
+
+def _apply_deadlines() -> datetime:
+    heartbeat.beat()
+    now = clock.now()
+    _each(Call.objects.filter(deadline__lte=now).order_by("deadline"), _lapse)
+    _each(Run.objects.filter(lease_until__lte=now).order_by("lease_until"), leases.recover)
+    _each(Run.objects.filter(due_at__lte=now, visto_plans=False).order_by("due_at"), _close_if_idle)
+    _each(Approval.objects.filter(notice_at__lte=now).order_by("notice_at"), reminders.remind)
+    return now
 
 
 def _each(rows: QuerySet[Any], handle: Callable[[UUID], None]) -> None:

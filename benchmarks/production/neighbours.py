@@ -34,6 +34,7 @@ Channel.objects.create(name="hung", kind="webhook", target="{}", secret="whsec_A
 """
 _MODEL = """
 from agents.models import Agent, ModelSetup
+Agent.objects.filter(name="model").update(program="model")
 ModelSetup.objects.create(agent=Agent.objects.get(name="model"), base_url="{}", model="m", key_variable="")
 """
 
@@ -118,7 +119,7 @@ def hosted_memory(folder: Path) -> dict[int, float]:
     with Site(folder, redis=False) as site, ThreadingHTTPServer(("127.0.0.1", 0), _Model) as model:
         threading.Thread(target=model.serve_forever, daemon=True).start()
         site.populate()
-        key = site.cli("agent", "add", "model", "--policy", "bench", "--program", "model")
+        key = site.cli("agent", "add", "model", "--policy", "bench")
         site.cli("shell", "-c", _MODEL.format(f"http://127.0.0.1:{model.server_port}/v1"))
         agent = Caller(site.start().port, key)
         for done in range(20, 2001, 20):

@@ -6,10 +6,11 @@ import threading
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import httpcore
 import pytest
 
 from tests.conftest import eventually
-from visto_client import Visto
+from visto_client import Unavailable, Visto, protocol
 
 
 class Allowing(BaseHTTPRequestHandler):
@@ -120,3 +121,32 @@ def test_a_run_that_is_finished_as_its_loop_ends_still_gets_through(visto, stand
     asyncio.run(main())
     assert stand_in.paths == ["runs", "finish"]
     eventually(lambda: len(stand_in.closed) == len(stand_in.opened))
+
+
+@pytest.mark.parametrize(("no_proxy", "is_proxied"), [("", True), ("example.com, 127.0.0.1", False)])
+def test_the_proxy_in_the_environment_is_used(stand_in, monkeypatch, no_proxy, is_proxied):
+    with StandIn(("127.0.0.1", 0), Allowing) as proxy:
+        proxy.opened, proxy.closed, proxy.paths = [], [], []
+        threading.Thread(target=proxy.serve_forever, kwargs={"poll_interval": 0.01}).start()
+        monkeypatch.setenv("http_proxy", f"127.0.0.1:{proxy.server_port}")
+        monkeypatch.setenv("no_proxy", no_proxy)
+        visto = Visto(f"http://127.0.0.1:{stand_in.server_port}", "key")
+        with visto.run():
+            pass
+        visto.close()
+        proxy.shutdown()
+    assert (bool(proxy.paths), bool(stand_in.paths)) == (is_proxied, not is_proxied)
+
+
+def test_a_429_is_sent_again_when_the_server_says_or_not_at_all():
+    def too_many(seconds):
+        return httpcore.Response(
+            429, headers={"Retry-After": seconds}, content=b'{"detail": "It is paused."}'
+        )
+
+    steps = protocol.send("runs", {}, patience=30)
+    request = next(steps)
+    assert (steps.send(too_many("3")), next(steps)) == (3, request)
+    (last := too_many("60")).read()
+    with pytest.raises(Unavailable, match=r"\(429\). It is paused."):
+        steps.send(last)

@@ -14,6 +14,8 @@ import httpx
 from tests.chaos.program import COST, pay
 from tests.chaos.stage import PASSWORD
 
+PROGRESS = 15
+
 
 class Stopped(Exception):
     pass
@@ -25,21 +27,63 @@ class Actors:
         self.stopping = threading.Event()
         self.http = httpx.Client(timeout=15, verify=False, limits=httpx.Limits(max_connections=None))
         self.runs, self.hosted, self.acknowledged, self.surprises = [], [], [], []
-        self.asked = 0
+        self.asked, self.doomed, self.reported, self.longest_stall = 0, [], [], 0
         self._turn = Random(seed)
 
-    def send(self, who, path, body=None):
+    def start(self, job, *arguments):
+        def guarded():
+            try:
+                with suppress(Stopped):
+                    job(*arguments)
+            except Exception as error:
+                self.surprises.append(f"{job.__name__}: {error!r}")
+
+        thread = threading.Thread(target=guarded, daemon=True)
+        thread.start()
+        return thread
+
+    def stop(self, threads):
+        self.stopping.set()
+        for thread in threads:
+            thread.join(30)
+        self.http.close()
+
+    def expect_progress(self, seconds):
+        """For this long, the healthy server must record refusals, which take the audit log's lock."""
+        until, headers = (
+            time.monotonic() + seconds,
+            {"Authorization": f"Bearer {self.stage.keys['external']}"},
+        )
+        url = f"{self.stage.urls[-1]}/api/v1/runs"
+        while True:
+            began, body = time.monotonic(), {"tool_call_id": "1", "tool": "forbidden", "arguments": {}}
+            start, status = {"external_id": uuid.uuid4().hex}, None
+            while status != 200 and time.monotonic() - began < PROGRESS:
+                with suppress(httpx.TransportError, KeyError):
+                    run = self.http.post(url, json=start, headers=headers).json()["id"]
+                    status = self.http.post(f"{url}/{run}/calls", json=body, headers=headers).status_code
+            stall = time.monotonic() - began
+            self.longest_stall = max(self.longest_stall, stall)
+            if stall > PROGRESS:
+                return self.surprises.append(f"the healthy server did not answer within {PROGRESS} s")
+            self.runs.append(run)
+            self.send("external", f"runs/{run}/finish", {}, url=self.stage.urls[-1])
+            if time.monotonic() > until:
+                return
+            time.sleep(0.3)
+
+    def send(self, who, path, body=None, url=None):
         while not self.stopping.is_set():
             with suppress(httpx.TransportError):
                 response = self.http.request(
                     "GET" if body is None else "POST",
-                    f"{self._turn.choice(self.stage.urls)}/api/v1/{path}",
+                    f"{url or self._turn.choice(self.stage.urls)}/api/v1/{path}",
                     json=body,
                     headers={"Authorization": f"Bearer {self.stage.keys[who]}"},
                 )
-                if response.status_code < 500:
+                if response.status_code < 500 and response.status_code != 429:
                     return response
-                if response.status_code != 503:
+                if response.status_code not in (429, 503):
                     self.surprises.append(f"{path} answered {response.status_code}")
             time.sleep(0.2)
         raise Stopped
@@ -67,20 +111,27 @@ class Actors:
             return
         # Two attempts race for each call.
         with ThreadPoolExecutor(8) as pool:
+            searches = [{"key": f"search-{number}.{n}"} for n in range(4)]
+            for search in searches:
+                list(
+                    pool.map(
+                        lambda each: self._attempt(run, each, "search"), [search] * random.choice([1, 2])
+                    )
+                )
+            self.asked += len(searches)
             list(pool.map(lambda payment: self._attempt(run, payment), payments * 2))
         self.send(who, f"runs/{run}/finish", {})
 
-    def _attempt(self, run, payment):
-        body = {"tool_call_id": payment["key"], "tool": "pay", "arguments": payment, "cost_usd": str(COST)}
+    def _attempt(self, run, payment, tool="pay"):
+        body = {"tool_call_id": payment["key"], "tool": tool, "arguments": payment}
+        body["cost_usd"] = str(COST if tool == "pay" else 0)
         body["attempt"] = uuid.uuid4().hex
         while (call := self.send("external", f"runs/{run}/calls", body).json())["decision"] == "wait":
             self.send("external", f"calls/{call['id']}/wait?timeout=5")
         if call["decision"] == "allow":
-            self.send(
-                "external",
-                f"calls/{call['id']}/result",
-                {"result": pay(self.stage.ledger, **call["arguments"])},
-            )
+            result = {"result": pay(self.stage.ledger, **call["arguments"])}
+            if self.send("external", f"calls/{call['id']}/result", result).is_success:
+                self.reported.append(call["id"])
 
     def operate(self, name):
         random = Random(f"{self.seed} {name}")

@@ -3,6 +3,7 @@
 import json
 import re
 from collections import Counter
+from decimal import Decimal
 
 from tests.chaos.program import COST
 
@@ -38,17 +39,31 @@ def broken_promises(stage, actors, counts):
         if each["status"] == "approved"
     }
     counts.update(calls=len(calls), ran=len(ran), acknowledged=len(actors.acknowledged))
+    counts["edited"] = sum(call["edited"] for call in calls)
+    counts["longest stall"] = round(actors.longest_stall, 1)
     counts["settled"] = sum(call["result"] == "settled" for call in calls)
 
     yield from (f"{key} ran {count} times" for key, count in times.items() if count > 1)
     yield from (
         f"{payment} ran, and was not so approved"
-        for payment in ran
+        for payment in stage.payments()
         if approved.get(payment["key"]) != payment
     )
     for call in calls:
         if call["result"] == "paid" and call["arguments"]["key"] not in times:
             yield f"call {call['id']} succeeded and never ran"
+    stored = {call["id"]: call["result"] for call in calls}
+    yield from (
+        f"the result of {id} was acknowledged and lost" for id in actors.reported if stored.get(id) != "paid"
+    )
+    for run in runs:
+        if run["iterations"] != len(run["trajectory"]) or Decimal(run["cost_usd"]) != sum(
+            Decimal(call["cost_usd"]) for call in run["trajectory"]
+        ):
+            yield f"run {run['id']} has totals that its calls do not add up to"
+    for run in actors.doomed:
+        if (status := actors.send("ana", f"runs/{run}").json()["status"]) != "failed":
+            yield f"run {run} of the hung model is {status}"
     for told in actors.acknowledged:
         if any(
             approvals[told["id"]][field] != told[field] for field in ("status", "decided_by", "arguments")
@@ -56,7 +71,7 @@ def broken_promises(stage, actors, counts):
             yield f"the decision on {told['id']} was acknowledged and lost"
     yield from (f"run {run['id']} is stuck {run['status']}" for run in runs if not run["finished_at"])
     yield from (f"run {run['id']} failed: {run['error']}" for run in runs if run["status"] == "failed")
-    spent = Counter(payment["key"].partition(".")[0] for payment in ran)
+    spent = Counter(payment["key"].partition(".")[0] for payment in stage.payments())
     yield from (f"run {run} passed its budget" for run, count in spent.items() if count * COST > 1)
 
     wanted = Counter((each["call"], "approval_required") for each in approvals.values())

@@ -127,6 +127,22 @@ def test_every_row_opens_unchanged_and_what_waited_goes_on(site):
     assert reaches(hosted, post(hosted, "runs", external_id="due")["id"], "completed")["final_output"] == "6"
     assert (mails_sent(site), "The chain holds" in site.cli("audit", "verify")) == (1, True)
 
+    # A rule that is added now finds the calls that the release stored.
+    rule = {"name": "r", "tool": "pay", "once": {"same": ["amount"]}, "effect": "deny"}
+    name = sql(
+        site, "SELECT p.name FROM policies_policy p, agents_agent a WHERE policy_id = p.id AND a.name = 'bot'"
+    )[0][0]
+    (site.root / "once.json").write_text(
+        json.dumps({"name": name, "allowed_tools": ["pay"], "rules": [rule]})
+    )
+    site.cli("policy", "apply", "once.json")
+    run = post(bot, "runs")["id"]
+    again = [
+        post(bot, f"runs/{run}/calls", tool_call_id="1", tool="pay", arguments={"amount": n})
+        for n in (900.0, 901)
+    ]
+    assert [call["decision"] for call in again] == ["deny", "allow"]
+
 
 def test_its_backup_restores_under_a_new_key_and_asks_again_about_what_waited(site, tmp_path):
     load(site)

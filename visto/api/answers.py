@@ -13,6 +13,7 @@ from agents import batches, masking, models
 from approvals import gate
 from approvals import models as approvals
 from audit.models import Entry
+from policies.money import format_usd
 from visto.api.bodies import Cost, Object
 from visto_core.actors import Actor
 
@@ -59,8 +60,33 @@ class Answer(Call):
     approval = ApprovalLink(allow_null=True)
 
 
+def call(found: models.Call) -> dict[str, Any]:
+    """`Call(found).data`, which took an eighth of a decision's time. A test holds the two equal."""
+    return {
+        "id": str(found.id),
+        "run": str(found.run_id),
+        "number": found.number,
+        "tool_call_id": found.tool_call_id,
+        "tool": found.tool,
+        "arguments": found.arguments,
+        "asked_arguments": found.asked_arguments if found.was_edited else None,
+        "digest": found.digest,
+        "status": found.status,
+        "result": found.result,
+        "error": found.error or None,
+        "message": found.message or None,
+        "violation": found.stopped_by,
+        "observed": found.observed,
+        "edited": found.was_edited,
+        "policy_version": found.version_number,
+        "cost_usd": format_usd(found.cost_usd),
+        "tokens": found.tokens,
+        "created_at": _moment(found.created_at),
+    }
+
+
 # One instance serves every answer, because making a serializer copies all its fields.
-call = Call().to_representation
+_moment = serializers.DateTimeField().to_representation
 _link = ApprovalLink().to_representation
 
 
@@ -108,7 +134,7 @@ def run(found: models.Run, *, to: Actor, status: int = 200) -> HttpResponseBase:
     shown.trajectory = []
     document = Run(shown).data
     groups = list(batches.of(found.calls.all())) if found.iterations else []
-    trajectory = (Call(masking.shown(calls.all(), to=to), many=True).data for calls in groups)
+    trajectory = ([call(each) for each in masking.shown(calls.all(), to=to)] for calls in groups)
     if len(groups) <= 1:
         return Response({**document, "trajectory": next(trajectory, [])}, status=status)
     return StreamingHttpResponse(

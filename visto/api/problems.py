@@ -5,7 +5,7 @@ from http import HTTPStatus
 from typing import Any
 
 from django.core import exceptions
-from django.db import InterfaceError, OperationalError
+from django.db import InterfaceError, InternalError, OperationalError
 from django.http import Http404, HttpRequest, JsonResponse
 from django.views.decorators.csrf import csrf_exempt
 from rest_framework.exceptions import APIException, ValidationError
@@ -60,7 +60,8 @@ def handle(error: Exception, context: Any) -> JsonResponse:
         response["Retry-After"] = error.retry_after
         return response
     logger.error("%s failed", type(context["view"]).__name__, exc_info=error)
-    if isinstance(error, OperationalError | InterfaceError):
+    # PostgreSQL calls it internal when it ends a silent transaction, or is read-only.
+    if isinstance(error, OperationalError | InterfaceError | InternalError):
         return problem(503, "The database did not answer. Send the same request again.")
     return problem(500, "The server failed. Do not run the tool.")
 

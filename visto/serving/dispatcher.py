@@ -87,6 +87,7 @@ class Dispatcher:
         await self._turns.take(name, len(body))
         try:
             if self._shortcut and name != _STRANGERS and (short := await self._shortcut.answer(scope, body)):
+                timing.FAST.inc()
                 return short
             answer = threads.Answer(self._django, scope, body)
             await answer.begin()
@@ -112,12 +113,12 @@ class Dispatcher:
         # What was imported stays, so no collection need go through it again.
         gc.freeze()
         if self._shortcut:
-            await self._shortcut.open()
+            await self._shortcut.pool.open()
         await send({"type": "lifespan.startup.complete"})
         await receive()
         self._waiters.stop()
         if self._shortcut:
-            await self._shortcut.close()
+            await self._shortcut.pool.close()
         await send({"type": "lifespan.shutdown.complete"})
 
     def _and_stop_waiters(self, handler: Any) -> Callable[..., None]:

@@ -35,14 +35,9 @@ class Shortcut:
     """
 
     def __init__(self) -> None:
-        self._pool, self._fast = pools.for_the_loop(), fast.FastPath()
+        self.pool = pools.Pool()
+        self._fast = fast.FastPath(self.pool)
         self._answered: LRUCache[Any, Headers] = LRUCache(256)
-
-    async def open(self) -> None:
-        await self._pool.open()
-
-    async def close(self) -> None:
-        await self._pool.close(timeout=1)
 
     def learn(self, scope: Message, status: int, headers: Headers) -> None:
         if status == 200 and _ROUTE.fullmatch(scope["path"]) and (envelope := _envelope(scope)):
@@ -75,14 +70,12 @@ class Shortcut:
 
     async def _ask(self, key: str, run_id: UUID, body: bytes) -> dict[str, Any] | None:
         request = gate.Request(**_read(body, runs.Ask, bodies.Ask))
-        async with pools.cursor(self._pool) as cursor:
-            found = await self._fast.ask(cursor, key, run_id, request)
+        found = await self._fast.ask(key, run_id, request)
         return answers.answer(found) if found else None
 
     async def _report(self, key: str, call_id: UUID, body: bytes) -> dict[str, Any] | None:
         outcome = gate.Outcome(**_read(body, runs.Report, bodies.Result))
-        async with pools.cursor(self._pool) as cursor:
-            call = await self._fast.report(cursor, key, call_id, outcome)
+        call = await self._fast.report(key, call_id, outcome)
         return answers.call(call) if call else None
 
 

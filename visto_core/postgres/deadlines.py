@@ -74,6 +74,7 @@ class Connection(psycopg.Connection[Any]):
 
 
 class AsyncConnection(psycopg.AsyncConnection[Any]):
+    cursors: dict[str, psycopg.AsyncCursor[Any]]
     answer_within: float | None = None
 
     async def wait(self, gen: Any, interval: float = 1, timeout: float | None = None) -> Any:

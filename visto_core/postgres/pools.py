@@ -1,13 +1,11 @@
 """Connections for the event loop, to the database that Django uses."""
 
 import logging
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
 from typing import Any
 
 from django.conf import settings
 from django.db import connection
-from psycopg import AsyncCursor, sql
+from psycopg import sql
 from psycopg_pool import AsyncConnectionPool
 
 from visto_core.postgres.deadlines import AsyncConnection, Deadlines
@@ -18,35 +16,47 @@ SIZE = 4
 logging.getLogger("psycopg.pool").setLevel(logging.ERROR)
 
 
-def for_the_loop() -> AsyncConnectionPool[AsyncConnection]:
-    given = connection.get_connection_params()
-    options = {name: value for name, value in given.items() if name not in ("context", "cursor_factory")}
-    return AsyncConnectionPool(
-        connection_class=AsyncConnection,
-        kwargs={**options, "autocommit": True, "prepare_threshold": None},
-        configure=_configure,
-        min_size=1,
-        max_size=SIZE,
-        # Callers have another way to the database, so they wait little.
-        timeout=0.25,
-        # Or its pauses between attempts would grow to minutes.
-        reconnect_timeout=5,
-        open=False,
-    )
+class Pool:
+    """Each statement is a transaction of its own."""
 
+    def __init__(self) -> None:
+        given = connection.get_connection_params()
+        options = {name: value for name, value in given.items() if name not in ("context", "cursor_factory")}
+        self._pool = AsyncConnectionPool(
+            connection_class=AsyncConnection,
+            kwargs={**options, "autocommit": True, "prepare_threshold": None},
+            configure=_configure,
+            min_size=1,
+            max_size=SIZE,
+            # Callers have another way to the database, so they wait little.
+            timeout=0.25,
+            # Or its pauses between attempts would grow to minutes.
+            reconnect_timeout=5,
+            open=False,
+        )
 
-@asynccontextmanager
-async def cursor(pool: AsyncConnectionPool[AsyncConnection]) -> AsyncIterator[AsyncCursor[Any]]:
-    borrowed = await pool.getconn()
-    try:
-        yield borrowed.cursor()
-    finally:
-        await pool.putconn(borrowed)
+    async def open(self) -> None:
+        await self._pool.open()
+
+    async def close(self) -> None:
+        await self._pool.close(timeout=1)
+
+    async def first_row(self, statement: str, values: dict[str, Any]) -> Any:
+        """Or None. The statement is one of a fixed few."""
+        borrowed = await self._pool.getconn()
+        try:
+            # A cursor that is given the same statement again still knows how to convert its values.
+            if (cursor := borrowed.cursors.get(statement)) is None:
+                cursor = borrowed.cursors[statement] = borrowed.cursor()
+            await cursor.execute(statement, values)
+            return await cursor.fetchone()
+        finally:
+            await self._pool.putconn(borrowed)
 
 
 async def _configure(opened: AsyncConnection) -> None:
     deadlines = Deadlines.for_requests()
-    opened.answer_within = deadlines.lock
+    opened.answer_within, opened.cursors = deadlines.lock, {}
     if role := settings.DATABASES["default"]["OPTIONS"].get("assume_role"):
         await opened.execute(sql.SQL("SET ROLE {}").format(role))
     found = await (await opened.execute("SELECT pg_backend_pid()")).fetchall()

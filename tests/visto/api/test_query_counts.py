@@ -16,24 +16,24 @@ def statements(job):
 def test_an_allowed_call_and_its_result(runtime, run):
     runtime.use(run, "search")
     calls = []
-    assert statements(lambda: calls.append(runtime.ask(run, "search"))) == 6
+    assert statements(lambda: calls.append(runtime.ask(run, "search"))) == 7
     assert statements(lambda: runtime.report(calls[0], result=1)) == 6
 
 
 def test_a_hold_and_its_approval(runtime, run, operator):
     operator.approve(runtime.ask(run, "pay"))
     calls = []
-    assert statements(lambda: calls.append(runtime.ask(run, "pay"))) == 12
-    # PostgreSQL is also told to wake the waiters.
-    assert statements(lambda: operator.approve(calls[0])) == 16 + (connection.vendor == "postgresql")
+    # PostgreSQL appends an entry in one statement, and takes one to wake the waiters.
+    assert statements(lambda: calls.append(runtime.ask(run, "pay"))) == 11 + (connection.vendor == "sqlite")
+    assert statements(lambda: operator.approve(calls[0])) == 15
 
 
-def test_an_order_rule_adds_one_statement_however_long_the_run(runtime, run):
+def test_an_order_rule_adds_two_statements_however_long_the_run(runtime, run):
     rule = {"name": "order", "tool": "book", "after": {"tool": "quote", "same": ["route"]}, "effect": "deny"}
     set_policy(allowed_tools=["*"], max_iterations=100, rules=[rule])
     for route in range(30):
         runtime.use(run, "quote", {"route": str(route)})
-    assert statements(lambda: runtime.ask(run, "book", {"route": "0"})) == 7
+    assert statements(lambda: runtime.ask(run, "book", {"route": "0"})) == 9
 
 
 @pytest.mark.parametrize("page", ["approvals/", "runs/", "audit/"])
