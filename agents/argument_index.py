@@ -7,14 +7,16 @@ needs nothing built. The index only narrows the search: the rule still compares 
 import hashlib
 import json
 from collections import deque
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
-from django.db.models import IntegerField, OuterRef, Q, QuerySet, Subquery, Value
-from django.db.models.lookups import Exact
+from django.db import connection
 
-from agents.models import ArgumentKey, Call
-from policies.history import ALL_ARGUMENTS, MISSING
+from agents.models import Call
+from policies.history import ALL_ARGUMENTS, MADE, MISSING
+from policies.patterns import ToolSet
 from visto_core import sql
 
 # A call with more names than this, counting those inside objects, is a candidate in every search.
@@ -22,6 +24,23 @@ MOST_NAMES = 256
 _LONGEST_NAME = 1000
 _MOST_USED = 4
 _ENOUGH_TO_BE_COMMON = 500
+_UNDER_WAY = tuple(sorted(MADE - {"succeeded"}))
+# Not EXISTS, which a planner may turn round, and then read all of an agent's calls.
+_HAS_TOO = """(
+    SELECT 1 FROM agents_argumentkey WHERE "key" IN (%({})s, %(unlisted)s)
+        AND run_id = one.run_id AND tool = one.tool AND call_id = one.call_id LIMIT 1
+) = 1"""
+_COUNTS = "(SELECT 1 FROM agents_call WHERE id = one.call_id AND {}) = 1"
+
+
+@dataclass(frozen=True)
+class Wanted:
+    tools: ToolSet
+    values: Mapping[str, Any]
+    # Of a call that has succeeded.
+    since: datetime | None
+    # For `after`: only the run's earlier successes. Otherwise any call that is made or under way.
+    before_in_run: bool
 
 
 def keys(agent_id: int, arguments: Any) -> list[int]:
@@ -50,37 +69,38 @@ def add(call: Call) -> None:
     sql.rows(f"{statement} ON CONFLICT DO NOTHING", **same, **found)
 
 
-def search(agent_id: int, wanted: Mapping[str, Any], where: Q, calls: QuerySet[Call]) -> QuerySet[Any] | None:
-    """The ids of those `calls` that may have the wanted values. None if no value can be looked up.
-
-    `where` is about the run and the tool.
-    """
-    given = [(name, value) for name, value in sorted(wanted.items()) if value is not MISSING][:_MOST_USED]
-    each = [
-        ArgumentKey.objects.filter(where, key__in=_either(agent_id, name, value)) for name, value in given
-    ]
-    if not each:
+def search(call: Call, wanted: Wanted, most: int) -> list[Any] | None:
+    """The ids of other calls of this one's agent that may be wanted. None if no value can be looked up."""
+    agent = call.run.agent_id
+    given = [(name, value) for name, value in sorted(wanted.values.items()) if value is not MISSING]
+    if not (found := [_key(agent, name, _digest(value, {})) for name, value in given[:_MOST_USED]]):
         return None
-    first = _rarest(each)
-    this = {"run": OuterRef("run"), "tool": OuterRef("tool"), "call": OuterRef("call")}
-    others = [_has_one(rows.filter(**this)) for rows in each if rows is not first]
-    return first.filter(*others, _has_one(calls.filter(pk=OuterRef("call")))).values_list("call", flat=True)
+    values = {
+        **{"run": call.run_id.hex, "number": call.number, "own": call.pk.hex, "most": most},
+        "since": connection.ops.adapt_datetimefield_value(wanted.since),
+        # All the arguments together have a key however many they are.
+        "unlisted": found[0] if ALL_ARGUMENTS in wanted.values else _unlisted(agent),
+    }
+    named = [("=", name) for name in sorted(wanted.tools.names)]
+    named += [("LIKE", pattern.partition("*")[0] + "%") for pattern in wanted.tools.wildcards]
+    values |= {f"tool{at}": name for at, (_test, name) in enumerate(named)}
+    tools = " OR ".join(f"tool {test} %(tool{at})s" for at, (test, _name) in enumerate(named))
+    rows = f'FROM agents_argumentkey one WHERE "key" IN (%(key)s, %(unlisted)s) AND ({tools})'
+    rows += " AND run_id = %(run)s" if wanted.before_in_run else ""
+    # Of `same: [customer, invoice]`, one value may be in every call. So the search starts from a rare one.
+    is_common = f"SELECT 1 {rows} LIMIT 1 OFFSET {_ENOUGH_TO_BE_COMMON}"
+    first = next((key for key in found[:-1] if not sql.rows(is_common, key=key, **values)), found[-1])
+    others = {f"key{at}": key for at, key in enumerate(found) if key != first}
+    tests = [*map(_HAS_TOO.format, others), _COUNTS.format(_counts(wanted))]
+    statement = f"SELECT call_id {rows} AND {' AND '.join(tests)} LIMIT %(most)s"
+    return [call_id for (call_id,) in sql.rows(statement, key=first, **others, **values)]
 
 
-def _either(agent_id: int, name: str, value: Any) -> list[int]:
-    key = _key(agent_id, name, _digest(value, {}))
-    return [key] if name == ALL_ARGUMENTS else [key, _unlisted(agent_id)]
-
-
-def _rarest(each: Sequence[QuerySet[ArgumentKey]]) -> QuerySet[ArgumentKey]:
-    """Of `same: [customer, invoice]`, one value may be in every call."""
-    rare = (rows for rows in each[:-1] if not rows.values("key")[_ENOUGH_TO_BE_COMMON:].exists())
-    return next(rare, each[-1])
-
-
-def _has_one(rows: QuerySet[Any]) -> Exact:
-    """Not EXISTS, which a planner may turn round, and then read all of an agent's calls."""
-    return Exact(Subquery(rows.order_by().values(one=Value(1))[:1], output_field=IntegerField()), 1)
+def _counts(wanted: Wanted) -> str:
+    done = "status = 'succeeded'" + (" AND finished_at >= %(since)s" if wanted.since else "")
+    if wanted.before_in_run:
+        return f"{done} AND number < %(number)s"
+    return f"id <> %(own)s AND ({done} OR status IN {_UNDER_WAY})"
 
 
 def _key(agent_id: int, name: str, digest: bytes) -> int:
@@ -92,11 +112,14 @@ def _unlisted(agent_id: int) -> int:
 
 
 def _digest(value: Any, known: dict[int, bytes]) -> bytes:
-    """Equal where `policies.history.comparable` is. `known` keeps nested objects from being read again."""
-    if not isinstance(value, dict):
-        return _hash([json.dumps(_whole_numbers(value), sort_keys=True).encode()])
+    """Equal where `policies.history.comparable` is. `known` keeps what is nested from being read again."""
+    if not isinstance(value, dict | list):
+        return _hash([json.dumps(_whole_numbers(value)).encode()])
     if id(value) not in known:
-        known[id(value)] = _hash(key.encode() + _digest(value[key], known) for key in sorted(value))
+        if isinstance(value, dict):
+            known[id(value)] = _hash(key.encode() + _digest(value[key], known) for key in sorted(value))
+        else:
+            known[id(value)] = _hash([json.dumps(_whole_numbers(value), sort_keys=True).encode()])
     return known[id(value)]
 
 

@@ -8,9 +8,10 @@ from functools import reduce
 from operator import add
 from typing import Any
 
-from django.db.models import Case, Q, QuerySet, Sum, TextField, Value, When
+from django.db.models import Case, Q, Sum, TextField, Value, When
 
 from agents import argument_index, batches
+from agents.argument_index import Wanted
 from agents.models import NOT_STARTED, UNREPORTED, Call, CallStatus, Run
 from policies import budgets
 from policies.history import History, PastCall, Seen
@@ -20,6 +21,9 @@ from visto_core import canonical
 
 _FIRST_BATCH = 10
 _BATCH = 50
+# What a call counts against the budget besides its arguments.
+_A_ROW = 100
+_FOR_RULES = ("live_agent", "tool", "arguments_json", "status", "finished_at", "created_at")
 _COLUMNS = {"args": "arguments_json", "result": "result_json"}
 
 
@@ -36,13 +40,10 @@ class StoredHistory(History):
     def succeeded(
         self, tools: ToolSet, values: Mapping[str, Any], since: datetime | None
     ) -> Iterable[PastCall]:
-        return self._search(
-            tools, values, _done(since) & Q(number__lt=self._call.number), Q(run=self._call.run_id)
-        )
+        return self._search(Wanted(tools, values, since, before_in_run=True))
 
     def made(self, tools: ToolSet, values: Mapping[str, Any], since: datetime | None) -> Iterable[PastCall]:
-        counts = _done(since) | Q(status__in=[*NOT_STARTED, *UNREPORTED])
-        return self._search(tools, values, counts & ~Q(pk=self._call.pk), Q())
+        return self._search(Wanted(tools, values, since, before_in_run=False))
 
     def _load(self, reads: Reads) -> tuple[Seen, Seen]:
         call = self._call
@@ -65,13 +66,40 @@ class StoredHistory(History):
             (earlier if number < call.number else later).append(seen)
         return earlier, later
 
-    def _search(self, tools: ToolSet, values: Mapping[str, Any], counts: Q, run: Q) -> Iterator[PastCall]:
-        agent, calls = self._call.run.agent_id, Call.objects.filter(counts)
-        ids = argument_index.search(agent, values, run & _named(tools, "tool"), calls)
-        if ids is None:
-            its_own = calls.filter(run or Q(live_agent=agent), _named(tools, "tool__lower"))
-            ids = its_own.order_by().values_list("pk", flat=True)
-        return _read(ids, agent)
+    def _search(self, wanted: Wanted) -> Iterator[PastCall]:
+        size = 0
+        for batch in self._candidates(wanted):
+            rows = Call.objects.filter(pk__in=batch).order_by()
+            for agent, tool, arguments, status, finished_at, created_at in rows.values_list(*_FOR_RULES):
+                budgets.check_history(size := size + _A_ROW + len(arguments))
+                if agent == self._call.run.agent_id:
+                    yield PastCall(tool, json.loads(arguments), None, status, finished_at or created_at)
+
+    def _candidates(self, wanted: Wanted) -> Iterator[list[Any]]:
+        """The first few nearly always settle the question."""
+        if first := self._ids(wanted, _FIRST_BATCH):
+            yield first
+        if len(first) == _FIRST_BATCH:
+            # More than this would pass the budget, even if each were empty.
+            rest = [
+                each for each in self._ids(wanted, budgets.HISTORY_BYTES // _A_ROW + 1) if each not in first
+            ]
+            yield from (rest[start : start + _BATCH] for start in range(0, len(rest), _BATCH))
+
+    def _ids(self, wanted: Wanted, most: int) -> list[Any]:
+        call = self._call
+        if (found := argument_index.search(call, wanted, most)) is not None:
+            return found
+        named = Q(tool__lower__in=wanted.tools.names)
+        for pattern in wanted.tools.wildcards:
+            named |= Q(tool__istartswith=pattern.partition("*")[0])
+        done = Q(status=CallStatus.SUCCEEDED) & (Q(finished_at__gte=wanted.since) if wanted.since else Q())
+        if wanted.before_in_run:
+            calls = Call.objects.filter(done, run=call.run_id, number__lt=call.number)
+        else:
+            counts = done | Q(status__in=[*NOT_STARTED, *UNREPORTED])
+            calls = Call.objects.filter(counts, live_agent=call.run.agent_id).exclude(pk=call.pk)
+        return list(calls.filter(named).order_by().values_list("pk", flat=True)[:most])
 
 
 def trajectory_digest(run: Run) -> str:
@@ -85,36 +113,3 @@ def trajectory_digest(run: Run) -> str:
 
 def _text(column: str, where: Q) -> Any:
     return Case(When(where, column), default=Value(""), output_field=TextField()) if where else column
-
-
-def _done(since: datetime | None) -> Q:
-    return Q(status=CallStatus.SUCCEEDED) & (Q(finished_at__gte=since) if since else Q())
-
-
-def _named(tools: ToolSet, column: str) -> Q:
-    """Narrows the search and decides nothing."""
-    named = Q(**{f"{column}__in": tools.names})
-    for pattern in tools.wildcards:
-        named |= Q(**{f"{column}__startswith": pattern.partition("*")[0]})
-    return named
-
-
-def _read(ids: QuerySet[Any], agent_id: int) -> Iterator[PastCall]:
-    size = 0
-    for batch in _in_batches(ids):
-        rows = Call.objects.filter(pk__in=batch).order_by()
-        for agent, tool, arguments, status, finished_at, created_at in rows.values_list(
-            "live_agent", "tool", "arguments_json", "status", "finished_at", "created_at"
-        ):
-            budgets.check_history(size := size + len(arguments))
-            if agent == agent_id:
-                yield PastCall(tool, json.loads(arguments), None, status, finished_at or created_at)
-
-
-def _in_batches(ids: QuerySet[Any]) -> Iterator[list[Any]]:
-    """The first few nearly always settle the question."""
-    if first := list(ids[:_FIRST_BATCH]):
-        yield first
-    if len(first) == _FIRST_BATCH:
-        rest = [each for each in ids if each not in first]
-        yield from (rest[start : start + _BATCH] for start in range(0, len(rest), _BATCH))

@@ -3,13 +3,16 @@
 from datetime import timedelta
 from decimal import Decimal
 
-from django.db.models import Count, QuerySet, Sum
+from django.db import connection
+from django.db.models import Count, Sum
 from django.utils import timezone
 
 from agents.batches import Bytes
 from agents.models import Agent, Call, CallStatus, Run, Spend
 from policies.money import ZERO
-from visto_core import clock
+from visto_core import clock, sql
+
+_MINUTE = timedelta(minutes=1)
 
 
 def charge(call: Call, cost_usd: Decimal, tokens: int) -> None:
@@ -32,12 +35,15 @@ def charge_request(run: Run, key: str, cost_usd: Decimal, tokens: int) -> None:
 
 def calls_last_minute(agent: Agent) -> int:
     """Refused calls are left out, or an agent that retries would never get through again."""
-    return _last_minute(agent).exclude(status=CallStatus.DENIED).count()
+    statement = "SELECT count(*) FROM agents_call WHERE live_agent_id = %(agent)s AND created_at > %(since)s"
+    since = connection.ops.adapt_datetimefield_value(clock.now() - _MINUTE)
+    return sql.rows(f"{statement} AND status <> 'denied'", agent=agent.pk, since=since)[0][0]
 
 
 def refused_last_minute(agent: Agent, message: str) -> tuple[int, int]:
     """How many calls were refused with these words, and how many bytes they brought."""
-    found = _last_minute(agent).filter(status=CallStatus.DENIED, message=message)
+    recent = Call.objects.filter(live_agent=agent, created_at__gt=clock.now() - _MINUTE)
+    found = recent.filter(status=CallStatus.DENIED, message=message)
     totals = found.aggregate(
         calls=Count("pk"), size=Sum(Bytes("arguments_json") + Bytes("reason"), default=0)
     )
@@ -64,10 +70,6 @@ def cost_today(agent: Agent) -> Decimal:
         agent.save(update_fields=["spend_key", "spend_usd"])
     agent.spend_is_fresh = True
     return agent.spend_usd
-
-
-def _last_minute(agent: Agent) -> QuerySet[Call]:
-    return Call.objects.filter(live_agent=agent, created_at__gt=clock.now() - timedelta(minutes=1))
 
 
 def _add(run: Run, cost_usd: Decimal, tokens: int, *, today: bool) -> None:

@@ -55,8 +55,8 @@ def _locked(which: str, id: UUID, by: Actor, lease: int | None = None) -> Iterat
         # Not joined to the lock, which would give the policy and the pause as they were before the wait.
         run.agent = agent = lookups.agent_as_of_now(run.agent_id)
         if agent.current_policy.spans_runs:
-            its_row = Agent.objects.select_for_update(no_key=True).filter(pk=agent.pk)
-            agent.spend_key, agent.spend_usd = its_row.values_list("spend_key", "spend_usd").get()
+            (locked,) = sql.instances(Agent, f"id = %(id)s {lock}", id=agent.pk)
+            agent.spend_key, agent.spend_usd = locked.spend_key, locked.spend_usd
         before = vars(run).copy()
         yield run
         if changed := [name for name in _COLUMNS if getattr(run, name) != before[name]]:

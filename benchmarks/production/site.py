@@ -69,11 +69,15 @@ class Site(Installation):
 
 class Caller:
     def __init__(self, port: int, token: str) -> None:
-        self.token = token
+        self.token, self._used_at = token, time.monotonic()
         self._connection = HTTPConnection("127.0.0.1", port)
         self._headers = {"Content-Type": "application/json", "Authorization": f"Bearer {token}"}
 
     def exchange(self, path: str, content: bytes | None) -> tuple[int, bytes]:
+        if time.monotonic() - self._used_at > 60:
+            # The server has closed it, or is about to.
+            self._connection.close()
+        self._used_at = time.monotonic()
         self._connection.request("POST" if content else "GET", f"/api/v1/{path}", content, self._headers)
         response = self._connection.getresponse()
         return response.status, response.read()

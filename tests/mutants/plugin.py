@@ -30,3 +30,9 @@ def pytest_runtest_logreport(report):
                 report.longreprtext.splitlines()[-1][:200],
                 file=log,
             )
+
+
+def pytest_collection_modifyitems(items):
+    """The engine must be held by its own tests. Nearly all the others reach it too, and take minutes."""
+    if os.environ.get("MUTANT_UNDER_TEST", "").startswith("policies."):
+        items[:] = [item for item in items if item.nodeid.startswith("tests/policies")] or items
