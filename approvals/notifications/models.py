@@ -103,7 +103,10 @@ class Delivery(Visible):
     created_at = models.DateTimeField(default=clock.now, db_index=True)
 
     class Meta:
-        indexes = [models.Index(fields=["due_at"], condition=Q(due_at__isnull=False), name="delivery_due")]
+        indexes = [
+            models.Index(fields=["due_at"], condition=Q(due_at__isnull=False), name="delivery_due"),
+            models.Index(fields=["channel", "created_at"], name="delivery_by_channel"),
+        ]
 
     def __str__(self) -> str:
         return f"{self.event} {self.id}"

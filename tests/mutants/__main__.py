@@ -48,6 +48,8 @@ def copy_tree():
 
 
 def run_mutmut(names):
+    # Python never looks again at a folder on its path that was missing at the start.
+    (COPY / "mutants").mkdir(exist_ok=True)
     inherited = {
         name: value for name, value in os.environ.items() if name not in ("DATABASE_URL", "REDIS_URL")
     }
@@ -57,9 +59,10 @@ def run_mutmut(names):
             "MIGRATED": f"{scratch}/visto.sqlite3",
             "TMPDIR": scratch,
             # Or what is imported early comes from the checkout, and an edit there fails every test.
-            "PYTHONPATH": os.pathsep.join(map(str, [COPY / "mutants", COPY])),
+            "PYTHONPATH": str(COPY / "mutants"),
         }
-        subprocess.run([BIN / "visto", "migrate", "--verbosity", "0"], env=env, check=True)
+        migrate = [BIN / "visto", "migrate", "--verbosity", "0"]
+        subprocess.run(migrate, env=env | {"PYTHONPATH": str(COPY)}, check=True)
         subprocess.run([BIN / "mutmut", "run", *names], env=env, cwd=COPY, check=True)
 
 

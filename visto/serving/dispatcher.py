@@ -77,7 +77,7 @@ class Dispatcher:
             elif answer.is_whole:
                 await exchange.send_whole(send, answer.code, answer.headers, answer.body)
             else:
-                await answer.stream_to(Impatient(receive, send))
+                await answer.stream_to(Impatient(receive, send), self._turns)
 
     async def _in_its_turn(
         self, scope: Message, body: bytes

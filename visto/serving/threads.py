@@ -10,7 +10,8 @@ from typing import Any, cast
 from a2wsgi.wsgi import build_environ
 
 from visto.api.auth import CALLER
-from visto.serving.exchange import Headers, Impatient, Message
+from visto.serving.exchange import Headers, Impatient, Message, Refused
+from visto.serving.turns import Turns
 
 
 class Answer:
@@ -39,15 +40,26 @@ class Answer:
     async def begin(self) -> None:
         await self._in_a_thread(self._begin)
 
-    async def stream_to(self, client: Impatient) -> None:
-        """A slow reader keeps no thread."""
+    async def stream_to(self, client: Impatient, turns: Turns) -> None:
+        """Each piece takes a turn of its own, and a slow reader keeps neither a turn nor a thread."""
         await client.send({"type": "http.response.start", "status": self.code, "headers": self.headers})
         try:
-            while not client.gave_up and (piece := await self._in_a_thread(self._next)):
+            while not client.gave_up and (piece := await self._next_in_its_turn(turns)):
                 await client.send({"type": "http.response.body", "body": piece, "more_body": True})
             await client.send({"type": "http.response.body"})
+        except Refused:
+            # Too late to say so. The server closes an answer that has no end.
+            return
         finally:
             await self._in_a_thread(self._response.close)
+
+    async def _next_in_its_turn(self, turns: Turns) -> bytes:
+        name, before = self.caller or "", self.seconds
+        await turns.take(name)
+        try:
+            return await self._in_a_thread(self._next)
+        finally:
+            turns.give_back(name, self.seconds - before)
 
     def _begin(self) -> None:
         self._response = self._django.app(self._environ, self._start)

@@ -12,4 +12,5 @@ class Migration(migrations.Migration):
             "delivery", "created_at", models.DateTimeField(db_index=True, default=visto_core.clock.now)
         ),
         migrations.AlterField("delivery", "not_before", models.DateTimeField(default=visto_core.clock.now)),
+        migrations.AddIndex("delivery", models.Index(fields=["channel", "created_at"], name="delivery_by_channel")),
     ]
