@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from agents import keys, pauses
 from agents.models import ArgumentKey, Call, Run
-from approvals import fast, lifecycle
+from approvals import fast, gate, lifecycle
 from audit.models import Entry
 from policies import versions
 from tests.conftest import Runtime, add_agent, quickly, set_policy
@@ -164,6 +164,15 @@ def test_it_takes_only_steps_that_record_and_wake_nothing_for_a_call_that_was_ne
     for step in lifecycle.AT_ONCE:
         assert step in lifecycle.TABLE.values()
         assert (step.only_if_held, step.approval, step.wakes, step.event) == (True, None, False, None)
+
+
+@pytest.mark.parametrize(
+    ("change", "takes"),
+    [({"iterations": 9999}, True), ({"iterations": 10_000}, False), ({"visto_runs_tools": True}, False)],
+)
+def test_which_runs_take_a_new_call_from_their_agent(run, change, takes):
+    Run.objects.update(**change)
+    assert gate.takes_new_calls(Run.objects.get()) is takes
 
 
 def asking(name="next", **more):

@@ -96,3 +96,28 @@ def test_only_a_worker_that_has_the_run_and_gets_on_renews_its_lease(hosted, set
     after = stored(hosted).lease_until
     assert after > before if state in ("working", "slow") else after == before
     assert stored(other).lease_until == others
+
+
+@pytest.mark.django_db(transaction=True)
+def test_a_lease_is_renewed_well_before_it_lapses_while_the_run_gets_on(hosted, settings, later, monkeypatch):
+    lease, waits = leases.claim(hosted).lease, []
+
+    def wait(seconds):
+        waits.append(seconds)
+        if len(waits) == 1:
+            later(seconds=settings.REPORT_WITHIN.total_seconds() + 1)
+            Run.objects.update(active_at=timezone.now())
+        return len(waits) > 1
+
+    done = SimpleNamespace(wait=wait, set=lambda: None)
+    monkeypatch.setattr(leases, "threading", SimpleNamespace(Event=lambda: done, Thread=threading.Thread))
+    with leases.kept_alive(hosted, lease):
+        pass
+    assert waits == [settings.LEASE.total_seconds() / 3] * 2
+    assert stored(hosted).lease_until > timezone.now()
+
+
+@pytest.mark.parametrize("is_unfinished", [False, True])
+def test_a_run_that_a_stopping_worker_gives_back_is_due_again(hosted, is_unfinished):
+    leases.release(hosted, leases.claim(hosted).lease, is_unfinished=is_unfinished)
+    assert bool(stored(hosted).due_at) == is_unfinished
