@@ -8,11 +8,11 @@ from importlib import import_module
 from pathlib import Path
 
 from django.apps import AppConfig
-from django.db.models import QuerySet
 
 from agents import registry
 from agents.planning import Plan, Proposal
 from agents.tools import Tool
+from visto_core import sql
 
 COST = Decimal("0.30")
 
@@ -44,7 +44,7 @@ class Chaos(AppConfig):
         if os.environ.get("CHAOS_WITHOUT") == "sweeper":
             import_module("approvals.upkeep.sweeper").sweep = lambda: None
         if os.environ.get("CHAOS_WITHOUT") == "lock":
-            lock = QuerySet.select_for_update
-            QuerySet.select_for_update = lambda rows, **how: (
-                rows if rows.model.__name__ == "Run" else lock(rows, **how)
+            read = sql.instances
+            sql.instances = lambda model, where, **values: read(
+                model, where.replace("FOR NO KEY UPDATE", "") if model.__name__ == "Run" else where, **values
             )
