@@ -47,11 +47,12 @@ def kept_alive(run_id: UUID, lease: int) -> Iterator[None]:
 
     def renew() -> None:
         while not done.wait(settings.LEASE.total_seconds() / 3):
-            now = clock.now()
             mine = Run.objects.filter(pk=run_id, lease=lease, lease_until__isnull=False)
-            if now - began > settings.REPORT_WITHIN:
-                mine = mine.filter(active_at__gt=now - settings.REPORT_WITHIN)
             try:
+                # The time is asked of the database too.
+                now = clock.now()
+                if now - began > settings.REPORT_WITHIN:
+                    mine = mine.filter(active_at__gt=now - settings.REPORT_WITHIN)
                 mine.update(lease_until=now + settings.LEASE)
             except DatabaseError as error:
                 logger.warning("Could not renew the lease of run %s: %s", run_id, error)

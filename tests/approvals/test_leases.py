@@ -3,7 +3,7 @@ from datetime import timedelta
 from types import SimpleNamespace
 
 import pytest
-from django.db import connection
+from django.db import OperationalError, connection
 from django.utils import timezone
 
 from agents.models import Run
@@ -121,3 +121,20 @@ def test_a_lease_is_renewed_well_before_it_lapses_while_the_run_gets_on(hosted, 
 def test_a_run_that_a_stopping_worker_gives_back_is_due_again(hosted, is_unfinished):
     leases.release(hosted, leases.claim(hosted).lease, is_unfinished=is_unfinished)
     assert bool(stored(hosted).due_at) == is_unfinished
+
+
+@pytest.mark.django_db(transaction=True)
+def test_renewing_goes_on_after_the_database_could_not_tell_the_time(hosted, settings, monkeypatch):
+    lease, now, renewed = leases.claim(hosted).lease, leases.clock.now, threading.Event()
+    settings.LEASE, outcomes = timedelta(seconds=0.03), iter([None, OperationalError("It is away")])
+
+    def ask_the_time():
+        if (outcome := next(outcomes, renewed)) is renewed:
+            renewed.set()
+        elif outcome:
+            raise outcome
+        return now()
+
+    monkeypatch.setattr(leases, "clock", SimpleNamespace(now=ask_the_time))
+    with leases.kept_alive(hosted, lease):
+        assert renewed.wait(5)
