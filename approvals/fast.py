@@ -74,16 +74,14 @@ class FastPath:
         counts_for_the_day = policy.max_cost_usd_per_day is not None and outcome.cost_usd is not None
         if counts_for_the_day or masking.holds_a_value(policy.redact, result):
             return None
-        values = {
-            **{
-                "call": call_id,
-                "key": key,
-                "version": version,
-                "redacted": json.dumps(sorted(policy.redact)),
-            },
-            **{"result": result, "error": error, "cost": outcome.cost_usd, "tokens": outcome.tokens},
+        values: dict[str, object] = {
+            "call": call_id,
+            "key": key,
+            "version": version,
             "most_bytes": MOST_BYTES,
         }
+        values |= {"redacted": json.dumps(sorted(policy.redact)), "result": result, "error": error}
+        values |= {"cost": outcome.cost_usd, "tokens": outcome.tokens}
         step = lifecycle.SUCCEED if outcome.error is None else lifecycle.FAIL
         if (reported := await lifecycle.report_at_once(self._pool, step, values)) is None:
             return None

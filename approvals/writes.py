@@ -1,4 +1,4 @@
-"""How the lifecycle stores a row. With `Model.save`, a hold took half as long again, all under the lock."""
+"""How the lifecycle stores a row. `Model.save` is slower, and all of this happens under the run's lock."""
 
 from collections.abc import Iterable
 from typing import Any

@@ -18,6 +18,12 @@ def through(url, port):
     return parts._replace(netloc=f"{parts.netloc.rpartition(':')[0]}:{port}").geturl()
 
 
+def _accept(listener, serve):
+    with suppress(OSError):
+        while True:
+            threading.Thread(target=serve, args=listener.accept()[:1], daemon=True).start()
+
+
 class Link:
     """A proxy for the service at `url`. While it is silent it takes everything, and passes on nothing."""
 
@@ -27,7 +33,7 @@ class Link:
         self.url = through(url, self._listener.getsockname()[1])
         self._open, self._last_words = threading.Event(), None
         self.restore()
-        threading.Thread(target=self._accept, daemon=True).start()
+        threading.Thread(target=_accept, args=[self._listener, self._serve], daemon=True).start()
 
     def __enter__(self):
         return self
@@ -50,11 +56,6 @@ class Link:
     def restore(self):
         self._last_words = None
         self._open.set()
-
-    def _accept(self):
-        with suppress(OSError):
-            while True:
-                threading.Thread(target=self._serve, args=self._listener.accept()[:1], daemon=True).start()
 
     def _serve(self, near):
         self._open.wait()
@@ -128,7 +129,7 @@ class SlowHost:
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.url = f"http://127.0.0.1:{self._listener.getsockname()[1]}"
         self.answer, self.hangs, self.asked = answer, True, 0
-        threading.Thread(target=self._accept, daemon=True).start()
+        threading.Thread(target=_accept, args=[self._listener, self._serve], daemon=True).start()
 
     def __enter__(self):
         return self
@@ -137,11 +138,6 @@ class SlowHost:
         self.hangs = False
         self._listener.shutdown(socket.SHUT_RDWR)
         self._listener.close()
-
-    def _accept(self):
-        with suppress(OSError):
-            while True:
-                threading.Thread(target=self._serve, args=self._listener.accept()[:1], daemon=True).start()
 
     def _serve(self, client):
         with client, suppress(OSError):
