@@ -1,72 +1,23 @@
 """0.1.0 wrote every-status.sql, with the secret key `sample`: a row for every status, in all the ways it had."""
 
 import json
-import sqlite3
-from contextlib import closing
 from pathlib import Path
 
 import httpx
-import psycopg
 import pytest
 
+from tests.released.databases import contents, load
 from tests.servers import Installation
 from tests.system.conftest import mails_sent, post, reaches
 from tests.system.test_backups import sql
 
 pytestmark = pytest.mark.slow
 DUMP = (Path(__file__).parent / "0.1.0/every-status.sql").read_text()
-OURS = ("agents_", "approvals_", "notifications_", "accounts_", "audit_", "policies_", "django_session")
-_MIGRATE = """
-import json, sys
-from django.db import connection
-from django.db.migrations.executor import MigrationExecutor
-MigrationExecutor(connection).migrate([tuple(each) for each in json.load(sys.stdin)])
-"""
-
-
-def load(site):
-    """On PostgreSQL, the release's migrations make the tables and the rows are copied in."""
-    with closing(sqlite3.connect(":memory:" if site.database else site.data_dir / "visto.sqlite3")) as source:
-        source.executescript(DUMP)
-        tables = [
-            name
-            for (name,) in source.execute("SELECT name FROM sqlite_master WHERE type = 'table'")
-            if name.startswith(OURS)
-        ]
-        columns = {
-            table: [row[1] for row in source.execute(f"PRAGMA table_info({table})")] for table in tables
-        }
-        if site.database:
-            last = source.execute("SELECT app, max(name) FROM django_migrations GROUP BY app").fetchall()
-            site.cli("shell", "--no-imports", "-c", _MIGRATE, stdin=json.dumps(last))
-            _copy(source, site, columns)
-    return columns
-
-
-def _copy(source, site, columns):
-    with psycopg.connect(site.env["DATABASE_URL"], options="-c timezone=UTC") as target:
-        for table, names in columns.items():
-            with target.cursor().copy(f"COPY {table} ({quoted(names)}) FROM STDIN") as copy:
-                for row in source.execute(f"SELECT {quoted(names)} FROM {table}"):
-                    copy.write_row(row)
-        target.execute("SELECT setval(oid, 1000) FROM pg_class WHERE relkind = 'S'")
-
-
-def quoted(names):
-    return ", ".join(f'"{name}"' for name in names)
-
-
-def contents(site, columns):
-    return {
-        table: sql(site, f"SELECT {quoted(names)} FROM {table} ORDER BY 1")
-        for table, names in columns.items()
-    }
 
 
 @pytest.fixture
 def site(tmp_path):
     with Installation(tmp_path / "site") as site:
-        site.env["VISTO_SECRET_KEY"] = "sample"
         yield site
 
 
@@ -86,7 +37,7 @@ def page(site, person, path):
 
 
 def test_every_row_opens_unchanged_and_what_waited_goes_on(site):
-    columns = load(site)
+    columns = load(site, DUMP)
     before = contents(site, columns)
     site.cli("migrate")
     columns["agents_run"] = ["visto_plans" if name == "hosted" else name for name in columns["agents_run"]]
@@ -146,7 +97,7 @@ def test_every_row_opens_unchanged_and_what_waited_goes_on(site):
 
 @pytest.mark.long
 def test_its_backup_restores_under_a_new_key_and_asks_again_about_what_waited(site, tmp_path):
-    load(site)
+    load(site, DUMP)
     del site.env["VISTO_SECRET_KEY"]
     site.cli("backup", tmp_path / "backup")
     with Installation(tmp_path / "new") as new:
@@ -186,7 +137,7 @@ for person in User.objects.filter(is_active=True).exclude(role=""):
 
 
 def test_nobodys_access_changes_with_the_upgrade_or_with_the_first_team(site):
-    load(site)
+    load(site, DUMP)
     sql(site, "UPDATE accounts_user SET role = 'auditor', is_active = true WHERE username = 'gone'")
     site.cli("team", "add", "finance")
     found = set(site.cli("shell", "--verbosity", "0", "-c", _ACCESS).splitlines())

@@ -1,0 +1,922 @@
+BEGIN TRANSACTION;
+CREATE TABLE "account_emailaddress" ("id" integer NOT NULL PRIMARY KEY AUTOINCREMENT, "verified" bool NOT NULL, "primary" bool NOT NULL, "user_id" bigint NOT NULL REFERENCES "accounts_user" ("id") DEFERRABLE INITIALLY DEFERRED, "email" varchar(254) NOT NULL);
+CREATE TABLE "account_emailconfirmation" ("id" integer NOT NULL PRIMARY KEY AUTOINCREMENT, "created" datetime NOT NULL, "sent" datetime NULL, "key" varchar(64) NOT NULL UNIQUE, "email_address_id" integer NOT NULL REFERENCES "account_emailaddress" ("id") DEFERRABLE INITIALLY DEFERRED);
+CREATE TABLE "accounts_identity" ("id" integer NOT NULL PRIMARY KEY AUTOINCREMENT, "issuer" text NOT NULL, "subject" text NOT NULL, "user_id" bigint NOT NULL UNIQUE REFERENCES "accounts_user" ("id") DEFERRABLE INITIALLY DEFERRED, CONSTRAINT "one_person_a_subject" UNIQUE ("issuer", "subject"));
+CREATE TABLE "accounts_submission" ("key" varchar(64) NOT NULL PRIMARY KEY, "outcome" text NOT NULL, "created_at" datetime NOT NULL);
+CREATE TABLE "accounts_token" ("id" integer NOT NULL PRIMARY KEY AUTOINCREMENT, "digest" varchar(64) NOT NULL UNIQUE, "prefix" varchar(16) NOT NULL, "created_at" datetime NOT NULL, "revoked_at" datetime NULL, "user_id" bigint NOT NULL REFERENCES "accounts_user" ("id") DEFERRABLE INITIALLY DEFERRED, "last_used_at" datetime NULL, "expires_at" datetime NULL);
+INSERT INTO "accounts_token" VALUES(1,'47d6e1a57c37057ff04cfbd298dedabc9fbc496bfa291800376bbd6c16eafb6f','visto_u_jT1PIB','2027-01-01 00:10:53.777581',NULL,1,'2027-01-01 00:11:17.293367',NULL);
+INSERT INTO "accounts_token" VALUES(2,'aa20ae4702d985161aff8d658f6aa7badb34e0b27416e44678d41a0f94424fc2','visto_u_MMLjfn','2027-01-01 00:10:53.791164',NULL,2,NULL,NULL);
+INSERT INTO "accounts_token" VALUES(3,'ecee4232be85d49b3fbd34de4a87dfa166d65d9af060eee30439eba2dbacd5f0','visto_u_Aahbr5','2027-01-01 00:10:53.804691',NULL,3,'2027-01-01 00:11:02.881941',NULL);
+INSERT INTO "accounts_token" VALUES(4,'39b2d36027fdfd5f415a36925b2c61bf3bd9bc6be15c53abac86c6c335cdc1e7','visto_u_6Ocm8d','2027-01-01 00:10:53.818100',NULL,4,NULL,NULL);
+INSERT INTO "accounts_token" VALUES(5,'353e9c23c79291afee7e27fdc93a131aa8f6f1c5df149f87e866791bd90fd07a','visto_u_Qv7A0e','2027-01-01 00:10:53.831356',NULL,5,NULL,NULL);
+CREATE TABLE "accounts_user" ("id" integer NOT NULL PRIMARY KEY AUTOINCREMENT, "password" varchar(128) NOT NULL, "last_login" datetime NULL, "is_superuser" bool NOT NULL, "username" varchar(150) NOT NULL UNIQUE, "first_name" varchar(150) NOT NULL, "last_name" varchar(150) NOT NULL, "email" varchar(254) NOT NULL, "is_staff" bool NOT NULL, "is_active" bool NOT NULL, "date_joined" datetime NOT NULL, "role" varchar(16) NOT NULL, "name_key" text NULL UNIQUE, "session_epoch" integer unsigned NOT NULL CHECK ("session_epoch" >= 0), "all_teams" bool NOT NULL);
+INSERT INTO "accounts_user" VALUES(1,'!liIZmyQYj7qBcduXusrYtNXtbZUoy1iTKV66cAVf',NULL,1,'ada','','','',1,1,'2027-01-01 00:10:53.623693','admin','ada',0,1);
+INSERT INTO "accounts_user" VALUES(2,'!pjNKLnorNL8L1eXNIscmYgHcO6zuWjMuR9ac6kKX',NULL,1,'bruno','','','',1,1,'2027-01-01 00:10:53.641634','admin','bruno',0,1);
+INSERT INTO "accounts_user" VALUES(3,'!wXpmlfdCs8Et05gGeQX4GQpqWsxmEZfsxuaJjiqi',NULL,0,'olga','','','',1,1,'2027-01-01 00:10:53.657343','operator','olga',0,0);
+INSERT INTO "accounts_user" VALUES(4,'!eb5CQ2sJUzM8RFJFpTu3iBrCA29IMooxpZKZQ7P0',NULL,0,'omar','','','',1,1,'2027-01-01 00:10:53.674130','operator','omar',0,0);
+INSERT INTO "accounts_user" VALUES(5,'!zXi4dacTu9tRjbtICRtJNOPJsvs9msmoUfMBsUU7',NULL,0,'aitor','','','',1,1,'2027-01-01 00:10:53.690358','auditor','aitor',0,0);
+CREATE TABLE "accounts_user_groups" ("id" integer NOT NULL PRIMARY KEY AUTOINCREMENT, "user_id" bigint NOT NULL REFERENCES "accounts_user" ("id") DEFERRABLE INITIALLY DEFERRED, "group_id" integer NOT NULL REFERENCES "auth_group" ("id") DEFERRABLE INITIALLY DEFERRED);
+CREATE TABLE "accounts_user_teams" ("id" integer NOT NULL PRIMARY KEY AUTOINCREMENT, "user_id" bigint NOT NULL REFERENCES "accounts_user" ("id") DEFERRABLE INITIALLY DEFERRED, "team_id" varchar(64) NOT NULL REFERENCES "teams_team" ("name") DEFERRABLE INITIALLY DEFERRED);
+INSERT INTO "accounts_user_teams" VALUES(1,3,'support');
+INSERT INTO "accounts_user_teams" VALUES(2,3,'finance');
+INSERT INTO "accounts_user_teams" VALUES(3,4,'support');
+INSERT INTO "accounts_user_teams" VALUES(4,5,'finance');
+CREATE TABLE "accounts_user_user_permissions" ("id" integer NOT NULL PRIMARY KEY AUTOINCREMENT, "user_id" bigint NOT NULL REFERENCES "accounts_user" ("id") DEFERRABLE INITIALLY DEFERRED, "permission_id" integer NOT NULL REFERENCES "auth_permission" ("id") DEFERRABLE INITIALLY DEFERRED);
+CREATE TABLE "agents_agent" ("id" integer NOT NULL PRIMARY KEY AUTOINCREMENT, "name" varchar(64) NOT NULL UNIQUE, "program" varchar(64) NOT NULL, "description" varchar(200) NOT NULL, "created_at" datetime NOT NULL, "spend_key" varchar(64) NOT NULL, "spend_usd" decimal NOT NULL, "policy_id" bigint NOT NULL REFERENCES "policies_policy" ("id") DEFERRABLE INITIALLY DEFERRED, "archived_at" datetime NULL, "handoff_tools" text NOT NULL CHECK ((JSON_VALID("handoff_tools") OR "handoff_tools" IS NULL)), "former_names" text NOT NULL CHECK ((JSON_VALID("former_names") OR "former_names" IS NULL)), "team_id" varchar(64) NULL REFERENCES "teams_team" ("name") DEFERRABLE INITIALLY DEFERRED);
+INSERT INTO "agents_agent" VALUES(1,'payer','','','2027-01-01 00:10:53.711979','',0,1,NULL,'[]','[]','finance');
+INSERT INTO "agents_agent" VALUES(2,'helper','','','2027-01-01 00:10:53.729557','',0,2,NULL,'[]','[]','support');
+INSERT INTO "agents_agent" VALUES(3,'idle','','','2027-01-01 00:10:53.746507','',0,1,NULL,'[]','[]','finance');
+CREATE TABLE "agents_apikey" ("id" integer NOT NULL PRIMARY KEY AUTOINCREMENT, "digest" varchar(64) NOT NULL UNIQUE, "prefix" varchar(16) NOT NULL, "created_at" datetime NOT NULL, "revoked_at" datetime NULL, "agent_id" bigint NOT NULL REFERENCES "agents_agent" ("id") DEFERRABLE INITIALLY DEFERRED, "last_used_at" datetime NULL, "expires_at" datetime NULL);
+INSERT INTO "agents_apikey" VALUES(1,'d670070a7abf813c2408973b95a9fa13bc45da70dec73916122a8cd79ec8d08b','visto_a_WMmZXN','2027-01-01 00:10:53.713661',NULL,1,'2027-01-01 00:11:02.844851',NULL);
+INSERT INTO "agents_apikey" VALUES(2,'d0257ae1ae827e4f4d0493980237f3e255e941804c897d2997f3635738efa156','visto_a_Ho4oQv','2027-01-01 00:10:53.730846',NULL,2,'2027-01-01 00:11:03.333921',NULL);
+INSERT INTO "agents_apikey" VALUES(3,'e9bee085b41eee609d6c1f44dd0e0112a451ec14de5097a2e2d8a9cdeb77f684','visto_a_k7kPwO','2027-01-01 00:10:53.747840',NULL,3,NULL,NULL);
+CREATE TABLE "agents_argumentkey" ("key" bigint NOT NULL, "run_id" char(32) NOT NULL, "tool" varchar(128) NOT NULL, "call_id" char(32) NOT NULL, PRIMARY KEY ("key", "run_id", "tool", "call_id"));
+INSERT INTO "agents_argumentkey" VALUES(7553170676131961462,'84ec3d44068c46e6ac29f7f8d4cd58e1','pay','cf07f7908ba84e948395e8887f7d91fb');
+INSERT INTO "agents_argumentkey" VALUES(-3966870624470553144,'84ec3d44068c46e6ac29f7f8d4cd58e1','pay','cf07f7908ba84e948395e8887f7d91fb');
+INSERT INTO "agents_argumentkey" VALUES(-4322612340981625944,'84ec3d44068c46e6ac29f7f8d4cd58e1','pay','cf07f7908ba84e948395e8887f7d91fb');
+INSERT INTO "agents_argumentkey" VALUES(774740442844098952,'84ec3d44068c46e6ac29f7f8d4cd58e1','refund','60a7eea06cf34e5aa9231217c3d21179');
+INSERT INTO "agents_argumentkey" VALUES(-1712558850763883477,'84ec3d44068c46e6ac29f7f8d4cd58e1','refund','60a7eea06cf34e5aa9231217c3d21179');
+INSERT INTO "agents_argumentkey" VALUES(9055629388567924920,'84ec3d44068c46e6ac29f7f8d4cd58e1','refund','60a7eea06cf34e5aa9231217c3d21179');
+INSERT INTO "agents_argumentkey" VALUES(-5811964182593823150,'84ec3d44068c46e6ac29f7f8d4cd58e1','transfer','cacdda6b70d74c1a8863cd4d3eb43447');
+INSERT INTO "agents_argumentkey" VALUES(7390073696453386877,'84ec3d44068c46e6ac29f7f8d4cd58e1','transfer','cacdda6b70d74c1a8863cd4d3eb43447');
+INSERT INTO "agents_argumentkey" VALUES(5865642812632257174,'84ec3d44068c46e6ac29f7f8d4cd58e1','transfer','cacdda6b70d74c1a8863cd4d3eb43447');
+INSERT INTO "agents_argumentkey" VALUES(-6241645015783540286,'84ec3d44068c46e6ac29f7f8d4cd58e1','transfer','2b6f20a393aa40bda845c828361a7d55');
+INSERT INTO "agents_argumentkey" VALUES(6794316903744313183,'84ec3d44068c46e6ac29f7f8d4cd58e1','transfer','2b6f20a393aa40bda845c828361a7d55');
+INSERT INTO "agents_argumentkey" VALUES(5865642812632257174,'84ec3d44068c46e6ac29f7f8d4cd58e1','transfer','2b6f20a393aa40bda845c828361a7d55');
+INSERT INTO "agents_argumentkey" VALUES(484958193393867648,'0a16e524396b43bfaade296fa575d934','post__send','eccc99c8dcaa46528bdc7d5c4b4621e2');
+INSERT INTO "agents_argumentkey" VALUES(-728142297392457330,'0a16e524396b43bfaade296fa575d934','post__send','eccc99c8dcaa46528bdc7d5c4b4621e2');
+INSERT INTO "agents_argumentkey" VALUES(6171783071934662771,'99331f7067d84df48f9781fa1c4ef0e0','post__send','80c8ccf75b0b4a9c80a5d246ea6df08e');
+INSERT INTO "agents_argumentkey" VALUES(-4726520311063270129,'99331f7067d84df48f9781fa1c4ef0e0','post__send','80c8ccf75b0b4a9c80a5d246ea6df08e');
+INSERT INTO "agents_argumentkey" VALUES(-9015787450596377858,'4f73bb5b143e41509d092779b0766f1d','post__send','f96df74d84a54d849cfce3eda85efa42');
+INSERT INTO "agents_argumentkey" VALUES(4782212795834780316,'4f73bb5b143e41509d092779b0766f1d','post__send','f96df74d84a54d849cfce3eda85efa42');
+INSERT INTO "agents_argumentkey" VALUES(2888850324265557348,'72c3ce9ff3db4968b7101348353f2aaf','post__send','54bede4ad8144d1387833d0c7a423a24');
+INSERT INTO "agents_argumentkey" VALUES(-285563077352071866,'72c3ce9ff3db4968b7101348353f2aaf','post__send','54bede4ad8144d1387833d0c7a423a24');
+INSERT INTO "agents_argumentkey" VALUES(-2267029397150241495,'f1803cc46b834bc08d92b5b3c4ef552a','post__send','f99f0134d7cd44f9a482d819ac86758e');
+INSERT INTO "agents_argumentkey" VALUES(7604548276896322950,'f1803cc46b834bc08d92b5b3c4ef552a','post__send','f99f0134d7cd44f9a482d819ac86758e');
+INSERT INTO "agents_argumentkey" VALUES(4196112079158317134,'f1803cc46b834bc08d92b5b3c4ef552a','post__send','f99f0134d7cd44f9a482d819ac86758e');
+INSERT INTO "agents_argumentkey" VALUES(-7853283546595313211,'470700c1b82f4247bc70a7425e5b9f10','post__send','28b1ee7372df4c9f83b21f9145b96d27');
+INSERT INTO "agents_argumentkey" VALUES(-6592177912907815250,'470700c1b82f4247bc70a7425e5b9f10','post__send','28b1ee7372df4c9f83b21f9145b96d27');
+INSERT INTO "agents_argumentkey" VALUES(7568271000337433060,'470700c1b82f4247bc70a7425e5b9f10','post__send','28b1ee7372df4c9f83b21f9145b96d27');
+INSERT INTO "agents_argumentkey" VALUES(-7853283546595313211,'7ea62ef5e89a48378ccb41cd277925af','post__send','dc94b8078e4d402497acaf34b0245267');
+INSERT INTO "agents_argumentkey" VALUES(-3740213592550988587,'7ea62ef5e89a48378ccb41cd277925af','post__send','dc94b8078e4d402497acaf34b0245267');
+INSERT INTO "agents_argumentkey" VALUES(-223405668267315566,'7ea62ef5e89a48378ccb41cd277925af','post__send','dc94b8078e4d402497acaf34b0245267');
+INSERT INTO "agents_argumentkey" VALUES(8335844061289847743,'18fb36e2b67442a6b49ed5ffce39e463','post__send','078fa164d6f044c1b04d678d15c36960');
+INSERT INTO "agents_argumentkey" VALUES(8450644243486190015,'18fb36e2b67442a6b49ed5ffce39e463','post__send','078fa164d6f044c1b04d678d15c36960');
+INSERT INTO "agents_argumentkey" VALUES(8201360887021896484,'18fb36e2b67442a6b49ed5ffce39e463','post__send','078fa164d6f044c1b04d678d15c36960');
+CREATE TABLE "agents_call" ("id" char(32) NOT NULL PRIMARY KEY, "number" integer unsigned NOT NULL CHECK ("number" >= 0), "tool_call_id" varchar(255) NOT NULL, "tool" varchar(128) NOT NULL, "arguments_json" text NOT NULL, "digest" varchar(64) NOT NULL, "asked_digest" varchar(64) NOT NULL, "asked_json" text NOT NULL, "reason" text NOT NULL, "status" varchar(16) NOT NULL, "violation_json" text NOT NULL, "message" text NOT NULL, "was_held" bool NOT NULL, "was_observed" bool NOT NULL, "attempt" varchar(64) NOT NULL, "result_json" text NOT NULL, "error" text NOT NULL, "cost_usd" decimal NOT NULL, "tokens" bigint NOT NULL, "deadline" datetime NULL, "created_at" datetime NOT NULL, "started_at" datetime NULL, "finished_at" datetime NULL, "live_agent_id" bigint NULL REFERENCES "agents_agent" ("id") DEFERRABLE INITIALLY DEFERRED, "policy_version_id" varchar(32) NULL REFERENCES "policies_policyversion" ("id") DEFERRABLE INITIALLY DEFERRED, "run_id" char(32) NOT NULL REFERENCES "agents_run" ("id") DEFERRABLE INITIALLY DEFERRED, "hallucinated" bool NULL, CONSTRAINT "one_call_a_step" UNIQUE ("run_id", "number"), CONSTRAINT "one_call_an_identity" UNIQUE ("run_id", "tool_call_id", "asked_digest"), CONSTRAINT "call_fits_its_status" CHECK (((("live_agent_id" IS NOT NULL AND (("deadline" IS NOT NULL AND "finished_at" IS NULL AND "status" = 'pending' AND "was_held") OR ("deadline" IS NOT NULL AND "finished_at" IS NULL AND "status" = 'approved') OR ("started_at" IS NOT NULL AND NOT ("attempt" = '') AND "finished_at" IS NULL AND "status" = 'running') OR ("started_at" IS NOT NULL AND NOT ("attempt" = '') AND "deadline" IS NULL AND "finished_at" IS NULL AND "status" = 'unknown') OR ("started_at" IS NOT NULL AND NOT ("attempt" = '') AND "deadline" IS NULL AND "finished_at" IS NOT NULL AND "status" IN ('succeeded', 'failed')) OR ("deadline" IS NULL AND "finished_at" IS NOT NULL AND "cost_usd" = '0' AND "status" IN ('denied', 'rejected', 'expired', 'cancelled') AND "tokens" = 0 AND ("was_held" OR NOT ("status" = 'rejected'))))) OR (NOT ("live_agent_id" IS NOT NULL) AND "deadline" IS NULL AND "status" IN ('succeeded', 'failed', 'denied', 'unknown'))) AND ("result_json" = '' OR "status" = 'succeeded'))));
+INSERT INTO "agents_call" VALUES('5cfd2ff4e5c64e708527ba5c7977f74d',1,'erased:62baf235c8e3ea4983a6fff9ce4b565740b10985f5fc5859bfbe6b5d2','pay','{}','erased:631c03da686e3f712f2dc109fea934177e64c10452dd6160ab379f914','erased:631c03da686e3f712f2dc109fea934177e64c10452dd6160ab379f914','','','succeeded','','',0,0,'b3c5c3c8040f7f336bd0e8d62f654d538a5edf2e22ef58aa574657ba43d90635','','',0,0,NULL,'2027-01-01 00:10:55.809213','2027-01-01 00:10:55.810085','2027-01-01 00:10:55.814692',1,'8ec4aec3a4d9d4572d469edf47391182','3827aae94d55475fac67b0487ec890d7',NULL);
+INSERT INTO "agents_call" VALUES('f936110e226e4dd8a8b8efa43347f3f4',2,'erased:fefdf9cdbd80ec3c5cd458bf3618c787b19ae67e166b04d27f4c4e94e','pay','{}','erased:30b00798439a10ac1195be8feb542d8163e3d93c034fbb09f36ce9994','erased:30b00798439a10ac1195be8feb542d8163e3d93c034fbb09f36ce9994','','','succeeded','','',0,0,'a427d04ebcea238b1457809cbe45fa101ec06d77f338c6c5e604ad6c44a0728e','','',0,0,NULL,'2027-01-01 00:10:55.817964','2027-01-01 00:10:55.818567','2027-01-01 00:10:55.821212',1,'8ec4aec3a4d9d4572d469edf47391182','3827aae94d55475fac67b0487ec890d7',NULL);
+INSERT INTO "agents_call" VALUES('e40d2ebe7df442108db4d54ac8ca9964',3,'erased:3e68bd0ae6018d24cdd69fa5e505644f2283be1be7e7e687bb3d9e859','pay','{}','erased:ec99aff698fb479f9ca3d42ae853a418e7cdb4cba7b1ef0344d2abd7d','erased:ec99aff698fb479f9ca3d42ae853a418e7cdb4cba7b1ef0344d2abd7d','','','succeeded','','',0,0,'0f4ed2f003a276e20fd4187669ac64223b3567863ff57143629183c2dc4dc1c7','','',0,0,NULL,'2027-01-01 00:10:55.823862','2027-01-01 00:10:55.824608','2027-01-01 00:10:55.827356',1,'8ec4aec3a4d9d4572d469edf47391182','3827aae94d55475fac67b0487ec890d7',NULL);
+INSERT INTO "agents_call" VALUES('7f261c4f410a4647a62e27deebd4c9ec',4,'erased:36a58c8839762000fcbbbfa44229a4fe7ac0673153d62454592fdd87e','pay','{}','erased:475d7c6b743e7c214dff45d10b7e64d2956aaa854dc6036fd4127079a','erased:475d7c6b743e7c214dff45d10b7e64d2956aaa854dc6036fd4127079a','','','failed','','',0,0,'e435aa93a81cb808079e387336354fb45cbf8709ff1ab8d081d5f238eebac6e1','','',0,0,NULL,'2027-01-01 00:10:55.830067','2027-01-01 00:10:55.830792','2027-01-01 00:10:55.834161',1,'8ec4aec3a4d9d4572d469edf47391182','3827aae94d55475fac67b0487ec890d7',NULL);
+INSERT INTO "agents_call" VALUES('9283bab9afe14ab49423a6c95d01f488',5,'erased:519292f89fea51e70ad4449d051965491194c9f20da07211caee97325','refund','{}','erased:e832bec6799a30cd519d0ccf8afec7f93ef6efb5fada97d3dbae41040','erased:e832bec6799a30cd519d0ccf8afec7f93ef6efb5fada97d3dbae41040','','','succeeded','','',0,0,'599bc78f79fbf9148f93af5e080e36c915104c468eff4a7e995d627f3abfe4b1','','',0,0,NULL,'2027-01-01 00:10:55.836573','2027-01-01 00:10:55.841332','2027-01-01 00:10:55.844714',1,'8ec4aec3a4d9d4572d469edf47391182','3827aae94d55475fac67b0487ec890d7',NULL);
+INSERT INTO "agents_call" VALUES('d99f9273da924d178e8b44ee4e578dc5',6,'erased:6e4e127bddea6c7740e4d56bf09d0c69550f0c46fba7479251b9c8d60','refund','{}','erased:703a42e78ab792d9bf8976b448496b65b291021c6226507b4c5d4187f','erased:703a42e78ab792d9bf8976b448496b65b291021c6226507b4c5d4187f','','','succeeded','','',0,0,'c4000f1691b941ca73e1a14786bc4b8fdaa4d17813f881f91e6bf52585c741a3','','',0,0,NULL,'2027-01-01 00:10:55.847289','2027-01-01 00:10:55.852013','2027-01-01 00:10:55.855655',1,'8ec4aec3a4d9d4572d469edf47391182','3827aae94d55475fac67b0487ec890d7',NULL);
+INSERT INTO "agents_call" VALUES('6568c85cc887420580c4efc054485dee',7,'erased:4b6ad163ad7aaf85fdd02274a35b4e75444ae74361a079f81483961f0','refund','{}','erased:7f92b796ea4fc48d87b826e3f3662e367c037504591daf9ea46032c13','erased:7f92b796ea4fc48d87b826e3f3662e367c037504591daf9ea46032c13','','','succeeded','','',0,0,'6d0188adea4b27655e3437abe1ee910e88b965f79cdc1fbb938c932c6f539e40','','',0,0,NULL,'2027-01-01 00:10:55.858497','2027-01-01 00:10:55.862350','2027-01-01 00:10:55.865358',1,'8ec4aec3a4d9d4572d469edf47391182','3827aae94d55475fac67b0487ec890d7',NULL);
+INSERT INTO "agents_call" VALUES('cf07f7908ba84e948395e8887f7d91fb',1,'0','pay','{"amount":10,"invoice":"G-100 "}','f031f02529dd8a086188445f137ef6ad06029f40ebc45d37ccbcbab1efcb3696','f031f02529dd8a086188445f137ef6ad06029f40ebc45d37ccbcbab1efcb3696','','','succeeded','','',0,0,'6b99aba2b18cea0f8496ffd75ceb42a78b2e0f8c453731b37239683d84878b0f','"ok"','',0,0,NULL,'2027-01-01 00:11:02.852973','2027-01-01 00:11:02.857376','2027-01-01 00:11:02.860943',1,'8ec4aec3a4d9d4572d469edf47391182','84ec3d44068c46e6ac29f7f8d4cd58e1',NULL);
+INSERT INTO "agents_call" VALUES('60a7eea06cf34e5aa9231217c3d21179',2,'1','refund','{"amount":90,"customer":"Íñigo"}','bd2539cd6a5d48f90530a77106c58feae795d7372b97ee86f7e4a28cd965daca','bd2539cd6a5d48f90530a77106c58feae795d7372b97ee86f7e4a28cd965daca','','','succeeded','','',0,0,'d069af49b52c39e607a04d9946ee404bfb2eace579e78df1dd873aa4871726f9','"ok"','',0,0,NULL,'2027-01-01 00:11:02.863420','2027-01-01 00:11:02.868273','2027-01-01 00:11:02.871584',1,'8ec4aec3a4d9d4572d469edf47391182','84ec3d44068c46e6ac29f7f8d4cd58e1',NULL);
+INSERT INTO "agents_call" VALUES('cacdda6b70d74c1a8863cd4d3eb43447',3,'t','transfer','{"amount":200,"to":"Acme"}','bc0d6a2c67800ce3cb5f32c724dc77591f1733ee178f41b33bec3615f60bd59f','bc0d6a2c67800ce3cb5f32c724dc77591f1733ee178f41b33bec3615f60bd59f','','','succeeded','{"arguments":{"amount":200,"to":"Acme"},"code":"approval_required","limit":null,"message":"transfer needs a person''s approval. Wait for the decision.","observed":null,"policy":"billing","rule":null,"tool":"transfer"}','',1,0,'06c2b0ad5ef7256d2493f8cd38583c4e238b5b371b09d4211af49d4efcc6e7a9','"ok"','',0,0,NULL,'2027-01-01 00:11:02.873780','2027-01-01 00:11:02.893116','2027-01-01 00:11:02.895525',1,'8ec4aec3a4d9d4572d469edf47391182','84ec3d44068c46e6ac29f7f8d4cd58e1',NULL);
+INSERT INTO "agents_call" VALUES('2b6f20a393aa40bda845c828361a7d55',4,'t2','transfer','{"amount":300,"to":"Acme"}','cbe996463364e63dad04747f68f6cd4f2347213bfc2b7a18c1e27b16d67d1eac','cbe996463364e63dad04747f68f6cd4f2347213bfc2b7a18c1e27b16d67d1eac','','','succeeded','{"arguments":{"amount":300,"to":"Acme"},"code":"approval_required","limit":null,"message":"transfer needs a person''s approval. Wait for the decision.","observed":null,"policy":"billing","rule":null,"tool":"transfer"}','',0,0,'101ccdc2d6bf877dc9352e0a582ffc86752a67e2be5c9136e98908cd573bf108','"ok"','',0,0,NULL,'2027-01-01 00:11:02.897882','2027-01-01 00:11:02.904113','2027-01-01 00:11:02.907086',1,'8ec4aec3a4d9d4572d469edf47391182','84ec3d44068c46e6ac29f7f8d4cd58e1',NULL);
+INSERT INTO "agents_call" VALUES('eccc99c8dcaa46528bdc7d5c4b4621e2',1,'0a02d17f9b2b479a8d6c5f975166c709','post__send','{"to":"held-in-a-session"}','f091ee00e5508fce598650c3ddc32533e3ab635e8391280f794766b758cf5903','f091ee00e5508fce598650c3ddc32533e3ab635e8391280f794766b758cf5903','','','pending','{"arguments":{"to":"held-in-a-session"},"code":"approval_required","limit":null,"message":"post__send needs a person''s approval. Rule ask asks. This is true of the call: args.to.startsWith(''held''). Wait for the decision.","observed":null,"policy":"mail","rule":"ask","tool":"post__send"}','post__send needs a person''s approval. Rule ask asks. This is true of the call: args.to.startsWith(''held''). Wait for the decision.',1,0,'','','',0,0,'2027-01-02 00:11:03.414333','2027-01-01 00:11:03.408503',NULL,NULL,2,'e90a64696d86913d1cd5483fcc3ead5c','0a16e524396b43bfaade296fa575d934',NULL);
+INSERT INTO "agents_call" VALUES('80c8ccf75b0b4a9c80a5d246ea6df08e',1,'503336022a33455ea086aa0e1d36988f','post__send','{"to":"held-in-a-named-run"}','3e9cd5a59c4ecf49efd1eeb079b370bdc5b23300eb98f89c67500c49a9b58eba','3e9cd5a59c4ecf49efd1eeb079b370bdc5b23300eb98f89c67500c49a9b58eba','','','pending','{"arguments":{"to":"held-in-a-named-run"},"code":"approval_required","limit":null,"message":"post__send needs a person''s approval. Rule ask asks. This is true of the call: args.to.startsWith(''held''). Wait for the decision.","observed":null,"policy":"mail","rule":"ask","tool":"post__send"}','post__send needs a person''s approval. Rule ask asks. This is true of the call: args.to.startsWith(''held''). Wait for the decision.',1,0,'','','',0,0,'2027-01-02 00:11:03.436705','2027-01-01 00:11:03.431658',NULL,NULL,2,'e90a64696d86913d1cd5483fcc3ead5c','99331f7067d84df48f9781fa1c4ef0e0',NULL);
+INSERT INTO "agents_call" VALUES('f96df74d84a54d849cfce3eda85efa42',1,'e4dfb4cab1ac446fa3ce9154271ca581','post__send','{"to":"held-with-neither"}','e40564fbd07b47c2d74deaac7f10211a949f610235a2179453a599c80b3def8d','e40564fbd07b47c2d74deaac7f10211a949f610235a2179453a599c80b3def8d','','','pending','{"arguments":{"to":"held-with-neither"},"code":"approval_required","limit":null,"message":"post__send needs a person''s approval. Rule ask asks. This is true of the call: args.to.startsWith(''held''). Wait for the decision.","observed":null,"policy":"mail","rule":"ask","tool":"post__send"}','post__send needs a person''s approval. Rule ask asks. This is true of the call: args.to.startsWith(''held''). Wait for the decision.',1,0,'','','',0,0,'2027-01-02 00:11:03.458919','2027-01-01 00:11:03.455830',NULL,NULL,2,'e90a64696d86913d1cd5483fcc3ead5c','4f73bb5b143e41509d092779b0766f1d',NULL);
+INSERT INTO "agents_call" VALUES('54bede4ad8144d1387833d0c7a423a24',1,'bc6602b6449e4c40b42440ead0dde883','post__send','{"to":"held-and-approved"}','2d770e3bb1265cc5c54942ffbfe245c6908fddf95b0c81c8e4ea7f0494101bee','2d770e3bb1265cc5c54942ffbfe245c6908fddf95b0c81c8e4ea7f0494101bee','','','approved','{"arguments":{"to":"held-and-approved"},"code":"approval_required","limit":null,"message":"post__send needs a person''s approval. Rule ask asks. This is true of the call: args.to.startsWith(''held''). Wait for the decision.","observed":null,"policy":"mail","rule":"ask","tool":"post__send"}','',1,0,'','','',0,0,'2027-01-02 00:11:03.488605','2027-01-01 00:11:03.473178',NULL,NULL,2,'e90a64696d86913d1cd5483fcc3ead5c','72c3ce9ff3db4968b7101348353f2aaf',NULL);
+INSERT INTO "agents_call" VALUES('f99f0134d7cd44f9a482d819ac86758e',1,'514c09aa823d40e68048a1d7d7d7c126','post__send','{"amount":20,"to":"held-and-granted"}','87bc67bfde371bbeab9cc29507d513b83bc51b0f2731693465f1c32906691df8','87bc67bfde371bbeab9cc29507d513b83bc51b0f2731693465f1c32906691df8','','','succeeded','{"arguments":{"amount":20,"to":"held-and-granted"},"code":"approval_required","limit":null,"message":"post__send needs a person''s approval. Rule ask asks. This is true of the call: args.to.startsWith(''held''). Wait for the decision.","observed":null,"policy":"mail","rule":"ask","tool":"post__send"}','',1,0,'3f4219d9ab4dea78d77aa06582c17216541b43d2dfdae609031b7234c43ecc38','"Sent to held-and-granted"','',0,0,NULL,'2027-01-01 00:11:03.500743','2027-01-01 00:11:03.523785','2027-01-01 00:11:03.529906',2,'e90a64696d86913d1cd5483fcc3ead5c','f1803cc46b834bc08d92b5b3c4ef552a',NULL);
+INSERT INTO "agents_call" VALUES('28b1ee7372df4c9f83b21f9145b96d27',1,'372f776336924dcda262b8c7059eeee3','post__send','{"how":"huge","to":"unknown"}','c7f1d8d1a1bcc825cd1a2ef0a2a8737272e5fee5dd33e9c3178865c270c02951','c7f1d8d1a1bcc825cd1a2ef0a2a8737272e5fee5dd33e9c3178865c270c02951','','','unknown','','',0,0,'b57feca3509f1ed9aebf976e50d1b1d7b9913128d2a64452e8e97a9a07d8fe5f','','',0,0,NULL,'2027-01-01 00:11:03.543366','2027-01-01 00:11:03.543794',NULL,2,'e90a64696d86913d1cd5483fcc3ead5c','470700c1b82f4247bc70a7425e5b9f10',NULL);
+INSERT INTO "agents_call" VALUES('dc94b8078e4d402497acaf34b0245267',1,'99d1d98482cd496c9d3abe991944266e','post__send','{"how":"huge","to":"settled"}','96d248c6be1869f6f38150a8f3d18fcc58514747cd73cba076f8709c3ec2cf1c','96d248c6be1869f6f38150a8f3d18fcc58514747cd73cba076f8709c3ec2cf1c','','','failed','','',0,0,'9ba42c795d0d8d3766a786d877b50a530e9f6e9cb6f4bfc781d5fabef5d57e88','','It did not run. The post office has no trace of it.',0,0,NULL,'2027-01-01 00:11:03.609668','2027-01-01 00:11:03.610139','2027-01-01 00:11:11.375445',2,'e90a64696d86913d1cd5483fcc3ead5c','7ea62ef5e89a48378ccb41cd277925af',NULL);
+INSERT INTO "agents_call" VALUES('078fa164d6f044c1b04d678d15c36960',1,'97d75d49ae3f428387b08676d5fccdd7','post__send','{"to":"undelivered","until":"release"}','d0b480bc0bd2930a366f5025b5d14dbbe2dd1d179ca8b4630dccafe86b35d0b8','d0b480bc0bd2930a366f5025b5d14dbbe2dd1d179ca8b4630dccafe86b35d0b8','','','succeeded','','',0,0,'d58f1b08f8dd69cdff8e6d9079c58df2480ab47aee30171e092a724c902e1aea','"Sent to undelivered"','',0,0,NULL,'2027-01-01 00:11:03.676002','2027-01-01 00:11:03.676480','2027-01-01 00:11:07.683810',2,'e90a64696d86913d1cd5483fcc3ead5c','18fb36e2b67442a6b49ed5ffce39e463',NULL);
+CREATE TABLE "agents_erasedargument" ("call_id" char(32) NOT NULL, "name" bigint NOT NULL, "value" bigint NOT NULL, "latest" datetime NOT NULL, "amount" text DEFAULT '' NOT NULL, PRIMARY KEY ("call_id", "name"));
+INSERT INTO "agents_erasedargument" VALUES('5cfd2ff4e5c64e708527ba5c7977f74d',7450376889743915556,-3596952965780714928,'2027-01-01 00:10:55.814692','');
+INSERT INTO "agents_erasedargument" VALUES('5cfd2ff4e5c64e708527ba5c7977f74d',1344323114113669690,-8798555538558751771,'2027-01-01 00:10:55.814692','');
+INSERT INTO "agents_erasedargument" VALUES('5cfd2ff4e5c64e708527ba5c7977f74d',1683579174226432728,-1802492925402855301,'2027-01-01 00:10:55.814692','');
+INSERT INTO "agents_erasedargument" VALUES('5cfd2ff4e5c64e708527ba5c7977f74d',6507199520405747528,-8038717059242859833,'2027-01-01 00:10:55.814692','');
+INSERT INTO "agents_erasedargument" VALUES('f936110e226e4dd8a8b8efa43347f3f4',7450376889743915556,-3596952965780714928,'2027-01-01 00:10:55.821212','');
+INSERT INTO "agents_erasedargument" VALUES('f936110e226e4dd8a8b8efa43347f3f4',1344323114113669690,489264139535192051,'2027-01-01 00:10:55.821212','');
+INSERT INTO "agents_erasedargument" VALUES('f936110e226e4dd8a8b8efa43347f3f4',1683579174226432728,-4157896687425386015,'2027-01-01 00:10:55.821212','');
+INSERT INTO "agents_erasedargument" VALUES('f936110e226e4dd8a8b8efa43347f3f4',6507199520405747528,-8038717059242859833,'2027-01-01 00:10:55.821212','');
+INSERT INTO "agents_erasedargument" VALUES('e40d2ebe7df442108db4d54ac8ca9964',7450376889743915556,-3596952965780714928,'2027-01-01 00:10:55.827356','');
+INSERT INTO "agents_erasedargument" VALUES('e40d2ebe7df442108db4d54ac8ca9964',1344323114113669690,-6917552519591807919,'2027-01-01 00:10:55.827356','');
+INSERT INTO "agents_erasedargument" VALUES('e40d2ebe7df442108db4d54ac8ca9964',1683579174226432728,-7820757386726630953,'2027-01-01 00:10:55.827356','');
+INSERT INTO "agents_erasedargument" VALUES('e40d2ebe7df442108db4d54ac8ca9964',6507199520405747528,-8038717059242859833,'2027-01-01 00:10:55.827356','');
+INSERT INTO "agents_erasedargument" VALUES('9283bab9afe14ab49423a6c95d01f488',7450376889743915556,2000138347238724297,'2027-01-01 00:10:55.844714','60');
+INSERT INTO "agents_erasedargument" VALUES('9283bab9afe14ab49423a6c95d01f488',-1013526752803765542,4355165911583935646,'2027-01-01 00:10:55.844714','');
+INSERT INTO "agents_erasedargument" VALUES('9283bab9afe14ab49423a6c95d01f488',1683579174226432728,-1879171845287492871,'2027-01-01 00:10:55.844714','');
+INSERT INTO "agents_erasedargument" VALUES('9283bab9afe14ab49423a6c95d01f488',6507199520405747528,-8038717059242859833,'2027-01-01 00:10:55.844714','');
+INSERT INTO "agents_erasedargument" VALUES('d99f9273da924d178e8b44ee4e578dc5',7450376889743915556,-213286190043946647,'2027-01-01 00:10:55.855655','70');
+INSERT INTO "agents_erasedargument" VALUES('d99f9273da924d178e8b44ee4e578dc5',-1013526752803765542,-4968964681674142203,'2027-01-01 00:10:55.855655','');
+INSERT INTO "agents_erasedargument" VALUES('d99f9273da924d178e8b44ee4e578dc5',1683579174226432728,3020944596288437596,'2027-01-01 00:10:55.855655','');
+INSERT INTO "agents_erasedargument" VALUES('d99f9273da924d178e8b44ee4e578dc5',6507199520405747528,-8038717059242859833,'2027-01-01 00:10:55.855655','');
+INSERT INTO "agents_erasedargument" VALUES('6568c85cc887420580c4efc054485dee',7450376889743915556,-2015876176482976850,'2027-01-01 00:10:55.865358','80');
+INSERT INTO "agents_erasedargument" VALUES('6568c85cc887420580c4efc054485dee',-1013526752803765542,-6727582357369025648,'2027-01-01 00:10:55.865358','');
+INSERT INTO "agents_erasedargument" VALUES('6568c85cc887420580c4efc054485dee',1683579174226432728,-7937089585468654449,'2027-01-01 00:10:55.865358','');
+INSERT INTO "agents_erasedargument" VALUES('6568c85cc887420580c4efc054485dee',6507199520405747528,-8038717059242859833,'2027-01-01 00:10:55.865358','');
+CREATE TABLE "agents_httptool" ("id" integer NOT NULL PRIMARY KEY AUTOINCREMENT, "name" varchar(64) NOT NULL UNIQUE, "description" varchar(1000) NOT NULL, "parameters" text NOT NULL CHECK ((JSON_VALID("parameters") OR "parameters" IS NULL)), "read_only" bool NOT NULL, "idempotent" bool NOT NULL, "cost_usd" decimal NOT NULL, "timeout" integer unsigned NOT NULL CHECK ("timeout" >= 0), "secret" text NOT NULL, "url" text NOT NULL, "team_id" varchar(64) NULL REFERENCES "teams_team" ("name") DEFERRABLE INITIALLY DEFERRED);
+CREATE TABLE "agents_maskedvalue" ("id" integer NOT NULL PRIMARY KEY AUTOINCREMENT, "digest" varchar(64) NOT NULL, "value" text NOT NULL, "run_id" char(32) NOT NULL REFERENCES "agents_run" ("id") DEFERRABLE INITIALLY DEFERRED, CONSTRAINT "one_row_a_masked_value" UNIQUE ("run_id", "digest"));
+CREATE TABLE "agents_message" ("id" integer NOT NULL PRIMARY KEY AUTOINCREMENT, "key" varchar(255) NOT NULL, "text" text NOT NULL, "calls_before" integer unsigned NOT NULL CHECK ("calls_before" >= 0), "created_at" datetime NOT NULL, "run_id" char(32) NOT NULL REFERENCES "agents_run" ("id") DEFERRABLE INITIALLY DEFERRED, CONSTRAINT "one_message_a_key" UNIQUE ("run_id", "key"));
+CREATE TABLE "agents_modelsetup" ("id" integer NOT NULL PRIMARY KEY AUTOINCREMENT, "system_prompt" text NOT NULL, "base_url" varchar(500) NOT NULL, "model" varchar(200) NOT NULL, "key_variable" varchar(100) NOT NULL, "input_price" decimal NOT NULL, "output_price" decimal NOT NULL, "timeout" integer unsigned NOT NULL CHECK ("timeout" >= 0), "tools" text NOT NULL CHECK ((JSON_VALID("tools") OR "tools" IS NULL)), "agent_id" bigint NOT NULL UNIQUE REFERENCES "agents_agent" ("id") DEFERRABLE INITIALLY DEFERRED);
+CREATE TABLE "agents_pause" ("id" integer NOT NULL PRIMARY KEY AUTOINCREMENT, "by" varchar(160) NOT NULL, "since" datetime NOT NULL, "agent_id" bigint NULL UNIQUE REFERENCES "agents_agent" ("id") DEFERRABLE INITIALLY DEFERRED);
+INSERT INTO "agents_pause" VALUES(1,'visto:command','2027-01-01 00:10:53.762710',3);
+CREATE TABLE "agents_retentionkey" ("id" integer NOT NULL PRIMARY KEY AUTOINCREMENT, "secret" text NOT NULL);
+INSERT INTO "agents_retentionkey" VALUES(1,'visto-encrypted-1:gAAAAABrNu8RuMm4GwRbrmWNLa0Od10dCCE6rHOi-QS3uP-LSPlMdJK6EkSj53jZIKZ-V9AGEWWX_eCHPz2D_YziHRnKndiVoX0zhK63GyvvSq2_tLL9gWvFFC1iHYVknUp9qDMpJSIR7hth4j5tG0FqxHm_kxcElY0CnnVThukdIw__WmJ6jxs=');
+CREATE TABLE "agents_run" ("id" char(32) NOT NULL PRIMARY KEY, "origin" varchar(16) NOT NULL, "status" varchar(16) NOT NULL, "external_id" varchar(255) NOT NULL, "input" text NOT NULL, "labels" text NOT NULL CHECK ((JSON_VALID("labels") OR "labels" IS NULL)), "on_behalf_of" varchar(254) NOT NULL, "final_output" text NOT NULL, "error" text NOT NULL, "redacted" text NOT NULL CHECK ((JSON_VALID("redacted") OR "redacted" IS NULL)), "goal_achieved" bool NULL, "cost_usd" decimal NOT NULL, "tokens" bigint NOT NULL, "iterations" integer unsigned NOT NULL CHECK ("iterations" >= 0), "due_at" datetime NULL, "lease" integer unsigned NOT NULL CHECK ("lease" >= 0), "lease_until" datetime NULL, "lapses" integer unsigned NOT NULL CHECK ("lapses" >= 0), "created_at" datetime NOT NULL, "active_at" datetime NOT NULL, "finished_at" datetime NULL, "agent_id" bigint NOT NULL REFERENCES "agents_agent" ("id") DEFERRABLE INITIALLY DEFERRED, "erased_at" datetime NULL, "expected_json" text NOT NULL, "task" varchar(128) NOT NULL, "model_requests" integer unsigned NOT NULL CHECK ("model_requests" >= 0), "visto_plans" bool NOT NULL, "restored_at" datetime NULL, "values_learnt" bool NOT NULL, "visto_runs_tools" bool NOT NULL, "version" bigint NOT NULL, "is_indexed" bool NOT NULL, "retired_at" datetime NULL, "keeps_messages" bool DEFAULT 0 NOT NULL, CONSTRAINT "run_fits_its_status" CHECK (((("erased_at" IS NULL AND "finished_at" IS NULL AND "origin" = 'live' AND "status" IN ('running', 'waiting')) OR ("finished_at" IS NOT NULL AND "origin" IN ('live', 'imported', 'evaluation') AND "status" IN ('completed', 'failed', 'blocked', 'cancelled'))) AND (("visto_plans" AND "visto_runs_tools") OR ("lease_until" IS NULL AND NOT "visto_plans")))));
+INSERT INTO "agents_run" VALUES('3827aae94d55475fac67b0487ec890d7','live','completed','sealed','[erased]','{}','','','','[]',NULL,0,0,7,NULL,0,NULL,0,'2027-01-01 00:10:55.802393','2027-01-01 00:10:55.865337','2027-01-01 00:10:55.868094',1,'2027-01-01 00:10:57.759688','','',0,0,NULL,0,0,16,1,'2027-01-01 00:10:57.759083',1);
+INSERT INTO "agents_run" VALUES('84ec3d44068c46e6ac29f7f8d4cd58e1','live','running','open','','{}','','','','[]',NULL,0,0,4,'2027-01-08 00:11:02.847740',0,NULL,0,'2027-01-01 00:11:02.847826','2027-01-01 00:11:02.907071',NULL,1,NULL,'','',0,0,NULL,0,0,10,1,NULL,1);
+INSERT INTO "agents_run" VALUES('0a16e524396b43bfaade296fa575d934','live','waiting','mcp-session:3e1e7500cd224edfa0c19d04067b64d0','MCP session','{"runtime": "gateway"}','','','','[]',NULL,0,0,1,'2027-01-08 00:11:03.406299',0,NULL,0,'2027-01-01 00:11:03.406415','2027-01-01 00:11:03.408607',NULL,2,NULL,'','',0,0,NULL,0,1,1,1,NULL,1);
+INSERT INTO "agents_run" VALUES('99331f7067d84df48f9781fa1c4ef0e0','live','waiting','named','MCP session','{"runtime": "gateway"}','','','','[]',NULL,0,0,1,'2027-01-08 00:11:03.430548',0,NULL,0,'2027-01-01 00:11:03.430718','2027-01-01 00:11:03.431771',NULL,2,NULL,'','',0,0,NULL,0,1,1,1,NULL,1);
+INSERT INTO "agents_run" VALUES('4f73bb5b143e41509d092779b0766f1d','live','waiting','','MCP session','{"runtime": "gateway"}','','','','[]',NULL,0,0,1,'2027-01-01 00:41:03.454166',0,NULL,0,'2027-01-01 00:11:03.454276','2027-01-01 00:11:03.455912',NULL,2,NULL,'','',0,0,NULL,0,1,1,1,NULL,1);
+INSERT INTO "agents_run" VALUES('72c3ce9ff3db4968b7101348353f2aaf','live','running','approved','MCP session','{"runtime": "gateway"}','','','','[]',NULL,0,0,1,'2027-01-08 00:11:03.472539',0,NULL,0,'2027-01-01 00:11:03.472646','2027-01-01 00:11:03.473255',NULL,2,NULL,'','',0,0,NULL,0,1,2,1,NULL,1);
+INSERT INTO "agents_run" VALUES('f1803cc46b834bc08d92b5b3c4ef552a','live','running','granted','MCP session','{"runtime": "gateway"}','','','','[]',NULL,0,0,1,'2027-01-08 00:11:03.500065',0,NULL,0,'2027-01-01 00:11:03.500163','2027-01-01 00:11:03.529861',NULL,2,NULL,'','',0,0,NULL,0,1,4,1,NULL,1);
+INSERT INTO "agents_run" VALUES('470700c1b82f4247bc70a7425e5b9f10','live','waiting','unknown','MCP session','{"runtime": "gateway"}','','','','[]',NULL,0,0,1,'2027-01-08 00:11:03.542700',0,NULL,0,'2027-01-01 00:11:03.542821','2027-01-01 00:11:03.543444',NULL,2,NULL,'','',0,0,NULL,0,1,2,1,NULL,1);
+INSERT INTO "agents_run" VALUES('7ea62ef5e89a48378ccb41cd277925af','live','running','settled','MCP session','{"runtime": "gateway"}','','','','[]',NULL,0,0,1,'2027-01-08 00:11:03.608948',0,NULL,0,'2027-01-01 00:11:03.609074','2027-01-01 00:11:11.375416',NULL,2,NULL,'','',0,0,NULL,0,1,3,0,NULL,1);
+INSERT INTO "agents_run" VALUES('18fb36e2b67442a6b49ed5ffce39e463','live','running','undelivered','MCP session','{"runtime": "gateway"}','','','','[]',NULL,0,0,1,'2027-01-08 00:11:03.675279',0,NULL,0,'2027-01-01 00:11:03.675408','2027-01-01 00:11:07.683752',NULL,2,NULL,'','',0,0,NULL,0,1,2,1,NULL,1);
+CREATE TABLE "agents_runtext" ("run_id" char(32) NOT NULL PRIMARY KEY REFERENCES "agents_run" ("id") DEFERRABLE INITIALLY DEFERRED, "mask_key" bigint NOT NULL, "text" text NOT NULL);
+INSERT INTO "agents_runtext" VALUES('3827aae94d55475fac67b0487ec890d7',1695879672488209973,'sealed
+
+[erased]
+
+');
+INSERT INTO "agents_runtext" VALUES('0a16e524396b43bfaade296fa575d934',-1153996441059524959,'mcp-session:3e1e7500cd224edfa0c19d04067b64d0
+
+runtime=gateway
+mcp session
+
+held-in-a-session
+');
+INSERT INTO "agents_runtext" VALUES('18fb36e2b67442a6b49ed5ffce39e463',-1153996441059524959,'undelivered
+
+runtime=gateway
+mcp session
+
+undelivered
+release
+');
+INSERT INTO "agents_runtext" VALUES('470700c1b82f4247bc70a7425e5b9f10',-1153996441059524959,'unknown
+
+runtime=gateway
+mcp session
+
+huge
+unknown
+');
+INSERT INTO "agents_runtext" VALUES('4f73bb5b143e41509d092779b0766f1d',-1153996441059524959,'
+
+runtime=gateway
+mcp session
+
+held-with-neither
+');
+INSERT INTO "agents_runtext" VALUES('72c3ce9ff3db4968b7101348353f2aaf',-1153996441059524959,'approved
+
+runtime=gateway
+mcp session
+
+held-and-approved
+');
+INSERT INTO "agents_runtext" VALUES('7ea62ef5e89a48378ccb41cd277925af',-1153996441059524959,'settled
+
+runtime=gateway
+mcp session
+
+huge
+settled
+');
+INSERT INTO "agents_runtext" VALUES('84ec3d44068c46e6ac29f7f8d4cd58e1',1695879672488209973,'open
+
+
+10
+g-100
+90
+inigo
+200
+acme
+300
+');
+INSERT INTO "agents_runtext" VALUES('99331f7067d84df48f9781fa1c4ef0e0',-1153996441059524959,'named
+
+runtime=gateway
+mcp session
+
+held-in-a-named-run
+');
+INSERT INTO "agents_runtext" VALUES('f1803cc46b834bc08d92b5b3c4ef552a',-1153996441059524959,'granted
+
+runtime=gateway
+mcp session
+
+20
+held-and-granted
+');
+CREATE TABLE "agents_spend" ("id" integer NOT NULL PRIMARY KEY AUTOINCREMENT, "key" varchar(255) NOT NULL, "cost_usd" decimal NOT NULL, "tokens" bigint NOT NULL, "created_at" datetime NOT NULL, "agent_id" bigint NOT NULL REFERENCES "agents_agent" ("id") DEFERRABLE INITIALLY DEFERRED, "run_id" char(32) NOT NULL REFERENCES "agents_run" ("id") DEFERRABLE INITIALLY DEFERRED, CONSTRAINT "one_spend_a_key" UNIQUE ("run_id", "key"));
+CREATE TABLE "agents_turn" ("id" integer NOT NULL PRIMARY KEY AUTOINCREMENT, "number" integer unsigned NOT NULL CHECK ("number" >= 0), "proposals_json" text NOT NULL, "run_id" char(32) NOT NULL REFERENCES "agents_run" ("id") DEFERRABLE INITIALLY DEFERRED, "message_json" text NOT NULL, CONSTRAINT "one_turn_a_number" UNIQUE ("run_id", "number"));
+CREATE TABLE "approvals_approval" ("id" char(32) NOT NULL PRIMARY KEY, "status" varchar(16) NOT NULL, "created_at" datetime NOT NULL, "demands_json" text NOT NULL CHECK ((JSON_VALID("demands_json") OR "demands_json" IS NULL)), "expires_at" datetime NOT NULL, "decided_at" datetime NULL, "comment" text NOT NULL, "call_id" char(32) NOT NULL UNIQUE REFERENCES "agents_call" ("id") DEFERRABLE INITIALLY DEFERRED, "decided_by_id" bigint NULL REFERENCES "accounts_user" ("id") DEFERRABLE INITIALLY DEFERRED, "escalated_to" text NOT NULL CHECK ((JSON_VALID("escalated_to") OR "escalated_to" IS NULL)), "notice_at" datetime NULL, "reminded" bool NOT NULL, "edit_comment" text NOT NULL, "edited_by_id" bigint NULL REFERENCES "accounts_user" ("id") DEFERRABLE INITIALLY DEFERRED, "is_final" bool DEFAULT 0 NOT NULL, "grant_id" char(32) NULL REFERENCES "approvals_grant" ("id") DEFERRABLE INITIALLY DEFERRED, CONSTRAINT "approval_fits_its_status" CHECK ((("decided_at" IS NULL AND "decided_by_id" IS NULL AND "status" = 'pending') OR ("decided_at" IS NOT NULL AND "decided_by_id" IS NOT NULL AND "status" IN ('approved', 'rejected')) OR ("decided_at" IS NOT NULL AND "decided_by_id" IS NULL AND "status" IN ('expired', 'cancelled')))));
+INSERT INTO "approvals_approval" VALUES('cf397a3bf42a4b89aaf9e4c81cd4e4ec','approved','2027-01-01 00:11:02.877166','{"": {"expires_after": "24h", "quorum": 1, "four_eyes": false, "grantable": "8h"}}','2027-01-02 00:11:02.877357','2027-01-01 00:11:02.885450','','cacdda6b70d74c1a8863cd4d3eb43447',3,'[]',NULL,0,'',NULL,0,'b3c319d2eb0d42cba0f64eb73aea7250');
+INSERT INTO "approvals_approval" VALUES('f1e6e139b96045f49feaab7cd6e14cb2','pending','2027-01-01 00:11:03.413867','{"ask": {"expires_after": "24h", "quorum": 1, "four_eyes": false, "grantable": "8h"}}','2027-01-02 00:11:03.414333',NULL,'','eccc99c8dcaa46528bdc7d5c4b4621e2',NULL,'[]','2027-01-01 23:11:03.414333',0,'',NULL,0,NULL);
+INSERT INTO "approvals_approval" VALUES('fb0b01497085480ab8803f91f7462897','pending','2027-01-01 00:11:03.436496','{"ask": {"expires_after": "24h", "quorum": 1, "four_eyes": false, "grantable": "8h"}}','2027-01-02 00:11:03.436705',NULL,'','80c8ccf75b0b4a9c80a5d246ea6df08e',NULL,'[]','2027-01-01 23:11:03.436705',0,'',NULL,0,NULL);
+INSERT INTO "approvals_approval" VALUES('774a6f1b48e640a0a3e2b8f8d3c55cdd','pending','2027-01-01 00:11:03.458780','{"ask": {"expires_after": "24h", "quorum": 1, "four_eyes": false, "grantable": "8h"}}','2027-01-02 00:11:03.458919',NULL,'','f96df74d84a54d849cfce3eda85efa42',NULL,'[]','2027-01-01 23:11:03.458919',0,'',NULL,0,NULL);
+INSERT INTO "approvals_approval" VALUES('16939e29db07484293b597b16d3b1b2f','approved','2027-01-01 00:11:03.476015','{"ask": {"expires_after": "24h", "quorum": 1, "four_eyes": false, "grantable": "8h"}}','2027-01-02 00:11:03.476143','2027-01-01 00:11:03.488605','','54bede4ad8144d1387833d0c7a423a24',3,'[]',NULL,0,'',NULL,0,NULL);
+INSERT INTO "approvals_approval" VALUES('76820621daac450db29c3a46a6d937cd','approved','2027-01-01 00:11:03.503593','{"ask": {"expires_after": "24h", "quorum": 1, "four_eyes": false, "grantable": "8h"}}','2027-01-02 00:11:03.503724','2027-01-01 00:11:03.515839','','f99f0134d7cd44f9a482d819ac86758e',3,'[]',NULL,0,'',NULL,0,'d3a7823891134258ac3b5c26b38817a3');
+CREATE TABLE "approvals_finalrejection" ("id" integer NOT NULL PRIMARY KEY AUTOINCREMENT, "key" varchar(64) NOT NULL, "approval_id" char(32) NOT NULL REFERENCES "approvals_approval" ("id") DEFERRABLE INITIALLY DEFERRED, "run_id" char(32) NOT NULL REFERENCES "agents_run" ("id") DEFERRABLE INITIALLY DEFERRED, CONSTRAINT "one_final_rejection_a_call" UNIQUE ("run_id", "key"));
+CREATE TABLE "approvals_grant" ("id" char(32) NOT NULL PRIMARY KEY, "rules" text NOT NULL CHECK ((JSON_VALID("rules") OR "rules" IS NULL)), "tool" varchar(128) NOT NULL, "arguments_json" text NOT NULL, "on_behalf_of" varchar(254) NOT NULL, "destination" varchar(64) NOT NULL, "for_all_runs" bool NOT NULL, "vary" text NOT NULL CHECK ((JSON_VALID("vary") OR "vary" IS NULL)), "at_most_json" text NOT NULL, "uses" integer unsigned NULL CHECK ("uses" >= 0), "used" integer unsigned NOT NULL CHECK ("used" >= 0), "created_at" datetime NOT NULL, "expires_at" datetime NOT NULL, "revoked_at" datetime NULL, "restored_at" datetime NULL, "agent_id" bigint NOT NULL REFERENCES "agents_agent" ("id") DEFERRABLE INITIALLY DEFERRED, "call_id" char(32) NOT NULL REFERENCES "agents_call" ("id") DEFERRABLE INITIALLY DEFERRED, "given_by_id" bigint NOT NULL REFERENCES "accounts_user" ("id") DEFERRABLE INITIALLY DEFERRED, "policy_version_id" varchar(32) NOT NULL REFERENCES "policies_policyversion" ("id") DEFERRABLE INITIALLY DEFERRED, "revoked_by_id" bigint NULL REFERENCES "accounts_user" ("id") DEFERRABLE INITIALLY DEFERRED, CONSTRAINT "grant_within_uses" CHECK (("uses" IS NULL OR "used" <= ("uses"))));
+INSERT INTO "approvals_grant" VALUES('b3c319d2eb0d42cba0f64eb73aea7250','[""]','transfer','{"amount":200,"to":"Acme"}','','',1,'[]','{"amount":500}',2,1,'2027-01-01 00:11:02.886047','2027-01-01 08:11:02.886047',NULL,NULL,1,'cacdda6b70d74c1a8863cd4d3eb43447',3,'8ec4aec3a4d9d4572d469edf47391182',NULL);
+INSERT INTO "approvals_grant" VALUES('d3a7823891134258ac3b5c26b38817a3','["ask"]','post__send','{"amount":20,"to":"held-and-granted"}','','8b62b75d3833d54b3895188a61fca62392f975a925adb65acb44cc3c5e560334',1,'[]','{"amount":50}',2,0,'2027-01-01 00:11:03.516441','2027-01-01 08:11:03.516441',NULL,NULL,2,'f99f0134d7cd44f9a482d819ac86758e',3,'e90a64696d86913d1cd5483fcc3ead5c',NULL);
+CREATE TABLE "approvals_grantuse" ("call_id" char(32) NOT NULL PRIMARY KEY REFERENCES "agents_call" ("id") DEFERRABLE INITIALLY DEFERRED, "grant_id" char(32) NOT NULL REFERENCES "approvals_grant" ("id") DEFERRABLE INITIALLY DEFERRED);
+INSERT INTO "approvals_grantuse" VALUES('2b6f20a393aa40bda845c828361a7d55','b3c319d2eb0d42cba0f64eb73aea7250');
+CREATE TABLE "approvals_policymove" ("agent_id" bigint NOT NULL PRIMARY KEY REFERENCES "agents_agent" ("id") DEFERRABLE INITIALLY DEFERRED, "at" datetime NOT NULL);
+CREATE TABLE "approvals_pulse" ("id" integer NOT NULL PRIMARY KEY AUTOINCREMENT, "at" datetime NOT NULL);
+INSERT INTO "approvals_pulse" VALUES(1,'2027-01-01 00:11:08.840745');
+INSERT INTO "approvals_pulse" VALUES(2,'2027-01-01 00:11:17.285272');
+CREATE TABLE "approvals_vote" ("id" integer NOT NULL PRIMARY KEY AUTOINCREMENT, "comment" text NOT NULL, "created_at" datetime NOT NULL, "approval_id" char(32) NOT NULL REFERENCES "approvals_approval" ("id") DEFERRABLE INITIALLY DEFERRED, "person_id" bigint NOT NULL REFERENCES "accounts_user" ("id") DEFERRABLE INITIALLY DEFERRED, CONSTRAINT "one_vote_a_person" UNIQUE ("approval_id", "person_id"));
+INSERT INTO "approvals_vote" VALUES(1,'','2027-01-01 00:11:02.884981','cf397a3bf42a4b89aaf9e4c81cd4e4ec',3);
+INSERT INTO "approvals_vote" VALUES(2,'','2027-01-01 00:11:03.488433','16939e29db07484293b597b16d3b1b2f',3);
+INSERT INTO "approvals_vote" VALUES(3,'','2027-01-01 00:11:03.515654','76820621daac450db29c3a46a6d937cd',3);
+CREATE TABLE "audit_entry" ("sequence" bigint NOT NULL PRIMARY KEY, "at" datetime NOT NULL, "action" varchar(64) NOT NULL, "actor" varchar(160) NOT NULL, "agent" varchar(64) NOT NULL, "run" varchar(36) NOT NULL, "call" varchar(36) NOT NULL, "tool" varchar(128) NOT NULL, "code" varchar(32) NOT NULL, "payload" text NOT NULL, "salt" varchar(32) NOT NULL, "payload_digest" varchar(64) NOT NULL, "previous" varchar(64) NOT NULL, "hash" varchar(64) NOT NULL);
+INSERT INTO "audit_entry" VALUES(1,'2027-01-01 00:10:53.471310','team.added','visto:command','','','','','','{"description":"","team":"finance"}','e5d364b9a68df007f0f3ab7f9ca41749','475a59987d42678964d6b6a7884ca1b098e28c07bb56564b2a0906cf59cafee2','0000000000000000000000000000000000000000000000000000000000000000','f1e414e4e93315f2f629a78e6d90f8a08225f0f7a0ba06fe988dcf97faf249af');
+INSERT INTO "audit_entry" VALUES(2,'2027-01-01 00:10:53.485055','team.added','visto:command','','','','','','{"description":"","team":"support"}','12753710e51836cbc41bafd1516ae96b','87b766c99b746eaf7bda6e3e265b52e630fca286f150ec5d3443829dc6f2fd4b','f1e414e4e93315f2f629a78e6d90f8a08225f0f7a0ba06fe988dcf97faf249af','fd86f66525ce4b42bb277648b8d2b743235a65204bd0d571f7a34465be16a03a');
+INSERT INTO "audit_entry" VALUES(3,'2027-01-01 00:10:53.582113','policy.applied','visto:command','','','','','','{"digest":"74b9983c3ec83f0184a8807bc2802f2ea19e5c95c4102c1afe28497d458eb682","policy":"billing","policy_version":1}','29ce06031c84f313b2a79586aa206375','41ff5d1473b0e2a33ca606e4d344e6389898295433f75c4ed6240f55be98262d','fd86f66525ce4b42bb277648b8d2b743235a65204bd0d571f7a34465be16a03a','a1214e48c71a6b4fb56ea048b232e5324a55204dedd1a5f641dadf77a0a2ea61');
+INSERT INTO "audit_entry" VALUES(4,'2027-01-01 00:10:53.607317','policy.applied','visto:command','','','','','','{"digest":"782905df4ac6d8942a597a06e7d0e23b00a9c69ef10804d5d9d144dbd05ae5de","policy":"mail","policy_version":1}','80cad5df60a003928c7aadf437b630eb','2b21d53aff0b23dbfa22f391b4dda6a40b518c897b8f52e9f66f60016d0b9e90','a1214e48c71a6b4fb56ea048b232e5324a55204dedd1a5f641dadf77a0a2ea61','cf35b1933de01623ef70c5f076dead8a10e8cbdd2f62dbda540817d8ffccc521');
+INSERT INTO "audit_entry" VALUES(5,'2027-01-01 00:10:53.627417','user.added','visto:command','','','','','','{"active":true,"all_teams":true,"email":"","groups":[],"role":"admin","teams":[],"user":"ada"}','5d901150f5cd325e6e8a477166316233','c1503929983a157c1782cb80ab952a027c627782c18342a6f243364129ad9d24','cf35b1933de01623ef70c5f076dead8a10e8cbdd2f62dbda540817d8ffccc521','ea744e0f4c89ae086f060fb063b625fbddf9cb808836d47afcd51d75a03c5418');
+INSERT INTO "audit_entry" VALUES(6,'2027-01-01 00:10:53.644132','user.added','visto:command','','','','','','{"active":true,"all_teams":true,"email":"","groups":[],"role":"admin","teams":[],"user":"bruno"}','5e4416227a5b8652e7e7a0eaadadbd55','5345f846cf123629f05545617045d02ef1ec3b8900a49e54839084fdbb0dc22a','ea744e0f4c89ae086f060fb063b625fbddf9cb808836d47afcd51d75a03c5418','e6bdf2e81bfb5134ef258731580e3c19f383b952d68a7d6bd9f469d3bcdeccd3');
+INSERT INTO "audit_entry" VALUES(7,'2027-01-01 00:10:53.660612','user.added','visto:command','','','','','','{"active":true,"all_teams":false,"email":"","groups":[],"role":"operator","teams":["finance","support"],"user":"olga"}','23e15dc06618ee71ea38bdc19e7f9d9c','e3ada229063448d829cf82f3e7fea46cd97224286453c819ea4a1cf8235792dc','e6bdf2e81bfb5134ef258731580e3c19f383b952d68a7d6bd9f469d3bcdeccd3','7db1802d9dbaf40a54297ff37d6536af30dc2388fbdbdc7cb9f3866c91f625de');
+INSERT INTO "audit_entry" VALUES(8,'2027-01-01 00:10:53.677211','user.added','visto:command','','','','','','{"active":true,"all_teams":false,"email":"","groups":[],"role":"operator","teams":["support"],"user":"omar"}','f071e1aa2cfaa99de3c92d3aafb657fd','f59009ac56029e2ec43c82c19bf407cd05ca48fa5f70a692e2cc95a86190e05c','7db1802d9dbaf40a54297ff37d6536af30dc2388fbdbdc7cb9f3866c91f625de','10b89a3442f18ae5f381a8d7d169e2fe73eddb5b74aecb93c738a730d0666b07');
+INSERT INTO "audit_entry" VALUES(9,'2027-01-01 00:10:53.693601','user.added','visto:command','','','','','','{"active":true,"all_teams":false,"email":"","groups":[],"role":"auditor","teams":["finance"],"user":"aitor"}','6e92bddc3e912327ffbf9c362ce28a1c','c4c53849835aed1d86680f5988fb1b200a1bc9f60b6dd2c02f5b4aa14ade970b','10b89a3442f18ae5f381a8d7d169e2fe73eddb5b74aecb93c738a730d0666b07','50c569fb85eb23d08a425d98449636209a702b65e3c11a8ef7cfba4cb74285c4');
+INSERT INTO "audit_entry" VALUES(10,'2027-01-01 00:10:53.712712','agent.added','visto:command','payer','','','','','{"archived":false,"description":"","handoff_tools":[],"name":"payer","policy":"billing","program":"","team":"finance"}','169506271c47094d2cf80a31c309fa6c','5b08a5eca364db866f7f2c4c603558df459c19363f2cf36832505638720f02f4','50c569fb85eb23d08a425d98449636209a702b65e3c11a8ef7cfba4cb74285c4','5a49140f48a9c11faa8db1582777f0013d1947f2459b418b49d90218409c41a2');
+INSERT INTO "audit_entry" VALUES(11,'2027-01-01 00:10:53.713840','key.issued','visto:command','payer','','','','','{"key":"visto_a_WMmZXN"}','9d57f66aaec22d87c7f239e6e760fe86','27f5bf52ce60ea07655fcfeaa266934e0abb2cad6113e7980af25bb7702294db','5a49140f48a9c11faa8db1582777f0013d1947f2459b418b49d90218409c41a2','115cb60191e24bf2c47187b1fabfcc20edeaa2892169ee63d3f5482690ae39df');
+INSERT INTO "audit_entry" VALUES(12,'2027-01-01 00:10:53.730042','agent.added','visto:command','helper','','','','','{"archived":false,"description":"","handoff_tools":[],"name":"helper","policy":"mail","program":"","team":"support"}','b4fb096ba94ebe95b2c01be7b56a8011','e49c4a94d1837d1583c0b9d3980b65ecdf65937505f80250c79af84d0cc1ffe1','115cb60191e24bf2c47187b1fabfcc20edeaa2892169ee63d3f5482690ae39df','2c2a17cf918e5b7f3b93af0ab0d429442e64e2483faa31ebd193ee174d6b3b0b');
+INSERT INTO "audit_entry" VALUES(13,'2027-01-01 00:10:53.730971','key.issued','visto:command','helper','','','','','{"key":"visto_a_Ho4oQv"}','702744874eec88965cae9e2eb3023d3d','43652ad75819d7c1e15a25093dcf8e43d40f59eaffcaf541708dccc113095e54','2c2a17cf918e5b7f3b93af0ab0d429442e64e2483faa31ebd193ee174d6b3b0b','18e9253e80525b6919af6d4ecf921c9dfcf2cc987029e959c72baadb3d44ad03');
+INSERT INTO "audit_entry" VALUES(14,'2027-01-01 00:10:53.747012','agent.added','visto:command','idle','','','','','{"archived":false,"description":"","handoff_tools":[],"name":"idle","policy":"billing","program":"","team":"finance"}','30c328a52c6df7e2b58782fe2e782f56','bae47a4c0196fa8e91115f059e224d87204051b19719c5317cef7030ae92753c','18e9253e80525b6919af6d4ecf921c9dfcf2cc987029e959c72baadb3d44ad03','712dca47f6de7c39df16e66a1538b35989d543a377a9711ab383531274627f71');
+INSERT INTO "audit_entry" VALUES(15,'2027-01-01 00:10:53.747972','key.issued','visto:command','idle','','','','','{"key":"visto_a_k7kPwO"}','f7a72422704655b95c52d427cf452217','f08af4930689e0d0c3fedec43806453f768ad9fc0627c36a9a0d19208ee22ed5','712dca47f6de7c39df16e66a1538b35989d543a377a9711ab383531274627f71','e72dcf8751eafdb5d374411fbcb57764c27ae4ef6414bf4e81cb7befcf605392');
+INSERT INTO "audit_entry" VALUES(16,'2027-01-01 00:10:53.762943','agent.paused','visto:command','idle','','','','','{}','f17b18dbd4e1ea076425c059b4ec3dec','b9cab268b7f7b85fcd23fe9c36fe107003a2cbca1d16e8b4cbc60acc0fe89151','e72dcf8751eafdb5d374411fbcb57764c27ae4ef6414bf4e81cb7befcf605392','2f9e44a3c353eee143962c619fda249012a636ef998d3e9640a9fc7366b59be6');
+INSERT INTO "audit_entry" VALUES(17,'2027-01-01 00:10:53.777851','token.issued','visto:command','','','','','','{"key":"visto_u_jT1PIB","user":"ada"}','3939e20a1c354937fe6e52adf62a36d9','c07b501988acb7e38bc4d6a292e15dd7ba8a5010e84fc32dbdf3ce1b97f05682','2f9e44a3c353eee143962c619fda249012a636ef998d3e9640a9fc7366b59be6','f29c5b790b3cf02cc77cff31004c55111a7219f1fea2e85d02784dbbc1e8a6da');
+INSERT INTO "audit_entry" VALUES(18,'2027-01-01 00:10:53.791325','token.issued','visto:command','','','','','','{"key":"visto_u_MMLjfn","user":"bruno"}','2edd3214063515fd33e7f27681ce61a5','db00694fe107e65e8d352ca66a304fc7f15bab19056e83d9668734921be68e01','f29c5b790b3cf02cc77cff31004c55111a7219f1fea2e85d02784dbbc1e8a6da','2a437972aca7d97b1ecb9c7d29823034ca4dcb045484cf9c480189d1fe129053');
+INSERT INTO "audit_entry" VALUES(19,'2027-01-01 00:10:53.804861','token.issued','visto:command','','','','','','{"key":"visto_u_Aahbr5","user":"olga"}','040626b4306b6eb62d13f3f1d53d12c2','3beb4aa41810419e594cbfa4c36b8e2aca37fbadd327d6108ff59c84f41c95b9','2a437972aca7d97b1ecb9c7d29823034ca4dcb045484cf9c480189d1fe129053','055daea0174d6767bd8ce6a033ddaf7f36e6001160aeb4ea89d834a0cd0154a3');
+INSERT INTO "audit_entry" VALUES(20,'2027-01-01 00:10:53.818270','token.issued','visto:command','','','','','','{"key":"visto_u_6Ocm8d","user":"omar"}','08351ea23cab5b13f11a08069cf01627','209bb1e027e67d32c818e1488aca21122b459e3e600f44aebfd37d5cf78b6af1','055daea0174d6767bd8ce6a033ddaf7f36e6001160aeb4ea89d834a0cd0154a3','4a10e838f5229239f1a7b5bafe8a5345f60b9c13c4213db5c56904a130779491');
+INSERT INTO "audit_entry" VALUES(21,'2027-01-01 00:10:53.831523','token.issued','visto:command','','','','','','{"key":"visto_u_Qv7A0e","user":"aitor"}','e21b484cbc90b5e9f6615c8785255b0e','5c9cb67708c32e6289fad28e487ef45d0788b7cf722c73b466390fcc9cd83cb5','4a10e838f5229239f1a7b5bafe8a5345f60b9c13c4213db5c56904a130779491','28e0b06d286aab2f074913737b18b08e2f8548a3b017ab17627361ac4b5fbdda');
+INSERT INTO "audit_entry" VALUES(22,'2027-01-01 00:10:55.870849','run.finished','agent:payer','payer','3827aae9-4d55-475f-ac67-b0487ec890d7','','','','','','500fb38a70762ddf7558aed56c3c666c500c74dc4d8703ff15e71a1d484efd2c','28e0b06d286aab2f074913737b18b08e2f8548a3b017ab17627361ac4b5fbdda','e57c69ebfe33969e3f794edf6d53c04fe073d2fda08cfc0b9fabd279dafd6266');
+INSERT INTO "audit_entry" VALUES(23,'2027-01-01 00:10:57.764617','audit.erased','visto:system','payer','3827aae9-4d55-475f-ac67-b0487ec890d7','','','','{"count":1,"entries":[[22,22]],"retention":"1s"}','9fce7ec417f93faf3f2bcc2143705acf','ea40aa1589b59bda261bb81e84f8eb308f53f3572d9b170d3cd589a5a27776e1','e57c69ebfe33969e3f794edf6d53c04fe073d2fda08cfc0b9fabd279dafd6266','78017603eaf5d2e86bdda70eb6875547f9609e4774478e89a96f079a369c4de0');
+INSERT INTO "audit_entry" VALUES(24,'2027-01-01 00:11:02.878170','policy.violation','agent:payer','payer','84ec3d44-068c-46e6-ac29-f7f8d4cd58e1','cacdda6b-70d7-4c1a-8863-cd4d3eb43447','transfer','approval_required','{"approval":"cf397a3b-f42a-4b89-aaf9-e4c81cd4e4ec","arguments":{"amount":200,"to":"Acme"},"code":"approval_required","limit":null,"message":"transfer needs a person''s approval. Wait for the decision.","observed":null,"policy":"billing","policy_version":1,"rule":null,"tool":"transfer"}','3a66340254a72ecc5d346e124691dbcc','4c9d891aff0c444756d0034f4cc3964fe5210fa4e5aa95e3237078b10c728c54','78017603eaf5d2e86bdda70eb6875547f9609e4774478e89a96f079a369c4de0','8bf6d68a64173165ef3956bfa5143cb541e415801e8bfe2692858829b2ba7b54');
+INSERT INTO "audit_entry" VALUES(25,'2027-01-01 00:11:02.885909','approval.approved','olga','payer','84ec3d44-068c-46e6-ac29-f7f8d4cd58e1','cacdda6b-70d7-4c1a-8863-cd4d3eb43447','transfer','','{"approval":"cf397a3b-f42a-4b89-aaf9-e4c81cd4e4ec","arguments":{"amount":200,"to":"Acme"},"comment":"","digest":"bc0d6a2c67800ce3cb5f32c724dc77591f1733ee178f41b33bec3615f60bd59f"}','89c385a2ae9c6b887c7762f287ffaadc','2af88b4d3e6fed8f0cc0e1dac3d2010744717f1a9b0d19ef0335da09dc8a504a','8bf6d68a64173165ef3956bfa5143cb541e415801e8bfe2692858829b2ba7b54','3b1e84790f3c8af904df481eb37c0bf99f454cc88625c6bee79bec1648cc5fdf');
+INSERT INTO "audit_entry" VALUES(26,'2027-01-01 00:11:02.887165','grant.given','olga','payer','84ec3d44-068c-46e6-ac29-f7f8d4cd58e1','cacdda6b-70d7-4c1a-8863-cd4d3eb43447','transfer','','{"approval":"cf397a3b-f42a-4b89-aaf9-e4c81cd4e4ec","arguments":{"amount":200,"to":"Acme"},"at_most":{"amount":500},"digest":"bc0d6a2c67800ce3cb5f32c724dc77591f1733ee178f41b33bec3615f60bd59f","for":"8h","grant":"b3c319d2-eb0d-42cb-a0f6-4eb73aea7250","on_behalf_of":"","policy":"billing","policy_version":1,"rules":[null],"scope":"agent","uses":2,"vary":[]}','3dfebdc624f0e3ea59437d3526e79f7a','e048fe65dad5f84ff041bb95c2cc49d596a206e137c7d7e9342e6b621b8409e0','3b1e84790f3c8af904df481eb37c0bf99f454cc88625c6bee79bec1648cc5fdf','20bb38759460757780f07f3d84c4021a4a793becb740730927d80010ccad7f85');
+INSERT INTO "audit_entry" VALUES(27,'2027-01-01 00:11:02.893281','call.started','agent:payer','payer','84ec3d44-068c-46e6-ac29-f7f8d4cd58e1','cacdda6b-70d7-4c1a-8863-cd4d3eb43447','transfer','','{"digest":"bc0d6a2c67800ce3cb5f32c724dc77591f1733ee178f41b33bec3615f60bd59f"}','76aa67c9914949a7990ec79dd56e94ed','f94d39203b76e57ae947afdfa1b7da423f483529b67e29f71ef2de164b26ba09','20bb38759460757780f07f3d84c4021a4a793becb740730927d80010ccad7f85','39e00cc37b147006cfd6b7203fec30c773b55d2ad6763f8c7ef85d4699de2814');
+INSERT INTO "audit_entry" VALUES(28,'2027-01-01 00:11:02.895660','call.executed','agent:payer','payer','84ec3d44-068c-46e6-ac29-f7f8d4cd58e1','cacdda6b-70d7-4c1a-8863-cd4d3eb43447','transfer','','{"digest":"bc0d6a2c67800ce3cb5f32c724dc77591f1733ee178f41b33bec3615f60bd59f","result_digest":"c48b5b1a9776c84602de2306d7903a7241158a5077e7a8519af75c33441b8334","status":"succeeded"}','b405c0dcecf8458888b14202922fae93','b441c641b34c4ba516377b3946f9f55c7e33ff1022626c832eb531b5460c88cf','39e00cc37b147006cfd6b7203fec30c773b55d2ad6763f8c7ef85d4699de2814','eb5be262aab93abcb43bf1f8cc717ac415842c694240efbe666015c9f8a0e460');
+INSERT INTO "audit_entry" VALUES(29,'2027-01-01 00:11:02.903903','grant.used','agent:payer','payer','84ec3d44-068c-46e6-ac29-f7f8d4cd58e1','2b6f20a3-93aa-40bd-a845-c828361a7d55','transfer','approval_required','{"arguments":{"amount":300,"to":"Acme"},"code":"approval_required","digest":"cbe996463364e63dad04747f68f6cd4f2347213bfc2b7a18c1e27b16d67d1eac","given_by":"olga","grant":"b3c319d2-eb0d-42cb-a0f6-4eb73aea7250","limit":null,"message":"transfer needs a person''s approval. Wait for the decision.","observed":null,"policy":"billing","policy_version":1,"rule":null,"tool":"transfer","use":1,"uses":2}','4d05eb2adaa4fa8ba936ebc3a635e9a8','09212668b6f15195535bcd6bdfbad651b0718cf4f3cd27db6db8b40029dbe8fa','eb5be262aab93abcb43bf1f8cc717ac415842c694240efbe666015c9f8a0e460','284dd599a02ee10fa39db091700451d5ea03f50ab6b57bb43c024a2672867b07');
+INSERT INTO "audit_entry" VALUES(30,'2027-01-01 00:11:02.904419','call.started','agent:payer','payer','84ec3d44-068c-46e6-ac29-f7f8d4cd58e1','2b6f20a3-93aa-40bd-a845-c828361a7d55','transfer','','{"digest":"cbe996463364e63dad04747f68f6cd4f2347213bfc2b7a18c1e27b16d67d1eac"}','2300964cb78c917668efe45576bcd2de','6c98ebda993bfad41bb5c972bf136e48fcdd3833c91a3050b3974a8123ece379','284dd599a02ee10fa39db091700451d5ea03f50ab6b57bb43c024a2672867b07','b8040c1863b1b58e3ef4c6632f6b4fd0a1aaf201c82e3795b875b236db20e989');
+INSERT INTO "audit_entry" VALUES(31,'2027-01-01 00:11:02.907217','call.executed','agent:payer','payer','84ec3d44-068c-46e6-ac29-f7f8d4cd58e1','2b6f20a3-93aa-40bd-a845-c828361a7d55','transfer','','{"digest":"cbe996463364e63dad04747f68f6cd4f2347213bfc2b7a18c1e27b16d67d1eac","result_digest":"c48b5b1a9776c84602de2306d7903a7241158a5077e7a8519af75c33441b8334","status":"succeeded"}','63dfce068f40d01b7bc585a4f578a783','a42ea2a0de1ae3dfcd2a657419a22919e8cdfb418207aa42a6dcc1a30fc517b9','b8040c1863b1b58e3ef4c6632f6b4fd0a1aaf201c82e3795b875b236db20e989','221ad6ab74cfe1679e1271170372ac37bfacf58dd1f9fc006a267165397f5fcb');
+INSERT INTO "audit_entry" VALUES(32,'2027-01-01 00:11:02.916469','upstream.added','ada','','','','','','{"address":"http://127.0.0.1:28417/…","enabled":true,"prompts":false,"resources":false,"team":"support","timeout":120,"upstream":"post"}','e8e68245ee4b568d555e161b967c43ad','053312e59fdd6419f64b5043af27ab5e63ca2a34b7824bb118006ad2739c98e1','221ad6ab74cfe1679e1271170372ac37bfacf58dd1f9fc006a267165397f5fcb','1259892a92650b263ddd848a047810da52212d1a729f6dd54dbd485563820aa0');
+INSERT INTO "audit_entry" VALUES(33,'2027-01-01 00:11:02.924279','agent.changed','ada','helper','','','','','{"before":{"unprefixed":"","upstreams":[]},"name":"helper","policy":"mail","unprefixed":"","upstreams":["post"]}','24a3101b559c21c703dd9fcee594a9d7','04e135dab3bab93d70047e4acc8ab77d55116fd60c7bd7d40bd416f581365a27','1259892a92650b263ddd848a047810da52212d1a729f6dd54dbd485563820aa0','9ca77740ffe9742f47f952631eef90919471aa28b78a63cf2cee386a51c3ca7c');
+INSERT INTO "audit_entry" VALUES(34,'2027-01-01 00:11:03.415110','policy.violation','agent:helper','helper','0a16e524-396b-43bf-aade-296fa575d934','eccc99c8-dcaa-4652-8bdc-7d5c4b4621e2','post__send','approval_required','{"approval":"f1e6e139-b960-45f4-9fea-ab7cd6e14cb2","arguments":{"to":"held-in-a-session"},"code":"approval_required","limit":null,"message":"post__send needs a person''s approval. Rule ask asks. This is true of the call: args.to.startsWith(''held''). Wait for the decision.","observed":null,"policy":"mail","policy_version":1,"rule":"ask","tool":"post__send"}','85a0c5d43a434b5097dc3100bcbd9a08','18c7f8a401e7586ace2a44cb59f7cbf4c675c593bdb9f5dec009562f77007d98','9ca77740ffe9742f47f952631eef90919471aa28b78a63cf2cee386a51c3ca7c','7267cf70d9fe3aca0b42af414528b848fe7ba36afb4adb6ca8687d7de6ca6c29');
+INSERT INTO "audit_entry" VALUES(35,'2027-01-01 00:11:03.437726','policy.violation','agent:helper','helper','99331f70-67d8-4df4-8f97-81fa1c4ef0e0','80c8ccf7-5b0b-4a9c-80a5-d246ea6df08e','post__send','approval_required','{"approval":"fb0b0149-7085-480a-b880-3f91f7462897","arguments":{"to":"held-in-a-named-run"},"code":"approval_required","limit":null,"message":"post__send needs a person''s approval. Rule ask asks. This is true of the call: args.to.startsWith(''held''). Wait for the decision.","observed":null,"policy":"mail","policy_version":1,"rule":"ask","tool":"post__send"}','f656c79ac5e9668d1ce1c4dbe51a1989','fdc2535ca753312f41c274f6674c2d249d98eac162568fec234b2a60cce8a025','7267cf70d9fe3aca0b42af414528b848fe7ba36afb4adb6ca8687d7de6ca6c29','5ab8dce473160c3154f54d7d416f806b200cd63a9794849d6900cb0c05aba040');
+INSERT INTO "audit_entry" VALUES(36,'2027-01-01 00:11:03.459618','policy.violation','agent:helper','helper','4f73bb5b-143e-4150-9d09-2779b0766f1d','f96df74d-84a5-4d84-9cfc-e3eda85efa42','post__send','approval_required','{"approval":"774a6f1b-48e6-40a0-a3e2-b8f8d3c55cdd","arguments":{"to":"held-with-neither"},"code":"approval_required","limit":null,"message":"post__send needs a person''s approval. Rule ask asks. This is true of the call: args.to.startsWith(''held''). Wait for the decision.","observed":null,"policy":"mail","policy_version":1,"rule":"ask","tool":"post__send"}','04210288e5ccf6dce3c8fd8287ff506c','9f95177597eb8f76363602eebb5362622f93ef25d431804d17dc4e1e6e0de704','5ab8dce473160c3154f54d7d416f806b200cd63a9794849d6900cb0c05aba040','dd54358ce7cb22c5f8fa0069f2b10a4dfa1364871ad00b2654819b5335f4edc6');
+INSERT INTO "audit_entry" VALUES(37,'2027-01-01 00:11:03.476835','policy.violation','agent:helper','helper','72c3ce9f-f3db-4968-b710-1348353f2aaf','54bede4a-d814-4d13-8783-3d0c7a423a24','post__send','approval_required','{"approval":"16939e29-db07-4842-93b5-97b16d3b1b2f","arguments":{"to":"held-and-approved"},"code":"approval_required","limit":null,"message":"post__send needs a person''s approval. Rule ask asks. This is true of the call: args.to.startsWith(''held''). Wait for the decision.","observed":null,"policy":"mail","policy_version":1,"rule":"ask","tool":"post__send"}','ebc7a8a5ecc69ea97d8e75ce7fbd6d2f','293f99c78017183dbbfe209f862563a0cc6b25d0df77041247b3217ba9d50fa9','dd54358ce7cb22c5f8fa0069f2b10a4dfa1364871ad00b2654819b5335f4edc6','60400cfdc1932a2710ebcf25592bb77059900724cbbca5a2e01169b10569a530');
+INSERT INTO "audit_entry" VALUES(38,'2027-01-01 00:11:03.489003','approval.approved','olga','helper','72c3ce9f-f3db-4968-b710-1348353f2aaf','54bede4a-d814-4d13-8783-3d0c7a423a24','post__send','','{"approval":"16939e29-db07-4842-93b5-97b16d3b1b2f","arguments":{"to":"held-and-approved"},"comment":"","digest":"2d770e3bb1265cc5c54942ffbfe245c6908fddf95b0c81c8e4ea7f0494101bee"}','fa312c28490e9736a677c4a9b27c568e','54e4e8899a70e902a675c7eeb03e616d461d099b4cad9653013ec9208841fa05','60400cfdc1932a2710ebcf25592bb77059900724cbbca5a2e01169b10569a530','972488e25cf3a2c673ba22a832b3f7b7d933acec23401d035a5163aebf2484da');
+INSERT INTO "audit_entry" VALUES(39,'2027-01-01 00:11:03.504476','policy.violation','agent:helper','helper','f1803cc4-6b83-4bc0-8d92-b5b3c4ef552a','f99f0134-d7cd-44f9-a482-d819ac86758e','post__send','approval_required','{"approval":"76820621-daac-450d-b29c-3a46a6d937cd","arguments":{"amount":20,"to":"held-and-granted"},"code":"approval_required","limit":null,"message":"post__send needs a person''s approval. Rule ask asks. This is true of the call: args.to.startsWith(''held''). Wait for the decision.","observed":null,"policy":"mail","policy_version":1,"rule":"ask","tool":"post__send"}','37fe584ddd26821ebb972d2d6c0d17f0','8b742f437345a176deb0a9446704390e6f82817e91aaeb2c40453f0829e7bc86','972488e25cf3a2c673ba22a832b3f7b7d933acec23401d035a5163aebf2484da','1f6bb01de6b2cb052ae9bc47d2b21c6fec4631529d3ce82bb42f4c33eecc6367');
+INSERT INTO "audit_entry" VALUES(40,'2027-01-01 00:11:03.516235','approval.approved','olga','helper','f1803cc4-6b83-4bc0-8d92-b5b3c4ef552a','f99f0134-d7cd-44f9-a482-d819ac86758e','post__send','','{"approval":"76820621-daac-450d-b29c-3a46a6d937cd","arguments":{"amount":20,"to":"held-and-granted"},"comment":"","digest":"87bc67bfde371bbeab9cc29507d513b83bc51b0f2731693465f1c32906691df8"}','b7cdb49b948bc177e1d609ac22e99433','f3583263e74d1b40aba866a98ccfedef71f3ad4a8fc48cdc7a6c868d65413437','1f6bb01de6b2cb052ae9bc47d2b21c6fec4631529d3ce82bb42f4c33eecc6367','8105f9525b8d64b5df9f4490492cfc51dc8d7fb6b26b391dc63615046d99aafd');
+INSERT INTO "audit_entry" VALUES(41,'2027-01-01 00:11:03.517325','grant.given','olga','helper','f1803cc4-6b83-4bc0-8d92-b5b3c4ef552a','f99f0134-d7cd-44f9-a482-d819ac86758e','post__send','','{"approval":"76820621-daac-450d-b29c-3a46a6d937cd","arguments":{"amount":20,"to":"held-and-granted"},"at_most":{"amount":50},"digest":"87bc67bfde371bbeab9cc29507d513b83bc51b0f2731693465f1c32906691df8","for":"8h","grant":"d3a78238-9113-4258-ac3b-5c26b38817a3","on_behalf_of":"","policy":"mail","policy_version":1,"rules":["ask"],"scope":"agent","uses":2,"vary":[]}','7fa4dd0012f2bee01e338439354888fc','0c70916ac30310d6e5c850b3750cadacaf249037f44c87ee88738e2683219003','8105f9525b8d64b5df9f4490492cfc51dc8d7fb6b26b391dc63615046d99aafd','2d4f8d0608af549c37cc955f5338f060e3016b47677fe8069e8152d64a0318e3');
+INSERT INTO "audit_entry" VALUES(42,'2027-01-01 00:11:03.523940','call.started','agent:helper','helper','f1803cc4-6b83-4bc0-8d92-b5b3c4ef552a','f99f0134-d7cd-44f9-a482-d819ac86758e','post__send','','{"digest":"87bc67bfde371bbeab9cc29507d513b83bc51b0f2731693465f1c32906691df8"}','167c16c44bc2fa49f20ce38b316800d2','79918c39ff815cee508e3f7f9b5902b2e3af9bb758c478b10c6eafa31fbebce2','2d4f8d0608af549c37cc955f5338f060e3016b47677fe8069e8152d64a0318e3','62fac1efb8115a5b17e5063ca75bbdac7bb91d6c43a7552dfc67f43f2a5507d2');
+INSERT INTO "audit_entry" VALUES(43,'2027-01-01 00:11:03.530156','call.executed','agent:helper','helper','f1803cc4-6b83-4bc0-8d92-b5b3c4ef552a','f99f0134-d7cd-44f9-a482-d819ac86758e','post__send','','{"digest":"87bc67bfde371bbeab9cc29507d513b83bc51b0f2731693465f1c32906691df8","result_digest":"0346fc3064655ea336e163faf78ac2f5e936618c3323d3e4cfcaab1cf8c8f570","status":"succeeded"}','95d017a00f137dbbabf80be1943560c9','4c4e8936526e76a2029f90e2ea2f28b3ffe9ab1b7c767ba4a4724d4e83250de7','62fac1efb8115a5b17e5063ca75bbdac7bb91d6c43a7552dfc67f43f2a5507d2','501287e79ef767e7e67f8f39462518009c65ba74989d9f26ef93bcfa33a0614f');
+INSERT INTO "audit_entry" VALUES(44,'2027-01-01 00:11:03.596978','call.unknown','visto:system','helper','470700c1-b82f-4247-bc70-a7425e5b9f10','28b1ee73-72df-4c9f-83b2-1f9145b96d27','post__send','','{}','1b4c9d72c3343bc4130949b7f8f058e1','9ea3e969c27aceae9cd2ee3032c5281c7641bd40d7c06a2bfd4cacf5102ddd96','501287e79ef767e7e67f8f39462518009c65ba74989d9f26ef93bcfa33a0614f','bd65cef3fb7252014b9e364624f6c64685cd054d8f6188a0db5866feaf3ff7b7');
+INSERT INTO "audit_entry" VALUES(45,'2027-01-01 00:11:03.664347','call.unknown','visto:system','helper','7ea62ef5-e89a-4837-8ccb-41cd277925af','dc94b807-8e4d-4024-97ac-af34b0245267','post__send','','{}','3f9ffa2725f17d5ae8e5ba0733ef60e6','377e5faae0de6df67ea84760c5b999e5a1ba8a78bc0977bd821f76bc1883e0e3','bd65cef3fb7252014b9e364624f6c64685cd054d8f6188a0db5866feaf3ff7b7','9054c0b6b9904c61f47375f8609943ce3e5dd1b7a8bf7b93b5769714ae662d43');
+INSERT INTO "audit_entry" VALUES(46,'2027-01-01 00:11:11.375854','call.settled','olga','helper','7ea62ef5-e89a-4837-8ccb-41cd277925af','dc94b807-8e4d-4024-97ac-af34b0245267','post__send','','{"comment":"The post office has no trace of it.","status":"failed"}','7a9d585d9a7722d25feeb4096eeab46d','11492b528e9a7870d76fadb6b15fc54d791704f5a80ba35c9d2e191a14341cfd','9054c0b6b9904c61f47375f8609943ce3e5dd1b7a8bf7b93b5769714ae662d43','ac1eca303754069d2ed71f6a9872ce6cef1267651a845729782cd877cf49fbc3');
+INSERT INTO "audit_entry" VALUES(47,'2027-01-01 00:11:17.309561','proposal.opened','ada','','','','','','{"author":"ada","changes":[{"actions":["policy.applied"],"name":"billing"}],"comment":"","proposal":1}','0da9c128c42e91d073ecaaec4f4430b0','465feaa72683da25d9ec0bc4c9baac8a77b41d77a1e22443570c8b733dedc3d6','ac1eca303754069d2ed71f6a9872ce6cef1267651a845729782cd877cf49fbc3','72e921e538fbe9bb13798477f87de7f01c3baa5792f45bbe689a6dfed7e218ee');
+INSERT INTO "audit_entry" VALUES(48,'2027-01-01 00:11:17.323296','proposal.opened','ada','','','','','','{"author":"ada","changes":[{"actions":["agent.added"],"name":"newcomer"}],"comment":"","proposal":2}','27a2090a6dea1d16fbdd90101eef4e4b','45099d57b817b92b1a9f070a418d5a554b574392d89f0ccf1b5670de595a5bae','72e921e538fbe9bb13798477f87de7f01c3baa5792f45bbe689a6dfed7e218ee','affca867b0ffb2b47fe8aa24f3fe66b2d360dd19e61e0beefb0b32ffebe92437');
+INSERT INTO "audit_entry" VALUES(49,'2027-01-01 00:11:17.333558','proposal.opened','ada','','','','','','{"author":"ada","changes":[{"actions":["key.issued"],"name":"payer"}],"comment":"","proposal":3}','a0ffd6ec2942ce496ffda925ca57115e','524d07fa6d74e84b409741d18fc14ce390ce549dee6820f08e943de487dbeba8','affca867b0ffb2b47fe8aa24f3fe66b2d360dd19e61e0beefb0b32ffebe92437','490a1633fcc4df85f8253e6e456cbde22d1fea23552ca8c02d7746d8101025d5');
+INSERT INTO "audit_entry" VALUES(50,'2027-01-01 00:11:17.344551','proposal.opened','ada','','','','','','{"author":"ada","changes":[{"actions":["agent.resumed"],"name":"idle"}],"comment":"","proposal":4}','1edc913363a1743edc8bf1f3e5e7ead6','1ab4259a7277bad9a4a94c6f67dd19d612d15bb9941d9b83fc01d172b724fed6','490a1633fcc4df85f8253e6e456cbde22d1fea23552ca8c02d7746d8101025d5','e39c2b5cb04d67357e7dd949b780e57b19554b355dc6e58e52a3da7eaeb30711');
+INSERT INTO "audit_entry" VALUES(51,'2027-01-01 00:11:17.360133','proposal.opened','ada','','','','','','{"author":"ada","changes":[{"actions":["user.changed"],"name":"omar"}],"comment":"","proposal":5}','9bb149171df3167cfc1fea0a5c3b274d','5f914961b0c4f6cdf3e66b635ef7cef00303a0e704736e924dec26591336a9a2','e39c2b5cb04d67357e7dd949b780e57b19554b355dc6e58e52a3da7eaeb30711','de6ffccadef46f44d394ab59b6c5a9996590934cd8fbb9c935f247ccd007fbad');
+INSERT INTO "audit_entry" VALUES(52,'2027-01-01 00:11:17.369916','proposal.opened','ada','','','','','','{"author":"ada","changes":[{"actions":["team.added"],"name":"legal"}],"comment":"","proposal":6}','d1b63a074e84fbfcec0b5123606c6f7b','88476edf38405e8dfaebf25a3d431ae955713d82b56284989ec25c2ba0a47d34','de6ffccadef46f44d394ab59b6c5a9996590934cd8fbb9c935f247ccd007fbad','8616b9a35dec4f5b10e7bc0d6403345f38ae573f67ff96d6d59bb83fced3720f');
+INSERT INTO "audit_entry" VALUES(53,'2027-01-01 00:11:17.382961','proposal.opened','ada','','','','','','{"author":"ada","changes":[{"actions":["channel.added"],"name":"hook"}],"comment":"","proposal":7}','6ab2bbfab2b69446fdc2b93fef5812cd','c3bca6da7c259759e5ebfbf328eaa396dc01d4ee57c03a2731d6a1bb03d31949','8616b9a35dec4f5b10e7bc0d6403345f38ae573f67ff96d6d59bb83fced3720f','be9c0fa5667e480131304b7daa03dc9ccfc6d2b57f4b5a7f3b299d6457c66944');
+INSERT INTO "audit_entry" VALUES(54,'2027-01-01 00:11:17.395662','proposal.opened','ada','','','','','','{"author":"ada","changes":[{"actions":["upstream.changed"],"name":"post"}],"comment":"","proposal":8}','dd2d0c793e76f813efdd280549a0c601','56ecce38e6e616e9893296861d9fb377d5fc106d4e9f9483ec5e2ac202dffdaf','be9c0fa5667e480131304b7daa03dc9ccfc6d2b57f4b5a7f3b299d6457c66944','6e701c248f9f3430ab330cfd3cbda030e94c55011b3e4529734c1b0797a44cb2');
+INSERT INTO "audit_entry" VALUES(55,'2027-01-01 00:11:17.416971','proposal.opened','ada','','','','','','{"author":"ada","changes":[{"actions":["team.added"],"name":"sales"},{"actions":["policy.applied"],"name":"quotes"},{"actions":["agent.added"],"name":"seller"}],"comment":"","proposal":9}','b745cf3b4f16b042a53fdc7a3bdea6c2','fa39e4aa7f15ae355fcd88ecc2f57ce512c207a5a7a175a1ce93dd865ddec784','6e701c248f9f3430ab330cfd3cbda030e94c55011b3e4529734c1b0797a44cb2','b96160b5df026efd0015f6552a3779bc3c57fec67380a49d7156b4f8753c35a3');
+CREATE TABLE "audit_head" ("id" integer NOT NULL PRIMARY KEY AUTOINCREMENT, "sequence" bigint NOT NULL, "hash" varchar(64) NOT NULL);
+INSERT INTO "audit_head" VALUES(1,55,'b96160b5df026efd0015f6552a3779bc3c57fec67380a49d7156b4f8753c35a3');
+CREATE TABLE "audit_mention" ("sequence" bigint NOT NULL PRIMARY KEY, "table" varchar(64) NOT NULL, "row" text NOT NULL);
+INSERT INTO "audit_mention" VALUES(1,'teams.Team','finance');
+INSERT INTO "audit_mention" VALUES(2,'teams.Team','support');
+INSERT INTO "audit_mention" VALUES(3,'policies.Policy','1');
+INSERT INTO "audit_mention" VALUES(4,'policies.Policy','2');
+INSERT INTO "audit_mention" VALUES(32,'upstreams.Upstream','1');
+INSERT INTO "audit_mention" VALUES(47,'changes.Proposal','1');
+INSERT INTO "audit_mention" VALUES(48,'changes.Proposal','2');
+INSERT INTO "audit_mention" VALUES(49,'changes.Proposal','3');
+INSERT INTO "audit_mention" VALUES(50,'changes.Proposal','4');
+INSERT INTO "audit_mention" VALUES(51,'changes.Proposal','5');
+INSERT INTO "audit_mention" VALUES(52,'changes.Proposal','6');
+INSERT INTO "audit_mention" VALUES(53,'changes.Proposal','7');
+INSERT INTO "audit_mention" VALUES(54,'changes.Proposal','8');
+INSERT INTO "audit_mention" VALUES(55,'changes.Proposal','9');
+CREATE TABLE "audit_storedcheckpoint" ("id" integer NOT NULL PRIMARY KEY AUTOINCREMENT, "text" text NOT NULL);
+CREATE TABLE "audit_verification" ("id" integer NOT NULL PRIMARY KEY AUTOINCREMENT, "at" datetime NOT NULL, "by" varchar(160) NOT NULL, "sequence" bigint NOT NULL, "problem" text NOT NULL);
+CREATE TABLE "auth_group" ("id" integer NOT NULL PRIMARY KEY AUTOINCREMENT, "name" varchar(150) NOT NULL UNIQUE);
+CREATE TABLE "auth_group_permissions" ("id" integer NOT NULL PRIMARY KEY AUTOINCREMENT, "group_id" integer NOT NULL REFERENCES "auth_group" ("id") DEFERRABLE INITIALLY DEFERRED, "permission_id" integer NOT NULL REFERENCES "auth_permission" ("id") DEFERRABLE INITIALLY DEFERRED);
+CREATE TABLE "auth_permission" ("id" integer NOT NULL PRIMARY KEY AUTOINCREMENT, "content_type_id" integer NOT NULL REFERENCES "django_content_type" ("id") DEFERRABLE INITIALLY DEFERRED, "codename" varchar(100) NOT NULL, "name" varchar(255) NOT NULL);
+INSERT INTO "auth_permission" VALUES(1,1,'add_logentry','Can add log entry');
+INSERT INTO "auth_permission" VALUES(2,1,'change_logentry','Can change log entry');
+INSERT INTO "auth_permission" VALUES(3,1,'delete_logentry','Can delete log entry');
+INSERT INTO "auth_permission" VALUES(4,1,'view_logentry','Can view log entry');
+INSERT INTO "auth_permission" VALUES(5,2,'add_permission','Can add permission');
+INSERT INTO "auth_permission" VALUES(6,2,'change_permission','Can change permission');
+INSERT INTO "auth_permission" VALUES(7,2,'delete_permission','Can delete permission');
+INSERT INTO "auth_permission" VALUES(8,2,'view_permission','Can view permission');
+INSERT INTO "auth_permission" VALUES(9,3,'add_group','Can add group');
+INSERT INTO "auth_permission" VALUES(10,3,'change_group','Can change group');
+INSERT INTO "auth_permission" VALUES(11,3,'delete_group','Can delete group');
+INSERT INTO "auth_permission" VALUES(12,3,'view_group','Can view group');
+INSERT INTO "auth_permission" VALUES(13,4,'add_contenttype','Can add content type');
+INSERT INTO "auth_permission" VALUES(14,4,'change_contenttype','Can change content type');
+INSERT INTO "auth_permission" VALUES(15,4,'delete_contenttype','Can delete content type');
+INSERT INTO "auth_permission" VALUES(16,4,'view_contenttype','Can view content type');
+INSERT INTO "auth_permission" VALUES(17,5,'add_session','Can add session');
+INSERT INTO "auth_permission" VALUES(18,5,'change_session','Can change session');
+INSERT INTO "auth_permission" VALUES(19,5,'delete_session','Can delete session');
+INSERT INTO "auth_permission" VALUES(20,5,'view_session','Can view session');
+INSERT INTO "auth_permission" VALUES(21,6,'add_accessattempt','Can add access attempt');
+INSERT INTO "auth_permission" VALUES(22,6,'change_accessattempt','Can change access attempt');
+INSERT INTO "auth_permission" VALUES(23,6,'delete_accessattempt','Can delete access attempt');
+INSERT INTO "auth_permission" VALUES(24,6,'view_accessattempt','Can view access attempt');
+INSERT INTO "auth_permission" VALUES(25,7,'add_accesslog','Can add access log');
+INSERT INTO "auth_permission" VALUES(26,7,'change_accesslog','Can change access log');
+INSERT INTO "auth_permission" VALUES(27,7,'delete_accesslog','Can delete access log');
+INSERT INTO "auth_permission" VALUES(28,7,'view_accesslog','Can view access log');
+INSERT INTO "auth_permission" VALUES(29,8,'add_accessfailurelog','Can add access failure');
+INSERT INTO "auth_permission" VALUES(30,8,'change_accessfailurelog','Can change access failure');
+INSERT INTO "auth_permission" VALUES(31,8,'delete_accessfailurelog','Can delete access failure');
+INSERT INTO "auth_permission" VALUES(32,8,'view_accessfailurelog','Can view access failure');
+INSERT INTO "auth_permission" VALUES(33,9,'add_accessattemptexpiration','Can add access attempt expiration');
+INSERT INTO "auth_permission" VALUES(34,9,'change_accessattemptexpiration','Can change access attempt expiration');
+INSERT INTO "auth_permission" VALUES(35,9,'delete_accessattemptexpiration','Can delete access attempt expiration');
+INSERT INTO "auth_permission" VALUES(36,9,'view_accessattemptexpiration','Can view access attempt expiration');
+INSERT INTO "auth_permission" VALUES(37,10,'add_emailaddress','Can add email address');
+INSERT INTO "auth_permission" VALUES(38,10,'change_emailaddress','Can change email address');
+INSERT INTO "auth_permission" VALUES(39,10,'delete_emailaddress','Can delete email address');
+INSERT INTO "auth_permission" VALUES(40,10,'view_emailaddress','Can view email address');
+INSERT INTO "auth_permission" VALUES(41,11,'add_emailconfirmation','Can add email confirmation');
+INSERT INTO "auth_permission" VALUES(42,11,'change_emailconfirmation','Can change email confirmation');
+INSERT INTO "auth_permission" VALUES(43,11,'delete_emailconfirmation','Can delete email confirmation');
+INSERT INTO "auth_permission" VALUES(44,11,'view_emailconfirmation','Can view email confirmation');
+INSERT INTO "auth_permission" VALUES(45,12,'add_authenticator','Can add authenticator');
+INSERT INTO "auth_permission" VALUES(46,12,'change_authenticator','Can change authenticator');
+INSERT INTO "auth_permission" VALUES(47,12,'delete_authenticator','Can delete authenticator');
+INSERT INTO "auth_permission" VALUES(48,12,'view_authenticator','Can view authenticator');
+INSERT INTO "auth_permission" VALUES(49,13,'add_team','Can add team');
+INSERT INTO "auth_permission" VALUES(50,13,'change_team','Can change team');
+INSERT INTO "auth_permission" VALUES(51,13,'delete_team','Can delete team');
+INSERT INTO "auth_permission" VALUES(52,13,'view_team','Can view team');
+INSERT INTO "auth_permission" VALUES(53,14,'add_head','Can add head');
+INSERT INTO "auth_permission" VALUES(54,14,'change_head','Can change head');
+INSERT INTO "auth_permission" VALUES(55,14,'delete_head','Can delete head');
+INSERT INTO "auth_permission" VALUES(56,14,'view_head','Can view head');
+INSERT INTO "auth_permission" VALUES(57,15,'add_entry','Can add audit entry');
+INSERT INTO "auth_permission" VALUES(58,15,'change_entry','Can change audit entry');
+INSERT INTO "auth_permission" VALUES(59,15,'delete_entry','Can delete audit entry');
+INSERT INTO "auth_permission" VALUES(60,15,'view_entry','Can view audit entry');
+INSERT INTO "auth_permission" VALUES(61,16,'add_storedcheckpoint','Can add stored checkpoint');
+INSERT INTO "auth_permission" VALUES(62,16,'change_storedcheckpoint','Can change stored checkpoint');
+INSERT INTO "auth_permission" VALUES(63,16,'delete_storedcheckpoint','Can delete stored checkpoint');
+INSERT INTO "auth_permission" VALUES(64,16,'view_storedcheckpoint','Can view stored checkpoint');
+INSERT INTO "auth_permission" VALUES(65,17,'add_verification','Can add verification');
+INSERT INTO "auth_permission" VALUES(66,17,'change_verification','Can change verification');
+INSERT INTO "auth_permission" VALUES(67,17,'delete_verification','Can delete verification');
+INSERT INTO "auth_permission" VALUES(68,17,'view_verification','Can view verification');
+INSERT INTO "auth_permission" VALUES(69,18,'add_mention','Can add mention');
+INSERT INTO "auth_permission" VALUES(70,18,'change_mention','Can change mention');
+INSERT INTO "auth_permission" VALUES(71,18,'delete_mention','Can delete mention');
+INSERT INTO "auth_permission" VALUES(72,18,'view_mention','Can view mention');
+INSERT INTO "auth_permission" VALUES(73,19,'add_policy','Can add policy');
+INSERT INTO "auth_permission" VALUES(74,19,'change_policy','Can change policy');
+INSERT INTO "auth_permission" VALUES(75,19,'delete_policy','Can delete policy');
+INSERT INTO "auth_permission" VALUES(76,19,'view_policy','Can view policy');
+INSERT INTO "auth_permission" VALUES(77,20,'add_policyversion','Can add policy version');
+INSERT INTO "auth_permission" VALUES(78,20,'change_policyversion','Can change policy version');
+INSERT INTO "auth_permission" VALUES(79,20,'delete_policyversion','Can delete policy version');
+INSERT INTO "auth_permission" VALUES(80,20,'view_policyversion','Can view policy version');
+INSERT INTO "auth_permission" VALUES(81,21,'add_agent','Can add agent');
+INSERT INTO "auth_permission" VALUES(82,21,'change_agent','Can change agent');
+INSERT INTO "auth_permission" VALUES(83,21,'delete_agent','Can delete agent');
+INSERT INTO "auth_permission" VALUES(84,21,'view_agent','Can view agent');
+INSERT INTO "auth_permission" VALUES(85,22,'add_apikey','Can add key');
+INSERT INTO "auth_permission" VALUES(86,22,'change_apikey','Can change key');
+INSERT INTO "auth_permission" VALUES(87,22,'delete_apikey','Can delete key');
+INSERT INTO "auth_permission" VALUES(88,22,'view_apikey','Can view key');
+INSERT INTO "auth_permission" VALUES(89,23,'add_run','Can add run');
+INSERT INTO "auth_permission" VALUES(90,23,'change_run','Can change run');
+INSERT INTO "auth_permission" VALUES(91,23,'delete_run','Can delete run');
+INSERT INTO "auth_permission" VALUES(92,23,'view_run','Can view run');
+INSERT INTO "auth_permission" VALUES(93,24,'add_call','Can add call');
+INSERT INTO "auth_permission" VALUES(94,24,'change_call','Can change call');
+INSERT INTO "auth_permission" VALUES(95,24,'delete_call','Can delete call');
+INSERT INTO "auth_permission" VALUES(96,24,'view_call','Can view call');
+INSERT INTO "auth_permission" VALUES(97,25,'add_turn','Can add turn');
+INSERT INTO "auth_permission" VALUES(98,25,'change_turn','Can change turn');
+INSERT INTO "auth_permission" VALUES(99,25,'delete_turn','Can delete turn');
+INSERT INTO "auth_permission" VALUES(100,25,'view_turn','Can view turn');
+INSERT INTO "auth_permission" VALUES(101,26,'add_pause','Can add pause');
+INSERT INTO "auth_permission" VALUES(102,26,'change_pause','Can change pause');
+INSERT INTO "auth_permission" VALUES(103,26,'delete_pause','Can delete pause');
+INSERT INTO "auth_permission" VALUES(104,26,'view_pause','Can view pause');
+INSERT INTO "auth_permission" VALUES(105,27,'add_httptool','Can add http tool');
+INSERT INTO "auth_permission" VALUES(106,27,'change_httptool','Can change http tool');
+INSERT INTO "auth_permission" VALUES(107,27,'delete_httptool','Can delete http tool');
+INSERT INTO "auth_permission" VALUES(108,27,'view_httptool','Can view http tool');
+INSERT INTO "auth_permission" VALUES(109,28,'add_modelsetup','Can add model setup');
+INSERT INTO "auth_permission" VALUES(110,28,'change_modelsetup','Can change model setup');
+INSERT INTO "auth_permission" VALUES(111,28,'delete_modelsetup','Can delete model setup');
+INSERT INTO "auth_permission" VALUES(112,28,'view_modelsetup','Can view model setup');
+INSERT INTO "auth_permission" VALUES(113,29,'add_spend','Can add spend');
+INSERT INTO "auth_permission" VALUES(114,29,'change_spend','Can change spend');
+INSERT INTO "auth_permission" VALUES(115,29,'delete_spend','Can delete spend');
+INSERT INTO "auth_permission" VALUES(116,29,'view_spend','Can view spend');
+INSERT INTO "auth_permission" VALUES(117,30,'add_maskedvalue','Can add masked value');
+INSERT INTO "auth_permission" VALUES(118,30,'change_maskedvalue','Can change masked value');
+INSERT INTO "auth_permission" VALUES(119,30,'delete_maskedvalue','Can delete masked value');
+INSERT INTO "auth_permission" VALUES(120,30,'view_maskedvalue','Can view masked value');
+INSERT INTO "auth_permission" VALUES(121,31,'add_argumentkey','Can add argument key');
+INSERT INTO "auth_permission" VALUES(122,31,'change_argumentkey','Can change argument key');
+INSERT INTO "auth_permission" VALUES(123,31,'delete_argumentkey','Can delete argument key');
+INSERT INTO "auth_permission" VALUES(124,31,'view_argumentkey','Can view argument key');
+INSERT INTO "auth_permission" VALUES(125,32,'add_runtext','Can add run text');
+INSERT INTO "auth_permission" VALUES(126,32,'change_runtext','Can change run text');
+INSERT INTO "auth_permission" VALUES(127,32,'delete_runtext','Can delete run text');
+INSERT INTO "auth_permission" VALUES(128,32,'view_runtext','Can view run text');
+INSERT INTO "auth_permission" VALUES(129,33,'add_erasedargument','Can add erased argument');
+INSERT INTO "auth_permission" VALUES(130,33,'change_erasedargument','Can change erased argument');
+INSERT INTO "auth_permission" VALUES(131,33,'delete_erasedargument','Can delete erased argument');
+INSERT INTO "auth_permission" VALUES(132,33,'view_erasedargument','Can view erased argument');
+INSERT INTO "auth_permission" VALUES(133,34,'add_retentionkey','Can add retention key');
+INSERT INTO "auth_permission" VALUES(134,34,'change_retentionkey','Can change retention key');
+INSERT INTO "auth_permission" VALUES(135,34,'delete_retentionkey','Can delete retention key');
+INSERT INTO "auth_permission" VALUES(136,34,'view_retentionkey','Can view retention key');
+INSERT INTO "auth_permission" VALUES(137,35,'add_message','Can add message');
+INSERT INTO "auth_permission" VALUES(138,35,'change_message','Can change message');
+INSERT INTO "auth_permission" VALUES(139,35,'delete_message','Can delete message');
+INSERT INTO "auth_permission" VALUES(140,35,'view_message','Can view message');
+INSERT INTO "auth_permission" VALUES(141,36,'add_upstream','Can add upstream');
+INSERT INTO "auth_permission" VALUES(142,36,'change_upstream','Can change upstream');
+INSERT INTO "auth_permission" VALUES(143,36,'delete_upstream','Can delete upstream');
+INSERT INTO "auth_permission" VALUES(144,36,'view_upstream','Can view upstream');
+INSERT INTO "auth_permission" VALUES(145,37,'add_connection','Can add connection');
+INSERT INTO "auth_permission" VALUES(146,37,'change_connection','Can change connection');
+INSERT INTO "auth_permission" VALUES(147,37,'delete_connection','Can delete connection');
+INSERT INTO "auth_permission" VALUES(148,37,'view_connection','Can view connection');
+INSERT INTO "auth_permission" VALUES(149,38,'add_upstreamtool','Can add tool');
+INSERT INTO "auth_permission" VALUES(150,38,'change_upstreamtool','Can change tool');
+INSERT INTO "auth_permission" VALUES(151,38,'delete_upstreamtool','Can delete tool');
+INSERT INTO "auth_permission" VALUES(152,38,'view_upstreamtool','Can view tool');
+INSERT INTO "auth_permission" VALUES(153,39,'add_approval','Can add approval');
+INSERT INTO "auth_permission" VALUES(154,39,'change_approval','Can change approval');
+INSERT INTO "auth_permission" VALUES(155,39,'delete_approval','Can delete approval');
+INSERT INTO "auth_permission" VALUES(156,39,'view_approval','Can view approval');
+INSERT INTO "auth_permission" VALUES(157,40,'add_vote','Can add vote');
+INSERT INTO "auth_permission" VALUES(158,40,'change_vote','Can change vote');
+INSERT INTO "auth_permission" VALUES(159,40,'delete_vote','Can delete vote');
+INSERT INTO "auth_permission" VALUES(160,40,'view_vote','Can view vote');
+INSERT INTO "auth_permission" VALUES(161,41,'add_heartbeat','Can add heartbeat');
+INSERT INTO "auth_permission" VALUES(162,41,'change_heartbeat','Can change heartbeat');
+INSERT INTO "auth_permission" VALUES(163,41,'delete_heartbeat','Can delete heartbeat');
+INSERT INTO "auth_permission" VALUES(164,41,'view_heartbeat','Can view heartbeat');
+INSERT INTO "auth_permission" VALUES(165,42,'add_policymove','Can add policy move');
+INSERT INTO "auth_permission" VALUES(166,42,'change_policymove','Can change policy move');
+INSERT INTO "auth_permission" VALUES(167,42,'delete_policymove','Can delete policy move');
+INSERT INTO "auth_permission" VALUES(168,42,'view_policymove','Can view policy move');
+INSERT INTO "auth_permission" VALUES(169,43,'add_grant','Can add grant');
+INSERT INTO "auth_permission" VALUES(170,43,'change_grant','Can change grant');
+INSERT INTO "auth_permission" VALUES(171,43,'delete_grant','Can delete grant');
+INSERT INTO "auth_permission" VALUES(172,43,'view_grant','Can view grant');
+INSERT INTO "auth_permission" VALUES(173,44,'add_grantuse','Can add grant use');
+INSERT INTO "auth_permission" VALUES(174,44,'change_grantuse','Can change grant use');
+INSERT INTO "auth_permission" VALUES(175,44,'delete_grantuse','Can delete grant use');
+INSERT INTO "auth_permission" VALUES(176,44,'view_grantuse','Can view grant use');
+INSERT INTO "auth_permission" VALUES(177,45,'add_finalrejection','Can add final rejection');
+INSERT INTO "auth_permission" VALUES(178,45,'change_finalrejection','Can change final rejection');
+INSERT INTO "auth_permission" VALUES(179,45,'delete_finalrejection','Can delete final rejection');
+INSERT INTO "auth_permission" VALUES(180,45,'view_finalrejection','Can view final rejection');
+INSERT INTO "auth_permission" VALUES(181,46,'add_letter','Can add letter');
+INSERT INTO "auth_permission" VALUES(182,46,'change_letter','Can change letter');
+INSERT INTO "auth_permission" VALUES(183,46,'delete_letter','Can delete letter');
+INSERT INTO "auth_permission" VALUES(184,46,'view_letter','Can view letter');
+INSERT INTO "auth_permission" VALUES(185,47,'add_currentrun','Can add current run');
+INSERT INTO "auth_permission" VALUES(186,47,'change_currentrun','Can change current run');
+INSERT INTO "auth_permission" VALUES(187,47,'delete_currentrun','Can delete current run');
+INSERT INTO "auth_permission" VALUES(188,47,'view_currentrun','Can view current run');
+INSERT INTO "auth_permission" VALUES(189,48,'add_undelivered','Can add undelivered');
+INSERT INTO "auth_permission" VALUES(190,48,'change_undelivered','Can change undelivered');
+INSERT INTO "auth_permission" VALUES(191,48,'delete_undelivered','Can delete undelivered');
+INSERT INTO "auth_permission" VALUES(192,48,'view_undelivered','Can view undelivered');
+INSERT INTO "auth_permission" VALUES(193,49,'add_channel','Can add channel');
+INSERT INTO "auth_permission" VALUES(194,49,'change_channel','Can change channel');
+INSERT INTO "auth_permission" VALUES(195,49,'delete_channel','Can delete channel');
+INSERT INTO "auth_permission" VALUES(196,49,'view_channel','Can view channel');
+INSERT INTO "auth_permission" VALUES(197,50,'add_delivery','Can add delivery');
+INSERT INTO "auth_permission" VALUES(198,50,'change_delivery','Can change delivery');
+INSERT INTO "auth_permission" VALUES(199,50,'delete_delivery','Can delete delivery');
+INSERT INTO "auth_permission" VALUES(200,50,'view_delivery','Can view delivery');
+INSERT INTO "auth_permission" VALUES(201,51,'add_checkpointschedule','Can add checkpoint schedule');
+INSERT INTO "auth_permission" VALUES(202,51,'change_checkpointschedule','Can change checkpoint schedule');
+INSERT INTO "auth_permission" VALUES(203,51,'delete_checkpointschedule','Can delete checkpoint schedule');
+INSERT INTO "auth_permission" VALUES(204,51,'view_checkpointschedule','Can view checkpoint schedule');
+INSERT INTO "auth_permission" VALUES(205,52,'add_user','Can add person');
+INSERT INTO "auth_permission" VALUES(206,52,'change_user','Can change person');
+INSERT INTO "auth_permission" VALUES(207,52,'delete_user','Can delete person');
+INSERT INTO "auth_permission" VALUES(208,52,'view_user','Can view person');
+INSERT INTO "auth_permission" VALUES(209,53,'add_token','Can add token');
+INSERT INTO "auth_permission" VALUES(210,53,'change_token','Can change token');
+INSERT INTO "auth_permission" VALUES(211,53,'delete_token','Can delete token');
+INSERT INTO "auth_permission" VALUES(212,53,'view_token','Can view token');
+INSERT INTO "auth_permission" VALUES(213,54,'add_identity','Can add identity');
+INSERT INTO "auth_permission" VALUES(214,54,'change_identity','Can change identity');
+INSERT INTO "auth_permission" VALUES(215,54,'delete_identity','Can delete identity');
+INSERT INTO "auth_permission" VALUES(216,54,'view_identity','Can view identity');
+INSERT INTO "auth_permission" VALUES(217,55,'add_submission','Can add submission');
+INSERT INTO "auth_permission" VALUES(218,55,'change_submission','Can change submission');
+INSERT INTO "auth_permission" VALUES(219,55,'delete_submission','Can delete submission');
+INSERT INTO "auth_permission" VALUES(220,55,'view_submission','Can view submission');
+INSERT INTO "auth_permission" VALUES(221,56,'add_proposal','Can add proposal');
+INSERT INTO "auth_permission" VALUES(222,56,'change_proposal','Can change proposal');
+INSERT INTO "auth_permission" VALUES(223,56,'delete_proposal','Can delete proposal');
+INSERT INTO "auth_permission" VALUES(224,56,'view_proposal','Can view proposal');
+INSERT INTO "auth_permission" VALUES(225,57,'add_code','Can add code');
+INSERT INTO "auth_permission" VALUES(226,57,'change_code','Can change code');
+INSERT INTO "auth_permission" VALUES(227,57,'delete_code','Can delete code');
+INSERT INTO "auth_permission" VALUES(228,57,'view_code','Can view code');
+INSERT INTO "auth_permission" VALUES(229,58,'add_link','Can add link');
+INSERT INTO "auth_permission" VALUES(230,58,'change_link','Can change link');
+INSERT INTO "auth_permission" VALUES(231,58,'delete_link','Can delete link');
+INSERT INTO "auth_permission" VALUES(232,58,'view_link','Can view link');
+INSERT INTO "auth_permission" VALUES(233,59,'add_prompt','Can add prompt');
+INSERT INTO "auth_permission" VALUES(234,59,'change_prompt','Can change prompt');
+INSERT INTO "auth_permission" VALUES(235,59,'delete_prompt','Can delete prompt');
+INSERT INTO "auth_permission" VALUES(236,59,'view_prompt','Can view prompt');
+INSERT INTO "auth_permission" VALUES(237,60,'add_notification','Can add notification');
+INSERT INTO "auth_permission" VALUES(238,60,'change_notification','Can change notification');
+INSERT INTO "auth_permission" VALUES(239,60,'delete_notification','Can delete notification');
+INSERT INTO "auth_permission" VALUES(240,60,'view_notification','Can view notification');
+INSERT INTO "auth_permission" VALUES(241,61,'add_payment','Can add payment');
+INSERT INTO "auth_permission" VALUES(242,61,'change_payment','Can change payment');
+INSERT INTO "auth_permission" VALUES(243,61,'delete_payment','Can delete payment');
+INSERT INTO "auth_permission" VALUES(244,61,'view_payment','Can view payment');
+INSERT INTO "auth_permission" VALUES(245,62,'add_record','Can add record');
+INSERT INTO "auth_permission" VALUES(246,62,'change_record','Can change record');
+INSERT INTO "auth_permission" VALUES(247,62,'delete_record','Can delete record');
+INSERT INTO "auth_permission" VALUES(248,62,'view_record','Can view record');
+INSERT INTO "auth_permission" VALUES(249,63,'add_reservation','Can add reservation');
+INSERT INTO "auth_permission" VALUES(250,63,'change_reservation','Can change reservation');
+INSERT INTO "auth_permission" VALUES(251,63,'delete_reservation','Can delete reservation');
+INSERT INTO "auth_permission" VALUES(252,63,'view_reservation','Can view reservation');
+CREATE TABLE "axes_accessattempt" ("id" integer NOT NULL PRIMARY KEY AUTOINCREMENT, "user_agent" varchar(255) NOT NULL, "ip_address" char(39) NULL, "username" varchar(255) NULL, "http_accept" varchar(1025) NOT NULL, "path_info" varchar(255) NOT NULL, "attempt_time" datetime NOT NULL, "get_data" text NOT NULL, "post_data" text NOT NULL, "failures_since_start" integer unsigned NOT NULL CHECK ("failures_since_start" >= 0));
+CREATE TABLE "axes_accessattemptexpiration" ("access_attempt_id" integer NOT NULL PRIMARY KEY REFERENCES "axes_accessattempt" ("id") DEFERRABLE INITIALLY DEFERRED, "expires_at" datetime NOT NULL);
+CREATE TABLE "axes_accessfailurelog" ("id" integer NOT NULL PRIMARY KEY AUTOINCREMENT, "user_agent" varchar(255) NOT NULL, "ip_address" char(39) NULL, "username" varchar(255) NULL, "http_accept" varchar(1025) NOT NULL, "path_info" varchar(255) NOT NULL, "attempt_time" datetime NOT NULL, "locked_out" bool NOT NULL);
+CREATE TABLE "axes_accesslog" ("id" integer NOT NULL PRIMARY KEY AUTOINCREMENT, "user_agent" varchar(255) NOT NULL, "ip_address" char(39) NULL, "username" varchar(255) NULL, "http_accept" varchar(1025) NOT NULL, "path_info" varchar(255) NOT NULL, "attempt_time" datetime NOT NULL, "logout_time" datetime NULL, "session_hash" varchar(64) NOT NULL);
+CREATE TABLE "changes_proposal" ("id" integer NOT NULL PRIMARY KEY AUTOINCREMENT, "created_at" datetime NOT NULL, "needs_all_teams" bool NOT NULL, "write" text NOT NULL, "effect" text NOT NULL, "digest" varchar(64) NOT NULL, "standing" varchar(16) NOT NULL, "decided_at" datetime NULL, "comment" text NOT NULL, "secrets" text NOT NULL, "author_id" bigint NOT NULL REFERENCES "accounts_user" ("id") DEFERRABLE INITIALLY DEFERRED, "decided_by_id" bigint NULL REFERENCES "accounts_user" ("id") DEFERRABLE INITIALLY DEFERRED, CONSTRAINT "approved_by_another" CHECK ((NOT ("standing" = 'approved') OR ("decided_by_id" IS NOT NULL AND NOT ("decided_by_id" = ("author_id") AND "decided_by_id" IS NOT NULL)))));
+INSERT INTO "changes_proposal" VALUES(1,'2027-01-01 00:11:17.307423',0,'visto-encrypted-1:gAAAAABrNu8lgycVL54A2xfkRZ1WzmgAhM1uIP7eQ2qk89TaOg-UdD_7xFyVOI_AorSC8gHbpNllWHtpqEWLKtrZSqbc9U8DaTO7R3kIuXgedqcgvj7vJjdIhnELOXuSDXXz7on9lcav5UMSJC2KpqD1so0tWI-3yRJocz1xkMZXcZ__0_gJa3tvQK3dP1UpM266DSHiZGXgtdK9KJCWEFT_8Sdaf49hv0KbOYAJRmU-urmbAL83oCa2OZL3hvAALNu-yosZt5yjTPtpCsQsS7g8pYiPWcMgdrha0oG1QzHZeTsSKHUk1SQC6PmQqOO2V5iO7zhOTpth5nS_A0Rfn7DL9va86lNhmQl76-FNNKgzLuiYt6poffLHLzr2y9DOAzleiqcrzJ6fLueoilzjybhFWD-_A5crQqc8XgJ_KeXSCjHVPVFiREG2uc1pMg1aoPaNgXzMP_aJ1t55Z4TcL4Du2Q6p9nTd0cBnzhmF-s91qUa8Xrg5GOPs2FJGs29ZQ7Xcgw7NRNv7SNWCx9k_oJNnDANws6LYPgaW3pY61SWuoqDoG_qptwctGKUqi9OJWonjyn_AE2gd3C0ZFYTz9MbgGP8SkPiga30Y5UqOD3rxc_2tLM8q-DyCgwj2z2zAdJoKNZwebjcmHUaa7fFQIGRsAva2eVT1sxTFa6GhtLRyA0hnh2j_31mJOo9YLbbO8366_nJcBNkPAwFFJQy6CVxy09wM5O4Kn2eeSth4CGmoi3gsNN4hg5tqj_v3rHtOIpqga9Z8PuF2nPYaU39bmepNw2TmvLCdUznHM9F45vbsWgml8znGAUM5Ua4DyCd_kcLXj-NuUeXhPdaNaV1q7Ka5MtiPlCqVlQ==','visto-encrypted-1:gAAAAABrNu8lwWQz_2FZpyzQIPO-Q3NmA85foRfi5EMSTgv0J5_Fc6UhoOCnH6xkzMpclbmmGp44eSb7lR9bOZUAiU8GPhlBUgreVGc1Vy89HkdXfh4zvUqaZhdyRyuZKQQHU5EIP4Er_0db22rNu2m9xPTzbhvYdocJme0VDXTrjHPlt1LJQ7Cp7SD_TnUnnmg6i3_a6dmbl5QTQAICVCbA_zJf8nY4151eCfX0ueblIZsNzs9w5MHg6lwuPtoOr7O0MSXonsi71tus9wMBSikh5FcLTQH0k8_qISw39V-FjJ-_2BrS2cxCaPUNaDPCs024CI91_7q6UuNEyq8-7zjevY0UgbYIZvBFGxebPWkeDZnJMvR9r11JAaZxNITtFplWiE2e-ncHt-H5rNNd_cFsU5_RdSX1sNOzDHOVtEuzA-eXXU8niZbSFYyJWDyHcQZ5TuzVuMHoYYoXQlALFKyfCZycjwe38ncCXVUJ5pmsFIbd0eCKfkUQM4XIvMYAKcw0hhUYOL22MX-e9QN-TffO5qtsBXtYvt4U53PBXg6iORs9dbnJAexbHO8OonwdXot-k1Sz2l_jZAms_3Nuj_hBYwt-MwUNMF-gP8FbbFPA4pMDgYWHpZNvMDcU-dTb6l8Q-764wrPmUsYgM82u6G8eEpYSrzPSmcefbVsSMZcq6qs1qX89J0IAXioPEXdHz-XImb0pI2QYq-8tu6XYY6Y9zUQE2wil-9pa43sRuv3WTZyOjvsCF37oZWRQoH4qrjXw8mjOvE3o2R67ObFZpomZSmFiAdTetgg853ueKCMn-HIj0rPCiJm6hU3gG_fTC-LSNCYEwZMkD6eo6I8uweJSEgz9SZAt6KWosTPpoldV7AmlneIpP5VeWAViBnrq1tPs9yXBdZ-zNw5IPSvBU4RvLTbWAsnWPSzV4m9fI4o1aIiUYlZg49iPX1Ok_HmzU0XVtzFjliM9hy6JboMm-unzHLZWsOISwH-Ab6eSIC6audED4D7eVkzPwaVazA5YiryPW9yAt25jd8gnjBp-_2WCXQgJ_iJ_hT8pjYqLi73SqalHm64JQ-vBBbh7OL1ObGuYFVsXX62fT0mSy3l7FHKCr1Q0ISxH7A7KGu_fSg3Sxr1PVnFOjipDs9IOJGw07s00yvoEbss5ia3BXeG8bFDZ9n68CiWqTgOjaJ-1-tuogru8ZNX_Ot1oLsPBqPaoQR9TC5cxh-JBfQQuqhkMmB3_5tiuhAqCHQTyNcNH-4ULq8rIVtiKhvq6kcn0ktEt07gC6Azj8fDecV1Fv34nqK14k3HkGODnamqawN07FqhnQZcGO-Cphp_p-VjRy71HtSfnjRLdcTWeGUkQE5_MDAxgRIgY7ZgqfuPMpZGqySOyamksqztP3l-mE5uDZIN9XKP-ETZlnsQC8gO-FipavJ2UFCDa23g-lmWNFmTTB71aN5PM7WkdAd_hFO6Op0D0tZkCt7R-uaGhH7i8a7KlQyQt5YnMzHEMjgr7mgQdeCzf9w-rolEa1ZiEXIc7wwVbithj3SqDSiQto8B8ednGlvzumYqKIFFOTvZ6dy1leXiAmjGgtRTVaiVoW9SorC71W_v4BS2TfE5rsKdkHnFYAmVVzuZwzCdAbOlJ6eBaZqSzZMscazrcQDPT_uwVobrDf8ClXVyX7ndJm-At5dWHgsoTlKCcLRV8SA==','7de69049a1951db98b03fc1e944f20a474103f5fe97a37745855d5854791cc96','pending',NULL,'','',1,NULL);
+INSERT INTO "changes_proposal" VALUES(2,'2027-01-01 00:11:17.321787',0,'visto-encrypted-1:gAAAAABrNu8llkw0AZJBNl845tXu6OBjN-t5miDGlvc3bdrSGqvtsW89K0PSY5QclXhgllQZVleaK_D-ud2oDLreDUh79HzFmwwwbPgCOVvS3Sow2BFuFZnLguzeVAKYTCqxhMVDAQXJZMC59lesMF4mXbHxSULJ3QdQPXGkS1XF29lSZmMVlxd9J4vKj08cVgwCA7Ijtbc4CcefueQ-TwLUCGkmOjCD728wEPUF_MmMOFowAWHAOZj4kE3AEmOy5DGCs46uQDRDzSfiYCRWczlzEzgALNLyQ39rKsM709qhzJsRuT8zzGXFBtnrmwvve1elspZ8M06z','visto-encrypted-1:gAAAAABrNu8loCTb52fJjH-pvNBmjI-XVxuaYKWO0AIifhnIqR8Twg46vDSmgvoRnIwcXllN52wA2TjiBohFG2l5FizrvJokoI0tZbFvrDOuQYBvwMD2_IDSv4rgVUgHramdqL4-Jsvk_l3vQVriAFGl1--gKtGh_6UOCwg8YEQ0hlQIxMk_Vntxqbs-ynBoe5NL3dFIyiUcxL_yBzAFd8ZGdANt59XEfuolEwI5eTmRnsw8fYA4OEG4fmy6Uf9ygW9GBno2Z7EDbFzveEEzOj_FqkCT33Iob4wgHK1COo44OLkOgKEa-oxUJxS9nwWy1IIR4q-DgJwf-LQpSUr5iFJj31JmXneZ6d4TBqBcnuLaAIXa6ta_fcE1DbGCb3HIcVOghp0iKWSoIRsU1KrIG-M0yNzHpuu4C0Q-W14jqYYaaVXtl3A8Ltb1VxWyov1AAvS27hyPJmA_WRVzAJ1Hga58DLnru6aNMRRVIRrLl-ebytz9Q7AP6S0=','9006bcc9e26128bd0343e753ea95f2c21d0e461886993199ffba49982a63fca9','pending',NULL,'','',1,NULL);
+INSERT INTO "changes_proposal" VALUES(3,'2027-01-01 00:11:17.331884',0,'visto-encrypted-1:gAAAAABrNu8ldzRm30QXNMUWKjvUAK7PqXfsSoAm0a4Li4O7uVoTgMn8eXtSiFl7pFmodYKxG5UL6KYbznR9Pj6m8aVXx0omcdO3146-fGKTVDtE9ewTY3qWLyhcs9YgFBi0xeksrwJDSSL67YtjuW_YZHAj3Baos4zSFK61Z4OCPbnIBCkYQQtkpfr7iU8p98gtuT37C27ht56rJTuyUQygr3ExHP9sV6pevTvJfRGJzlW1cTApkX4cESZ_Un1nADBCpvMNWCvT','visto-encrypted-1:gAAAAABrNu8louLhRhtw3-ueD-1vCH8_T_blLHFV9ifPMhGuLUW1LNUKh6M8ZyTmOpwtJL3RCF7FNhkhqbjSybHB4U4yBleFvq4Phe5yuPQgmvO8d7cb_LzA575C2kcdqFpN0iCQPlJdIUK4ChGdigNI-D9NmZtjqLWhom40evsVrSrtLxIseAS6tA4xLB6aUmn-EFi8Y2KtvYk_-Knl6v6DWV8HLDD8SakfBaJKm7TxUwEYC8XsW-kLIwBu-3UNup7OmhFQ27cf6I00DO-BK1o3ssW8xUc6loOzBwVV1zUpNoDAJwfHtGZQL7QQ16Eor6JX33glagCERaOnFgYgt0WaraCTvYWvNw7pbcSi7eZtMU-DaAACClCSEJdDYtzEzC7qRlUjd4v4ORxYdJigpiY41_2jOHNoqNAkeWfoVqusmJHiR8PKkUnxBnm2MfdpYyZg0J1nsFgCAWUw2_SK6-sg5t3aL5yvLxDTZ3UtMIqjv23N7vnoLhhGMDN_fm62PJK0nE8oc9PuetAduoEj5OBUC-qkiSkfXPVtxyUN7gLXb2PhWcYEjG69wsLCJ_r1mWr9Fj_fLf0wyV-KAHoko55Ttwd-MZrHhq9f-02NrSWuCc6-hWeg-uzbSOcRweBjp5xwn7XZEIUAPsj8hDaQlWCBC8h3OiG1eN_KqLkZ8ZRt_AxWbx8HBAw=','5af3f34f7bb983dae9692bbbaa40c78f4140f864d02fb727061c4c132cb0ee46','pending',NULL,'','',1,NULL);
+INSERT INTO "changes_proposal" VALUES(4,'2027-01-01 00:11:17.343067',0,'visto-encrypted-1:gAAAAABrNu8lqY7Yis58nxFO8TW0nW3TzNcu90PdKeBaLPtwpl6XbunXVJt_lV_oOTiB4aN7voRZkRUzE6koym1tX6jHFAT9kDGcsDk_yTDdyUUtE56OCx8YIBgANez9ZaPS2IGXGWC-tmmz9Y5wep1svO-33TcIjZO4LWZgtbg-t69T6y7-5oTao27KJ3EOu5tfNid8aQP92QAFa0WO4IEufZrFB3K_sNF2makpoILN-qotxCnbKhA=','visto-encrypted-1:gAAAAABrNu8lhlieDKRbZ_59k2uLX878XE4g_C1YHAn17Lh8lguYg5FoNTeaGTSS641nWHqXaiJnExqT7JWd8ADcOK2jsroQqKwZZx7P12QpjoUFU5QBRiF_F6kuZ3w1VtrkMszRAmO5Sja4WnwbUr-BMDcou_hocgB4SCBHWMoksNZUKvqszUR9WsYDpj2E_SxyUG79GQETEgtBDR05OlrSywXyxDVfeDtN99X3NVjUcMx9eTjb_uQVb7L8CF6jurGSrkIS8MCBztsposJDO3mBpSKtaWpIpYjSR7AUfkFQUB2e_SiGluDjpfwbCb31oZgbC2OQ2YiBre6AY54FSz-nLsEn76q7qQ==','2f19e5f4d9104b94cdf05cfdc46dd61a4c3d6d2395051bb317260419be56de6d','pending',NULL,'','',1,NULL);
+INSERT INTO "changes_proposal" VALUES(5,'2027-01-01 00:11:17.358800',1,'visto-encrypted-1:gAAAAABrNu8lNy5efbpTIWbATckSoaTUKVahDqsvVNPO1Qwf0biiPiNNsnzQK94if4kHKLmeCQfiLBBMLZYVYSrJWLp4Cv3DGYahwXoKrLnoh3lkXv6HxV3mSREHjC0oPXo73QDCjkoJzJKeWR7mEcDaOVl3F0Mi-w9KONGPPlZplDYUDa1jA74G-n5QFQgKPcqA7UgPkM4Xh8DHIo6FIEUH5irEYYYCNBgbSiE-c-NGEtCFbxpSiPd5aWDwQwyAOwk9erULsPE4SauHB7RcH2uhwd0dU2Iem-VXK3p3toTJrhu_H0TVeR8=','visto-encrypted-1:gAAAAABrNu8l9gj7nQ5LI1idt_bGh-nLJeHQNcuWtRaQCbtDFG2fyo9xjngj0caAkucJLxwP3TZY38kIXLK8ePth2vyBNQw2_Hf2-92jOdzbeVN4Rk7pX8ceJntvooe8a4iRHqm4VSQXtHlgaVs4BpyJjeqMlsGDwtnm5c1ybN5GuArrTwAGIIwdKnpHeR7dusIDaxcAVX9oM9QRYZjUrv-b_yG_JjTaOGr8NLq5lzwy_Ka630mXgpg1-C0QJNdMT6LIlyt4WUgPDiDzrOlFP636g3_injcOc1YfNJHJLrBQNMhyvUOyXS9gY3ABfJSr5jWJ-ygK5FU6iuiXNuVMcc_wmvMAwNBaYEY1gP9g3E1NK3OFew3bKikVI6Qq_AxyjSDdS5vAciw_7QjeODo1F74JOhKIlSRRQh92AU7WVQ8sniRqQeZuXOOkIuWikQngXl1aJrH8nCLh8LjTspnQ9L_BVopM9laasvsN-ChFHsTcLRAqItwiDBhh3GbO--Up3qrOWHkkFPYEXnVC3UsbdRDktsE-uioRsxiMWZ7p5YnjiRM7zw_LsP_K-gjGDEOQSwhsD-XJW38MigEPH8P8vNhV6s3cTB2mHg==','150a3b0841c1ea444f0209fb98d4cae6cd1d0fee294de67861e365bb7c2312c7','pending',NULL,'','',1,NULL);
+INSERT INTO "changes_proposal" VALUES(6,'2027-01-01 00:11:17.368571',1,'visto-encrypted-1:gAAAAABrNu8lN_YyoxGzEYQ94MX4PDMJ_vhXp3usLEXLtl4GXa_nLsAo0zc-8i7NtrLmti4Gfst_q6AH6eVjlBvQiweD-Bm624TvZKRsHGp5ggQT3wQ5py-0LU6XGqpLkoEkm0EzDAhb9RjvCDL2DoAchUirhGtfpd6EhWSVm7F2GgOU35ezeKCDuRX27ddKeHfuLJXLCUcYKwOrqe0d6vrJlW67PFIxRj_s7BS28MBy9wE_d3C9Gxw6aUQtyOgStY4k90agSwEpNnzJsLYL1Mj9JQOUzR9vnb3bJrK3AFH33t5imPAmuMc=','visto-encrypted-1:gAAAAABrNu8letePgVVQlHNZjObegzQx5Rd06GKuMJu-nV04CV4y_gzymt96B6rfFpGsdeVzkgwIRprWcXlY647Epi-iM5oVsWwhPK61QN2CJ_rYtewhz6TLvFQzwsYIPwqfkO6pDQH4JEAj7SzkelzsXY6HA04HL2jAySURB0c7lBkaALWEfzFE3BZSHV4vXIW2aYgIEwMgjJ5o3hPGiCWY49lc_5Hs6eTkB3xOGlg7h1zU8tDUZTiyn8VL21kwwM6ymEICffTuaRiz3kLG_qHfs4iUEqBXRXJvcjyb6iNqaaLobH1M-4k=','2e8abc351c6c96b820e72490ba01e7a1372c4e4cf6162d4850338041b7ef575a','pending',NULL,'','',1,NULL);
+INSERT INTO "changes_proposal" VALUES(7,'2027-01-01 00:11:17.381581',0,'visto-encrypted-1:gAAAAABrNu8lYfJqS4_mynparBvDHduLPq8Cvd9cgNGJ1TI3Mrfsli7dUuXSQa6fPNKtN7_INH-K9IYF9MpJA7qfRCfi0exN0mHi5uqnUv2gVeenB5_D30r0xP3QTiX619K3Mua6saa3rPxKzCwa2HBecdWVX8LqDe1veuIppiKu4F2P7ZkXcv7gmGfQxCNo70qtUm99KyhZcaOEtEW8btkiamuaP6P8r1ri1omSlAqouqsziIr1elDo32hfswzDcIsq13UVojIoe5V0-9lFnxfl6QRvUgXiR8qm87hqwcA4VDcuy0GG_q3ctSTJiKa-k1tcRxXJCTocdGrdNt9t_MS7VyiZs1v3B-gAjyUb3n3n4Gr4jGiuwjAfhldHYba9iBllcP3gAK0t','visto-encrypted-1:gAAAAABrNu8lfEdraz40zFvqkrlqi33JAi-LDe_hqIlUjC86m_mT5IX0azmVXLaXCGJxqInub6F3LLfFGkiEft1ZlAa-NvbVDq09ym-B4A2syzgoCOgyWaEsqBtD0WCOPjdakD_YKnEYvUYBSLUueuwFXcFMFxCf4Fez6C2iRR-Wd6ysGRq7DdrW-mfXD4xKxTYTQFFf38idJGPUkWzcjRH8zK__-KLrOny5xfX_reWBrUsTFen6LrYTp4JfoZKNOPEyk803-5gNFPivXU7vgknHklW3Is4cNnz5Zh72S_6rCjqFEgNzu25CDx3Mll7HZe4LcHuCVYjmZF8ysT2AEUck4gjXFzepwvo-4xdsaqsqWVZbDEK2NbMBCevvMWX6a82DqV_KIG3QpKkKnOD0vjZCsm4h1MySix_P03IsB2PyE6vJuJCHcVt6Im-M0DikSr4-MrMHtP2ihmEwbOOzZf2Y1JERRnMPb3MA8ErtqROPdDZN2YiY3-hlB1bHXFY_p02cAxfZ4PiAdn1wUd_UgxT0m7qAChGRaRVaoFdz8A8eUj_TVzT4aUZHwdy9ZFQF3bmJL8nFJmgDoc09wwmGmIxpBTbWSvW8dHc1XfS1JhEsssGP2SgKR9Ym_VF9N1T8mekzKNNjNrkuVxusqfcfCv_0A-AMaoZV8zncWs7WqkoWVQr5xO9zScwHR3Sf3s6pN37dEWaadtu3mj9g8SpRubhCV3xBlbJ-ABzL7lpuZY0mZ8T5wAoN30oJmcz0nSTLeZGL1dcSPzEV','5685da5a3929bd358b063ecb445ad5a516c09ad47d77e11aac078d365ffc662b','pending',NULL,'','',1,NULL);
+INSERT INTO "changes_proposal" VALUES(8,'2027-01-01 00:11:17.393513',0,'visto-encrypted-1:gAAAAABrNu8lcM-6L2Vu4WfItHFKkix-Ps20B-oOo2hfT66MdVtJC2m_kGhyMdwd0zYgNc7dWJ-G2c7CQ8-Nlg4_QF9avY6-njKzKRoTQdB21RE0B8amZZY3yHUv2oljvMVqi2r90yMsj4C7y5Bkcuyw1oUyc0SuNi95TyODQsTIf9GqtQEIE51LGEr0GmISIcDbHWxj55L1qJhpklEECjrgfpIqxy2V1QZv9KbvJF3Xy-ziiDIgKprJaLp-J9IofI5A_2JRRrDPqS9RN8jcwJzAM3-Og8ViRg==','visto-encrypted-1:gAAAAABrNu8lG462DvOigmmhwj5xkG5r4nbLMS7TuxrzepnEUxKAa1ziHr7-amwYMyxswxkYaXhLEUW8A_4OTfmrNeon0V-RVn0L4GnBiehkcsb397lMNYo5drvcYr6ep9nD0MUcc7plMjAZiua2vbXCdl9aF8owlcIfmjS0tJo-Wzu83JmbD9PMFv7lZbSG_XUEF8DOf0FKfk_ZUB8DsgjRijavDQ3HV1nQI_e75hinA4NsEJiQZJ1ALVhu1FgmCCrPxeW31J3h1gHCwLGKLxJ5m3DYEItxMoOTIGe3YA4J93nnQ-FTRw_SwhWjoZPfdeL0xH6eLvdNRbdKk8qXq4UQ69f8ZOPBXAseBETO_N2Sr4eUJHSsL4XVdC7too3O41nxJDzLRo-ddZq5SIJXAUMZJM1oEeupAUjv2vIwhXFb0kwArPVM6DHAVrDmakvEpo8crKBHCJcpABQ-nrRMCyfALWRqijAb9_AxqtM1vCBYYUqaXx21Mjx09IfsROEfaTjAbYgMNavsKlJlsRcdEfPy_loPEdbaU-bj6N85xdJZF_NbuFpfH4HVEsQ399C5RvgLojEA5AQuXlBxKLOqMvPFIhwWjP5NwUw7gc-G8cP1-Y2QycViiIRz_Bctlk0C8QHuDEdJkcB4N35HM-0xxpqAQF6S5XF6-vzrt66fqd3cvaLJo8kmSuDSTOwVxc0Wnw7RHo0yo6Zr0F1Al0M1tE_OBL3j9wF2laxinkAPqVafDjNaTsxaRrZ8NLqrBks2yvk9ggvnBwJkaPSRHs5hUv3Oha-q3nVZwT_ECdbo81Fbt5eD0SAx_nYV-EDZVTnRlyfnpEr0nqSqDsdgpgb81P6wr1q7IARnYA==','234bfe7712ff7676bfea1c3e0e53b7d2bfcb056c39c5b2a57e0b6a15a00b9f1c','pending',NULL,'','',1,NULL);
+INSERT INTO "changes_proposal" VALUES(9,'2027-01-01 00:11:17.414917',1,'visto-encrypted-1:gAAAAABrNu8l717-TQt5GwYWCCCPhobrwrvxcXNgahOcEawlKDKtcY68A4EN8GAai1VSsMJiRHDUDO7kB0W6dFC8tUjGhbaaDf72SuJ2FGLFQ15jMZhuwMJW34GTitSA4U3gBGOi10hbWR0n_XvUfbtSEg5WXJ2a-biSyBqeqUH0q9DxERXio4vIPAeJ8dhcosDXz9F4tXMwDWedtGfQpufU0Z56BqEOEdJBxxJfgD80heV3YeUUOdKM1k66lHbSVTs5kupsY0XY6n-ZEPVK9o-hD-fBuWy0_OmeRlTs49WyQBZ0428n4ztWhjkBSvdTA0v0D0qBwJuf92--LPRdnkwBlYsgCrAgJNUklYSMI7x26KfpCAa9Nc_knqfNIZDewRC9GXcAv27h1U85S7D3QgQzLdsLRqaz32U0RsPXOz3ZBfly4SorY1Gi0lG8LoFYO3dzxILA4RuF_YULNhrzoRmxr4MOXOKHFSbg1QUjR81x5VBVL-R-y3VQ9X3MCHXzuBNig_G5Fe68-M9_Df-od4xLxyGvhiNNYdS4jGS2APg0MOR8xHw1jis=','visto-encrypted-1:gAAAAABrNu8lKvNvEGLp8l0goafEtaO2eLxcMJewU1oH4VUlm9Ph39upS9CWucbhG9TEf-liaDLsnXDfxXIG7uS7uHqqjMV25ZNRlRqkF1p3mfu4U_pLX7HKDkTPHvPovJyoWeb9zpN86DIl-5IOQ4iAiMh3ijSC74LWC-UXrvPlNSspw2pUf1d2vhbgIHRH82_-aUgz_yCuh2X7VWPnkQea50Bd8AO2RPYGj_sHF3O065PD9Zm5C1HoqQfXPj8OQiWbCV1QTKcIHX955P_K4n-JnRIN5t9KIs-2S_or-LL06o0OnKE-B1w-SIZLQQyzBSdu3U5mc1EeLlYd21bc-6cTo7p4LuicfQ25wOmyfqm4i9-v_FKaYFwedxBtxP0Nc3QjJxZ_aa3D1uFpvjLN_5irHzrXz7iDgzayv4sodhPgwt1TxCBaLNmuBk1jXN_cC_1OwKWnmws8iTTjCr04AwFsqHV1JI6mFV7V7GbqQBIqWyVIjSMhzWOosltNXNBoK92G51_eX3LTV4YKwHn4iGmmpp9dzlgvCo714hHrCvKMBRqEKCQEukWEDCsSw4n9Hwd4lhKTMY2oO8HQHsB1mB4PMiL2df_Yy4ic1x37EyC2deEDSfTsf6QzH6bS9m-02V1OsbSSGFn6bIiwZNqF-TIIq-A0YHsfzdX5LD6oEiSRgvRoo_hx1-VDrIEFeYvXe7-lq6A-nytXPV30XmczyQbk0kj3BP_7bApqWBXde3s1iuHhZSJ9CXgBLQjpE_Lx6VepjXJiT6_k68KU-GqtH5Wm9JRNadcNC551fDWHDCXJDVXzFuKCMgMXLdjLY0Eeb8Mfwjnuq5cL8BMti8pGakgF-9YiqS3lVdl-qd8B-jUKNknklaBdBj_B9s3PcjlyRunUmK5fPQl18hSYenLHjluablmUqDvN38x70vFPYx8migWgEr4Eq8TfOfnuP9I3Of8FlkiQx-gvMroaK0ICxx0iscoN-OabvoxATX9hBSFLOn8hUA1qAbflR9a87TdPy4jxiQ9UNQrJ5Ls1npsy4TG4EpbbP9kYBw==','b3f7d91012cd54b7b2da592ba2282a4b5d761e03f12603e7facd1e02117ff3ca','pending',NULL,'','',1,NULL);
+CREATE TABLE "changes_proposal_teams" ("id" integer NOT NULL PRIMARY KEY AUTOINCREMENT, "proposal_id" bigint NOT NULL REFERENCES "changes_proposal" ("id") DEFERRABLE INITIALLY DEFERRED, "team_id" varchar(64) NOT NULL REFERENCES "teams_team" ("name") DEFERRABLE INITIALLY DEFERRED);
+INSERT INTO "changes_proposal_teams" VALUES(1,1,'finance');
+INSERT INTO "changes_proposal_teams" VALUES(2,2,'finance');
+INSERT INTO "changes_proposal_teams" VALUES(3,3,'finance');
+INSERT INTO "changes_proposal_teams" VALUES(4,4,'finance');
+INSERT INTO "changes_proposal_teams" VALUES(5,7,'finance');
+INSERT INTO "changes_proposal_teams" VALUES(6,8,'support');
+CREATE TABLE "demo_notification" ("id" integer NOT NULL PRIMARY KEY AUTOINCREMENT, "recipient" varchar(200) NOT NULL, "message" text NOT NULL, "created_at" datetime NOT NULL);
+CREATE TABLE "demo_payment" ("id" integer NOT NULL PRIMARY KEY AUTOINCREMENT, "recipient" varchar(200) NOT NULL, "amount" decimal NOT NULL, "currency" varchar(3) NOT NULL, "created_at" datetime NOT NULL);
+CREATE TABLE "demo_record" ("id" integer NOT NULL PRIMARY KEY AUTOINCREMENT, "key" varchar(200) NOT NULL UNIQUE, "content" text NOT NULL, "updated_at" datetime NOT NULL);
+CREATE TABLE "demo_reservation" ("id" integer NOT NULL PRIMARY KEY AUTOINCREMENT, "route" varchar(16) NOT NULL, "vehicle" varchar(16) NOT NULL, "date" date NOT NULL, "amount" decimal NOT NULL, "created_at" datetime NOT NULL, "cancelled_at" datetime NULL);
+CREATE TABLE "django_admin_log" ("id" integer NOT NULL PRIMARY KEY AUTOINCREMENT, "object_id" text NULL, "object_repr" varchar(200) NOT NULL, "action_flag" smallint unsigned NOT NULL CHECK ("action_flag" >= 0), "change_message" text NOT NULL, "content_type_id" integer NULL REFERENCES "django_content_type" ("id") DEFERRABLE INITIALLY DEFERRED, "user_id" bigint NOT NULL REFERENCES "accounts_user" ("id") DEFERRABLE INITIALLY DEFERRED, "action_time" datetime NOT NULL);
+CREATE TABLE "django_content_type" ("id" integer NOT NULL PRIMARY KEY AUTOINCREMENT, "app_label" varchar(100) NOT NULL, "model" varchar(100) NOT NULL);
+INSERT INTO "django_content_type" VALUES(1,'admin','logentry');
+INSERT INTO "django_content_type" VALUES(2,'auth','permission');
+INSERT INTO "django_content_type" VALUES(3,'auth','group');
+INSERT INTO "django_content_type" VALUES(4,'contenttypes','contenttype');
+INSERT INTO "django_content_type" VALUES(5,'sessions','session');
+INSERT INTO "django_content_type" VALUES(6,'axes','accessattempt');
+INSERT INTO "django_content_type" VALUES(7,'axes','accesslog');
+INSERT INTO "django_content_type" VALUES(8,'axes','accessfailurelog');
+INSERT INTO "django_content_type" VALUES(9,'axes','accessattemptexpiration');
+INSERT INTO "django_content_type" VALUES(10,'account','emailaddress');
+INSERT INTO "django_content_type" VALUES(11,'account','emailconfirmation');
+INSERT INTO "django_content_type" VALUES(12,'mfa','authenticator');
+INSERT INTO "django_content_type" VALUES(13,'teams','team');
+INSERT INTO "django_content_type" VALUES(14,'audit','head');
+INSERT INTO "django_content_type" VALUES(15,'audit','entry');
+INSERT INTO "django_content_type" VALUES(16,'audit','storedcheckpoint');
+INSERT INTO "django_content_type" VALUES(17,'audit','verification');
+INSERT INTO "django_content_type" VALUES(18,'audit','mention');
+INSERT INTO "django_content_type" VALUES(19,'policies','policy');
+INSERT INTO "django_content_type" VALUES(20,'policies','policyversion');
+INSERT INTO "django_content_type" VALUES(21,'agents','agent');
+INSERT INTO "django_content_type" VALUES(22,'agents','apikey');
+INSERT INTO "django_content_type" VALUES(23,'agents','run');
+INSERT INTO "django_content_type" VALUES(24,'agents','call');
+INSERT INTO "django_content_type" VALUES(25,'agents','turn');
+INSERT INTO "django_content_type" VALUES(26,'agents','pause');
+INSERT INTO "django_content_type" VALUES(27,'agents','httptool');
+INSERT INTO "django_content_type" VALUES(28,'agents','modelsetup');
+INSERT INTO "django_content_type" VALUES(29,'agents','spend');
+INSERT INTO "django_content_type" VALUES(30,'agents','maskedvalue');
+INSERT INTO "django_content_type" VALUES(31,'agents','argumentkey');
+INSERT INTO "django_content_type" VALUES(32,'agents','runtext');
+INSERT INTO "django_content_type" VALUES(33,'agents','erasedargument');
+INSERT INTO "django_content_type" VALUES(34,'agents','retentionkey');
+INSERT INTO "django_content_type" VALUES(35,'agents','message');
+INSERT INTO "django_content_type" VALUES(36,'upstreams','upstream');
+INSERT INTO "django_content_type" VALUES(37,'upstreams','connection');
+INSERT INTO "django_content_type" VALUES(38,'upstreams','upstreamtool');
+INSERT INTO "django_content_type" VALUES(39,'approvals','approval');
+INSERT INTO "django_content_type" VALUES(40,'approvals','vote');
+INSERT INTO "django_content_type" VALUES(41,'approvals','heartbeat');
+INSERT INTO "django_content_type" VALUES(42,'approvals','policymove');
+INSERT INTO "django_content_type" VALUES(43,'approvals','grant');
+INSERT INTO "django_content_type" VALUES(44,'approvals','grantuse');
+INSERT INTO "django_content_type" VALUES(45,'approvals','finalrejection');
+INSERT INTO "django_content_type" VALUES(46,'gateway','letter');
+INSERT INTO "django_content_type" VALUES(47,'gateway','currentrun');
+INSERT INTO "django_content_type" VALUES(48,'gateway','undelivered');
+INSERT INTO "django_content_type" VALUES(49,'notifications','channel');
+INSERT INTO "django_content_type" VALUES(50,'notifications','delivery');
+INSERT INTO "django_content_type" VALUES(51,'notifications','checkpointschedule');
+INSERT INTO "django_content_type" VALUES(52,'accounts','user');
+INSERT INTO "django_content_type" VALUES(53,'accounts','token');
+INSERT INTO "django_content_type" VALUES(54,'accounts','identity');
+INSERT INTO "django_content_type" VALUES(55,'accounts','submission');
+INSERT INTO "django_content_type" VALUES(56,'changes','proposal');
+INSERT INTO "django_content_type" VALUES(57,'slack','code');
+INSERT INTO "django_content_type" VALUES(58,'slack','link');
+INSERT INTO "django_content_type" VALUES(59,'slack','prompt');
+INSERT INTO "django_content_type" VALUES(60,'demo','notification');
+INSERT INTO "django_content_type" VALUES(61,'demo','payment');
+INSERT INTO "django_content_type" VALUES(62,'demo','record');
+INSERT INTO "django_content_type" VALUES(63,'demo','reservation');
+CREATE TABLE "django_migrations" ("id" integer NOT NULL PRIMARY KEY AUTOINCREMENT, "app" varchar(255) NOT NULL, "name" varchar(255) NOT NULL, "applied" datetime NOT NULL);
+INSERT INTO "django_migrations" VALUES(1,'contenttypes','0001_initial','2027-01-01 00:10:51.303437');
+INSERT INTO "django_migrations" VALUES(2,'contenttypes','0002_remove_content_type_name','2027-01-01 00:10:51.307462');
+INSERT INTO "django_migrations" VALUES(3,'auth','0001_initial','2027-01-01 00:10:51.313716');
+INSERT INTO "django_migrations" VALUES(4,'auth','0002_alter_permission_name_max_length','2027-01-01 00:10:51.317508');
+INSERT INTO "django_migrations" VALUES(5,'auth','0003_alter_user_email_max_length','2027-01-01 00:10:51.320221');
+INSERT INTO "django_migrations" VALUES(6,'auth','0004_alter_user_username_opts','2027-01-01 00:10:51.322681');
+INSERT INTO "django_migrations" VALUES(7,'auth','0005_alter_user_last_login_null','2027-01-01 00:10:51.325147');
+INSERT INTO "django_migrations" VALUES(8,'auth','0006_require_contenttypes_0002','2027-01-01 00:10:51.325855');
+INSERT INTO "django_migrations" VALUES(9,'auth','0007_alter_validators_add_error_messages','2027-01-01 00:10:51.328258');
+INSERT INTO "django_migrations" VALUES(10,'auth','0008_alter_user_username_max_length','2027-01-01 00:10:51.330627');
+INSERT INTO "django_migrations" VALUES(11,'auth','0009_alter_user_last_name_max_length','2027-01-01 00:10:51.332991');
+INSERT INTO "django_migrations" VALUES(12,'auth','0010_alter_group_name_max_length','2027-01-01 00:10:51.336594');
+INSERT INTO "django_migrations" VALUES(13,'auth','0011_update_proxy_permissions','2027-01-01 00:10:51.339884');
+INSERT INTO "django_migrations" VALUES(14,'auth','0012_alter_user_first_name_max_length','2027-01-01 00:10:51.342945');
+INSERT INTO "django_migrations" VALUES(15,'accounts','0001_initial','2027-01-01 00:10:51.353244');
+INSERT INTO "django_migrations" VALUES(16,'account','0001_initial','2027-01-01 00:10:51.362568');
+INSERT INTO "django_migrations" VALUES(17,'account','0002_email_max_length','2027-01-01 00:10:51.368812');
+INSERT INTO "django_migrations" VALUES(18,'account','0003_alter_emailaddress_create_unique_verified_email','2027-01-01 00:10:51.376253');
+INSERT INTO "django_migrations" VALUES(19,'account','0004_alter_emailaddress_drop_unique_email','2027-01-01 00:10:51.382653');
+INSERT INTO "django_migrations" VALUES(20,'account','0005_emailaddress_idx_upper_email','2027-01-01 00:10:51.387039');
+INSERT INTO "django_migrations" VALUES(21,'account','0006_emailaddress_lower','2027-01-01 00:10:51.462654');
+INSERT INTO "django_migrations" VALUES(22,'account','0007_emailaddress_idx_email','2027-01-01 00:10:51.472635');
+INSERT INTO "django_migrations" VALUES(23,'account','0008_emailaddress_unique_primary_email_fixup','2027-01-01 00:10:51.479703');
+INSERT INTO "django_migrations" VALUES(24,'account','0009_emailaddress_unique_primary_email','2027-01-01 00:10:51.484788');
+INSERT INTO "django_migrations" VALUES(25,'teams','0001_initial','2027-01-01 00:10:51.486735');
+INSERT INTO "django_migrations" VALUES(26,'accounts','0002_identity','2027-01-01 00:10:51.492247');
+INSERT INTO "django_migrations" VALUES(27,'accounts','0003_names_and_sessions','2027-01-01 00:10:51.511498');
+INSERT INTO "django_migrations" VALUES(28,'accounts','0004_wider_names','2027-01-01 00:10:51.518190');
+INSERT INTO "django_migrations" VALUES(29,'accounts','0005_submissions','2027-01-01 00:10:51.524437');
+INSERT INTO "django_migrations" VALUES(30,'accounts','0006_expiry','2027-01-01 00:10:51.528772');
+INSERT INTO "django_migrations" VALUES(31,'accounts','0007_teams','2027-01-01 00:10:51.550514');
+INSERT INTO "django_migrations" VALUES(32,'admin','0001_initial','2027-01-01 00:10:51.557395');
+INSERT INTO "django_migrations" VALUES(33,'admin','0002_logentry_remove_auto_add','2027-01-01 00:10:51.564508');
+INSERT INTO "django_migrations" VALUES(34,'admin','0003_logentry_add_action_flag_choices','2027-01-01 00:10:51.570027');
+INSERT INTO "django_migrations" VALUES(35,'policies','0001_initial','2027-01-01 00:10:51.576892');
+INSERT INTO "django_migrations" VALUES(36,'agents','0001_initial','2027-01-01 00:10:51.648845');
+INSERT INTO "django_migrations" VALUES(37,'agents','0002_recorded_runs','2027-01-01 00:10:51.705505');
+INSERT INTO "django_migrations" VALUES(38,'agents','0003_model_agents','2027-01-01 00:10:51.732221');
+INSERT INTO "django_migrations" VALUES(39,'agents','0004_operations','2027-01-01 00:10:51.738577');
+INSERT INTO "django_migrations" VALUES(40,'agents','0005_live_indexes','2027-01-01 00:10:51.760714');
+INSERT INTO "django_migrations" VALUES(41,'agents','0006_run_columns','2027-01-01 00:10:51.824825');
+INSERT INTO "django_migrations" VALUES(42,'agents','0007_status_constraints','2027-01-01 00:10:51.848616');
+INSERT INTO "django_migrations" VALUES(43,'agents','0008_stored_secrets','2027-01-01 00:10:51.856916');
+INSERT INTO "django_migrations" VALUES(44,'agents','0009_argument_index','2027-01-01 00:10:51.910701');
+INSERT INTO "django_migrations" VALUES(45,'agents','0010_search_and_archive','2027-01-01 00:10:51.999581');
+INSERT INTO "django_migrations" VALUES(46,'agents','0011_retention','2027-01-01 00:10:52.026620');
+INSERT INTO "django_migrations" VALUES(47,'agents','0012_expiry','2027-01-01 00:10:52.033696');
+INSERT INTO "django_migrations" VALUES(48,'agents','0013_teams','2027-01-01 00:10:52.067021');
+INSERT INTO "django_migrations" VALUES(49,'agents','0014_messages','2027-01-01 00:10:52.079536');
+INSERT INTO "django_migrations" VALUES(50,'agents','0015_sources_and_totals','2027-01-01 00:10:52.100246');
+INSERT INTO "django_migrations" VALUES(51,'policies','0002_archive','2027-01-01 00:10:52.106158');
+INSERT INTO "django_migrations" VALUES(52,'audit','0001_initial','2027-01-01 00:10:52.110328');
+INSERT INTO "django_migrations" VALUES(53,'audit','0002_proofs','2027-01-01 00:10:52.112512');
+INSERT INTO "django_migrations" VALUES(54,'audit','0003_refusals_index','2027-01-01 00:10:52.114864');
+INSERT INTO "django_migrations" VALUES(55,'audit','0004_names_in_any_case','2027-01-01 00:10:52.122890');
+INSERT INTO "django_migrations" VALUES(56,'audit','0005_teams','2027-01-01 00:10:52.125386');
+INSERT INTO "django_migrations" VALUES(57,'policies','0003_teams','2027-01-01 00:10:52.163003');
+INSERT INTO "django_migrations" VALUES(58,'approvals','0001_initial','2027-01-01 00:10:52.244797');
+INSERT INTO "django_migrations" VALUES(59,'approvals','0002_notices','2027-01-01 00:10:52.292259');
+INSERT INTO "django_migrations" VALUES(60,'approvals','0003_operations','2027-01-01 00:10:52.294357');
+INSERT INTO "django_migrations" VALUES(61,'approvals','0004_heartbeat','2027-01-01 00:10:52.311371');
+INSERT INTO "django_migrations" VALUES(62,'approvals','0005_status_constraints','2027-01-01 00:10:52.347514');
+INSERT INTO "django_migrations" VALUES(63,'approvals','0006_database_clock','2027-01-01 00:10:52.357730');
+INSERT INTO "django_migrations" VALUES(64,'approvals','0007_last_edit','2027-01-01 00:10:52.390086');
+INSERT INTO "django_migrations" VALUES(65,'approvals','0008_grants','2027-01-01 00:10:52.554647');
+INSERT INTO "django_migrations" VALUES(66,'axes','0001_initial','2027-01-01 00:10:52.558415');
+INSERT INTO "django_migrations" VALUES(67,'axes','0002_auto_20151217_2044','2027-01-01 00:10:52.594915');
+INSERT INTO "django_migrations" VALUES(68,'axes','0003_auto_20160322_0929','2027-01-01 00:10:52.605360');
+INSERT INTO "django_migrations" VALUES(69,'axes','0004_auto_20181024_1538','2027-01-01 00:10:52.616101');
+INSERT INTO "django_migrations" VALUES(70,'axes','0005_remove_accessattempt_trusted','2027-01-01 00:10:52.621870');
+INSERT INTO "django_migrations" VALUES(71,'axes','0006_remove_accesslog_trusted','2027-01-01 00:10:52.627330');
+INSERT INTO "django_migrations" VALUES(72,'axes','0007_alter_accessattempt_unique_together','2027-01-01 00:10:52.647200');
+INSERT INTO "django_migrations" VALUES(73,'axes','0008_accessfailurelog','2027-01-01 00:10:52.650565');
+INSERT INTO "django_migrations" VALUES(74,'axes','0009_add_session_hash','2027-01-01 00:10:52.656122');
+INSERT INTO "django_migrations" VALUES(75,'axes','0010_accessattemptexpiration','2027-01-01 00:10:52.659129');
+INSERT INTO "django_migrations" VALUES(76,'changes','0001_initial','2027-01-01 00:10:52.678645');
+INSERT INTO "django_migrations" VALUES(77,'demo','0001_initial','2027-01-01 00:10:52.683356');
+INSERT INTO "django_migrations" VALUES(78,'gateway','0001_initial','2027-01-01 00:10:52.747225');
+INSERT INTO "django_migrations" VALUES(79,'mfa','0001_initial','2027-01-01 00:10:52.765251');
+INSERT INTO "django_migrations" VALUES(80,'mfa','0002_authenticator_timestamps','2027-01-01 00:10:52.786564');
+INSERT INTO "django_migrations" VALUES(81,'mfa','0003_authenticator_type_uniq','2027-01-01 00:10:52.818717');
+INSERT INTO "django_migrations" VALUES(82,'notifications','0001_initial','2027-01-01 00:10:52.841260');
+INSERT INTO "django_migrations" VALUES(83,'notifications','0002_stored_secrets','2027-01-01 00:10:52.887092');
+INSERT INTO "django_migrations" VALUES(84,'notifications','0003_digests','2027-01-01 00:10:52.994487');
+INSERT INTO "django_migrations" VALUES(85,'notifications','0004_more_events','2027-01-01 00:10:53.060063');
+INSERT INTO "django_migrations" VALUES(86,'notifications','0005_teams','2027-01-01 00:10:53.095172');
+INSERT INTO "django_migrations" VALUES(87,'notifications','0006_slack','2027-01-01 00:10:53.171398');
+INSERT INTO "django_migrations" VALUES(88,'sessions','0001_initial','2027-01-01 00:10:53.175047');
+INSERT INTO "django_migrations" VALUES(89,'slack','0001_initial','2027-01-01 00:10:53.267933');
+INSERT INTO "django_migrations" VALUES(90,'slack','0002_fingerprints','2027-01-01 00:10:53.296019');
+INSERT INTO "django_migrations" VALUES(91,'upstreams','0001_initial','2027-01-01 00:10:53.385888');
+CREATE TABLE "django_session" ("session_key" varchar(40) NOT NULL PRIMARY KEY, "session_data" text NOT NULL, "expire_date" datetime NOT NULL);
+CREATE TABLE "gateway_currentrun" ("caller" varchar(64) NOT NULL PRIMARY KEY, "run_id" char(32) NOT NULL UNIQUE REFERENCES "agents_run" ("id") DEFERRABLE INITIALLY DEFERRED);
+INSERT INTO "gateway_currentrun" VALUES('429906c3bf750862bedec35c085f064116fa74609a8f5ec0fbe75f6afba9a07e','4f73bb5b143e41509d092779b0766f1d');
+CREATE TABLE "gateway_letter" ("address" varchar(64) NOT NULL PRIMARY KEY, "message" text NOT NULL, "created_at" datetime NOT NULL);
+CREATE TABLE "gateway_undelivered" ("identity" varchar(64) NOT NULL PRIMARY KEY, "tool_call_id" varchar(32) NOT NULL, "destination" varchar(64) NOT NULL, "answer" text NOT NULL, "until" datetime NULL, "run_id" char(32) NOT NULL REFERENCES "agents_run" ("id") DEFERRABLE INITIALLY DEFERRED);
+INSERT INTO "gateway_undelivered" VALUES('bd5c4de6bc6dbd96b569f9a421e4752300805cee355fc3cbcf091ffd6570e34b','0a02d17f9b2b479a8d6c5f975166c709','8b62b75d3833d54b3895188a61fca62392f975a925adb65acb44cc3c5e560334','',NULL,'0a16e524396b43bfaade296fa575d934');
+INSERT INTO "gateway_undelivered" VALUES('6d4644e479a8cac31ca12dfdfa96b68ca0d16e01c814115939b131433edd637e','503336022a33455ea086aa0e1d36988f','8b62b75d3833d54b3895188a61fca62392f975a925adb65acb44cc3c5e560334','',NULL,'99331f7067d84df48f9781fa1c4ef0e0');
+INSERT INTO "gateway_undelivered" VALUES('50bd0719f722db63fd5af74c69920cda201e0d6e93095339367a5197cedd47d9','e4dfb4cab1ac446fa3ce9154271ca581','8b62b75d3833d54b3895188a61fca62392f975a925adb65acb44cc3c5e560334','',NULL,'4f73bb5b143e41509d092779b0766f1d');
+INSERT INTO "gateway_undelivered" VALUES('1c2de2f07879cb996a22be1d7189ed1ba3075231ac38d9f11533bc539e1362ba','bc6602b6449e4c40b42440ead0dde883','8b62b75d3833d54b3895188a61fca62392f975a925adb65acb44cc3c5e560334','',NULL,'72c3ce9ff3db4968b7101348353f2aaf');
+INSERT INTO "gateway_undelivered" VALUES('23ed4d5946fa2a5773c847fbbe90eebff80b4d7e84624895f4a5ee81c3f35486','372f776336924dcda262b8c7059eeee3','8b62b75d3833d54b3895188a61fca62392f975a925adb65acb44cc3c5e560334','',NULL,'470700c1b82f4247bc70a7425e5b9f10');
+INSERT INTO "gateway_undelivered" VALUES('ad88a88b2b399baa13913e319056bec6f6cf285c1f09848b4e779370a963c1fa','99d1d98482cd496c9d3abe991944266e','8b62b75d3833d54b3895188a61fca62392f975a925adb65acb44cc3c5e560334','','2027-01-02 00:11:11.841114','7ea62ef5e89a48378ccb41cd277925af');
+INSERT INTO "gateway_undelivered" VALUES('ef9b269627688b1d46239aaa339f726f6f79ee6c29babba32239046d9f135639','97d75d49ae3f428387b08676d5fccdd7','8b62b75d3833d54b3895188a61fca62392f975a925adb65acb44cc3c5e560334','visto-encrypted-1:gAAAAABrNu8bU9_1BTQR8doapCMiLyY_oMPSOUjGRJLmdpV3cVJHthpuTAF-PoRNMTDeXNlAQf1ICxN5WCt1q2yPQeNKY3PXyh_kolbzWsjficp0xzFX96gdxXJYNcDPnRlvvcY5x8E1CeN03qL9RpooXsfGlukSwXL71UY_GmMO7reNVlw4_8V3v25Eow_4ml1KWrgZKrWpDcNgKIZ6Vx9HvnTTmkfEpKgQgfcLxGsRjBTEyv1HbuWYM_7Vbwsj0vvL5jaLx3MSMWVgNQTUrDwrUDNsd1pmuJ0uYe1Nhbz_hKFYPk7CWzM=','2027-01-01 00:41:07.684056','18fb36e2b67442a6b49ed5ffce39e463');
+CREATE TABLE "mfa_authenticator" ("id" integer NOT NULL PRIMARY KEY AUTOINCREMENT, "type" varchar(20) NOT NULL, "data" text NOT NULL CHECK ((JSON_VALID("data") OR "data" IS NULL)), "user_id" bigint NOT NULL REFERENCES "accounts_user" ("id") DEFERRABLE INITIALLY DEFERRED, "created_at" datetime NOT NULL, "last_used_at" datetime NULL);
+CREATE TABLE "notifications_channel" ("id" integer NOT NULL PRIMARY KEY AUTOINCREMENT, "name" varchar(64) NOT NULL UNIQUE, "kind" varchar(16) NOT NULL, "target" text NOT NULL, "secret" text NOT NULL, "events" text NOT NULL CHECK ((JSON_VALID("events") OR "events" IS NULL)), "group" varchar(150) NOT NULL, "language" varchar(8) NOT NULL, "enabled" bool NOT NULL, "team_id" varchar(64) NULL REFERENCES "teams_team" ("name") DEFERRABLE INITIALLY DEFERRED, "token" text NOT NULL);
+CREATE TABLE "notifications_checkpointschedule" ("id" integer NOT NULL PRIMARY KEY AUTOINCREMENT, "sent_at" datetime NULL, "claimed_until" datetime NOT NULL);
+CREATE TABLE "notifications_delivery" ("id" char(32) NOT NULL PRIMARY KEY, "event" varchar(32) NOT NULL, "status" varchar(16) NOT NULL, "attempts" smallint unsigned NOT NULL CHECK ("attempts" >= 0), "last_error" text NOT NULL, "not_before" datetime NOT NULL, "due_at" datetime NULL, "created_at" datetime NOT NULL, "approval_id" char(32) NULL REFERENCES "approvals_approval" ("id") DEFERRABLE INITIALLY DEFERRED, "call_id" char(32) NULL REFERENCES "agents_call" ("id") DEFERRABLE INITIALLY DEFERRED, "channel_id" bigint NOT NULL REFERENCES "notifications_channel" ("id") DEFERRABLE INITIALLY DEFERRED, "person_id" bigint NULL REFERENCES "accounts_user" ("id") DEFERRABLE INITIALLY DEFERRED, "run_id" char(32) NULL REFERENCES "agents_run" ("id") DEFERRABLE INITIALLY DEFERRED, "is_digest" bool NOT NULL, "facts" text NULL CHECK ((JSON_VALID("facts") OR "facts" IS NULL)), "policy_version_id" varchar(32) NULL REFERENCES "policies_policyversion" ("id") DEFERRABLE INITIALLY DEFERRED, "posted_as" text NOT NULL);
+CREATE TABLE "policies_policy" ("id" integer NOT NULL PRIMARY KEY AUTOINCREMENT, "name" varchar(64) NOT NULL UNIQUE, "current_id" varchar(32) NULL REFERENCES "policies_policyversion" ("id") DEFERRABLE INITIALLY DEFERRED, "archived_at" datetime NULL, "managed" bool NOT NULL, "team_id" varchar(64) NULL REFERENCES "teams_team" ("name") DEFERRABLE INITIALLY DEFERRED);
+INSERT INTO "policies_policy" VALUES(1,'billing','8ec4aec3a4d9d4572d469edf47391182',NULL,0,'finance');
+INSERT INTO "policies_policy" VALUES(2,'mail','e90a64696d86913d1cd5483fcc3ead5c',NULL,0,'support');
+CREATE TABLE "policies_policyversion" ("id" varchar(32) NOT NULL PRIMARY KEY, "number" integer unsigned NOT NULL CHECK ("number" >= 0), "source" text NOT NULL, "document" text NOT NULL, "author" varchar(160) NOT NULL, "created_at" datetime NOT NULL, "policy_id" bigint NOT NULL REFERENCES "policies_policy" ("id") DEFERRABLE INITIALLY DEFERRED, CONSTRAINT "one_version_a_number" UNIQUE ("policy_id", "number"));
+INSERT INTO "policies_policyversion" VALUES('8ec4aec3a4d9d4572d469edf47391182',1,'{"name": "billing", "allowed_tools": ["pay", "refund"], "human_approval_required": ["transfer"], "max_iterations": 100, "approval": {"grantable": "8h"}, "rules": [{"name": "pay-once", "tool": "pay", "once": {"same": ["invoice"]}, "effect": "deny"}, {"name": "cap", "tool": "refund", "total": {"of": "amount", "over": 100, "same": ["customer"]}, "effect": "deny"}]}','{"allowed_tools":["pay","refund"],"approval":{"grantable":"8h"},"human_approval_required":["transfer"],"max_cost_usd":"1.00","max_iterations":100,"mode":"enforce","name":"billing","rules":[{"effect":"deny","name":"pay-once","once":{"same":["invoice"]},"tool":["pay"]},{"effect":"deny","name":"cap","tool":["refund"],"total":{"of":"amount","over":100,"same":["customer"]}}]}','visto:command','2027-01-01 00:10:53.581659',1);
+INSERT INTO "policies_policyversion" VALUES('e90a64696d86913d1cd5483fcc3ead5c',1,'{"name": "mail", "allowed_tools": ["post__*"], "max_iterations": 100, "approval": {"grantable": "8h"}, "rules": [{"name": "ask", "tool": "post__send", "when": "args.to.startsWith(''held'')", "effect": "ask"}]}','{"allowed_tools":["post__*"],"approval":{"grantable":"8h"},"max_cost_usd":"1.00","max_iterations":100,"mode":"enforce","name":"mail","rules":[{"effect":"ask","name":"ask","tool":["post__send"],"when":"args.to.startsWith(''held'')"}]}','visto:command','2027-01-01 00:10:53.606971',2);
+CREATE TABLE "slack_code" ("id" integer NOT NULL PRIMARY KEY AUTOINCREMENT, "workspace" text NOT NULL, "member" text NOT NULL, "workspace_host" text NOT NULL, "member_name" text NOT NULL, "created_at" datetime NOT NULL, "fingerprint" varchar(64) NOT NULL, "person_id" bigint NOT NULL UNIQUE REFERENCES "accounts_user" ("id") DEFERRABLE INITIALLY DEFERRED);
+CREATE TABLE "slack_link" ("id" integer NOT NULL PRIMARY KEY AUTOINCREMENT, "workspace" text NOT NULL, "member" text NOT NULL, "workspace_host" text NOT NULL, "member_name" text NOT NULL, "created_at" datetime NOT NULL, "person_id" bigint NOT NULL REFERENCES "accounts_user" ("id") DEFERRABLE INITIALLY DEFERRED, CONSTRAINT "one_person_a_slack_account" UNIQUE ("workspace", "member"), CONSTRAINT "one_slack_account_a_workspace" UNIQUE ("workspace", "person_id"));
+CREATE TABLE "slack_prompt" ("fingerprint" varchar(64) NOT NULL PRIMARY KEY, "clicker" text NOT NULL, "clicked_at" text NOT NULL, "approval" char(32) NOT NULL, "digest" varchar(64) NOT NULL, "choice" varchar(16) NOT NULL, "is_used" bool NOT NULL, "created_at" datetime NOT NULL, "channel_id" bigint NOT NULL REFERENCES "notifications_channel" ("id") DEFERRABLE INITIALLY DEFERRED, "link_id" bigint NOT NULL REFERENCES "slack_link" ("id") DEFERRABLE INITIALLY DEFERRED, CONSTRAINT "one_prompt_a_click" UNIQUE ("link_id", "clicked_at"));
+CREATE TABLE "teams_team" ("name" varchar(64) NOT NULL PRIMARY KEY, "description" varchar(200) NOT NULL);
+INSERT INTO "teams_team" VALUES('finance','');
+INSERT INTO "teams_team" VALUES('support','');
+CREATE TABLE "upstreams_connection" ("id" integer NOT NULL PRIMARY KEY AUTOINCREMENT, "is_prefixed" bool NOT NULL, "agent_id" bigint NOT NULL REFERENCES "agents_agent" ("id") DEFERRABLE INITIALLY DEFERRED, "upstream_id" bigint NOT NULL REFERENCES "upstreams_upstream" ("id") DEFERRABLE INITIALLY DEFERRED, CONSTRAINT "one_connection_a_pair" UNIQUE ("agent_id", "upstream_id"));
+INSERT INTO "upstreams_connection" VALUES(1,1,2,1);
+CREATE TABLE "upstreams_upstream" ("id" integer NOT NULL PRIMARY KEY AUTOINCREMENT, "name" varchar(32) NOT NULL UNIQUE, "url" text NOT NULL, "token" text NOT NULL, "timeout" integer unsigned NOT NULL CHECK ("timeout" >= 0), "resources" bool NOT NULL, "prompts" bool NOT NULL, "enabled" bool NOT NULL, "revision" integer unsigned NOT NULL CHECK ("revision" >= 0), "checked_at" datetime NULL, "problem" varchar(200) NOT NULL, "team_id" varchar(64) NULL REFERENCES "teams_team" ("name") DEFERRABLE INITIALLY DEFERRED);
+INSERT INTO "upstreams_upstream" VALUES(1,'post','visto-encrypted-1:gAAAAABrNu8Whgnje24zSzUrop5kKDMuL8IUpdAHKc-0B0MmqByBBc9Ptors9wDXlbnENTnZBC1oxlHUuB1OJ_JBmBfUg1Zg7TGVjB9GwBzqUswXR_DxWs0=','visto-encrypted-1:gAAAAABrNu8WsKaiSp6Q1QRJ00_elHz_1JI8l0-jjCGiZlQ6JhaOo6tGLquYrT1BUzTonxHlnp8_O7ggFNW6QogKsd8GcNgoAjHBDZ1mcAXzsvH1diY_GRc=',120,0,0,1,0,'2027-01-01 00:11:03.401166','','support');
+CREATE TABLE "upstreams_upstreamtool" ("id" integer NOT NULL PRIMARY KEY AUTOINCREMENT, "name" varchar(128) NOT NULL, "accepted_json" text NOT NULL, "changed_json" text NOT NULL, "is_listed" bool NOT NULL, "upstream_id" bigint NOT NULL REFERENCES "upstreams_upstream" ("id") DEFERRABLE INITIALLY DEFERRED, CONSTRAINT "one_tool_a_name" UNIQUE ("upstream_id", "name"));
+INSERT INTO "upstreams_upstreamtool" VALUES(1,'send','{"description":"Send it","inputSchema":{"properties":{"amount":{"type":"number"},"to":{"type":"string"}},"type":"object"}}','',1,1);
+INSERT INTO "upstreams_upstreamtool" VALUES(2,'search','{"inputSchema":{"type":"object"}}','',1,1);
+INSERT INTO "upstreams_upstreamtool" VALUES(3,'secret','{"inputSchema":{"type":"object"}}','',1,1);
+INSERT INTO "upstreams_upstreamtool" VALUES(4,'count','{"inputSchema":{"type":"object"}}','',1,1);
+INSERT INTO "upstreams_upstreamtool" VALUES(5,'change','{"inputSchema":{"type":"object"}}','',1,1);
+CREATE UNIQUE INDEX "django_content_type_app_label_model_76bd3d3b_uniq" ON "django_content_type" ("app_label", "model");
+CREATE UNIQUE INDEX "auth_group_permissions_group_id_permission_id_0cd325b0_uniq" ON "auth_group_permissions" ("group_id", "permission_id");
+CREATE INDEX "auth_group_permissions_group_id_b120cbf9" ON "auth_group_permissions" ("group_id");
+CREATE INDEX "auth_group_permissions_permission_id_84c5c92e" ON "auth_group_permissions" ("permission_id");
+CREATE UNIQUE INDEX "auth_permission_content_type_id_codename_01ab375a_uniq" ON "auth_permission" ("content_type_id", "codename");
+CREATE INDEX "auth_permission_content_type_id_2f476e4b" ON "auth_permission" ("content_type_id");
+CREATE UNIQUE INDEX "accounts_user_groups_user_id_group_id_59c0b32f_uniq" ON "accounts_user_groups" ("user_id", "group_id");
+CREATE INDEX "accounts_user_groups_user_id_52b62117" ON "accounts_user_groups" ("user_id");
+CREATE INDEX "accounts_user_groups_group_id_bd11a704" ON "accounts_user_groups" ("group_id");
+CREATE UNIQUE INDEX "accounts_user_user_permissions_user_id_permission_id_2ab516c2_uniq" ON "accounts_user_user_permissions" ("user_id", "permission_id");
+CREATE INDEX "accounts_user_user_permissions_user_id_e4f0a161" ON "accounts_user_user_permissions" ("user_id");
+CREATE INDEX "accounts_user_user_permissions_permission_id_113bb443" ON "accounts_user_user_permissions" ("permission_id");
+CREATE INDEX "accounts_token_user_id_82a3a2c8" ON "accounts_token" ("user_id");
+CREATE INDEX "account_emailconfirmation_email_address_id_5b7f8c58" ON "account_emailconfirmation" ("email_address_id");
+CREATE UNIQUE INDEX "account_emailaddress_user_id_email_987c8728_uniq" ON "account_emailaddress" ("user_id", "email");
+CREATE UNIQUE INDEX "unique_verified_email" ON "account_emailaddress" ("email") WHERE "verified";
+CREATE INDEX "account_emailaddress_user_id_2c513194" ON "account_emailaddress" ("user_id");
+CREATE INDEX "account_emailaddress_email_03be32b2" ON "account_emailaddress" ("email");
+CREATE UNIQUE INDEX "unique_primary_email" ON "account_emailaddress" ("user_id", "primary") WHERE "primary";
+CREATE INDEX "accounts_submission_created_at_4efcdd97" ON "accounts_submission" ("created_at");
+CREATE UNIQUE INDEX "accounts_user_teams_user_id_team_id_52cdc80b_uniq" ON "accounts_user_teams" ("user_id", "team_id");
+CREATE INDEX "accounts_user_teams_user_id_09dfecdc" ON "accounts_user_teams" ("user_id");
+CREATE INDEX "accounts_user_teams_team_id_bd421093" ON "accounts_user_teams" ("team_id");
+CREATE INDEX "django_admin_log_content_type_id_c4bce8eb" ON "django_admin_log" ("content_type_id");
+CREATE INDEX "django_admin_log_user_id_c564eba6" ON "django_admin_log" ("user_id");
+CREATE INDEX "policies_policyversion_policy_id_e55d4e9f" ON "policies_policyversion" ("policy_id");
+CREATE INDEX "agents_apikey_agent_id_9e949a4e" ON "agents_apikey" ("agent_id");
+CREATE UNIQUE INDEX "one_pause_for_all" ON "agents_pause" ((COALESCE("agent_id", 0)));
+CREATE INDEX "spend_by_agent" ON "agents_spend" ("agent_id", "created_at");
+CREATE INDEX "call_deadline" ON "agents_call" ("deadline") WHERE "deadline" IS NOT NULL;
+CREATE INDEX "call_unknown" ON "agents_call" ("created_at") WHERE "status" = 'unknown';
+CREATE INDEX "call_by_agent" ON "agents_call" ("live_agent_id", "created_at") WHERE "live_agent_id" IS NOT NULL;
+CREATE INDEX "call_by_tool" ON "agents_call" ("live_agent_id", (LOWER("tool")), "status", "finished_at") WHERE "live_agent_id" IS NOT NULL;
+CREATE INDEX "call_pending" ON "agents_call" ("live_agent_id") WHERE "status" = 'pending';
+CREATE INDEX "agents_argumentkey_call_id_43a0fa81" ON "agents_argumentkey" ("call_id");
+CREATE INDEX "agents_runtext_mask_key_c18a0731" ON "agents_runtext" ("mask_key");
+CREATE INDEX "agents_agent_policy_id_27743aa5" ON "agents_agent" ("policy_id");
+CREATE INDEX "agents_agent_team_id_ff405eda" ON "agents_agent" ("team_id");
+CREATE INDEX "agents_httptool_team_id_6c2ee26a" ON "agents_httptool" ("team_id");
+CREATE INDEX "erased_by_value" ON "agents_erasedargument" ("value", "latest");
+CREATE UNIQUE INDEX "one_run_an_external_id" ON "agents_run" ("agent_id", "external_id") WHERE NOT ("external_id" = '');
+CREATE INDEX "agents_run_created_at_94182e7f" ON "agents_run" ("created_at");
+CREATE INDEX "run_by_agent" ON "agents_run" ("agent_id", "created_at");
+CREATE INDEX "run_by_status" ON "agents_run" ("status", "created_at");
+CREATE INDEX "run_due" ON "agents_run" ("due_at") WHERE "due_at" IS NOT NULL;
+CREATE INDEX "run_leased" ON "agents_run" ("lease_until") WHERE "lease_until" IS NOT NULL;
+CREATE INDEX "run_not_indexed" ON "agents_run" ("created_at") WHERE NOT "is_indexed";
+CREATE INDEX "run_not_retired" ON "agents_run" ("finished_at") WHERE ("finished_at" IS NOT NULL AND "retired_at" IS NULL);
+CREATE INDEX "audit_entry_at_bf642dd8" ON "audit_entry" ("at");
+CREATE INDEX "audit_by_action" ON "audit_entry" ("action", "sequence");
+CREATE INDEX "audit_by_run" ON "audit_entry" ("run", "sequence");
+CREATE INDEX "audit_by_code" ON "audit_entry" ("code", "sequence");
+CREATE INDEX "audit_not_held" ON "audit_entry" ("action", "sequence") WHERE NOT ("code" = 'approval_required');
+CREATE INDEX "audit_by_lower_actor" ON "audit_entry" ((LOWER("actor")), "sequence");
+CREATE INDEX "audit_by_lower_agent" ON "audit_entry" ((LOWER("agent")), "sequence");
+CREATE INDEX "audit_by_lower_tool" ON "audit_entry" ((LOWER("tool")), "sequence");
+CREATE INDEX "audit_mention_table_61d74b64" ON "audit_mention" ("table");
+CREATE INDEX "policies_policy_current_id_c056f100" ON "policies_policy" ("current_id");
+CREATE INDEX "policies_policy_team_id_4c245efb" ON "policies_policy" ("team_id");
+CREATE INDEX "approvals_vote_person_id_862bc349" ON "approvals_vote" ("person_id");
+CREATE INDEX "approvals_approval_created_at_3ffcf806" ON "approvals_approval" ("created_at");
+CREATE INDEX "approvals_approval_decided_by_id_16c3e602" ON "approvals_approval" ("decided_by_id");
+CREATE INDEX "approval_inbox" ON "approvals_approval" ("status", "expires_at");
+CREATE INDEX "approval_notice" ON "approvals_approval" ("notice_at") WHERE "notice_at" IS NOT NULL;
+CREATE INDEX "approvals_grantuse_grant_id_b75be84f" ON "approvals_grantuse" ("grant_id");
+CREATE INDEX "approvals_grant_created_at_2c6df299" ON "approvals_grant" ("created_at");
+CREATE INDEX "approvals_grant_call_id_de0fa4c4" ON "approvals_grant" ("call_id");
+CREATE INDEX "grant_for_a_call" ON "approvals_grant" ("agent_id", "tool", "expires_at");
+CREATE INDEX "axes_accessattempt_user_agent_ad89678b" ON "axes_accessattempt" ("user_agent");
+CREATE INDEX "axes_accessattempt_ip_address_10922d9c" ON "axes_accessattempt" ("ip_address");
+CREATE INDEX "axes_accessattempt_username_3f2d4ca0" ON "axes_accessattempt" ("username");
+CREATE UNIQUE INDEX "axes_accessattempt_username_ip_address_user_agent_8ea22282_uniq" ON "axes_accessattempt" ("username", "ip_address", "user_agent");
+CREATE INDEX "axes_accessfailurelog_user_agent_ea145dda" ON "axes_accessfailurelog" ("user_agent");
+CREATE INDEX "axes_accessfailurelog_ip_address_2e9f5a7f" ON "axes_accessfailurelog" ("ip_address");
+CREATE INDEX "axes_accessfailurelog_username_a8b7e8a4" ON "axes_accessfailurelog" ("username");
+CREATE INDEX "axes_accesslog_user_agent_0e659004" ON "axes_accesslog" ("user_agent");
+CREATE INDEX "axes_accesslog_ip_address_86b417e5" ON "axes_accesslog" ("ip_address");
+CREATE INDEX "axes_accesslog_username_df93064b" ON "axes_accesslog" ("username");
+CREATE UNIQUE INDEX "proposed_once" ON "changes_proposal" ("author_id", "digest") WHERE "standing" = 'pending';
+CREATE INDEX "changes_proposal_author_id_ca1402fd" ON "changes_proposal" ("author_id");
+CREATE INDEX "changes_proposal_decided_by_id_d704e06b" ON "changes_proposal" ("decided_by_id");
+CREATE UNIQUE INDEX "changes_proposal_teams_proposal_id_team_id_879b4096_uniq" ON "changes_proposal_teams" ("proposal_id", "team_id");
+CREATE INDEX "changes_proposal_teams_proposal_id_f16c47d5" ON "changes_proposal_teams" ("proposal_id");
+CREATE INDEX "changes_proposal_teams_team_id_c4e47370" ON "changes_proposal_teams" ("team_id");
+CREATE INDEX "gateway_undelivered_run_id_b1a87891" ON "gateway_undelivered" ("run_id");
+CREATE INDEX "mfa_authenticator_user_id_0c3a50c0" ON "mfa_authenticator" ("user_id");
+CREATE UNIQUE INDEX "unique_authenticator_type" ON "mfa_authenticator" ("user_id", "type") WHERE "type" IN ('totp', 'recovery_codes');
+CREATE INDEX "notifications_channel_team_id_4c18a0f8" ON "notifications_channel" ("team_id");
+CREATE INDEX "notifications_delivery_created_at_108cd0b2" ON "notifications_delivery" ("created_at");
+CREATE INDEX "notifications_delivery_approval_id_f0d8dc73" ON "notifications_delivery" ("approval_id");
+CREATE INDEX "notifications_delivery_call_id_4740d146" ON "notifications_delivery" ("call_id");
+CREATE INDEX "notifications_delivery_channel_id_eac192a5" ON "notifications_delivery" ("channel_id");
+CREATE INDEX "notifications_delivery_person_id_3614c5a9" ON "notifications_delivery" ("person_id");
+CREATE INDEX "notifications_delivery_run_id_61c143cb" ON "notifications_delivery" ("run_id");
+CREATE INDEX "delivery_due" ON "notifications_delivery" ("due_at") WHERE "due_at" IS NOT NULL;
+CREATE INDEX "delivery_by_channel" ON "notifications_delivery" ("channel_id", "created_at");
+CREATE INDEX "delivery_due_first" ON "notifications_delivery" ("due_at") WHERE ("due_at" IS NOT NULL AND NOT ("event" = 'run.finished'));
+CREATE INDEX "django_session_expire_date_a5c62663" ON "django_session" ("expire_date");
+CREATE INDEX "slack_link_person_id_695a1151" ON "slack_link" ("person_id");
+CREATE INDEX "slack_prompt_created_at_a68c6a1a" ON "slack_prompt" ("created_at");
+CREATE INDEX "slack_prompt_channel_id_bf466b88" ON "slack_prompt" ("channel_id");
+CREATE INDEX "slack_prompt_link_id_75628139" ON "slack_prompt" ("link_id");
+CREATE INDEX "upstreams_upstream_team_id_4bed980a" ON "upstreams_upstream" ("team_id");
+CREATE UNIQUE INDEX "one_with_no_prefix" ON "upstreams_connection" ("agent_id") WHERE NOT "is_prefixed";
+CREATE INDEX "upstreams_connection_upstream_id_32f6b009" ON "upstreams_connection" ("upstream_id");
+CREATE TRIGGER audit_entry_no_update BEFORE UPDATE ON audit_entry WHEN (NEW."sequence" <> OLD."sequence" OR NEW."at" <> OLD."at" OR NEW."action" <> OLD."action" OR NEW."actor" <> OLD."actor" OR NEW."agent" <> OLD."agent" OR NEW."run" <> OLD."run" OR NEW."call" <> OLD."call" OR NEW."tool" <> OLD."tool" OR NEW."code" <> OLD."code" OR NEW."payload" <> '' OR NEW."salt" <> '' OR NEW."payload_digest" <> OLD."payload_digest" OR NEW."previous" <> OLD."previous" OR NEW."hash" <> OLD."hash") BEGIN SELECT RAISE(ABORT, 'audit_entry is append-only'); END;
+CREATE TRIGGER audit_entry_no_delete BEFORE DELETE ON audit_entry  BEGIN SELECT RAISE(ABORT, 'audit_entry is append-only'); END;
+CREATE TRIGGER audit_entry_no_replace BEFORE INSERT ON audit_entry WHEN (EXISTS (SELECT 1 FROM audit_entry WHERE sequence = NEW.sequence)) BEGIN SELECT RAISE(ABORT, 'audit_entry is append-only'); END;
+CREATE TRIGGER policies_policyversion_no_update BEFORE UPDATE ON policies_policyversion WHEN (NEW."id" <> OLD."id" OR NEW."number" <> OLD."number" OR NEW."source" <> OLD."source" OR NEW."document" <> OLD."document" OR NEW."author" <> OLD."author" OR NEW."created_at" <> OLD."created_at" OR NEW."policy_id" <> OLD."policy_id") BEGIN SELECT RAISE(ABORT, 'policies_policyversion is append-only'); END;
+CREATE TRIGGER policies_policyversion_no_delete BEFORE DELETE ON policies_policyversion  BEGIN SELECT RAISE(ABORT, 'policies_policyversion is append-only'); END;
+CREATE TRIGGER policies_policyversion_no_replace BEFORE INSERT ON policies_policyversion WHEN (EXISTS (SELECT 1 FROM policies_policyversion WHERE id = NEW.id)) BEGIN SELECT RAISE(ABORT, 'policies_policyversion is append-only'); END;
+DELETE FROM "sqlite_sequence";
+INSERT INTO "sqlite_sequence" VALUES('django_migrations',91);
+INSERT INTO "sqlite_sequence" VALUES('django_content_type',63);
+INSERT INTO "sqlite_sequence" VALUES('auth_permission',252);
+INSERT INTO "sqlite_sequence" VALUES('auth_group',0);
+INSERT INTO "sqlite_sequence" VALUES('account_emailaddress',0);
+INSERT INTO "sqlite_sequence" VALUES('accounts_user',5);
+INSERT INTO "sqlite_sequence" VALUES('django_admin_log',0);
+INSERT INTO "sqlite_sequence" VALUES('agents_turn',0);
+INSERT INTO "sqlite_sequence" VALUES('agents_maskedvalue',0);
+INSERT INTO "sqlite_sequence" VALUES('agents_httptool',0);
+INSERT INTO "sqlite_sequence" VALUES('agents_agent',3);
+INSERT INTO "sqlite_sequence" VALUES('policies_policy',2);
+INSERT INTO "sqlite_sequence" VALUES('approvals_vote',3);
+INSERT INTO "sqlite_sequence" VALUES('axes_accessattempt',0);
+INSERT INTO "sqlite_sequence" VALUES('axes_accesslog',0);
+INSERT INTO "sqlite_sequence" VALUES('mfa_authenticator',0);
+INSERT INTO "sqlite_sequence" VALUES('notifications_channel',0);
+INSERT INTO "sqlite_sequence" VALUES('slack_link',0);
+INSERT INTO "sqlite_sequence" VALUES('audit_head',1);
+INSERT INTO "sqlite_sequence" VALUES('accounts_user_teams',4);
+INSERT INTO "sqlite_sequence" VALUES('agents_apikey',3);
+INSERT INTO "sqlite_sequence" VALUES('agents_pause',1);
+INSERT INTO "sqlite_sequence" VALUES('accounts_token',5);
+INSERT INTO "sqlite_sequence" VALUES('approvals_pulse',2);
+INSERT INTO "sqlite_sequence" VALUES('agents_retentionkey',1);
+INSERT INTO "sqlite_sequence" VALUES('upstreams_upstream',1);
+INSERT INTO "sqlite_sequence" VALUES('upstreams_connection',1);
+INSERT INTO "sqlite_sequence" VALUES('upstreams_upstreamtool',5);
+INSERT INTO "sqlite_sequence" VALUES('changes_proposal',9);
+INSERT INTO "sqlite_sequence" VALUES('changes_proposal_teams',6);
+COMMIT;
