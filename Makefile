@@ -2,7 +2,7 @@ PYTHON ?= python3
 PORT ?= 8000
 BIN := .venv/bin
 
-.PHONY: install demo test test-server test-client test-long test-live install-js pages chaos mutants bench lint constraints messages assets
+.PHONY: install demo test test-server test-client test-long test-live install-js pages chaos mutants bench lint lint-migrations constraints messages assets
 
 install: .venv/.installed
 
@@ -99,6 +99,10 @@ lint: install client/.venv/.installed install-js
 	$(BIN)/lint-imports
 	cd client && $(BIN)/mypy
 	if $(HAS_NODE); then cd client-js && npm run --silent lint; fi
+
+# Needs DATABASE_URL.
+lint-migrations: install
+	$(BIN)/python -m tests.released.lint_migrations
 
 COMPILE := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate --all-extras
 
