@@ -21,9 +21,11 @@ def as_json(agent: str, tally: Tally, gates: list[Gate]) -> dict[str, Any]:
         "metrics": tally.metrics,
         "pass_k": {str(k): chance for k, chance in tally.pass_k.items()},
         "matches": tally.matches if tally.counts("tool_accuracy") else None,
-        "failed_calls": tally.counts("recovery_rate"),
+        "failed_calls": tally.failed_calls,
+        "failed_runs": tally.failed,
         "mean_reward": tally.rewards.mean,
         "notes": list(filter(None, [tally.rewards.note])),
+        "metric_notes": tally.notes,
         "gates": [
             {
                 "name": gate.name,
@@ -74,8 +76,8 @@ def as_table(agent: str, tally: Tally, gates: list[Gate]) -> Group:
         ["", "First runs off their expected path:", *map(Text, tally.mismatches)] if tally.mismatches else []
     )
     title = Text(f"{agent}: {counted(tally.runs, 'run')}, {counted(tally.calls, 'call')}", "bold")
-    note = ["", tally.rewards.note] if tally.rewards.note else []
-    return Group(title, "", metrics, *note, *first, "", verdicts)
+    notes = [Text(f"{name}: {note}") for name, note in tally.notes.items()]
+    return Group(title, "", metrics, "", *notes, *first, "", verdicts)
 
 
 def _shown(value: Any) -> str:

@@ -34,6 +34,10 @@ class ToolRate:
     approved: int
     decided: int
 
+    @property
+    def share(self) -> float:
+        return self.approved / self.decided
+
 
 @dataclass(frozen=True)
 class Statistics:

@@ -13,7 +13,7 @@ from django.utils.translation import gettext_lazy as _
 from agents.evaluation import findings, service
 from agents.evaluation.records import RunRecord
 from agents.evaluation.scores import Tally
-from agents.models import OPEN, Agent, Run, RunStatus
+from agents.models import OPEN, Agent, Run
 from visto.templatetags.visto import plain
 from visto_core.actors import Actor
 
@@ -62,22 +62,11 @@ def _charts(runs: list[RunRecord], tally: Callable[..., Tally]) -> list[Chart]:
         by_day[timezone.localdate(run.started_at)].add(run)
     days = [(day, by_day[day].metrics) for day in sorted(by_day)[-DAYS:]]
     overall = tally(runs)
-    notes = {"overall_health": _behind_the_health(overall, runs), "goal_accuracy": overall.rewards.note}
+    notes = overall.notes
     return [
         Chart(name, overall.metrics[key], [(day, metrics[key]) for day, metrics in days], notes.get(key, ""))
         for key, name in NAMES.items()
     ]
-
-
-def _behind_the_health(overall: Tally, runs: list[RunRecord]) -> str:
-    """A mean of one metric looks as good as a mean of six, and a failed run is in none of them."""
-    metrics = len(overall.health.metrics)
-    return _("From %(known)d of %(metrics)d metrics. Runs failed or blocked: %(failed)d of %(runs)d.") % {
-        "known": metrics - len(overall.health.missing),
-        "metrics": metrics,
-        "failed": sum(run.status in (RunStatus.FAILED, RunStatus.BLOCKED) for run in runs),
-        "runs": len(runs),
-    }
 
 
 def _comparison(

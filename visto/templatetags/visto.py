@@ -146,7 +146,14 @@ def badge(row: Any) -> SafeString:
 
 @register.filter
 def percent(share: float | None) -> str:
-    return _("no data") if share is None else f"{floatformat(100 * share, -1)}%"
+    """Rounding never makes "a few" into 0%, or "nearly all" into 100%."""
+    if share is None:
+        return _("no data")
+    if 0 < share < 0.001:
+        return f"<{floatformat(0.1, 1)}%"
+    if 0.999 < round(share, 12) < 1:
+        return f">{floatformat(99.9, 1)}%"
+    return f"{floatformat(100 * share, -1)}%"
 
 
 @register.filter

@@ -92,7 +92,7 @@ def test_a_file_with_nothing_to_read_says_why(load, content, cause):
 def test_arguments_that_are_not_json_are_kept_and_counted_as_hallucinated(load, visto, operator):
     load(json.dumps(chat(("f", '{"a": ', "?"), ("f", '{"a": "\\u0000", "b": NaN}', "a\0b"))))
     assert Call.objects.first().arguments == {"_unparsed": '{"a": '}
-    assert visto("evaluate", "--agent", "a", "--json")["metrics"]["hallucination_rate_per_tool"] == 0.5
+    assert [call.hallucinated for call in Call.objects.all()] == [True, None]
     assert "Imported" in operator.browser.get(f"/admin/runs/{Run.objects.get().id}/").text
 
 

@@ -193,7 +193,9 @@ def test_imported_runs_get_a_readable_policy_hand_offs_and_an_honest_health(admi
     assert agent.policy.current.source.startswith("name: new\n")
     assert "No call is in doubt" in read(admin.browser.get("/admin/unknown/"))
     page = read(admin.browser.get(address := f"/admin/agents/{agent.pk}/"))
-    assert "Overall health 100% From 1 of 6 metrics. Runs failed or blocked: 2 of 2." in page
+    assert "Overall health no data It needs most runs to say whether they met their goal" in page
+    assert "Runs failed or blocked: 2 of 2." in page
+    assert "Handed to a person no data Imported runs do not say" in page
     admin.browser.post(f"{address}edit/", {"policy": agent.policy_id, "handoff_tools": "transfer_*, other"})
     assert "Handed to a person 100%" in read(admin.browser.get(address))
     call_command("evaluate", "--agent", "new", "--json", stdout=(printed := StringIO()))

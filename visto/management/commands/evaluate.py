@@ -1,14 +1,13 @@
 import json
 from argparse import ArgumentTypeError
-from dataclasses import fields
 from typing import Any
 
 from django.core.management import CommandError, CommandParser
 from rich.console import Console
 
-from agents.evaluation import cases, reports, service, store
+from agents.evaluation import cases, reports, scores, service, store
 from agents.evaluation.matching import ARGUMENT_MODES
-from agents.evaluation.scores import Tally, Thresholds
+from agents.evaluation.scores import THRESHOLDS, Tally
 from agents.models import OPEN, Agent
 from policies.fields import count
 from policies.money import usd
@@ -47,12 +46,10 @@ class Command(VistoCommand):
         parser.add_argument(
             "--arguments", choices=ARGUMENT_MODES, default="exact", help="how calls are compared"
         )
-        for gate, kind in zip(fields(Thresholds), (share, share, usd, count, share), strict=True):
-            flag = f"--{gate.name.replace('_', '-')}"
+        for gate, kind in zip(THRESHOLDS, (share, share, usd, count, share), strict=True):
+            flag = f"--{gate.option.replace('_', '-')}"
             shown = "off" if gate.default is None else gate.default
-            parser.add_argument(
-                flag, type=kind, default=gate.default, metavar="N", help=f"{shown} by default"
-            )
+            parser.add_argument(flag, type=kind, metavar="N", help=f"{shown} by default")
         output = parser.add_mutually_exclusive_group()
         output.add_argument("--json", action="store_true")
         output.add_argument("--junit", action="store_true", help="print JUnit XML")
@@ -63,7 +60,7 @@ class Command(VistoCommand):
         tally = Tally(self._records(options), handoff_tools=handoff_tools, arguments=options["arguments"])
         if not tally.runs:
             raise CommandError(f"{agent} has no closed runs to score. Import some, or give --cases.")
-        gates = Thresholds(**{gate.name: options[gate.name] for gate in fields(Thresholds)}).gates(tally)
+        gates = scores.gates(tally, options)
         if options["json"]:
             self.stdout.write(json.dumps(reports.as_json(agent, tally, gates), indent=2))
         elif options["junit"]:
