@@ -101,6 +101,9 @@ class Conversation:
             calls.popleft()
         return calls[0].tool_call_id if calls else None
 
+    def has_called(self, name: str) -> bool:
+        return name in self._by_name
+
     def reopen(self, call_id: Any) -> bool:
         """Let the next result with this id replace an earlier one. Say whether there is such a call."""
         if not self.awaits(call_id) and (call := self._answered.get(str(call_id))):

@@ -13,6 +13,7 @@ from agents.importers.apis import blocks, gemini, left_out
 from agents.importers.conversation import Conversation
 
 NAME = gettext_noop("OpenAI chat")
+_ROLES = ("user", "assistant", "model", "system", "developer", "tool", "function")
 _READ = {"role", "content", "parts", "timestamp", "usage"}
 # Where a library keeps the provider's own copy of the message.
 _COPIES = {"raw_data", "provider_specific_fields"}
@@ -21,6 +22,9 @@ _OF_A_RESULT = {"tool_call_id", "tool_name", "name", "type", "error", "tool_mess
 
 def take(conversation: Conversation, message: dict[str, Any]) -> None:
     role = str(message["role"]).strip().lower()
+    if role not in _ROLES and conversation.has_called(str(message["role"])):
+        # Langfuse gives a LangChain result the name of its tool for a role.
+        role, message = "tool", message | {"role": "tool", "name": message["role"]}
     where = "parts" if message.get("parts") else "content"
     if where == "parts" and not isinstance(message.get("content"), str | None):
         unread.refuse_calls(message["content"], where="content")
@@ -82,6 +86,9 @@ def answer(conversation: Conversation, content: Any, listed: Iterable[Any], wher
 
 def _listed(message: dict[str, Any]) -> list[Any]:
     listed, legacy = [*(message.get("tool_calls") or [])], message.get("function_call")
+    if not listed and not legacy and isinstance(message.get("additional_kwargs"), dict):
+        # LangChain keeps the provider's own list there, and some of its exporters write no other.
+        return _listed(message["additional_kwargs"])
     # Some gateways repeat a call in the older field.
     is_another = legacy and _parts(legacy)[1:] not in [_parts(call)[1:] for call in listed]
     return [*listed, legacy] if is_another else listed

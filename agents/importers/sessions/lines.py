@@ -2,17 +2,20 @@
 
 import codecs
 import json
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
 from agents.importers.sessions import left_out
-from agents.importers.source import MAX_DEPTH, TOO_DEEP, Source
+from agents.importers.source import MAX_DEPTH, TOO_DEEP, BadRecord, Source
 
 Line = dict[str, Any]
 
 # Other formats put a whole file on one line.
 _LONGEST_FIRST_LINE = 2**20
+_DECODER = json.JSONDecoder()
+_NOT_A_SPACE = re.compile(r"\S")
 
 
 def first(source: Source) -> Line:
@@ -31,31 +34,39 @@ def read(source: Source, *, peeking: bool = False) -> Iterator[tuple[str, Line]]
             continue
         place = f"line {number}"
         try:
-            value = json.loads(text.removeprefix(codecs.BOM_UTF8).decode())
+            for value in _values(text):
+                if isinstance(value, list) and not started:
+                    break
+                if text.count(b"{") + text.count(b"[") > MAX_DEPTH and _is_too_deep(value):
+                    raise source.bad(place, TOO_DEEP)
+                started = True
+                yield place, _an_object(source, place, value)
+        except BadRecord:
+            raise
         except RecursionError:
             raise source.bad(place, TOO_DEEP) from None
         except ValueError as error:
             if not started:
                 break
             # Only the last line can lack its end. A later import reads it, once it is whole.
-            if not text.endswith(b"\n") and text.startswith(b"{") and not _has_more(error):
+            if not text.endswith(b"\n") and text.startswith(b"{"):
                 source.pass_over(left_out.CUT_LINES, not peeking)
                 return
             raise source.bad(place, _cause(error)) from None
-        if isinstance(value, list) and not started:
+        if not started:
             break
-        if text.count(b"{") + text.count(b"[") > MAX_DEPTH and _is_too_deep(value):
-            raise source.bad(place, TOO_DEEP)
-        started = True
-        yield place, _an_object(source, place, value)
     if not started:
         # Indented, or gathered into a list.
         for place, value in source.placed():
             yield place, _an_object(source, place, value)
 
 
-def _has_more(error: ValueError) -> bool:
-    return isinstance(error, json.JSONDecodeError) and error.msg == "Extra data"
+def _values(line: bytes) -> Iterator[Any]:
+    """There are several where two writers met, and a line's end was lost."""
+    text, position = line.removeprefix(codecs.BOM_UTF8).decode(), 0
+    while start := _NOT_A_SPACE.search(text, position):
+        value, position = _DECODER.raw_decode(text, start.start())
+        yield value
 
 
 def _cause(error: ValueError) -> str:

@@ -27,6 +27,12 @@ class Seen:
     finished_at: datetime | None = None
     # The tool's spans that have another directly inside them.
     wrappers: set[str] = field(default_factory=set)
+    # Every id that it has been told under. Libraries pass on different ones, or make their own.
+    ids: set[str] = field(default_factory=set)
+    # Whether a history has had it under its first id, which shows that histories do not rename it.
+    keeps_its_id: bool = False
+    # Whether the request that asked for it may have another library's span of the same request inside it.
+    may_wrap: bool = False
 
 
 class Calls:
@@ -48,18 +54,19 @@ class Calls:
             if isinstance(part, Call):
                 same = (
                     seen
-                    for seen in self._like(part)
+                    for seen in self._like(part, step)
                     if _is_same_request(seen, part, step) and seen not in taken
                 )
                 seen = next(same, None) or self._add(part, end, step.trace)
                 self._learn(seen, part)
+                seen.may_wrap |= not step.is_wrapped
                 seen.asked_until = max(end, seen.asked_until or end)
                 taken.append(seen)
             elif isinstance(part, Result):
                 self._answer(part, taken, end)
         return taken
 
-    def ran(self, step: Step) -> None:
+    def ran(self, step: Step) -> Seen:
         assert step.call
         call, end = step.call, step.end or step.start
         outer = self._by_span.get((step.trace, step.inside))
@@ -77,25 +84,31 @@ class Calls:
                 seen.result = step.result
         self._learn(seen, call)
         self._by_span[step.trace, step.id] = seen
+        return seen
 
     def recall(self, history: list[Part], at: datetime, trace: str, pass_over: PassOver) -> Iterable[Part]:
         """Go through a history, adding only what no span has told. Yields each part when it is reached."""
         left = Counter((part.id, part.name, part.key) for part in history if isinstance(part, Call))
+        left_alike = Counter((part.name, part.key) for part in history if isinstance(part, Call))
+        told = {(part.id, part.name) for part in history if isinstance(part, Call)}
         taken: set[Seen] = set()
         open_calls: list[Seen] = []
         for part in history:
             if isinstance(part, Call):
                 mark = part.id, part.name, part.key
                 seen = self._recalled(part, left[mark], taken)
+                seen = seen or self._renamed(part, left_alike[part.name, part.key], taken, told)
                 left[mark] -= 1
+                left_alike[part.name, part.key] -= 1
                 if seen is None and self._is_elsewhere(part):
                     if mark not in self._skipped:
                         pass_over(left_out.CALLS_ELSEWHERE)
                     self._skipped.add(mark)
-                    seen = Seen(part, at, trace)
+                    seen = Seen(part, at, trace, ids={part.id})
                 else:
                     seen = seen or self._add(part, at, trace)
                     self._learn(seen, part)
+                    seen.keeps_its_id |= part.id == seen.call.id
                 taken.add(seen)
                 open_calls.append(seen)
             elif isinstance(part, Result) and not self._answer(part, open_calls, at, closes=True):
@@ -106,13 +119,16 @@ class Calls:
                     pass_over(left_out.LONE_RESULTS)
             yield part
 
-    def _like(self, call: Call) -> list[Seen]:
+    def _like(self, call: Call, step: Step) -> list[Seen]:
         """The latest calls of the same tool that may have the same id."""
         if same_id := [
             seen for seen in self._by_id.get(call.id, [])[-_RECENT:] if seen.call.name == call.name
         ]:
             return same_id
-        return [seen for seen in self._by_name[call.name][-_RECENT:] if not (call.id and seen.call.id)]
+        recent = self._by_name[call.name][-_RECENT:]
+        return [
+            seen for seen in recent if not (call.id and seen.call.id) or (step.is_wrapped and seen.may_wrap)
+        ]
 
     def _requested(self, call: Call, step: Step) -> Seen | None:
         named = self._by_id.get(call.id, [])[-_RECENT:]
@@ -157,11 +173,27 @@ class Calls:
         known = [seen for seen in known if seen not in taken]
         return known[max(len(known) - left, 0)] if known else None
 
+    def _renamed(self, call: Call, left: int, taken: set[Seen], told: set[tuple[str, str]]) -> Seen | None:
+        """The equal call that this history lacks, if it has this one under an id that nothing else has.
+
+        A history that repeats two real calls has both, so neither is taken for the other.
+        """
+        if not call.id or self._by_id.get(call.id):
+            return None
+        missing = [
+            seen
+            for seen in self._by_name[call.name][-_RECENT:]
+            if _may_equal(seen.call, call)
+            and not seen.keeps_its_id
+            and seen not in taken
+            and not any((each, call.name) in told for each in seen.ids)
+        ]
+        return missing[max(len(missing) - left, 0)] if missing else None
+
     def _answer(self, result: Result, among: list[Seen], at: datetime, closes: bool = False) -> bool:
         for index, seen in enumerate(among):
-            if result.id == seen.call.id or (
-                result.name == seen.call.name and result.id in ("", result.name)
-            ):
+            has_its_id = result.id == seen.call.id or result.id in seen.ids
+            if has_its_id or (result.name == seen.call.name and result.id in ("", result.name)):
                 if closes:
                     del among[index]
                 if seen.result is None and (result.content is not None or result.failed):
@@ -177,13 +209,12 @@ class Calls:
         self.seen.append(seen := Seen(call, at, trace))
         self._by_name[call.name].append(seen)
         self._by_arguments[call.name, call.key].append(seen)
-        if call.id:
-            self._by_id[call.id].append(seen)
         return seen
 
     def _learn(self, seen: Seen, call: Call) -> None:
-        if call.id and not seen.call.id:
-            seen.call = seen.call._replace(id=call.id)
+        if call.id and call.id not in seen.ids:
+            seen.ids.add(call.id)
+            seen.call = seen.call._replace(id=seen.call.id or call.id)
             self._by_id[call.id].append(seen)
         if call.key and not seen.call.key:
             self._by_arguments[seen.call.name, ""].remove(seen)
@@ -203,7 +234,10 @@ def _is_same_request(seen: Seen, call: Call, step: Step) -> bool:
 def _wraps(outer: Call, inner: Call, is_mcp: bool) -> bool:
     """Whether the inner span is the same call again, seen by a client, a server or another library."""
     if outer.id and inner.id and not is_mcp:
-        return outer.id == inner.id
+        # No tool calls itself with the arguments that it was given.
+        return outer.id == inner.id or (
+            bool(outer.key) and (outer.name, outer.key) == (inner.name, inner.key)
+        )
     return _is_named_alike(outer, inner) if is_mcp else outer.name == inner.name and _may_equal(outer, inner)
 
 

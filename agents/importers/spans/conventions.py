@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from agents.importers.conversation import PassOver
-from agents.importers.spans import contents, executions, left_out
+from agents.importers.spans import contents, events, executions, left_out
 from agents.importers.spans.parts import decoded
 from agents.importers.spans.span import Kind, Span, Step
 from policies.money import usd
@@ -67,7 +67,10 @@ def read(span: Span, pass_over: PassOver) -> Step:
         pass_over(left_out.OWN_SPANS)
         return step
     step.kind, step.session, step.error = _kind(span), _text(attributes, _SESSIONS), _error(span)
-    if step.kind == Kind.TOOL:
+    step.event = events.event_of(span)
+    if step.kind == Kind.TOOL and step.event:
+        step.call, step.result = events.read(span, step.event, step.error)
+    elif step.kind == Kind.TOOL:
         step.call, step.result = executions.read(span, step.error)
         step.is_mcp = "mcp.method.name" in attributes or span.name.startswith("tools/call")
     elif step.kind in (Kind.MODEL, Kind.AGENT):
@@ -110,6 +113,8 @@ def _kind(span: Span) -> Kind:
 
 def _repeats_calls(span: Span) -> bool:
     """ADK adds a span for a group of calls, and OpenInference one for a handoff that the model called for."""
+    if events.is_echo(span):
+        return True
     return span.name.startswith("execute_tool (merged") or (
         span.name.startswith("handoff") and not span.attributes.keys() & {"tool.name", "gen_ai.tool.name"}
     )

@@ -102,8 +102,10 @@ class _Parts(Conversation):
 
     def call(self, call_id: Any, name: Any, arguments: Any, *, hosted: bool = False) -> CallRecord:
         # In the APIs' own formats, a call with no arguments may leave them out.
-        self.parts.append(Call.of(call_id, name, {} if arguments is None else arguments))
-        self.run.calls.append(CallRecord(name, {}, str(call_id)))
+        call = Call.of(call_id, name, {} if arguments is None else arguments)
+        self.parts.append(call)
+        self.run.calls.append(CallRecord(name, call.arguments or {}, str(call_id)))
+        self._by_name[name].append(self.run.calls[-1])
         return self.run.calls[-1]
 
     def awaits(self, call_id: Any) -> bool:

@@ -37,6 +37,15 @@ class Kind(IntEnum):
     ASIDE = 4
 
 
+@dataclass(frozen=True, slots=True)
+class Event:
+    """What a span says that tells of one moment of a call, and not of the whole."""
+
+    moment: str
+    by_agent: bool
+    tool: str
+
+
 @dataclass
 class Step:
     kind: Kind
@@ -57,6 +66,7 @@ class Step:
     call: Call | None = None
     result: Result | None = None
     is_mcp: bool = False
+    event: Event | None = None
     # The spool sets the rest, from the step's place in its trace.
     file: int = 0
     trace: str = ""

@@ -11,6 +11,7 @@ from agents.importers.injected import own_words
 from agents.importers.source import TRACE, session_id
 from agents.importers.spans import left_out
 from agents.importers.spans.calls import Calls, Seen
+from agents.importers.spans.events import Events
 from agents.importers.spans.parts import Call, Words
 from agents.importers.spans.span import Kind, Step
 from policies.money import ZERO, usd
@@ -26,6 +27,7 @@ class Timeline:
     def __init__(self, run: bytes, run_of: Callable[[Call], bytes | None]) -> None:
         self._run = run
         self._calls = Calls(lambda call: run_of(call) not in (run, None))
+        self._events = Events(self._calls)
         self._conversation = Conversation()
         # What the user said, with how many calls came before it.
         self._said: list[tuple[int, str, datetime]] = []
@@ -49,7 +51,10 @@ class Timeline:
             self._labels["session"] = step.session[:200]
         if step.kind == Kind.TOOL:
             self._wants_tools = False
-            self._calls.ran(step)
+            if step.event:
+                self._events.add(step)
+            else:
+                self._calls.ran(step)
             return
         if step.is_outermost:
             self._conversation.ended_with(None if step.error is None else step.error or "failed")

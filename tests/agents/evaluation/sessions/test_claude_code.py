@@ -221,9 +221,11 @@ def test_a_last_line_that_is_cut_short_is_reported_and_any_other_is_refused(cut)
         read(jsonl(PLAIN) + cut + b"\n" + jsonl(PLAIN))
 
 
-def test_whole_calls_on_an_unended_last_line_are_not_taken_for_a_cut():
-    with pytest.raises(BadRecord, match="line 5"):
-        read(jsonl(PLAIN) + jsonl([use(5, "b"), use(6, "c")]).replace(b"\n", b""))
+@pytest.mark.parametrize("end", [b"", b"\n", b'{"type": "assis'])
+def test_lines_that_ran_together_are_all_read(end):
+    joined = jsonl([use(1, "a"), result(2, "a"), use(3, "b")]).replace(b"\n", b"")
+    run = one(jsonl([prompt(0, "Tidy up")]) + joined + end)
+    assert outcomes(run) == [("Bash", "succeeded"), ("Bash", "unknown")]
 
 
 @pytest.mark.parametrize(
