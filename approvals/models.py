@@ -14,6 +14,7 @@ from approvals.grants.models import Grant
 from policies.definition import ApprovalTerms, freshest_login
 from visto_core import clock, sql
 from visto_core.actors import Actor
+from visto_core.personal_data import own, personal, personal_copy
 from visto_core.visibility import Visible
 
 _DEMANDS = TypeAdapter(dict[str, ApprovalTerms])
@@ -45,25 +46,25 @@ class Approval(RunData):
     )
     created_at = models.DateTimeField(_("asked"), default=clock.now, db_index=True)
     # The terms of each rule that asks: see PolicyViolationError.demands.
-    demands_json = models.JSONField(default=dict)
+    demands_json = own(models.JSONField(default=dict))
     expires_at = models.DateTimeField(_("expires"))
     decided_at = models.DateTimeField(_("decided"), null=True)
     decided_by = models.ForeignKey(
         settings.AUTH_USER_MODEL, models.PROTECT, null=True, related_name="+", verbose_name=_("decided by")
     )
-    comment = models.TextField(_("comment"), blank=True)
+    comment = personal(models.TextField(_("comment"), blank=True))
     # Of the last edit. Its author need not be among the voters.
     edited_by = models.ForeignKey(
         settings.AUTH_USER_MODEL, models.PROTECT, null=True, related_name="+", db_index=False
     )
-    edit_comment = models.TextField(blank=True)
+    edit_comment = personal(models.TextField(blank=True))
     # The last one that was given with it.
     grant = models.ForeignKey(Grant, models.SET_NULL, null=True, related_name="+", db_index=False)
     # Of a rejection: it holds for the rest of the run.
     is_final = models.BooleanField(default=False, db_default=False)
     # What has been said while it waits, and when there is more to say: see notifications.reminders.
     reminded = models.BooleanField(default=False)
-    escalated_to = models.JSONField(default=list)
+    escalated_to = own(models.JSONField(default=list))
     notice_at = models.DateTimeField(null=True)
 
     class Meta:
@@ -160,7 +161,7 @@ class Vote(RunData):
 
     approval = models.ForeignKey(Approval, models.CASCADE, related_name="votes", db_index=False)
     person = models.ForeignKey(settings.AUTH_USER_MODEL, models.PROTECT, related_name="+")
-    comment = models.TextField(blank=True)
+    comment = personal(models.TextField(blank=True))
     created_at = models.DateTimeField(auto_now_add=True)
 
     class Meta:
@@ -185,7 +186,7 @@ class FinalRejection(Visible):
     seen_with = None
 
     run = models.ForeignKey(Run, models.CASCADE, related_name="+", db_index=False)
-    key = models.CharField(max_length=64)
+    key = personal_copy(models.CharField(max_length=64))
     approval = models.ForeignKey(Approval, models.CASCADE, related_name="+", db_index=False)
 
     class Meta:

@@ -16,6 +16,7 @@ from policies import versions
 from policies.models import PolicyVersion
 from policies.money import ZERO
 from visto_core import canonical, clock
+from visto_core.personal_data import own, personal, personal_id
 
 models.CharField.register_lookup(Lower)
 
@@ -66,33 +67,33 @@ class Call(RunData):
     # Set only in live runs, so that limits and `once` can look across them by one index.
     live_agent = models.ForeignKey(Agent, models.PROTECT, null=True, related_name="+", db_index=False)
     number = models.PositiveIntegerField(_("step"))
-    tool_call_id = models.CharField(max_length=255)
-    tool = models.CharField(_("tool"), max_length=128)
+    tool_call_id = personal_id(models.CharField(max_length=255))
+    tool = own(models.CharField(_("tool"), max_length=128))
     # Canonical JSON as text, because jsonb rewrites numbers.
-    arguments_json = models.TextField()
-    digest = models.CharField(max_length=64)
+    arguments_json = personal(models.TextField(), erased="{}")
+    digest = own(models.CharField(max_length=64))
     # With the run and `tool_call_id`, this is the call's identity.
-    asked_digest = models.CharField(max_length=64)
+    asked_digest = own(models.CharField(max_length=64))
     # The arguments as the agent asked them, once a person has edited them.
-    asked_json = models.TextField(blank=True)
-    reason = models.TextField(_("reason"), blank=True)
+    asked_json = personal(models.TextField(blank=True))
+    reason = personal(models.TextField(_("reason"), blank=True))
 
     status = models.CharField(_("status"), max_length=16, choices=CallStatus)
     policy_version = models.ForeignKey(
         PolicyVersion, models.PROTECT, null=True, related_name="+", db_index=False
     )
     # The last refusal or hold, in its audit form, and what the agent is told about it.
-    violation_json = models.TextField(blank=True)
-    message = models.TextField(blank=True)
+    violation_json = personal(models.TextField(blank=True), is_record=True)
+    message = personal(models.TextField(blank=True))
     # An unknown tool, or arguments that break its schema. Null where the tools are not known.
     hallucinated = models.BooleanField(null=True)
     was_held = models.BooleanField(default=False)
     # The violation was only observed, and the call went ahead.
     was_observed = models.BooleanField(default=False)
 
-    attempt = models.CharField(max_length=64, blank=True)
-    result_json = models.TextField(blank=True)
-    error = models.TextField(_("error"), blank=True)
+    attempt = own(models.CharField(max_length=64, blank=True))
+    result_json = personal(models.TextField(blank=True))
+    error = personal(models.TextField(_("error"), blank=True))
     cost_usd = models.DecimalField(_("cost (USD)"), max_digits=24, decimal_places=9, default=ZERO)
     tokens = models.BigIntegerField(default=0)
 

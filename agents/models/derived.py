@@ -4,6 +4,7 @@ from django.db import models
 
 from agents.models.calls import Call
 from agents.models.runs import Run
+from visto_core.personal_data import own, personal_copy
 from visto_core.visibility import Visible
 
 
@@ -13,11 +14,11 @@ class ArgumentKey(Visible):
     seen_with = None
 
     pk = models.CompositePrimaryKey("key", "run", "tool", "call")
-    key = models.BigIntegerField()
+    key = personal_copy(models.BigIntegerField())
     # No constraints, whose checks would cost more than the rows.
     run = models.ForeignKey(Run, models.DO_NOTHING, related_name="+", db_index=False, db_constraint=False)
     # In lower case.
-    tool = models.CharField(max_length=128)
+    tool = own(models.CharField(max_length=128))
     call = models.ForeignKey(Call, models.CASCADE, related_name="+", db_constraint=False)
 
     def __str__(self) -> str:
@@ -30,8 +31,8 @@ class MaskedValue(Visible):
     seen_with = None
 
     run = models.ForeignKey(Run, models.CASCADE, related_name="masked_values", db_index=False)
-    digest = models.CharField(max_length=64)
-    value = models.TextField()
+    digest = personal_copy(models.CharField(max_length=64))
+    value = personal_copy(models.TextField())
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["run", "digest"], name="one_row_a_masked_value")]
@@ -48,7 +49,7 @@ class RunText(Visible):
     run = models.OneToOneField(Run, models.CASCADE, primary_key=True, related_name="+")
     # Stands for the agent, and the names that its policy redacted then.
     mask_key = models.BigIntegerField(db_index=True)
-    text = models.TextField()
+    text = personal_copy(models.TextField())
 
     def __str__(self) -> str:
         return str(self.run_id)

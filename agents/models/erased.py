@@ -3,6 +3,7 @@
 from django.db import models
 
 from agents.models.calls import Call
+from visto_core.personal_data import own
 from visto_core.stored_secrets import HasSecrets, SecretField
 from visto_core.visibility import Visible
 
@@ -31,7 +32,7 @@ class ErasedArgument(Visible):
     # No `within` that starts later can count the call.
     latest = models.DateTimeField()
     # A decimal, and only of an argument that a `total` rule added up when the call was erased.
-    amount = models.TextField(blank=True, db_default="")
+    amount = own(models.TextField(blank=True, db_default=""))
 
     class Meta:
         indexes = [models.Index(fields=["value", "latest"], name="erased_by_value")]

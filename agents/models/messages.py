@@ -3,6 +3,7 @@
 from django.db import models
 
 from agents.models.runs import Run, RunData
+from visto_core.personal_data import ERASED, personal, personal_id
 
 MOST_MESSAGES = 1000
 LONGEST_MESSAGE = 100_000
@@ -13,8 +14,8 @@ MOST_MESSAGE_CHARACTERS = 2_000_000
 class Message(RunData):
     run = models.ForeignKey(Run, models.CASCADE, related_name="messages", db_index=False)
     # The runtime's id for it.
-    key = models.CharField(max_length=255)
-    text = models.TextField(blank=True)
+    key = personal_id(models.CharField(max_length=255))
+    text = personal(models.TextField(blank=True), erased=ERASED)
     # It came before a call if this is less than the call's number.
     calls_before = models.PositiveIntegerField()
     created_at = models.DateTimeField()

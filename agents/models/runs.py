@@ -13,6 +13,7 @@ from audit.log import Subject
 from policies.money import ZERO
 from visto_core import clock
 from visto_core.actors import Permission
+from visto_core.personal_data import ERASED, own, personal, personal_id
 from visto_core.visibility import Visible
 
 
@@ -60,19 +61,20 @@ class Run(RunData):
     # Visto asks for its calls and reports their results, so the agent's key can do neither.
     visto_runs_tools = models.BooleanField(default=False)
     status = models.CharField(_("status"), max_length=16, choices=RunStatus, default=RunStatus.RUNNING)
-    external_id = models.CharField(_("external id"), max_length=255, blank=True)
-    input = models.TextField(_("query"), blank=True)
-    labels = models.JSONField(_("labels"), default=dict, blank=True)
-    on_behalf_of = models.CharField(_("on behalf of"), max_length=254, blank=True)
-    final_output = models.TextField(_("answer"), blank=True)
-    error = models.TextField(_("error"), blank=True)
+    external_id = personal_id(models.CharField(_("external id"), max_length=255, blank=True))
+    # Lists and pages name a run by its input, so the word that erasure leaves says why the rest is empty.
+    input = personal(models.TextField(_("query"), blank=True), erased=ERASED)
+    labels = personal(models.JSONField(_("labels"), default=dict, blank=True))
+    on_behalf_of = personal(models.CharField(_("on behalf of"), max_length=254, blank=True))
+    final_output = personal(models.TextField(_("answer"), blank=True))
+    error = personal(models.TextField(_("error"), blank=True))
     # Every argument name that was redacted when one of its calls was judged.
-    redacted = models.JSONField(default=list)
+    redacted = own(models.JSONField(default=list))
     # Whether its MaskedValue rows hold the values under those names.
     values_learnt = models.BooleanField(default=False)
     # Of a recorded or evaluated run: the task that it is a trial of, and the calls and facts expected of it.
-    task = models.CharField(max_length=128, blank=True)
-    expected_json = models.TextField(blank=True)
+    task = personal(models.CharField(max_length=128, blank=True))
+    expected_json = personal(models.TextField(blank=True))
     # False if it was stored by a release that dropped what the user said after the input.
     keeps_messages = models.BooleanField(default=True, db_default=False)
     goal_achieved = models.BooleanField(_("goal achieved"), null=True)
@@ -152,9 +154,9 @@ class Turn(RunData):
 
     run = models.ForeignKey(Run, models.CASCADE, related_name="turns", db_index=False)
     number = models.PositiveIntegerField()
-    proposals_json = models.TextField()
+    proposals_json = personal(models.TextField(), erased="[]")
     # What a model said, as it must be quoted back to it.
-    message_json = models.TextField(blank=True)
+    message_json = personal(models.TextField(blank=True))
 
     class Meta:
         ordering = ["number"]
@@ -169,7 +171,7 @@ class Spend(RunData):
 
     run = models.ForeignKey(Run, models.CASCADE, related_name="spends", db_index=False)
     agent = models.ForeignKey(Agent, models.PROTECT, related_name="+", db_index=False)
-    key = models.CharField(max_length=255)
+    key = personal_id(models.CharField(max_length=255))
     cost_usd = models.DecimalField(max_digits=24, decimal_places=9)
     tokens = models.BigIntegerField()
     created_at = models.DateTimeField()

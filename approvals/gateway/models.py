@@ -4,6 +4,7 @@ from django.db import models
 
 from agents.models import Run
 from visto_core import clock
+from visto_core.personal_data import own, personal_copy
 from visto_core.stored_secrets import HasSecrets, SecretField
 from visto_core.visibility import Visible
 
@@ -14,7 +15,7 @@ class CurrentRun(Visible):
     seen_with = None
 
     # A digest of the key, and of the person that it acts for.
-    caller = models.CharField(primary_key=True, max_length=64)
+    caller = personal_copy(models.CharField(primary_key=True, max_length=64))
     run = models.OneToOneField(Run, models.CASCADE, related_name="+")
 
     def __str__(self) -> str:
@@ -27,13 +28,13 @@ class Undelivered(Visible, HasSecrets):
     seen_with = None
 
     # A digest of the tool and arguments, and of who may join them.
-    identity = models.CharField(primary_key=True, max_length=64)
+    identity = personal_copy(models.CharField(primary_key=True, max_length=64))
     run = models.ForeignKey(Run, models.CASCADE, related_name="+")
-    tool_call_id = models.CharField(max_length=32)
+    tool_call_id = own(models.CharField(max_length=32))
     # A digest of the server that it was meant for. An approval holds for no other.
-    destination = models.CharField(max_length=64, blank=True)
+    destination = own(models.CharField(max_length=64, blank=True))
     # As the client is to get it, with nothing masked: the outcome, or a request for input.
-    answer = SecretField(blank=True)
+    answer = personal_copy(SecretField(blank=True))
     # Set once it is over, and then when it is forgotten.
     until = models.DateTimeField(null=True)
 

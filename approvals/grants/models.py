@@ -14,6 +14,7 @@ from agents.models import CLOSED, Agent, Call, Run, RunData
 from approvals.grants.terms import GrantTerms, Scope
 from policies.models import PolicyVersion
 from visto_core import clock
+from visto_core.personal_data import own, personal
 from visto_core.visibility import Visible
 
 
@@ -44,17 +45,17 @@ class Grant(RunData):
     given_by = models.ForeignKey(settings.AUTH_USER_MODEL, models.PROTECT, related_name="+", db_index=False)
     policy_version = models.ForeignKey(PolicyVersion, models.PROTECT, related_name="+", db_index=False)
     # The names of the rules that asked, which are all that it answers.
-    rules = models.JSONField()
+    rules = own(models.JSONField())
 
-    tool = models.CharField(max_length=128)
+    tool = own(models.CharField(max_length=128))
     # A copy, since an approved call can be held again, and then edited.
-    arguments_json = models.TextField()
-    on_behalf_of = models.CharField(max_length=254, blank=True)
+    arguments_json = personal(models.TextField(), erased="{}")
+    on_behalf_of = personal(models.CharField(max_length=254, blank=True))
     # Of a gateway's call: see gateway.models.Undelivered.
-    destination = models.CharField(max_length=64, blank=True)
+    destination = own(models.CharField(max_length=64, blank=True))
     for_all_runs = models.BooleanField()
-    vary = models.JSONField()
-    at_most_json = models.TextField()
+    vary = personal(models.JSONField(), erased=[])
+    at_most_json = personal(models.TextField(), erased="{}")
     uses = models.PositiveIntegerField(null=True)
     used = models.PositiveIntegerField(default=0)
 

@@ -11,6 +11,7 @@ from approvals.models import Approval
 from policies.models import PolicyVersion
 from visto_core import clock
 from visto_core.actors import Actor, Permission
+from visto_core.personal_data import own, personal
 from visto_core.stored_secrets import HasSecrets, SecretField
 from visto_core.teams.models import OfATeam
 from visto_core.visibility import Visible
@@ -120,7 +121,7 @@ class DeliveryStatus(models.TextChoices):
 
 
 class Delivery(Visible):
-    """One message for one channel. It holds none of a run's content, so erasure has nothing to do here."""
+    """One message for one channel. It holds none of a run's content, unless a receiver's error quotes it."""
 
     seen_with, team_path = Permission.MANAGE, "channel__team"
 
@@ -135,16 +136,16 @@ class Delivery(Visible):
         PolicyVersion, models.PROTECT, null=True, related_name="+", db_index=False
     )
     # What the rows may no longer say when it is sent: who decided, or a checkpoint.
-    facts = models.JSONField(null=True)
+    facts = own(models.JSONField(null=True))
 
     # It stands for more events of its kind, of its run's agent: see notifications.digests.
     is_digest = models.BooleanField(default=False)
     # Of a request in Slack, where its message is: the conversation and the `ts`.
-    posted_as = models.TextField(blank=True, default="")
+    posted_as = own(models.TextField(blank=True, default=""))
 
     status = models.CharField(max_length=16, choices=DeliveryStatus, default=DeliveryStatus.PENDING)
     attempts = models.PositiveSmallIntegerField(default=0)
-    last_error = models.TextField(blank=True)
+    last_error = personal(models.TextField(blank=True))
     # No worker may claim it sooner: another holds it, or it waits to be tried again.
     not_before = models.DateTimeField(default=clock.now)
     # When the sweeper next asks a worker to look at it.

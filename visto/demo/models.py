@@ -6,6 +6,7 @@ from django.utils.translation import gettext_lazy as _
 
 from agents.models import Agent
 from visto_core.actors import Actor, Permission
+from visto_core.personal_data import personal
 from visto_core.visibility import Visible
 
 
@@ -48,7 +49,7 @@ class Reservation(Sample):
 
 
 class Payment(Sample):
-    recipient = models.CharField(_("recipient"), max_length=200)
+    recipient = personal(models.CharField(_("recipient"), max_length=200))
     amount = models.DecimalField(_("amount"), max_digits=15, decimal_places=2)
     currency = models.CharField(_("currency"), max_length=3)
     created_at = models.DateTimeField(_("created"), auto_now_add=True)
@@ -63,8 +64,8 @@ class Payment(Sample):
 
 
 class Record(Sample):
-    key = models.CharField(_("key"), max_length=200, unique=True)
-    content = models.TextField(_("content"))
+    key = personal(models.CharField(_("key"), max_length=200, unique=True))
+    content = personal(models.TextField(_("content")))
     updated_at = models.DateTimeField(_("updated"), auto_now=True)
 
     class Meta:
@@ -77,8 +78,8 @@ class Record(Sample):
 
 
 class Notification(Sample):
-    recipient = models.CharField(_("recipient"), max_length=200)
-    message = models.TextField(_("message"), blank=True)
+    recipient = personal(models.CharField(_("recipient"), max_length=200))
+    message = personal(models.TextField(_("message"), blank=True))
     created_at = models.DateTimeField(_("created"), auto_now_add=True)
 
     class Meta:
