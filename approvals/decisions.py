@@ -26,7 +26,6 @@ from approvals.review import final_rejections, votes
 from audit.actions import Action
 from policies.definition import ApprovalTerms, freshest_login
 from policies.fields import format_duration
-from policies.money import ZERO
 from policies.schemas import Schema
 from policies.violations import Code, PolicyViolationError
 from visto_core import canonical, clock
@@ -118,9 +117,7 @@ def reveal(approval_id: UUID, *, by: Actor) -> dict[str, Any]:
 def settle(call_id: UUID, *, by: Actor, ran: bool, note: str) -> Call:
     """A person has found out what became of an unknown call. The agent gets their note as its result."""
     step = lifecycle.SETTLE_RAN if ran else lifecycle.SETTLE_NOT_RUN
-    outcome = (
-        gate.Outcome(result=note) if ran else gate.Outcome(error=f"It did not run. {note}", cost_usd=ZERO)
-    )
+    outcome = gate.Outcome(result=note) if ran else gate.Outcome(error=f"It did not run. {note}", ran=False)
     with locked_call(call_id, by=by) as call:
         if call.status != CallStatus.UNKNOWN:
             raise Conflict(_("This call has already been settled."))
@@ -149,7 +146,7 @@ def _why_not(approval: Approval) -> str:
         ApprovalStatus.APPROVED: _("%(person)s has already approved this call."),
         ApprovalStatus.REJECTED: _("%(person)s has already rejected this call."),
         ApprovalStatus.EXPIRED: _("This request has expired."),
-        ApprovalStatus.CANCELLED: _("This request was cancelled when its run closed."),
+        ApprovalStatus.CANCELLED: approval.why_cancelled,
     }
     return messages[approval.status] % {"person": approval.decided_by}
 

@@ -75,7 +75,7 @@ class FastPath:
         if outcome.arguments is not None or not (version := self._versions.get(key)):
             return None
         policy, (_status, result, error) = versions.load(version), outcome.stored
-        counts_for_the_day = policy.max_cost_usd_per_day is not None and outcome.cost_usd is not None
+        counts_for_the_day = policy.max_cost_usd_per_day is not None and outcome.charge_usd is not None
         if counts_for_the_day or masking.holds_a_value(policy.redact, result):
             return None
         values: dict[str, object] = {
@@ -85,7 +85,7 @@ class FastPath:
             "most_bytes": MOST_BYTES,
         }
         values |= {"redacted": json.dumps(sorted(policy.redact)), "result": result, "error": error}
-        values |= {"cost": outcome.cost_usd, "tokens": outcome.tokens}
+        values |= {"cost": outcome.charge_usd, "tokens": outcome.tokens, "did_not_run": not outcome.ran}
         step = lifecycle.SUCCEED if outcome.error is None else lifecycle.FAIL
         if (reported := await lifecycle.report_at_once(self._pool, step, values)) is None:
             return None

@@ -16,10 +16,11 @@ from agents.history import StoredHistory
 from agents.models import NEW, REPORTED, UNREPORTED, Call, CallStatus, Origin, Run, call_digest
 from agents.planning import MAX_CALLS
 from agents.upstreams import catalogue
-from approvals import lifecycle
+from approvals import late_reports, lifecycle
 from approvals.errors import Conflict, TooMany
 from approvals.grants import using as grants
 from approvals.grants.models import Grant
+from approvals.late_reports import Bearing
 from approvals.locks import locked_call, locked_run
 from approvals.models import Approval, ApprovalStatus
 from approvals.review import final_rejections, votes
@@ -87,6 +88,19 @@ class Outcome:
     tokens: int | None = None
     # What the tool really got, from a runtime in which something else can change it.
     arguments: dict[str, Any] | None = None
+    # False, with an error, only if it is certain that the tool did nothing.
+    ran: bool = True
+
+    def __post_init__(self) -> None:
+        if not self.ran and self.error is None:
+            raise ValueError("A tool that did not run has an error, and no result.")
+
+    @property
+    def charge_usd(self) -> Decimal | None:
+        """What replaces the call's reserved cost. A call that did not run frees it."""
+        if self.cost_usd is None and not self.ran:
+            return ZERO
+        return self.cost_usd
 
     @property
     def stored(self) -> tuple[str, str, str]:
@@ -120,32 +134,53 @@ def report(call_id: UUID, outcome: Outcome, *, by: Actor) -> Call:
     with locked_call(call_id, by=by) as call:
         if not runs_its_tools(by, call.run):
             raise Conflict("Only a live run of an external agent takes results.")
-        if call.status in REPORTED and stored == (call.status, call.result_json, call.error):
-            return call
-        if call.status in REPORTED:
-            raise Conflict("This call already has a different result.")
-        if call.status not in UNREPORTED:
-            raise Conflict(f"This call is {call.status}. Only a running or unknown call takes a result.")
-        if call.status == CallStatus.RUNNING:
-            step = lifecycle.SUCCEED if outcome.error is None else lifecycle.FAIL
-        else:
-            step = lifecycle.SUCCEED_LATE if outcome.error is None else lifecycle.FAIL_LATE
-        keep_outcome(call, outcome, stored)
-        if outcome.arguments is not None:
-            _record_mismatch(call, canonical.storable(outcome.arguments))
-        data = {"status": step.to, "digest": call.digest, "result_digest": canonical.sha256(call.result_json)}
-        lifecycle.move_call(step, call, by=call.run.agent.actor, data=data)
+        if call.status in UNREPORTED:
+            _take(call, outcome, stored)
+        elif stored != (call.status, call.result_json, call.error) or outcome.ran != call.ran:
+            _take_late(call, outcome, stored)
     return call
+
+
+def _take(call: Call, outcome: Outcome, stored: tuple[str, str, str]) -> None:
+    if call.status == CallStatus.RUNNING:
+        step = lifecycle.SUCCEED if outcome.error is None else lifecycle.FAIL
+    else:
+        step = lifecycle.SUCCEED_LATE if outcome.error is None else lifecycle.FAIL_LATE
+    keep_outcome(call, outcome, stored)
+    if outcome.arguments is not None:
+        _record_mismatch(call, canonical.storable(outcome.arguments))
+    result_digest = canonical.sha256(call.result_json)
+    data: dict[str, Any] = {"status": step.to, "digest": call.digest, "result_digest": result_digest}
+    if not outcome.ran:
+        data["ran"] = False
+    lifecycle.move_call(step, call, by=call.run.agent.actor, data=data)
+
+
+def _take_late(call: Call, outcome: Outcome, stored: tuple[str, str, str]) -> None:
+    """Take a report for a call that was said not to have run, was settled, or was put back by a restore."""
+    bearing = late_reports.bearing(call, failed=outcome.error is not None, ran=outcome.ran)
+    if bearing is None and call.status in REPORTED:
+        raise Conflict("This call already has a different result.")
+    if bearing is None:
+        raise Conflict(f"This call is {call.status}. Only a running or unknown call takes a result.")
+    status, _result, error = stored
+    data = {"was": call.status, "status": status, "ran": outcome.ran, "error": error, "digest": call.digest}
+    if bearing in (Bearing.CONFIRMS, Bearing.OVERTURNS):
+        late_reports.take_back(call, canonical.sha256(secrets.token_hex()))
+        _take(call, outcome, stored)
+    if bearing in (Bearing.OVERTURNS, Bearing.DISPUTES):
+        late_reports.record_contradiction(call, data)
 
 
 def keep_outcome(call: Call, outcome: Outcome, stored: tuple[str, str, str]) -> None:
     """Put it on a locked call, for its next step to store. `stored` is slow, so it is made beforehand."""
     usage.charge(
         call,
-        call.cost_usd if outcome.cost_usd is None else outcome.cost_usd,
+        call.cost_usd if outcome.charge_usd is None else outcome.charge_usd,
         call.tokens if outcome.tokens is None else outcome.tokens,
     )
     _status, call.result_json, call.error = stored
+    call.did_not_run = not outcome.ran
     masking.learn(call.run, results=[call.result_json])
 
 

@@ -61,6 +61,8 @@ SUCCEED = Step(Call, (C.RUNNING,), C.SUCCEEDED, Action.CALL_EXECUTED, only_if_he
 FAIL = Step(Call, (C.RUNNING,), C.FAILED, Action.CALL_EXECUTED, only_if_held=True)
 SUCCEED_LATE = Step(Call, (C.UNKNOWN,), C.SUCCEEDED, Action.CALL_EXECUTED, wakes=True)
 FAIL_LATE = Step(Call, (C.UNKNOWN,), C.FAILED, Action.CALL_EXECUTED, wakes=True)
+# Never committed: a late report takes its own step in the same transaction. See approvals.late_reports.
+TAKE_BACK = Step(Call, (*NOT_STARTED, *STOPPED, *REPORTED), C.UNKNOWN, approval=WITHDRAW)
 
 # Calls, by a person.
 EDIT = Step(Call, (C.PENDING,), C.PENDING, Action.APPROVAL_EDITED)
@@ -96,7 +98,7 @@ TABLE = {name: step for name, step in dict(vars()).items() if isinstance(step, S
 # What a step may have changed. The arguments can be large, and only an edit writes them again.
 _CALL_FIELDS = (
     *("status", "message", "violation_json", "policy_version", "was_held", "was_observed", "attempt"),
-    *("result_json", "error", "cost_usd", "tokens", "deadline", "started_at", "finished_at"),
+    *("result_json", "error", "did_not_run", "cost_usd", "tokens", "deadline", "started_at", "finished_at"),
 )
 _EDITED_FIELDS = (*_CALL_FIELDS, "arguments_json", "asked_json", "digest")
 
@@ -145,6 +147,7 @@ _REPORT_AT_ONCE = f"""
         FOR NO KEY UPDATE OF run SKIP LOCKED
     ), reported AS (
         UPDATE agents_call call SET status = %(to)s, result_json = %(result)s, error = %(error)s,
+            did_not_run = %(did_not_run)s,
             cost_usd = coalesce(%(cost)s::numeric, call.cost_usd),
             tokens = coalesce(%(tokens)s::bigint, call.tokens), deadline = NULL, finished_at = now()
         WHERE id = %(call)s AND status = %(source)s AND EXISTS (SELECT FROM locked) RETURNING *

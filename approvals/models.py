@@ -6,10 +6,11 @@ from typing import Any
 from django.conf import settings
 from django.db import models
 from django.db.models import Q
+from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 from pydantic import TypeAdapter
 
-from agents.models import NEW, Call, Run, RunData
+from agents.models import NEW, REPORTED, Call, Run, RunData
 from approvals.grants.models import Grant
 from policies.definition import ApprovalTerms, freshest_login
 from visto_core import clock, sql
@@ -148,6 +149,12 @@ class Approval(RunData):
             for terms in self.demands.values()
             if terms.escalate_after and terms.escalate_to and terms.escalate_to not in self.escalated_to
         ]
+
+    @property
+    def why_cancelled(self) -> str:
+        if self.call.status in REPORTED:
+            return gettext("The agent has reported that this call ran before the backup was restored.")
+        return gettext("This request was cancelled when its run closed.")
 
     @property
     def url(self) -> str:

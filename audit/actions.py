@@ -27,6 +27,7 @@ class Action(StrEnum):
     CALL_MISMATCHED = "call.mismatched"
     CALL_UNKNOWN = "call.unknown"
     CALL_SETTLED = "call.settled"
+    CALL_CONTRADICTED = "call.contradicted"
     CALL_REVEALED = "call.revealed"
     RUN_FINISHED = "run.finished"
     RUN_IMPORTED = "run.imported"

@@ -94,6 +94,8 @@ class Call(RunData):
     attempt = own(models.CharField(max_length=64, blank=True))
     result_json = personal(models.TextField(blank=True))
     error = personal(models.TextField(_("error"), blank=True))
+    # Of a failed call: it was not sent, was settled so, or was reported so. Any other may have acted.
+    did_not_run = models.BooleanField(default=False, db_default=False)
     cost_usd = models.DecimalField(_("cost (USD)"), max_digits=24, decimal_places=9, default=ZERO)
     tokens = models.BigIntegerField(default=0)
 
@@ -146,6 +148,15 @@ class Call(RunData):
     @property
     def result(self) -> Any:
         return json.loads(self.result_json) if self.result_json else None
+
+    @property
+    def ran(self) -> bool | None:
+        """Whether the tool ran. It is None while that is still open, or not known."""
+        if self.status in REPORTED:
+            return not self.did_not_run
+        if self.status in STOPPED and not self.run.restored_at:
+            return False
+        return None
 
     @property
     def violation(self) -> dict[str, Any] | None:

@@ -166,6 +166,9 @@ def _explanation(event: str) -> str:
         Event.FINISHED: _("This run is over."),
         Event.BLOCKED: _("The run reached a limit of its policy and was stopped."),
         Event.UNKNOWN: _("This call started and never reported. Find out what happened and record it."),
+        Event.CONTRADICTED: _(
+            "The agent's report contradicts the record. Check whether this was done twice, or not at all."
+        ),
         Event.TEST: _("This channel works."),
     }
     return sentences[event]

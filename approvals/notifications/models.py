@@ -28,6 +28,7 @@ class Event(models.TextChoices):
     BLOCKED = "run.blocked", _("Run blocked")
     FINISHED = "run.finished", _("Run finished")
     UNKNOWN = "call.unknown", _("Call with an unknown outcome")
+    CONTRADICTED = "call.contradicted", _("Report that contradicts the record")
     POLICY_CHANGED = "policy.changed", _("Policy changed")
     PROPOSED = "proposal.opened", _("Change proposed")
     CHECKPOINT = "audit.checkpoint", _("Checkpoint of the audit log")
@@ -38,8 +39,10 @@ class Event(models.TextChoices):
 
 # These ask for a decision, so they are pointless once there is one.
 ASKING = (Event.REQUESTED, Event.ESCALATED, Event.EXPIRING)
-# What a channel can tick. NO_CHECKPOINT comes with CHECKPOINT, so that nobody hears only the good news.
-OFFERED = tuple(event for event in Event if event not in (Event.NO_CHECKPOINT, Event.TEST, Event.UPDATED))
+# These have no tick of their own, so that nobody hears only the good news.
+COMES_WITH: dict[str, Event] = {Event.NO_CHECKPOINT: Event.CHECKPOINT, Event.CONTRADICTED: Event.UNKNOWN}
+# What a channel can tick.
+OFFERED = tuple(event for event in Event if event not in (*COMES_WITH, Event.TEST, Event.UPDATED))
 # What a new channel has ticked: the events that need somebody's attention.
 USUAL = (
     *ASKING,

@@ -11,7 +11,7 @@ from agents.models import Call, Run
 from approvals import wakeups
 from approvals.models import Approval, ApprovalStatus
 from approvals.notifications import digests
-from approvals.notifications.models import Channel, Delivery, Event, Kind
+from approvals.notifications.models import COMES_WITH, Channel, Delivery, Event, Kind
 from approvals.review import reach, votes
 from policies.models import PolicyVersion
 from visto_core import clock, sql
@@ -44,7 +44,7 @@ def may_carry(channel: Channel, news: Delivery) -> bool:
 
 
 def listening(event: str, among: Sequence[Channel] | None = None) -> list[Channel]:
-    ticked = Event.CHECKPOINT if event == Event.NO_CHECKPOINT else event
+    ticked = COMES_WITH.get(event, event)
     return [channel for channel in (_enabled() if among is None else among) if ticked in channel.events]
 
 

@@ -122,7 +122,7 @@ def _state(approval: Approval) -> list[str]:
     endings: dict[str, str] = {
         ApprovalStatus.REJECTED: _("%(person)s rejected this call.") % {"person": approval.decided_by},
         ApprovalStatus.EXPIRED: _("This request has expired."),
-        ApprovalStatus.CANCELLED: _("This request was cancelled when its run closed."),
+        ApprovalStatus.CANCELLED: approval.why_cancelled,
     }
     return [*lines, endings.get(approval.status, "")]
 

@@ -122,11 +122,9 @@ def rejected_before(reader: Actor, call: Call) -> Approval | None:
     return next(iter(masking.shown(found.order_by("-decided_at")[:1], to=reader)), None)
 
 
-def mismatches(run: Run) -> set[str]:
-    """The ids of its calls that ran with other arguments than were allowed. Only the log has this."""
-    return set(
-        Entry.objects.filter(run=str(run.pk), action=Action.CALL_MISMATCHED).values_list("call", flat=True)
-    )
+def calls_with(action: Action, run: Run) -> set[str]:
+    """The ids of the run's calls that have such an entry, for what only the log knows."""
+    return set(Entry.objects.filter(run=str(run.pk), action=action).values_list("call", flat=True))
 
 
 def settled_by(run: Run) -> dict[str, str]:

@@ -95,7 +95,7 @@ RESULTS = st.fixed_dictionaries({"result": VALUES | st.sampled_from([None, "\x00
 STEPS = st.one_of(
     *[st.tuples(st.just("ask"), ASKS.map(dict)) for _ in range(5)],
     *[st.tuples(st.just("result"), RESULTS.map(dict)) for _ in range(2)],
-    st.tuples(st.just("result"), st.just({"error": "No"})),
+    st.tuples(st.just("result"), st.sampled_from([{"error": "No"}, {"error": "No", "ran": False}])),
     st.tuples(st.just("policy"), st.sampled_from(POLICIES)),
     st.tuples(st.sampled_from(["pause", "resume", "finish", "usage", "approve", "start"]), st.none()),
 )

@@ -20,11 +20,11 @@ STATUSES = {Call: CallStatus, Approval: ApprovalStatus, Run: RunStatus}
 NOW = timezone.now()
 
 
-def edges(model):
+def edges(model, but=None):
     return {
         (source, step.to, name)
         for name, step in lifecycle.TABLE.items()
-        if step.model is model
+        if step.model is model and step is not but
         for source in step.sources
     }
 
@@ -45,7 +45,8 @@ def test_the_diagram_in_the_docs_is_the_table(model):
 def test_the_newcomers_diagrams_have_every_step_of_a_call_and_explain_every_status():
     section = Path("docs/concepts.md").read_text().split("## The life of a call")[1]
     drawn = re.findall(r"^ +(\S+) --> (\S+):", section.replace("[*]", "new"), re.M)
-    assert sorted(drawn) == sorted({("new" if old == NEW else old, to) for old, to, _name in edges(Call)})
+    committed = edges(Call, but=lifecycle.TAKE_BACK)
+    assert sorted(drawn) == sorted({("new" if old == NEW else old, to) for old, to, _name in committed})
     first_column = " ".join(re.findall(r"^\| (.+?) \|", section, re.M))
     assert sorted(re.findall(r"`(\w+)`", first_column)) == sorted(CallStatus.values)
 
@@ -55,10 +56,10 @@ def test_every_status_can_be_reached(model):
     assert {to for _source, to, _name in edges(model)} == set(STATUSES[model].values)
 
 
-def test_a_call_runs_only_when_new_or_approved_and_nothing_leaves_an_ending():
+def test_a_call_runs_only_when_new_or_approved_and_only_a_late_report_changes_an_ending():
     assert {source for source, to, _name in edges(Call) if to == "running"} == {NEW, "approved"}
     assert {name for _source, to, name in edges(Call) if to == "approved"} == {"APPROVE", "RETRY"}
-    assert {source for source, _to, _name in edges(Call)} == {
+    assert {source for source, _to, _name in edges(Call, but=lifecycle.TAKE_BACK)} == {
         NEW,
         "pending",
         "approved",

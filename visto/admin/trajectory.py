@@ -8,6 +8,7 @@ from agents.models import Call, Message, Run
 from approvals.grants import reading
 from approvals.models import Approval, ApprovalStatus
 from approvals.review import inbox
+from audit.actions import Action
 from visto.admin.wording import violations
 from visto_core.actors import Actor
 
@@ -19,6 +20,7 @@ class Step:
     approval: Approval | None
     settled_by: str
     is_mismatched: bool
+    is_contradicted: bool
     # What the user said since the call before, masked too.
     messages: list[Message]
     # The grant that let it through, and who gave that.
@@ -43,7 +45,8 @@ def steps(reader: Actor, run: Run, calls: list[Call]) -> list[Step]:
     held = inbox.approvals(reader).filter(call__in=[call for call in calls if call.was_held])
     approvals = {approval.call_id: approval for approval in masking.shown(held, to=reader)}
     settled = inbox.settled_by(run) if calls else {}
-    mismatched = inbox.mismatches(run) if calls else set()
+    mismatched = inbox.calls_with(Action.CALL_MISMATCHED, run) if calls else set()
+    contradicted = inbox.calls_with(Action.CALL_CONTRADICTED, run) if calls else set()
     granted = reading.used_by(reader, calls)
     said = masking.shown(run.messages.filter(calls_before__in=[call.number - 1 for call in calls]), to=reader)
     return [
@@ -52,6 +55,7 @@ def steps(reader: Actor, run: Run, calls: list[Call]) -> list[Step]:
             approvals.get(call.id),
             settled.get(str(call.id), ""),
             str(call.id) in mismatched,
+            str(call.id) in contradicted,
             [message for message in said if message.calls_before == call.number - 1],
             granted.get(call.id),
         )

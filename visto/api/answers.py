@@ -36,6 +36,7 @@ class Call(serializers.Serializer):
     status = serializers.ChoiceField(models.CallStatus.choices)
     result = serializers.JSONField(allow_null=True)
     error = TextOrNull()
+    ran = serializers.BooleanField(allow_null=True, help_text="Whether the tool ran. Null if not known yet.")
     message = TextOrNull()
     violation = Object(allow_null=True, source="stopped_by")
     observed = Object(allow_null=True, help_text="What a policy that only observes would have raised.")
@@ -74,6 +75,7 @@ def call(found: models.Call) -> dict[str, Any]:
         "status": found.status,
         "result": found.result,
         "error": found.error or None,
+        "ran": found.ran,
         "message": found.message or None,
         "violation": found.stopped_by,
         "observed": found.observed,

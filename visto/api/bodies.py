@@ -111,6 +111,7 @@ class Ask(Body):
 class Result(Body):
     result = Anything(**OPTIONAL)
     error = Reported(**OPTIONAL)
+    ran = serializers.BooleanField(help_text="False, with an error, if the tool did nothing.", **OPTIONAL)
     arguments = Object(help_text="What the tool really got. A difference is an audit entry.", **OPTIONAL)
     cost_usd = Cost(**OPTIONAL)
     tokens = serializers.IntegerField(min_value=0, max_value=MAX_TOKENS, **OPTIONAL)
@@ -120,6 +121,8 @@ class Result(Body):
         # A null result is a result, unless it comes with an error.
         if "result" in attrs if "error" in attrs else "result" not in data:
             raise serializers.ValidationError({"result": "Give either result or error."})
+        if attrs.get("ran") is False and "error" not in attrs:
+            raise serializers.ValidationError({"ran": "A tool that did not run has an error, not a result."})
         return attrs
 
 

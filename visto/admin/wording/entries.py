@@ -41,6 +41,7 @@ SENTENCES: dict[str, Any] = {
     Action.CALL_MISMATCHED: _("%(agent)s ran %(tool)s with other arguments than were allowed"),
     Action.CALL_UNKNOWN: _("%(agent)s never reported the result of %(tool)s"),
     Action.CALL_SETTLED: _("%(actor)s recorded what became of %(tool)s"),
+    Action.CALL_CONTRADICTED: _("The report of %(tool)s by %(agent)s contradicts what was on record"),
     Action.CALL_REVEALED: _("%(actor)s looked at the masked values of %(tool)s"),
     Action.RUN_FINISHED: _("A run of %(agent)s ended"),
     Action.RUN_IMPORTED: _("%(actor)s imported runs of %(agent)s: %(runs)s in all"),
