@@ -14,6 +14,7 @@ from agents import masking
 from agents.hosted import programs
 from agents.models import Call, CallStatus, call_digest
 from agents.upstreams import catalogue
+from agents.upstreams.schemas import schema_of
 from approvals import gate, lifecycle
 from approvals.errors import Conflict, EditRefused, LoginTooOld, StaleDigest
 from approvals.grants import giving
@@ -267,7 +268,7 @@ def _tools_own_schema(call: Call) -> Schema | None:
     if call.run.visto_plans and (tool := programs.tools_of(call.run.agent).get(call.tool)):
         return Schema(tool.parameters)
     if not call.run.visto_plans and (upstreams := catalogue.find(call.run.agent_id, call.tool)):
-        return catalogue.schema_of(upstreams.accepted_json)
+        return schema_of(upstreams.accepted_json)
     raise Conflict(_("This server does not know the tool, so it cannot check an edit."))
 
 

@@ -1,10 +1,8 @@
 """Which tools an agent has through the gateway. A tool is pinned when it is first seen."""
 
-import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import timedelta
-from functools import lru_cache
 from typing import Any
 
 from django.db import transaction
@@ -14,7 +12,6 @@ from agents.models import Agent
 from agents.upstreams.models import SEPARATOR, Connection, Upstream, UpstreamTool
 from audit import log
 from audit.actions import Action
-from policies import schemas
 from policies.patterns import TOOL_NAME
 from visto_core import canonical, clock, sql
 from visto_core.actors import VISTO
@@ -120,11 +117,6 @@ def is_an_upstreams(agent_id: int, name: str) -> bool:
     upstream, separator, _rest = name.lower().partition(SEPARATOR)
     by_prefix = Q(is_prefixed=True, upstream__name=upstream) if separator else Q(pk__in=[])
     return own.filter(by_prefix | Q(is_prefixed=False, upstream__tools__name__iexact=name)).exists()
-
-
-@lru_cache(maxsize=256)
-def schema_of(accepted_json: str) -> schemas.Schema:
-    return schemas.Schema(schemas.checkable_part(json.loads(accepted_json).get("inputSchema")))
 
 
 def _owner(among: list[Connection], name: str) -> Connection | None:

@@ -16,6 +16,7 @@ from agents import lookups, masking
 from agents.models import REPORTED, STOPPED, Call, CallStatus, call_digest
 from agents.upstreams import catalogue
 from agents.upstreams.models import Upstream
+from agents.upstreams.schemas import schema_of
 from approvals import gate, lifecycle
 from approvals.gateway import runs
 from approvals.gateway.models import Letter, Undelivered
@@ -207,7 +208,7 @@ def _objection(ticket: Ticket, sighting: Sighting | None, call: Call) -> tuple[C
         return Code.TOOL_NOT_ALLOWED, f"The tool {call.tool} has changed, and an admin has not accepted that."
     # An upstream may well read "700" as 700, which a rule about amounts has not seen.
     is_checked = not call.run.agent.current_policy.observes
-    problem = is_checked and catalogue.schema_of(tool.accepted_json).problem(call.arguments)
+    problem = is_checked and schema_of(tool.accepted_json).problem(call.arguments)
     return (Code.INVALID_ARGUMENTS, f"{problem} The tool would not accept it.") if problem else None
 
 
