@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from decimal import Decimal
 from typing import Any
 
-from policies import explanations, rules
+from policies import argument_names, explanations, rules
 from policies.budgets import OverBudget
 from policies.clauses import After, Command, Once, Outside, Total, Unsourced
 from policies.conditions import ConditionError
@@ -133,6 +133,13 @@ def _beyond_policy(call: Situation, paused: bool, run_closed: bool) -> PolicyVio
         canonical.check(call.arguments, "arguments")
     except canonical.UnclearJSON as error:
         return PolicyViolationError(f"{error} Correct the arguments.", code=Code.INVALID_ARGUMENTS)
+    if argument_names.have_two_readings(call.arguments):
+        # It names no key, since one inside a masked argument may be a secret.
+        message = (
+            'A name in the arguments has two readings, as in {"a": {"b": 1}, "a.b": 2}. '
+            "Send the object or the key with the dot, and not both."
+        )
+        return PolicyViolationError(message, code=Code.INVALID_ARGUMENTS)
     return None
 
 

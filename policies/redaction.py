@@ -23,7 +23,8 @@ class Redactor:
         self.names = frozenset(key.lower() for name in names for key in (name, name.rpartition(".")[2]))
         # A tool's result is often JSON inside a string.
         keys = "|".join(map(re.escape, sorted(self.names)))
-        self._in_text = re.compile(rf'("(?:{keys})"\s*:\s*)(?:"(?:[^"\\]|\\.)*+"?|[\d.]+)', re.IGNORECASE)
+        key = rf"(?:[\w.-]{{0,200}}\.)?(?:{keys})(?:\.[\w.-]{{0,200}})?"
+        self._in_text = re.compile(rf'("{key}"\s*:\s*)(?:"(?:[^"\\]|\\.)*+"?|[\d.]+)', re.IGNORECASE)
         self._echoes = sorted({*self.values_in(sources), *values}, key=len, reverse=True)
 
     def values_in(self, source: Any) -> list[str]:
@@ -80,7 +81,9 @@ class Redactor:
         return edited
 
     def _is_named(self, key: object) -> bool:
-        return str(key).lower() in self.names
+        # The key "card.number" is a number in a card, as the nested spelling is.
+        name = str(key).lower()
+        return name in self.names or not self.names.isdisjoint(name.split("."))
 
     def _secrets(self, value: Any, inside: bool = False) -> Iterator[Any]:
         if isinstance(value, dict):

@@ -114,13 +114,26 @@ def test_neither_a_value_nor_a_plain_digest_is_left_and_the_chain_holds(runtime,
 
 
 def test_once_judges_erased_calls_as_it_would_have_judged_them_whole(runtime, age):
-    paid = {"a": 1, "b": {"c": True, "d": [1.0], "x.y": 1}, "b.d": "top", "n": None}
+    paid = {"a": 1, "b": {"c": True, "d": [1.0], "x.y": 1}, "e.f": "top", "n": None}
     set_policy(allowed_tools=["*"])
     pay(runtime, paid, "Pay_card")
     age()
     asked = [paid, {**paid, "a": 1.0}, {**paid, "a": True}, {**paid, "z": 1}, {"a": 1}, {}]
     asked += [{"b": {"c": True, "d": [1]}}, {"b": {"c": 1, "d": "top", "x": {"y": 1}}, "n": None}]
-    sames = [None, [], ["a"], ["a", "z"], ["z"], ["n"], ["b"], ["b.c"], ["b.d"], ["b.x.y"], ["a", "b.c"]]
+    sames = [
+        None,
+        [],
+        ["a"],
+        ["a", "z"],
+        ["z"],
+        ["n"],
+        ["b"],
+        ["b.c"],
+        ["b.d"],
+        ["e.f"],
+        ["b.x.y"],
+        ["a", "b.c"],
+    ]
     stored = StoredHistory(Call(run=Run.objects.get(), number=2))
     found = set()
     for same, arguments in product(sames, asked):
