@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable, Iterator, Mapping
 from contextvars import ContextVar
-from copy import deepcopy
 from fractions import Fraction
 from functools import lru_cache
 from itertools import islice
@@ -41,12 +40,12 @@ def _is_one_address(value: object) -> bool:
 def _pattern(validator: Any, pattern: str, value: Any, schema: Any) -> Iterator[ValidationError]:
     if isinstance(value, str):
         _time.get().spend(len(value))
-        if not _compiled(pattern).search(value.encode(errors="replace")):
+        if not compiled_pattern(pattern).search(value.encode(errors="replace")):
             yield ValidationError("")
 
 
 @lru_cache(maxsize=1024)
-def _compiled(pattern: str) -> Any:
+def compiled_pattern(pattern: str) -> Any:
     """In RE2, whose time grows only in step with the text."""
     options = re2.Options()
     options.log_errors, options.never_capture = False, True
@@ -152,7 +151,7 @@ def _check_keywords(schema: dict[str, Any], resolver: Any) -> None:
             hint = suggest(value, _FORMATS.checkers) or "Use `pattern`."
             raise ValueError(f"The format {value!r} cannot be checked. {hint}")
         if keyword == "pattern":
-            _compiled(value)
+            compiled_pattern(value)
         if keyword in ("$ref", "$dynamicRef"):
             try:
                 resolver.lookup(value)
@@ -160,39 +159,3 @@ def _check_keywords(schema: dict[str, Any], resolver: Any) -> None:
                 raise ValueError(
                     f"{value!r} is not in this schema, and nothing is fetched. Use $defs."
                 ) from None
-
-
-def checkable_part(document: object) -> dict[str, Any]:
-    """Of somebody else's schema, without what cannot be checked here. Its owner still checks all of it."""
-    root = deepcopy(document) if isinstance(document, dict) else {}
-    pending: list[Any] = [root]
-    try:
-        while pending:
-            if isinstance(schema := pending.pop(), dict):
-                _drop_the_uncheckable(schema, root)
-                pending += DRAFT202012.subresources_of(schema)
-        Draft202012Validator.check_schema(root)
-    except (SchemaError, AttributeError, TypeError):
-        return {}
-    return root
-
-
-def _drop_the_uncheckable(schema: dict[str, Any], root: dict[str, Any]) -> None:
-    # Formats are read in many ways, and `patternProperties` has no bound on its time.
-    dropped = ["$schema", "$id", "$dynamicRef", "format", "patternProperties"]
-    dropped += ["additionalProperties", "unevaluatedProperties"] if "patternProperties" in schema else []
-    # As older drafts have them.
-    dropped += ["items"] if isinstance(schema.get("items"), list) else []
-    dropped += [
-        name for name in ("exclusiveMinimum", "exclusiveMaximum") if isinstance(schema.get(name), bool)
-    ]
-    try:
-        _compiled(schema.get("pattern", ""))
-    except ValueError:
-        dropped.append("pattern")
-    try:
-        Registry().resolver_with_root(DRAFT202012.create_resource(root)).lookup(schema.get("$ref", "#"))
-    except Unresolvable:
-        dropped.append("$ref")
-    for name in dropped:
-        schema.pop(name, None)

@@ -10,12 +10,13 @@ from django.db import connection
 
 from agents import keys
 from agents.models import Call, Run
-from agents.upstreams import catalogue, configuration
+from agents.upstreams import catalogue, checks, configuration
 from agents.upstreams.models import Upstream
+from agents.upstreams.schemas import schema_of
 from approvals.gateway import calls, runs
 from approvals.gateway.models import Undelivered
 from approvals.upkeep import erasure, sweeper
-from policies import schemas
+from policies import foreign_schemas, schemas
 from tests.conftest import Person, add_agent, add_teams, add_upstream, entries, read, set_policy
 from tests.gateway.conftest import TOKEN, upstreams
 from visto_core import canonical
@@ -223,6 +224,16 @@ def test_an_outcome_that_nobody_came_for_is_forgotten_in_time_and_by_erasure(ask
         {"pattern": "(?=a)b"},
         {"$ref": "other.json"},
         {"format": "email"},
+        {"pattern": r"^\p{L}+$"},
+        {"required": False},
+        {"type": "str"},
+        {"properties": {"a": "string"}},
+        {"properties": ["a"], "allOf": {}, "$ref": 7, "pattern": 7},
+        {"$ref": "#/properties/odd/x-more", "x-more": {"type": "str"}},
+        {"oneOf": [{"format": "date"}, {"format": "email"}]},
+        {"not": {"pattern": "(?=a)b"}},
+        {"not": {"$ref": "#/properties/odd/$defs/a"}, "$defs": {"a": {"format": "date"}}},
+        {"if": {"format": "date"}, "then": False},
         {"items": [{"type": "string"}]},
         {"minimum": 0, "exclusiveMinimum": True},
         {"patternProperties": {"a": {}}, "additionalProperties": False},
@@ -230,5 +241,22 @@ def test_an_outcome_that_nobody_came_for_is_forgotten_in_time_and_by_erasure(ask
 )
 def test_what_cannot_be_checked_of_an_upstreams_schema_leaves_the_rest_checked(odd):
     document = {"properties": {"odd": odd, "amount": {"type": "number"}}}
-    schema = schemas.Schema(schemas.checkable_part(document))
+    schema = schemas.Schema(foreign_schemas.checkable_part(document)[0])
     assert [bool(schema.problem({"odd": "x", "amount": each})) for each in (7, "7")] == [False, True]
+
+
+def test_the_page_and_the_command_name_each_keyword_that_is_not_checked(db, admin, monkeypatch):
+    properties = {"<b>": {"type": "boolean", "required": False}, "name": {"pattern": r"^\p{L}+$"}}
+    tools = {"mark": {"inputSchema": {"properties": properties}}}
+
+    async def listed(upstream):
+        return tools, ""
+
+    monkeypatch.setattr(checks, "_list", listed)
+    upstream = add_upstream("mail")
+    assert "Visto does not check: 'properties.<b>.required'\n" in visto("upstream check mail")
+    page = admin.browser.get(f"/admin/upstreams/{upstream.pk}/")
+    assert "Visto does not check: properties.<b>.required" in read(page)
+    schema = schema_of(upstream.tools.get(name="mark").accepted_json)
+    calls = [{"name": "José"}, {"name": "7"}, {"<b>": "true"}]
+    assert [bool(schema.problem(each)) for each in calls] == [False, True, True]

@@ -5,6 +5,7 @@ from django.core.management import CommandError, CommandParser
 
 from agents.upstreams import checks, configuration
 from agents.upstreams.models import Upstream
+from agents.upstreams.schemas import unchecked_keywords
 from policies.summaries import counted
 from visto.management.base import VistoCommand, named, team_named
 from visto_core.actors import COMMAND_LINE
@@ -50,6 +51,9 @@ class Command(VistoCommand):
         tools = list(upstream.tools.filter(is_listed=True))
         for tool in tools:
             self.stdout.write(f"{tool}{' (changed)' if tool.changed_json else ''}")
+            if keywords := unchecked_keywords(tool.accepted_json):
+                # The upstream chose these names, so none may reach the terminal as a control character.
+                self.stdout.write(f"  Visto does not check: {', '.join(map(repr, keywords))}")
         if changed := [tool for tool in tools if tool.changed_json]:
             raise CommandError(
                 f"{counted(len(changed), 'tool')} changed. An admin accepts that under Upstreams."
