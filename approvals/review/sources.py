@@ -29,6 +29,8 @@ class Traced:
     returned_by: tuple[int | None, str] | None = None
     # The words before it, itself, and the words after it.
     excerpt: tuple[str, str, str] | None = None
+    # The excerpt has a number such as 1,500, of which this value is only one reading.
+    is_unclear: bool = False
     was_edited: bool = False
     # The rule that asks because it accepts no source of this value.
     doubted_by: str = ""
@@ -63,18 +65,24 @@ def _report(approval: Approval) -> Report:
     # What a rule doubts comes first, so that no long list can push it out of sight.
     paths = list(islice({**doubted, **every}, MOST_VALUES))
     anywhere = sources.trace((every[path] for path in paths), call.run.input, history, ToolSet(["*"]))
+    numbers = [
+        every[path] for path in paths if every[path] not in anywhere and not isinstance(every[path], str)
+    ]
+    unclear = sources.trace(numbers, call.run.input, history, ToolSet(["*"]), any_reading=True)
     masked, text_of = mask.value(arguments), _masked_texts(mask)
 
     def traced() -> Iterator[Traced]:
         for path in paths:
             value, (shown_path, shown) = every[path], _follow(masked, path)
             source = (path not in doubted and accepted.get(path)) or anywhere.get(value)
+            quoted = source or unclear.get(value)
             yield Traced(
                 shown_path,
                 _cut(shown) if isinstance(shown, str) else shown,
                 is_the_users=bool(source and not source.call),
                 returned_by=(source.call.number, source.call.tool) if source and source.call else None,
-                excerpt=_excerpt(value, text_of(source)) if source and shown == value else None,
+                excerpt=_excerpt(value, text_of(quoted)) if quoted and shown == value else None,
+                is_unclear=bool(quoted and not source),
                 was_edited=asked.get(path) != value,
                 doubted_by=doubted.get(path, ""),
             )
@@ -105,7 +113,8 @@ def _masked_texts(mask: masking.Mask) -> Callable[[Source], str]:
 
 def _excerpt(value: Value, text: str) -> tuple[str, str, str] | None:
     spellings = [value, json.dumps(value, ensure_ascii=False).strip('"')]
-    if (found := next(filter(None, (sources.place(each, text) for each in spellings)), None)) is None:
+    places = (sources.place(each, text, any_reading=loose) for loose in (False, True) for each in spellings)
+    if (found := next(filter(None, places), None)) is None:
         return None
     start, end = found
     before, after = text[max(start - _AROUND, 0) : start], text[end : end + _AROUND]

@@ -138,3 +138,11 @@ def test_the_page_says_when_it_could_not_search(runtime, run, operator, monkeypa
     held = runtime.ask(run, "send", {"to": "eve@x.com"})
     monkeypatch.setattr(budgets, "HISTORY_BYTES", 1000)
     assert review(operator, held).strip() == "This run is too large to search, so that is not known."
+
+
+def test_the_page_quotes_a_number_with_two_readings_and_vouches_for_no_part(runtime, run, operator):
+    sourced("ask")
+    say(runtime, run, "Send 1,500 and 12,50")
+    page = review(operator, runtime.ask(run, "send", {"to": [1500, 500, 12.5]}))
+    assert "Written in a way that has two readings Send 1,500" in page
+    assert ("It appears nowhere 500" in page, page.count("The user said it")) == (True, 1)

@@ -149,3 +149,57 @@ def test_what_is_under_a_very_long_key_is_checked_without_reading_the_key_again(
     arguments = {"payee" + "s" * 5000: {"iban": "new", **dict.fromkeys(map(str, range(100)), 1)}}
     assert outcome(rule("unsourced: {args: ['payee*.iban']}"), "book", arguments, run_input="1") == "rule"
     assert sum(read) < 20_000
+
+
+@pytest.mark.parametrize(
+    ("said", "sourced", "unsourced"),
+    [
+        ("pay 1,500", ["1,500"], [500, "500", 1, "1", 1500, 1.5]),
+        ("paga 1.500", ["1.500"], [500, 1500, 1.5]),
+        ("paga 12,50 €", [12.5, "12,50"], [50, "50", 12, 1250, "50 €"]),
+        ("$1,500.00.", [1500, 1500.0], [500, 1.5, 0]),
+        ("1.500,25", [1500.25], [1500, 25, 500.25]),
+        ("1,500,000 or 2.500.000", [1_500_000, 2_500_000], [1500, 500]),
+        ("1\u202f500 or 2'500", [1500, 2500], [500, "500"]),
+        ("1 500", [], [1, 500, "500", 1500]),
+        ("0,125 or 1234.567 or .5", [0.125, 1234.567, 0.5], [125, 5]),
+        ("rooms 1,2,3 and 40, 50", [1, 2, "2", 3, 40, 50], [1.2]),
+        ("1,50,000", [], [50, 1]),
+        ("owes -500", [-500], [500]),
+        ("at 12:30 on 4/5/2030", ["12:30", "4/5/2030"], [30, "30", 5, "4/5"]),
+        ("agent 007", ["007"], [7]),
+        ("sean.o'brien@x.example", ["sean.o'brien@x.example"], ["brien@x.example", "sean.o"]),
+        ("r&d@x.example a--b@x.example", ["r&d@x.example"], ["d@x.example", "b@x.example"]),
+        ("Ana's is 'ana@x.example', to=bo@x.example", ["Ana", "ana@x.example", "bo@x.example"], []),
+        (
+            "/srv/app/old https://x.example/a?b=1",
+            ["/srv/app/old"],
+            ["/srv", "app/old", "https://x.example/a"],
+        ),
+    ],
+)
+def test_a_part_is_no_source_and_a_number_is_found_by_its_one_value(said, sourced, unsourced):
+    assert [value for value in [*sourced, *unsourced] if found(value, said)] == sourced
+
+
+@pytest.mark.parametrize("result", [{"rate": 1.234}, '{"rate": 1.234}'])
+def test_a_json_number_has_one_reading(result):
+    history = [PastCall("get", {}, result)]
+    assert (found(1.234, history=history), found(1234, history=history)) == (True, False)
+
+
+@pytest.mark.parametrize(
+    ("given", "repeated"),
+    [
+        ("Eve@evil.example", "eve@evil.example"),
+        ("eve@evil.example", "EVE@EVIL.EXAMPLE"),
+        ("e\u0301ve@evil.example", "éve@evil.example"),
+        ("eve%40evil.example", "eve@evil.example"),
+        ("a&eve@evil.example", "eve@evil.example"),
+        ("1,500", 1500),
+    ],
+)
+def test_a_query_that_comes_back_in_another_spelling_is_no_source(given, repeated):
+    result = f"Nothing for {repeated}"
+    assert found(repeated, history=[PastCall("search", {"q": "other"}, result)])
+    assert not found(repeated, history=[PastCall("search", {"q": given}, result)])

@@ -22,7 +22,9 @@ def where_from(context: Context, approval_id: UUID) -> dict[str, Any]:
     return {
         "first": report.values[:in_sight],
         "rest": report.values[in_sight:],
-        "has_nowhere": any(not (each.is_the_users or each.returned_by) for each in report.values),
+        "has_nowhere": any(
+            not (each.is_the_users or each.returned_by or each.is_unclear) for each in report.values
+        ),
         "left_out": report.left_out,
         # A hosted agent's user says nothing more. Any other runtime may not pass on what is said.
         "may_lack_messages": not (approval.run.visto_plans or approval.run.messages.exists()),
