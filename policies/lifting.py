@@ -30,10 +30,12 @@ class Exemption:
     at_most: Mapping[str, int | float] = field(default_factory=dict)
     # The argument that names the currency, and what it must be.
     currency: tuple[str, str] | None = None
+    # With `at_most`: the arguments that a call may have, if given. Any other could be a fee with no bound.
+    only: Collection[str] = ()
 
     def __post_init__(self) -> None:
         # All of these come from agents, and go into a condition.
-        names = [*self.at_most, *(self.currency or ())]
+        names = [*self.at_most, *(self.currency or ()), *self.only]
         if not is_tool_name(self.tool) or not all(map(can_be_named, names)):
             raise ValueError("Only plain names can stand in a condition.")
 
@@ -136,6 +138,8 @@ def _still_held(exemption: Exemption, *, is_alone: bool) -> str:
     if exemption.currency:
         path, currency = exemption.currency
         parts += [*_is_there(path), f"args.{path} == '{currency}'"]
+    if exemption.only:
+        parts.append(f"args.all(name, name in {sorted(exemption.only)})")
     return f"!({' && '.join(dict.fromkeys(parts))})"
 
 

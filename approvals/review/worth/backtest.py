@@ -21,8 +21,6 @@ from policies.agent_policy import AgentPolicy, PolicyViolationError, Rule, enfor
 from policies.models import Policy
 from visto_core.actors import Actor, Permission, requires
 
-# Objections are few, and worth looking further back for.
-OBJECTION_DAYS = 365
 MOST_LISTED = 20
 
 
@@ -59,7 +57,7 @@ class Report:
 def against_decisions(policy: Policy, draft: AgentPolicy, days: int, *, by: Actor) -> Report:
     """It is for those who write policies: a draft's conditions read the real values."""
     policy.require_managed_by(by)
-    report, objections = Report(holds.recent(by, policy, days)), holds.objections(by, policy, OBJECTION_DAYS)
+    report, objections = Report(holds.recent(by, policy, days)), holds.objections(by, policy)
     judges = _Judge(versions.load(policy.current_id)), _Judge(draft)
     for hold, now, then in _judged(report.period.holds, judges):
         report.judged += 1

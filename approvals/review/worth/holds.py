@@ -25,6 +25,8 @@ T = TypeVar("T")
 MOST_HOLDS = 10_000
 # Of their arguments together.
 MOST_BYTES = 20_000_000
+# Objections are few, and worth looking further back for.
+OBJECTION_DAYS = 365
 _A_BATCH = 500
 _ASKED = Case(When(call__asked_json="", then=F("call__arguments_json")), default=F("call__asked_json"))
 # Erasure keeps who edited a call, and not what they changed.
@@ -79,9 +81,14 @@ def recent(reader: Actor, policy: Policy, days: int) -> Period:
     return _read(_of(reader, policy), days)
 
 
-def objections(reader: Actor, policy: Policy, days: int) -> Period:
-    """Those that people rejected or edited. Read apart, so that approvals cannot crowd them out."""
-    return _read(_of(reader, policy).filter(Q(status=ApprovalStatus.REJECTED) | _EDITED), days)
+def objections(reader: Actor, policy: Policy, tool: str | None = None) -> Period:
+    """Those that people rejected or edited. Read apart, so that approvals cannot crowd them out.
+
+    An agent that was given this policy brings along what people objected to under its earlier one.
+    """
+    its_own = Q(call__policy_version__policy=policy) | Q(call__run__agent__policy=policy)
+    found = Approval.objects.visible_to(reader).filter(its_own, Q(status=ApprovalStatus.REJECTED) | _EDITED)
+    return _read(found.filter(call__tool__iexact=tool) if tool else found, OBJECTION_DAYS)
 
 
 def load_arguments(holds: Sequence[Hold]) -> None:

@@ -1,9 +1,10 @@
 """Where people always approve: which calls could stop waiting, or why none should."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
+from functools import cache, partial
 
 from agents import masking
 from agents.evaluation import tool_names
@@ -11,7 +12,7 @@ from agents.models import Call
 from approvals.review import amounts
 from approvals.review.amounts import Number
 from approvals.review.worth import holds
-from approvals.review.worth.holds import Hold, Outcome
+from approvals.review.worth.holds import Hold, Outcome, Period
 from approvals.review.worth.tallies import Tally
 from policies import lifting, versions
 from policies.definition import AgentPolicy, Rule
@@ -48,10 +49,10 @@ class Advice:
 
 
 @requires(Permission.MANAGE, alone=True)
-def advise(policy: Policy, tallies: Iterable[Tally], days: int, *, by: Actor) -> list[Advice]:
-    """For each tally. Every objection of those days counts, even where the tallies cover fewer."""
+def advise(policy: Policy, tallies: Iterable[Tally], *, by: Actor) -> list[Advice]:
+    """For each tally. Every objection to its tool counts, whichever rule asked and in any period."""
     policy.require_managed_by(by)
-    current, objections = versions.load(policy.current_id), holds.objections(by, policy, days).holds
+    current, objections = versions.load(policy.current_id), cache(partial(holds.objections, by, policy))
     return [_advice(current, tally, objections, by) for tally in tallies]
 
 
@@ -59,7 +60,7 @@ def rule_named(policy: AgentPolicy, name: str | None) -> Rule | None:
     return next((rule for rule in policy.rules if rule.name == name and rule.effect == "ask"), None)
 
 
-def _advice(policy: AgentPolicy, tally: Tally, objections: Sequence[Hold], by: Actor) -> Advice:
+def _advice(policy: AgentPolicy, tally: Tally, objections: Callable[[str], Period], by: Actor) -> Advice:
     name, tool, rule = tally.rule, tally.tool, rule_named(policy, tally.rule)
     is_in_force = tool in rule.tools if rule else name == "" and policy.always_holds(tool)
     if name is None or not is_in_force or not policy.could_permit(tool):
@@ -67,14 +68,11 @@ def _advice(policy: AgentPolicy, tally: Tally, objections: Sequence[Hold], by: A
     # These ask about what is out of the ordinary, so harmless exceptions say nothing of the next one.
     if rule and (needs_history(rule) or rule.command or rule.outside):
         return Advice(reason=Reason.GUARDS)
-    # An erased edit may have been of any rule.
-    against = [
-        each
-        for each in objections
-        if each.tool.lower() == tool.lower()
-        and (name in each.rules or (each.is_erased and not each.first_rules))
-    ]
-    approved = _approved(tally, rule)
+    period = objections(tool)
+    against, approved = period.holds, _approved(tally, rule)
+    # An objection that was not read could be to any amount.
+    if period.is_cut:
+        return Advice(reason=Reason.OBJECTED)
     if len(approved) < FEWEST_APPROVALS:
         return Advice(reason=Reason.OBJECTED if against else Reason.TOO_FEW)
     holds.load_arguments([*approved, *against])
@@ -116,7 +114,7 @@ def _within_amounts(
     if currency and not (all(map(lifting.can_be_named, currency)) and len(currency[1]) <= 5):
         return []
     alike = [each for each, its in zip(approved, currencies, strict=True) if its == currency]
-    values = {each.call: amounts.plain(each.arguments or {}) for each in (*alike, *against)}
+    values = {each.call: amounts.plain(each.arguments or {}) for each in alike}
     paths = sorted(
         {path for each in alike for path in values[each.call]}, key=lambda p: (not amounts.is_money(p), p)
     )
@@ -129,8 +127,13 @@ def _within_amounts(
         )
         return [(each, row) for each, row in rows if len(row) == len(paths)]
 
+    # However they were written: whoever rejected "2000" would reject 2000.
+    objected = [amounts.of(each.arguments or {}) for each in against]
+
     def below_objections(path: str) -> list[tuple[Hold, dict[str, Number]]]:
-        least = min((row[path] for _each, row in numbers(against)), default=float("inf"))
+        # One that has other amounts and lacks this one is not told apart by it.
+        bounds = (row.get(path, 0) for row in objected if not row.keys().isdisjoint(paths))
+        least = min((bound for bound in bounds if bound >= 0), default=float("inf"))
         return [(each, row) for each, row in numbers(alike) if row[path] < least]
 
     covered = max(map(below_objections, paths), key=len)
@@ -140,7 +143,10 @@ def _within_amounts(
     at_most = {path: row[path] for path, (_each, row) in largest.items()}
     if _is_masked({path: each for path, (each, _row) in largest.items()}, by):
         return []
-    return [Offer(replace(whole, at_most=at_most, currency=currency), len(covered))]
+    names = sorted({name for each, _row in covered for name in each.arguments or ()})
+    if not all(map(lifting.can_be_named, names)):
+        return []
+    return [Offer(replace(whole, at_most=at_most, currency=currency, only=names), len(covered))]
 
 
 def _is_masked(shown_from: dict[str, Hold], by: Actor) -> bool:

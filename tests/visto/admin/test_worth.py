@@ -5,6 +5,7 @@ from datetime import timedelta
 import pytest
 from django.core.exceptions import PermissionDenied
 
+from agents.models import Agent
 from approvals.models import Approval
 from approvals.review.worth import backtest, holds, offers
 from approvals.upkeep import erasure, sweeper
@@ -113,6 +114,44 @@ def test_the_bound_stays_below_what_was_rejected_or_edited_as_it_was_asked(desk)
     assert (desk.offers(), "Worth keeping" in read(desk.page())) == ({}, True)
 
 
+@pytest.mark.parametrize("rejected", [2000, "2000"])
+def test_no_offer_covers_what_was_rejected_under_another_rules_name(desk, rejected):
+    desk.approve(10, 20)
+    desk.reject(rejected)
+    desk.save("amounts")
+    desk.approve(500, 600, 3000)
+    assert list(desk.offers()) == ["amounts"]
+    assert "amount ≤ 600: people approved all 2 such calls" in read(desk.page())
+
+
+def test_an_objection_that_lacks_one_amount_still_bounds_the_other(desk):
+    desk.approve(10, 3000, fee=1)
+    desk.reject(2000)
+    assert desk.offers() == {}
+
+
+def test_an_objection_follows_its_agent_to_another_policy(desk):
+    desk.reject(15)
+    Agent.objects.update(policy=(policy := set_policy(**{**POLICY, "name": "own"})))
+    desk.address = f"/admin/policies/{policy.pk}/holds/"
+    desk.approve(10, 20)
+    assert (desk.offers(), "Worth keeping" in read(desk.page())) == ({}, True)
+
+
+def test_nothing_is_offered_while_some_objections_are_unread(desk, monkeypatch):
+    for amount in (15, 800, 900):
+        desk.reject(amount)
+    desk.approve(10, 20)
+    monkeypatch.setattr(holds, "MOST_HOLDS", 2)
+    assert desk.offers() == {}
+
+
+def test_an_argument_that_no_approved_call_had_is_still_held(desk):
+    desk.approve(10, 20, to="ana")
+    desk.save("amounts")
+    assert [desk.ask(5, **more)["decision"] for more in ({"to": "bo"}, {"fee": 9000})] == ["allow", "wait"]
+
+
 def test_every_amount_and_the_currency_are_bounded_and_an_id_is_not(desk):
     desk.approve(10, 20, quantity=3, currency="EUR", payment_id=77)
     desk.approve(90_000, quantity=3, currency="JPY")
@@ -131,9 +170,10 @@ def test_the_backtest_lists_an_objection_from_before_the_period_masked(desk, lat
     desk.reject(15, "Not with 4111222233334444", card="4111222233334444")
     Approval.objects.update(created_at=Approval.objects.get().created_at - timedelta(days=40))
     desk.approve(10, 20)
-    page = desk.draft("amounts")
-    assert "would now pass: 1 of 1. pay amount: 15, card: [redacted] Rejected" in read(page)
-    assert "4111" not in page.text
+    assert desk.offers() == {}
+    said = desk.backtest("name: main\nallowed_tools: [pay]")
+    assert "would now pass: 1 of 1. pay amount: 15, card: [redacted] Rejected" in said
+    assert "4111" not in said
     assert desk.offers("?days=90") == {}
 
 
@@ -200,7 +240,7 @@ def test_a_team_sees_only_its_own_decisions_and_cannot_loosen_a_shared_policy(de
         False,
     )
     with pytest.raises(PermissionDenied):
-        offers.advise(policy, [], 30, by=bea.actor)
+        offers.advise(policy, [], by=bea.actor)
     with pytest.raises(PermissionDenied):
         backtest.against_decisions(policy, desk.runtime.agent.current_policy, 30, by=bea.actor)
 

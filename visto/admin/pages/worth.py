@@ -31,9 +31,7 @@ def policy_holds(request: HttpRequest, id: int) -> HttpResponse:
     period, can = holds.recent(reader, policy, days), open_to(request, policy)
     found = tallies.by_rule_and_tool(period.holds)
     shown = found[:MOST_ROWS]
-    advice = (
-        offers.advise(policy, shown, days, by=reader) if can["lift_hold"] else [offers.Advice()] * len(shown)
-    )
+    advice = offers.advise(policy, shown, by=reader) if can["lift_hold"] else [offers.Advice()] * len(shown)
     return show(
         request,
         "holds",
@@ -60,7 +58,7 @@ def lift_hold(request: HttpRequest, id: int) -> HttpResponse:
         return editor.save_draft(request, policy)
     found = tallies.by_rule_and_tool(holds.recent(reader, policy, days).holds)
     chosen = [each for each in found if (each.rule, each.tool) == (query.get("rule", ""), query.get("tool"))]
-    made = [offer for advice in offers.advise(policy, chosen, days, by=reader) for offer in advice.offers]
+    made = [offer for advice in offers.advise(policy, chosen, by=reader) for offer in advice.offers]
     offer = next((each for each in made if wording.kind(each) == query.get("kind")), None)
     back = redirect(f"{reverse('admin:policy_holds', args=[id])}?days={days}")
     if offer is None or policy.current is None:
