@@ -14,7 +14,7 @@ from agents.hosted.models import HttpTool, ModelSetup
 from agents.models import OPEN, Agent
 from audit import log
 from audit.actions import Action
-from policies import fields, schemas
+from policies import fields, schemas, versions
 from policies.models import Policy
 from visto_core import clock
 from visto_core.actors import Actor, Permission, requires
@@ -62,6 +62,16 @@ def save(agent: Agent, *, by: Actor) -> Agent:
         raise ValidationError({"name": _("Another agent had this name, and the audit log knows it by it.")})
     _record(Action.AGENT_CHANGED if before else Action.AGENT_ADDED, agent, by, before)
     return agent
+
+
+@requires(Permission.MANAGE)
+@transaction.atomic
+def give_new_policy(agent: Agent, source: str, *, by: Actor) -> Policy:
+    """Store a new policy in the agent's team, for that agent. Raises Superseded if its name is taken."""
+    agent = Agent.objects.select_for_update(no_key=True).get(pk=agent.pk)
+    agent.require_managed_by(by)
+    agent.policy = versions.apply(source, by=by, replacing=0, team=agent.team_id)[0].policy
+    return save(agent, by=by).policy
 
 
 @requires(Permission.MANAGE)

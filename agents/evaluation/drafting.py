@@ -22,6 +22,7 @@ from agents.models import Agent, Call, Run
 from policies import files
 from policies.commented import Writer
 from policies.definition import AgentPolicy
+from policies.models import Policy
 from policies.money import MAX_USD
 from policies.patterns import ToolSet
 from visto_core.actors import Actor, Permission, requires
@@ -45,9 +46,14 @@ class _Placed:
 
 
 @requires(Permission.MANAGE, alone=True)
-def draft(agent: Agent, *, by: Actor) -> str:
-    """A policy file with its reasons in comments. Nothing is stored."""
+def draft(agent: Agent, *, by: Actor, as_new: bool | None = None) -> str:
+    """A policy file with its reasons in comments. Nothing is stored.
+
+    It has a new name if `as_new`, which is the default for an agent that shares its policy.
+    """
     agent.require_managed_by(by)
+    if as_new is None:
+        as_new = shares_its_policy(agent)
     current, stored = agent.current_policy, Run.objects.filter(agent=agent, erased_at=None)
     masks = {str(id): mask for id, mask in masking.of_runs(service.newest(stored)).items()}
     chosen = Run.objects.filter(pk__in=masks)
@@ -66,7 +72,11 @@ def draft(agent: Agent, *, by: Actor) -> str:
 
     text = Writer()
     text.comment(*_opening(agent, runs, known, by))
-    text.key("name", current.name, _("The name of the agent's policy, so applying this replaces it."))
+    if as_new:
+        why = _("A new policy, for this agent alone. If you apply it from a file, then give it to the agent.")
+        text.key("name", _unused_name(agent), why)
+    else:
+        text.key("name", current.name, _("The name of the agent's policy, so applying this replaces it."))
     if current.redact:
         text.key("redact", sorted(current.redact), _("Masked, as in the current policy."))
     _write_tools(text, placed)
@@ -74,6 +84,20 @@ def draft(agent: Agent, *, by: Actor) -> str:
     _write_limits(text, stored, codes=any(each.tool.shell_line for each in placed))
     text.rules(_named_apart(rules))
     return str(text)
+
+
+def shares_its_policy(agent: Agent) -> bool:
+    """An agent that the reader cannot see counts too, since replacing the policy would change it."""
+    return Agent.objects.filter(policy=agent.policy_id, archived_at=None).exclude(pk=agent.pk).exists()
+
+
+def _unused_name(agent: Agent) -> str:
+    name = stem = re.sub(r"[^\w.-]", "-", agent.name).strip("._-")[:56] or "agent"
+    number = 1
+    while Policy.objects.filter(name=name).exists():
+        number += 1
+        name = f"{stem}-{number}"
+    return name
 
 
 def _masked(texts: Collection[str], masks: Iterable[masking.Mask]) -> set[str]:

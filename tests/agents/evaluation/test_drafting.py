@@ -16,6 +16,8 @@ from policies import files, syntax
 from policies.commented import Writer
 from policies.models import PolicyVersion
 from tests.conftest import Person, add_agent, add_teams, add_upstream, quickly, read, set_policy
+from visto.changes import proposals
+from visto.changes.models import Proposal
 from visto_core.actors import COMMAND_LINE
 
 RETAIL = Path("../shared/trajectories/tau2-bench/gpt-4.1-retail.json")
@@ -221,6 +223,27 @@ def test_the_page_shows_what_the_draft_drops_and_stores_it_only_when_saved(agent
     assert PolicyVersion.objects.count() == 2
     admin.browser.post(address, form)
     assert Agent.objects.get().current_policy.allowed_tools == {"get_order"}
+
+
+@pytest.mark.parametrize("is_dual", [False, True])
+def test_a_draft_for_one_of_two_agents_is_a_new_policy_for_it_alone(agent, admin, settings, is_dual):
+    add_agent("other", agent.policy)
+    record(agent, [call("get_order")])
+    second = Person("bea", "admin")
+    settings.DUAL_CONTROL = is_dual
+    address = f"/admin/agents/{agent.pk}/first-policy/"
+    page = admin.browser.get(address)
+    source = page.context["source"]
+    assert (drafted(agent)[0].name, 'name="as_new"' in page.text) == ("bot", True)
+    assert "name: main" in admin.browser.get(f"{address}?as=current").context["source"]
+    taken = admin.browser.post(address, {"source": source.replace("name: bot", "name: main"), "as_new": 1})
+    assert "already a policy with this name" in read(taken)
+    admin.browser.post(address, {"source": source, "as_new": 1})
+    if is_dual:
+        assert Agent.objects.get(name="bot").policy.name == "main"
+        proposals.approve(Proposal.objects.get().pk, by=second.actor)
+    assert dict(Agent.objects.values_list("name", "policy__name")) == {"bot": "bot", "other": "main"}
+    assert PolicyVersion.objects.filter(policy__name="main").count() == 1
 
 
 @pytest.mark.skipif(not RETAIL.exists(), reason="../shared is absent")

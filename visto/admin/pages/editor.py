@@ -94,7 +94,7 @@ def editor_page(
 ) -> HttpResponse:
     if policy:
         policy.require_managed_by(actor(request))
-    else:
+    elif "as_new" not in more:
         more["form"] = TeamForm(request)
     title = _("Edit %(name)s") % {"name": policy.name} if policy else _("Add a policy")
     parsed, checked = _checked(source)

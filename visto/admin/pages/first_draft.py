@@ -1,14 +1,21 @@
 """An agent's first policy, drafted from its runs and tools."""
 
+from typing import Any
+
+from django.contrib import messages
+from django.core.exceptions import ValidationError
 from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
 from django.utils.translation import gettext as _
 
+from agents import configuration
 from agents.evaluation import drafting, service
 from agents.models import Agent
 from policies import files, versions
+from policies.syntax import InvalidFile
 from visto.accounts.access import actor
 from visto.admin.pages import editor
-from visto.admin.routes import FORM, page
+from visto.admin.routes import FORM, open_to, page
 from visto.admin.wording.changes import SHIFTS
 from visto.changes.backtests import MOST_CALLS
 
@@ -18,11 +25,25 @@ def draft_policy(request: HttpRequest, id: int) -> HttpResponse:
     """The editor, with the draft and what it would change."""
     by = actor(request)
     agent = Agent.objects.visible_to(by).select_related("policy__current").get(pk=id)
-    agent.policy.require_managed_by(by)
+    agent.require_managed_by(by)
     if request.method == "POST":
-        return editor.save_draft(request, agent.policy)
-    source = drafting.draft(agent, by=by)
+        # By the form and not by today's sharing, so that it saves what its page said.
+        return (
+            _save_as_new(request, agent)
+            if "as_new" in request.POST
+            else editor.save_draft(request, agent.policy)
+        )
+    as_new = {"new": True, "current": False}.get(request.GET.get("as", ""), drafting.shares_its_policy(agent))
+    if not as_new:
+        agent.policy.require_managed_by(by)
+    source = drafting.draft(agent, by=by, as_new=as_new)
     report = service.compare(agent, files.parse(source), most_calls=MOST_CALLS, by=by)
+    shown = {
+        "comparison": report,
+        "shifts": [(shift, SHIFTS[shift], *rest) for shift, *rest in report.shifts],
+    }
+    if as_new:
+        return _as_new_page(request, agent, source, **shown)
     return editor.editor_page(
         request,
         agent.policy,
@@ -30,7 +51,31 @@ def draft_policy(request: HttpRequest, id: int) -> HttpResponse:
         versions.number(agent.policy.current_id),
         offered=_("This draft comes from the runs and tools of %(agent)s, and replaces the whole policy.")
         % {"agent": agent},
+        other_way=("?as=new", _("Draft a new policy for this agent instead")),
         agent=agent,
-        comparison=report,
-        shifts=[(shift, SHIFTS[shift], *rest) for shift, *rest in report.shifts],
+        **shown,
     )
+
+
+def _save_as_new(request: HttpRequest, agent: Agent) -> HttpResponse:
+    source = editor.draft_source(request)
+    try:
+        policy = configuration.give_new_policy(agent, source, by=actor(request))
+    except InvalidFile:
+        messages.error(request, _("Nothing was saved. Correct the errors first."))
+    except ValidationError as error:
+        messages.error(request, " ".join(error.messages))
+    except versions.Superseded:
+        messages.error(request, _("There is already a policy with this name."))
+    else:
+        messages.success(request, _("%(agent)s now has this policy.") % {"agent": agent})
+        return redirect("admin:policy", policy.pk)
+    return _as_new_page(request, agent, source)
+
+
+def _as_new_page(request: HttpRequest, agent: Agent, source: str, **more: Any) -> HttpResponse:
+    offered = _("This draft becomes a new policy for %(agent)s alone. The policy %(policy)s stays as it is.")
+    if open_to(request, agent.policy)["edit_policy"]:
+        more["other_way"] = ("?as=current", _("Replace that policy instead"))
+    offered %= {"agent": agent, "policy": agent.policy.name}
+    return editor.editor_page(request, None, source, 0, offered=offered, agent=agent, as_new=True, **more)
