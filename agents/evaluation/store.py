@@ -80,10 +80,15 @@ def known(agent: Agent, records: list[RunRecord]) -> set[str]:
 
 def keep_former_ids(agent: Agent, records: list[RunRecord]) -> None:
     """So that a run which is stored under its former id is not stored again under its new one."""
-    if former := {record.former_id: record for record in records if record.former_id}:
-        stored = agent.runs.exclude(external_id="").filter(external_id__in=former)
-        for former_id in stored.values_list("external_id", flat=True):
-            former[former_id].external_id = former_id
+    by_id = {each: record for record in records for each in (record.former_id, *record.record_ids) if each}
+    ids = iter(by_id)
+    found = []
+    while some := list(islice(ids, _CALLS_A_BATCH)):
+        stored = agent.runs.exclude(external_id="").filter(external_id__in=some)
+        found += stored.values_list("iterations", "external_id")
+    # Where several of a log's records are stored, the fullest is the one to add to.
+    for _, former_id in sorted(found):
+        by_id[former_id].external_id = former_id
 
 
 def insert_messages(messages: Iterable[tuple[Run, int, MessageRecord]]) -> None:

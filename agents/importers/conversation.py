@@ -21,7 +21,7 @@ PassOver = Callable[[str], None]
 _FAILURE = re.compile(r"Error\b")
 _DIGITS = re.compile(r"[0-9]{1,10}")
 _COUNTED = re.compile(r"[:_]\d{1,4}$")
-_MAX_TOKENS = 2**31 - 1
+MAX_TOKENS = 2**31 - 1
 _PARTS_OF_USAGE = (
     *("inputtokens", "outputtokens", "cachecreationinputtokens", "cachereadinputtokens"),
     *("prompttokens", "completiontokens", "prompttokencount", "candidatestokencount"),
@@ -46,6 +46,11 @@ class Conversation:
         # How many calls there were when the user last spoke.
         self.turn_began = 0
         self.last_message: dict[str, Any] = {}
+        # What tells whether another record begins with this one: its own name, if any, and what happened.
+        self.name = ""
+        self.events: list[CallRecord | tuple[str, Any]] = []
+        # The tokens that its messages report, as against the request's own.
+        self.history_tokens = 0
 
     def written_in(self, name: str, *, surely: bool = False) -> None:
         """The format's name. The first guess stands, unless something that wraps the messages is sure."""
@@ -66,6 +71,8 @@ class Conversation:
             self.pass_over(left_out.INJECTED)
         text = "\n".join(filter(None, words))
         self.turn_began = len(self.run.calls) if text else self.turn_began
+        if text:
+            self.events.append(("user", text.strip()))
         if not self.run.input:
             self.run.input = text
         elif text:
@@ -74,6 +81,8 @@ class Conversation:
     def agent_said(self, text: str) -> None:
         """The last of these is the run's answer."""
         self.run.final_output = text or self.run.final_output
+        if text.strip():
+            self.events.append(("agent", text.strip()))
 
     def call(self, call_id: Any, name: Any, arguments: Any, *, hosted: bool = False) -> CallRecord:
         """`arguments` are an object or its JSON text. Other text is kept, and counts as malformed.
@@ -88,6 +97,7 @@ class Conversation:
             name, read_arguments({} if arguments is None else arguments), str(call_id), asked_at=self._at
         )
         self.run.calls.append(call)
+        self.events.append(call)
         self._unanswered[call.tool_call_id].append(call)
         self._by_name[name].append(call)
         if hosted:
@@ -121,6 +131,7 @@ class Conversation:
             raise ValueError(f"is the result of a call that was never made ({ascii(str(call_id))[1:-1]:.60})")
         call = self._answered[str(call_id)] = self._unanswered[str(call_id)].popleft()
         result = self._unwrapped(content)
+        self.events.append(("result", result))
         call.finished_at = self._at
         if failed or (failed is None and isinstance(result, str) and _FAILURE.match(result)):
             error = result or ("failed" if failed is True else failed)
@@ -147,8 +158,8 @@ class Conversation:
         numbers = (
             int(each) if isinstance(each, str) and _DIGITS.fullmatch(each) else each for each in tokens
         )
-        counts = (int(each) for each in numbers if type(each) in (int, float) and 0 < each <= _MAX_TOKENS)
-        self.run.tokens = min(self.run.tokens + sum(counts), _MAX_TOKENS)
+        counts = (int(each) for each in numbers if type(each) in (int, float) and 0 < each <= MAX_TOKENS)
+        self.run.tokens = min(self.run.tokens + sum(counts), MAX_TOKENS)
 
     def usage(self, usage: Any) -> None:
         """Add the tokens of one model request, as any of the APIs reports them."""

@@ -2,14 +2,17 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from itertools import chain, islice
 from typing import IO, Any
 
 from agents.evaluation.records import RunRecord
 from agents.importers import formats, sessions, spans
-from agents.importers.apis import langgraph, tau
+from agents.importers.apis import langgraph, left_out, tau
+from agents.importers.conversation import Conversation
 from agents.importers.messages import is_message
 from agents.importers.source import BadRecord, Reader, Source, external_id
+from agents.importers.turns import Turns
 
 __all__ = ["BadRecord", "read", "runs"]
 
@@ -20,6 +23,7 @@ def runs(file: IO[bytes]) -> Iterator[RunRecord]:
 
 def read(sources: Sequence[Source]) -> Iterator[RunRecord]:
     taken: dict[Reader, list[Source]] = defaultdict(list)
+    logs = []
     for source in sources:
         for reader in () if _is_a_log(source) else (*spans.READERS, *sessions.READERS):
             with source.reading("record 1"):
@@ -29,7 +33,8 @@ def read(sources: Sequence[Source]) -> Iterator[RunRecord]:
                 taken[reader].append(source)
                 break
         else:
-            yield from _runs(source)
+            logs.append(source)
+    yield from _runs(logs)
     for reader, its_sources in taken.items():
         former = dict(pair for source in its_sources for pair in _former_ids(source))
         for run in reader.runs(its_sources):
@@ -51,7 +56,23 @@ def _former_ids(source: Source) -> Iterator[tuple[str, str]]:
                 yield str(record.get("sessionId")), external_id(record)
 
 
-def _runs(source: Source) -> Iterator[RunRecord]:
+def _runs(sources: Sequence[Source]) -> Iterator[RunRecord]:
+    with closing(Turns()) as turns:
+        for file, source in enumerate(sources):
+            for conversation in _conversations(source):
+                if formats.is_trial(conversation):
+                    yield conversation.finish()
+                else:
+                    turns.add(conversation, file)
+        for merged in turns.conversations():
+            source = sources[merged.file]
+            source.pass_over(left_out.EARLIER_REQUESTS, merged.records - 1)
+            with source.reading(""):
+                run = merged.finish()
+            yield run
+
+
+def _conversations(source: Source) -> Iterator[Conversation]:
     position, tasks = 0, tau.Tasks(source)
     for group in langgraph.threads(enumerate(map(langgraph.named, _records(source)), 1)):
         position, record = next(group)
@@ -61,7 +82,7 @@ def _runs(source: Source) -> Iterator[RunRecord]:
             with source.reading(f"record {position}"):
                 conversation = formats.read(record, source, tasks)
         source.formats.add(conversation.format)
-        yield conversation.finish()
+        yield conversation
     if not position:
         raise source.bad("", "The file has no runs")
 

@@ -13,8 +13,15 @@ from policies.money import usd
 
 # In a request, function_call chooses a function.
 _SETTINGS = gemini.spellings("function_call", "usage", "usage_metadata")
+# Records that differ in one of these are of different conversations, however alike they begin.
+_NAMES = gemini.spellings("session_id", "conversation_id", "thread_id")
 # What a data set says should happen is not what happened.
 _EXPECTATION = re.compile(r"expected|reference|ground_?truth|golden|non_preferred|rejected", re.IGNORECASE)
+
+
+def is_trial(conversation: Conversation) -> bool:
+    """A benchmark's trials are whole runs, even where two are alike."""
+    return conversation.format in ("tau-bench", "tau2-bench")
 
 
 def read(record: Any, source: Source, tasks: tau.Tasks) -> Conversation:
@@ -70,6 +77,7 @@ def read_thread(snapshots: Iterable[tuple[int, Any]], source: Source) -> Convers
                     messages.take(conversation, message)
         langgraph.refuse_other_interrupts(thread.interrupts, conversation.run.calls)
     conversation.run.external_id = external_id([message for _, message, _ in found])
+    conversation.name = conversation.run.external_id
     return conversation
 
 
@@ -78,7 +86,11 @@ def _body(conversation: Conversation, body: dict[str, Any]) -> None:
     conversation.at(
         moment(gemini.field(body, "created_at") or body.get("created") or gemini.field(body, "create_time"))
     )
-    read = _request(conversation, body) | _response(conversation, body)
+    read = _request(conversation, body)
+    if read:
+        conversation.history_tokens = conversation.run.tokens
+    read |= _response(conversation, body)
+    conversation.name += "".join(str(body[key]) for key in _NAMES if body.get(key))
     # As logs and batch files wrap them.
     for key in ("request", "body", "params", "response", "result", "message"):
         inner: Any = body.get(key)
@@ -125,6 +137,7 @@ def _request(conversation: Conversation, body: dict[str, Any]) -> set[str]:
         return {"messages", *langgraph.REPEATS}
     if isinstance(events := body.get("events"), list) and any(map(adk.is_event, events)):
         messages.add(conversation, events, "event")
+        conversation.name += str(body.get("id") or "")
         return {"events", "state"}
     for key in ("contents", *gemini.spellings("automatic_function_calling_history")):
         if contents := body.get(key):

@@ -14,7 +14,8 @@ from django.utils.translation import gettext as _
 from agents import configuration
 from agents.evaluation import store
 from agents.evaluation.records import RunRecord
-from agents.importers import files, updates
+from agents.importers import files, live, turns, updates
+from agents.importers.sessions.left_out import LIVE_SESSIONS
 from agents.importers.source import BadRecord, Source
 from agents.importers.summary import Summary
 from agents.models import Agent
@@ -23,7 +24,6 @@ from audit.actions import Action
 from policies import versions
 from policies.files import dump_yaml
 from policies.models import Policy
-from visto_core import canonical
 from visto_core.actors import Actor, Permission, requires
 
 
@@ -56,7 +56,7 @@ def import_runs(
         Agent(name=agent_name).clean_fields(exclude=["policy"])
         agent = _existing(agent_name, by)
     progress, opened = Progress(), [Source(name, file) for name, file in sources]
-    batches = _checked(opened, progress, share=1 if dry_run else 0.5)
+    batches = _checked(opened, agent, progress, share=1 if dry_run else 0.5)
     if dry_run:
         yield from _count(batches, agent, progress)
         return
@@ -64,34 +64,29 @@ def import_runs(
     with TemporaryFile() as spool:
         total = 0
         for batch in batches:
-            spool.write(_pickled(batch))
+            spool.write(turns.pickled(batch, batch))
             total += 1
             yield progress
         spool.seek(0)
         yield from _store(spool, total, agent_name, by, labels or {}, progress)
 
 
-def _checked(sources: list[Source], progress: Progress, share: float) -> Iterator[list[RunRecord]]:
+def _checked(
+    sources: list[Source], agent: Agent | None, progress: Progress, share: float
+) -> Iterator[list[RunRecord]]:
     size = sum(source.size for source in sources) or 1
     for batch in store.batches(files.read(sources)):
         for run in batch:
             progress.found.add(run)
         progress.done = max(progress.done, share * sum(source.offset for source in sources) / size)
-        yield batch
+        new = live.others(agent, batch) if agent else batch
+        if seen_live := len(batch) - len(new):
+            progress.known += seen_live
+            progress.found.passed_over[LIVE_SESSIONS] += seen_live
+        yield new
     progress.found.close(sources)
     if not progress.found.runs:
         raise BadRecord(f"{sources[0].name}: The file has no runs." if sources else "There are no files.")
-
-
-def _pickled(batch: list[RunRecord]) -> bytes:
-    try:
-        return pickle.dumps(batch)
-    except RecursionError:
-        # JSON inside a text can be of any depth. Storing would cut it too.
-        for run in batch:
-            for call in run.calls:
-                call.arguments, call.result = map(canonical.storable, (call.arguments, call.result))
-        return pickle.dumps(batch)
 
 
 def _update(agent: Agent, stored: list[RunRecord], progress: Progress, *, dry_run: bool) -> None:

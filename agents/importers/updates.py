@@ -44,7 +44,7 @@ def apply(agent: Agent, records: list[RunRecord], counts: Updates, *, dry_run: b
         record = by_id[run.external_id]
         if run.erased_at:
             counts.closed += is_session(run.external_id) and len(record.calls) > run.iterations
-        elif is_session(run.external_id):
+        elif is_session(run.external_id) or len(record.record_ids) > 1:
             _grow(run, record, counts, dry_run)
         elif _says_less(run, record):
             counts.mended += 1

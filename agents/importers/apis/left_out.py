@@ -4,6 +4,7 @@ from django.utils.translation import gettext_noop
 
 ATTACHMENTS = gettext_noop("images and other attachments")
 CALLS_IN_TEXT = gettext_noop("answers with a call written as text")
+EARLIER_REQUESTS = gettext_noop("records that repeat the turns of another, and were joined to its run")
 EXPECTATIONS = gettext_noop("expected or rejected answers")
 INJECTED = gettext_noop("messages that a program added")
 INSTRUCTIONS = gettext_noop("system messages")

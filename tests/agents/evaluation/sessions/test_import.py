@@ -117,3 +117,12 @@ def test_a_run_does_not_grow_past_the_most_calls(load, monkeypatch):
     load(SESSION)
     monkeypatch.setattr(updates, "MAX_CALLS", 4)
     assert (grow(HELPER), Call.objects.count()) == ((0, 0, 1), 4)
+
+
+def test_a_session_that_the_hook_recorded_is_not_stored_again(load, runtime):
+    runtime.start(external_id="claude-code:s10:0a1b2c3d")
+    runtime.start(external_id="claude-code:s1:0a1b2c3d")
+    assert "sessions that the hook recorded live (1)" in load(SESSION, "bot")
+    assert not Run.objects.filter(origin="imported").exists()
+    Run.objects.filter(external_id__contains="s1:").update(external_id="")
+    assert "stored 1 run" in load(SESSION, "bot")

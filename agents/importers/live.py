@@ -1,0 +1,24 @@
+"""Sessions that Visto already has, because its hook recorded them as they happened."""
+
+from django.db.models import Q
+
+from agents.evaluation.records import RunRecord
+from agents.importers.source import session_id
+from agents.models import Agent, Origin
+
+_RUNTIME = "claude-code"
+_IMPORTED = session_id(_RUNTIME, "")
+
+
+def others(agent: Agent, records: list[RunRecord]) -> list[RunRecord]:
+    """Those of the records that the agent has no live run of."""
+    wanted = Q()
+    for record in records:
+        if record.external_id.startswith(_IMPORTED):
+            # The hook names a run after its session, with a random ending.
+            wanted |= Q(external_id__startswith=f"{_RUNTIME}:{record.external_id.removeprefix(_IMPORTED)}:")
+    if not wanted:
+        return records
+    names = agent.runs.filter(wanted, origin=Origin.LIVE).values_list("external_id", flat=True)
+    live = {session_id(_RUNTIME, name.partition(":")[2].rpartition(":")[0]) for name in names}
+    return [record for record in records if record.external_id not in live]
