@@ -1,4 +1,4 @@
-"""What a backtest remembers of an agent's live runs, for the limits and rules that look across them."""
+"""What a backtest remembers of an agent's runs, for the limits and rules that look across them."""
 
 from bisect import bisect_left, bisect_right, insort
 from collections import defaultdict, deque

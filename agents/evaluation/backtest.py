@@ -1,5 +1,6 @@
 """What a policy would have done to stored runs. Each call is judged against its recorded history."""
 
+import re
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -10,10 +11,12 @@ from typing import Any
 from agents.evaluation.across_runs import AcrossRuns
 from agents.evaluation.records import RunRecord
 from policies.agent_policy import AgentPolicy, History, PastCall, PolicyViolationError, enforce_policy
+from policies.definition import Rule
 from policies.money import MAX_USD, ZERO
 from policies.patterns import ToolSet
 
 _MOST_EXAMPLES = 20
+_WORDS = re.compile(r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|(\w+)""")
 # Runs and their calls, held in memory while an older run is still making calls.
 _MOST_AHEAD = 10_000
 
@@ -35,11 +38,15 @@ class Backtest:
     examples: list[tuple[str, str, str]] = field(default_factory=list)
     held_before: int = 0
     days: int = 1
-    # Stored without their users' messages, which an `unsourced` rule needs. They are in no other figure.
+    # Runs with a hold whose files have no times, so that nobody knows on which days they were.
+    runs_held_undated: int = 0
+    # Stored without the messages, arguments or times that a rule needs. They are in no other figure.
     runs_not_judged: int = 0
 
     @property
-    def approvals_per_day(self) -> dict[str, float]:
+    def approvals_per_day(self) -> dict[str, float | None]:
+        if self.runs_held_undated:
+            return dict.fromkeys(["before", "after", "change"])
         before, after = self.held_before / self.days, self.ask / self.days
         return {"before": before, "after": after, "change": after - before}
 
@@ -69,7 +76,7 @@ def backtest(policy: AgentPolicy, runs: Iterable[RunRecord], zone: tzinfo = UTC)
         if not replay.can_judge(run):
             report.runs_not_judged += 1
             continue
-        if run.started_at:
+        if run.started_at and run.has_times:
             first = first or run.started_at
             report.days = (run.started_at.astimezone(zone).date() - first.astimezone(zone).date()).days + 1
         denials = [violation for violation in found if not violation.is_hold]
@@ -84,6 +91,7 @@ def backtest(policy: AgentPolicy, runs: Iterable[RunRecord], zone: tzinfo = UTC)
         report.deny += len(denials)
         report.held_before += sum(call.was_held for call in run.calls)
         report.runs_held += len(found) > len(denials)
+        report.runs_held_undated += len(found) > len(denials) and not run.has_times
         report.runs_denied += bool(denials)
         report.runs_denied_goal_met += bool(denials and run.goal_achieved)
         if denials and len(report.examples) < _MOST_EXAMPLES:
@@ -96,8 +104,10 @@ class Replay:
 
     def __init__(self, policy: AgentPolicy, zone: tzinfo) -> None:
         self.observes, self._policy = policy.observes, replace(policy, mode="enforce")
-        self._across = AcrossRuns(policy, zone) if policy.spans_runs else None
+        # Apart, because an imported run counts toward no limit of a live one.
+        self._across = {origin: AcrossRuns(policy, zone) for origin in ("live", "imported")}
         self.has_totals = any(rule.total for rule in policy.rules)
+        self._by_the_clock = [rule for rule in policy.rules if _reads(rule, "now")]
         self._foreseen = 0
 
     def foresee(self, run: RunRecord) -> None:
@@ -108,6 +118,15 @@ class Replay:
 
     def can_judge(self, run: RunRecord) -> bool:
         """Give `of` the other runs too, which still count against limits, but do not go by its answer."""
+        if run.lacks_arguments:
+            for call in run.calls:
+                schemas, rules = self._policy.checks_for(call.tool)
+                if not call.arguments and (schemas or any(map(_reads_arguments, rules))):
+                    return False
+        if self._by_the_clock and not run.has_times:
+            for call in run.calls:
+                if any(call.tool in rule.tools for rule in self._by_the_clock):
+                    return False
         return run.messages is not None or not any(rule.unsourced for rule in self._policy.rules)
 
     def of(self, run: RunRecord) -> list[PolicyViolationError | None]:
@@ -118,8 +137,23 @@ class Replay:
         return list(_replay(self._policy, run, self._across_for(run)))
 
     def _across_for(self, run: RunRecord) -> AcrossRuns | None:
-        # Only live runs count toward limits across runs.
-        return self._across if run.origin == "live" else None
+        return self._across[run.origin] if self._policy.spans_runs and _really_happened(run) else None
+
+
+def _really_happened(run: RunRecord) -> bool:
+    """Whether it has a place in time among the agent's other runs. Cases and trials each start afresh."""
+    return run.origin == "live" or (run.origin == "imported" and not run.task and run.has_times)
+
+
+def _reads(rule: Rule, variable: str) -> bool:
+    """Whether its condition has the variable's name, outside quotes."""
+    return variable in _WORDS.findall(rule.when or "")
+
+
+def _reads_arguments(rule: Rule) -> bool:
+    compares = (rule.after and rule.after.same) or (rule.total and (rule.total.of or rule.total.same))
+    asks = _reads(rule, "args")
+    return bool(compares or asks or rule.once or rule.unsourced or rule.command or rule.outside)
 
 
 def looking_ahead(runs: Iterable[RunRecord], replays: Sequence[Replay]) -> Iterator[RunRecord]:
@@ -138,7 +172,7 @@ def looking_ahead(runs: Iterable[RunRecord], replays: Sequence[Replay]) -> Itera
             yield waiting.popleft()[0]
         for replay in replays:
             replay.foresee(run)
-        times = [call.asked_at for call in run.calls if call.asked_at and run.origin == "live"]
+        times = [call.asked_at for call in run.calls if call.asked_at] if _really_happened(run) else []
         waiting.append((run, max(times, default=None)))
         size += 1 + len(run.calls)
     yield from (run for run, _last in waiting)

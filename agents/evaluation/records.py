@@ -9,6 +9,9 @@ from typing import Any
 from agents.evaluation.matching import ToolCall
 from policies.money import ZERO
 
+# The label of an imported run that has calls whose arguments its trace left out.
+NO_ARGUMENTS = {"arguments": "not recorded"}
+
 
 @dataclass(slots=True)
 class CallRecord:
@@ -68,3 +71,14 @@ class RunRecord:
     former_id: str = ""
     # The ids, by content, of the records of a log that it was made from. One of them may be stored.
     record_ids: list[str] = field(default_factory=list)
+
+    @property
+    def lacks_arguments(self) -> bool:
+        return self.origin == "imported" and NO_ARGUMENTS.items() <= self.labels.items()
+
+    @property
+    def has_times(self) -> bool:
+        """A run whose file had no times is stored as an instant, at the time of its import."""
+        if self.origin != "imported" or any(call.finished_at for call in self.calls):
+            return True
+        return bool(self.started_at and self.finished_at and self.finished_at > self.started_at)

@@ -82,7 +82,7 @@ def keep_former_ids(agent: Agent, records: list[RunRecord]) -> None:
     """So that a run which is stored under its former id is not stored again under its new one."""
     by_id = {each: record for record in records for each in (record.former_id, *record.record_ids) if each}
     ids = iter(by_id)
-    found = []
+    found: list[tuple[int, str]] = []
     while some := list(islice(ids, _CALLS_A_BATCH)):
         stored = agent.runs.exclude(external_id="").filter(external_id__in=some)
         found += stored.values_list("iterations", "external_id")
@@ -141,6 +141,12 @@ def expected_json(record: RunRecord) -> str:
 
 def digest_of(call: CallRecord) -> str:
     return call_digest(*_as_stored(call))
+
+
+def outcome_of(call: Call) -> dict[str, Any]:
+    """Return the fields of a CallRecord that say how a stored call ended."""
+    result = json.loads(call.result_json) if call.result_json else None
+    return {"status": call.status, "result": result, "error": call.error, "finished_at": call.finished_at}
 
 
 def _as_stored(call: CallRecord) -> tuple[str, Any]:
@@ -206,7 +212,7 @@ def read(runs: QuerySet[Run], *, with_results: bool = False) -> Iterator[RunReco
         for run_id, *values in messages.values_list("run", "text", "calls_before"):
             said[run_id].append(MessageRecord(*values))
         for row in batch.values(
-            "id", "created_at", "expected_json", "agent__name", *_FOR_MESSAGES, *RUN_FIELDS
+            "id", "created_at", "finished_at", "expected_json", "agent__name", *_FOR_MESSAGES, *RUN_FIELDS
         ):
             record = _run_record(row, calls[row["id"].hex])
             record.messages = said[row["id"]] if with_results and _has_its_messages(row) else None
@@ -275,6 +281,7 @@ def _run_record(row: dict[str, Any], calls: list[CallRecord]) -> RunRecord:
         id=str(row["id"]),
         agent=row["agent__name"],
         started_at=row["created_at"],
+        finished_at=row["finished_at"],
         calls=calls,
         expected=None if expected.get("calls") is None else [ToolCall(*pair) for pair in expected["calls"]],
         facts=expected.get("facts", []),

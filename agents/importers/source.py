@@ -100,6 +100,8 @@ class Source:
             cause = f"it is not valid JSON ({said.splitlines()[0].strip('. ')})"
             if "NaN" in said or "Infinity" in said:
                 cause += ". JSON has no NaN or Infinity: write null"
+            if "```" in said:
+                cause += ". Remove any Markdown fence (```) around it"
             raise self.bad(place(), cause) from None
         except (ValueError, ArithmeticError) as error:
             raise self.bad(place(), str(error)) from None

@@ -1,13 +1,18 @@
 """Times, however a file writes them."""
 
+import re
 from datetime import UTC, datetime
 from typing import Any
 
 HOW_TO_WRITE = "Write it like 2025-01-31T16:20:00Z"
+# Unix time from 2001 to 2033, in any unit. No date that is written in digits alone looks like it.
+_UNIX = re.compile(r"1[0-9]{9}(?:[0-9]{3}){0,3}(?:\.[0-9]+)?")
 
 
 def moment(value: Any) -> datetime | None:
     """From a datetime, ISO text, or Unix time in seconds, milliseconds, microseconds or nanoseconds."""
+    if isinstance(value, str) and _UNIX.fullmatch(value):
+        value = float(value)
     try:
         if type(value) in (int, float):
             unit = next((unit for unit in (1, 10**3, 10**6) if value < 10**11 * unit), 10**9)

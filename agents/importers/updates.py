@@ -2,18 +2,20 @@
 
 import re
 from collections import Counter, defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from decimal import Decimal
 from typing import Any
 
 from django.db import transaction
 from django.db.models import F
 
 from agents.evaluation import store
-from agents.evaluation.records import CallRecord, MessageRecord, RunRecord
-from agents.importers.conversation import is_unique
+from agents.evaluation.records import NO_ARGUMENTS, CallRecord, MessageRecord, RunRecord
+from agents.importers.conversation import MAX_TOKENS, is_unique
 from agents.importers.source import TRACE, is_session
-from agents.models import Agent, CallStatus, Origin, Run
+from agents.models import Agent, CallStatus, Origin, Run, call_digest
 from agents.planning import MAX_CALLS
+from policies.money import MAX_USD
 from visto_core import canonical
 from visto_core.postgres import deadlines
 
@@ -90,9 +92,9 @@ def _grow(run: Run, record: RunRecord, counts: Updates, dry_run: bool) -> None:
         return
     said = _messages(run, record, new)
     is_later = bool(record.finished_at and run.finished_at and record.finished_at > run.finished_at)
-    if not (
-        new or ended or said or is_later or record.cost_usd > run.cost_usd or (record.input and not run.input)
-    ):
+    tokens, cost = _spent(run, record)
+    has_spent = tokens > run.tokens or cost > run.cost_usd
+    if not (new or ended or said or is_later or has_spent or (record.input and not run.input)):
         return
     counts.grown += 1
     counts.grown_calls += len(new)
@@ -109,25 +111,47 @@ def _grow(run: Run, record: RunRecord, counts: Updates, dry_run: bool) -> None:
         input=run.input or canonical.storable(record.input),
         final_output=canonical.storable(answer) or run.final_output,
         iterations=run.iterations + len(new),
-        tokens=max(run.tokens, record.tokens),
-        cost_usd=max(run.cost_usd, record.cost_usd),
+        tokens=tokens,
+        cost_usd=cost,
+        labels=_labels(run, record, new),
         created_at=min(run.created_at, record.started_at or run.created_at),
         finished_at=max(ends),
         **({"status": record.status, "error": canonical.escape(record.error)} if is_later else {}),
     )
 
 
+def _spent(run: Run, record: RunRecord) -> tuple[int, Decimal]:
+    """Return the tokens and the cost of both. Exports of different times have no span in common."""
+    is_after = record.started_at and run.finished_at and record.started_at > run.finished_at
+    is_before = record.finished_at and record.finished_at < run.created_at
+    if is_session(run.external_id, TRACE) and (is_after or is_before):
+        return min(run.tokens + record.tokens, MAX_TOKENS), min(run.cost_usd + record.cost_usd, MAX_USD)
+    return max(run.tokens, record.tokens), max(run.cost_usd, record.cost_usd)
+
+
+def _labels(run: Run, record: RunRecord, new: list[CallRecord]) -> dict[str, Any]:
+    """Return the run's labels, which say whether any call's arguments are still missing."""
+    if record.lacks_arguments and any(not call.arguments for call in new):
+        return run.labels | NO_ARGUMENTS
+    if not record.lacks_arguments and len(record.calls) == run.iterations + len(new):
+        return {key: value for key, value in run.labels.items() if (key, value) not in NO_ARGUMENTS.items()}
+    return run.labels
+
+
 def _calls(run: Run, record: RunRecord) -> tuple[list[CallRecord], dict[int, CallRecord]]:
-    """The new ones and, by their numbers, those that have ended since."""
+    """The new ones and, by their numbers, those that the record knows more of."""
     # A trace's calls are given ids that last. In a session, files that are imported apart may share one.
     is_traced = is_session(run.external_id, TRACE)
     rows = run.calls.order_by("-number").values_list("tool_call_id", "number", "status", "tool", "digest")
     known, unfinished, statuses = defaultdict(list), {}, {}
+    bare = set()
     for stored_id, number, status, tool, digest in rows:
         # A stored id has the call's number in front.
         call_id = stored_id.partition(":")[2]
         known[call_id if is_traced else _mark(call_id, digest)].append(number)
         statuses[number] = status
+        if is_traced and digest == call_digest(tool, {}):
+            bare.add(number)
         if status == CallStatus.UNKNOWN:
             unfinished[call_id, tool] = number
     others, found = [], {}
@@ -145,7 +169,16 @@ def _calls(run: Run, record: RunRecord) -> tuple[list[CallRecord], dict[int, Cal
             found[number] = call
         else:
             new.append(call)
-    return new, {n: call for n, call in found.items() if statuses[n] == CallStatus.UNKNOWN != call.status}
+    fuller = {}
+    for number, call in found.items():
+        was_open, is_open = statuses[number] == CallStatus.UNKNOWN, call.status == CallStatus.UNKNOWN
+        gains_arguments = number in bare and call.arguments
+        if (was_open and not is_open) or (gains_arguments and was_open == is_open):
+            fuller[number] = call
+        elif gains_arguments:
+            # The export has the request alone, so the stored outcome stays.
+            fuller[number] = replace(call, **store.outcome_of(run.calls.get(number=number)))
+    return new, fuller
 
 
 def _mark(call_id: str, digest: str) -> str:

@@ -74,6 +74,8 @@ def _pass_over(source: Source, line: Line) -> None:
     is_progress = line.get("type") == "progress" and not isinstance(line["data"].get("message"), dict)
     if not is_progress and line.get("type") not in _QUOTING:
         refuse_calls(line)
+        if isinstance(line.get("message"), dict) and line["message"].get("role") in ("user", "assistant"):
+            raise ValueError(f"it is a message of the unknown type {line.get('type')!r:.40}")
     source.pass_over(left_out.OTHER_LINES)
 
 

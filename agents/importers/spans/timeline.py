@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable
 from datetime import datetime
 
-from agents.evaluation.records import RunRecord
+from agents.evaluation.records import NO_ARGUMENTS, RunRecord
 from agents.importers.conversation import Conversation, PassOver
 from agents.importers.injected import own_words
 from agents.importers.source import TRACE, session_id
@@ -157,7 +157,7 @@ class Timeline:
         conversation = self._conversation
         if seen.call.arguments is None:
             pass_over(left_out.ARGUMENTS)
-            self._labels["arguments"] = "not recorded"
+            self._labels |= NO_ARGUMENTS
         conversation.at(seen.at)
         # Ids may repeat or be missing, and the pairing is done.
         record = conversation.call(number, seen.call.name, seen.call.arguments)

@@ -102,8 +102,8 @@ class Command(VistoCommand):
         say(f"{counted(report.runs, 'run')}, {counted(report.calls, 'call')}")
         if report.runs_not_judged:
             say(
-                f"Not judged: {counted(report.runs_not_judged, 'run')}, stored without the users' messages "
-                "that an `unsourced` rule needs. Importing a run again adds its messages."
+                f"Not judged: {counted(report.runs_not_judged, 'run')}, stored without the users' messages, "
+                "the arguments or the times that a rule needs. Import files that have them."
             )
         say(f"{report.allow} allowed, {report.ask} held, {report.deny} denied")
         for (rule, effect), count in report.by_rule.most_common():
@@ -112,7 +112,10 @@ class Command(VistoCommand):
         met = f", of which {report.runs_denied_goal_met} met the goal" if has_goals else ""
         say(f"Runs with a denial: {report.runs_denied}{met}")
         say(f"Runs with a hold: {report.runs_held}")
-        say(f"Approvals a day: {rate['before']:.1f} as recorded, {rate['after']:.1f} under this policy")
+        if report.runs_held_undated:
+            say("Approvals a day: no data, because runs with a hold were imported with no times")
+        else:
+            say(f"Approvals a day: {rate['before']:.1f} as recorded, {rate['after']:.1f} under this policy")
 
     def do_schema(self, **options: Any) -> None:
         self.stdout.write(json.dumps(files.json_schema(), indent=2))

@@ -263,3 +263,9 @@ def test_lines_that_only_speak_of_tools_refuse_nothing():
         claude("assistant", 4, [], edits),
     ]
     assert one([*PLAIN, *lines]) == one(PLAIN)
+
+
+@pytest.mark.parametrize("kind", ["User", "user.", " user "])
+def test_a_message_of_an_unknown_type_is_refused_and_not_dropped(kind):
+    with pytest.raises(BadRecord, match="line 1: it is a message of the unknown type"):
+        read([PLAIN[0] | {"type": kind}, *PLAIN[1:]])
