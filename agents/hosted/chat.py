@@ -14,10 +14,14 @@ from policies.money import usd
 from policies.patterns import is_tool_name
 from visto_core import canonical
 
+# How endpoints say that an answer is whole. Some say nothing.
+_WANTS_A_TOOL = ("tool_calls", "tool_call", "tool_use", "function_call")
+_FINISHED = ("", "stop", "stop_sequence", "end", "end_turn", "eos", "eos_token", "complete", *_WANTS_A_TOOL)
 _UNFINISHED = {
     **dict.fromkeys(["length", "model_length", "max_tokens"], "The model reached its limit of tokens"),
     **dict.fromkeys(["error", "abort", "insufficient_system_resource"], "The endpoint broke off the answer"),
     "content_filter": "The endpoint's content filter stopped the model",
+    "function_call_filter": "The endpoint discarded the model's call of a tool",
 }
 
 
@@ -44,8 +48,10 @@ def plan(setup: ModelSetup, tools: Mapping[str, Tool], query: str, steps: Transc
 def _read(setup: ModelSetup, completion: dict[str, Any], sent: list[Any], turn: int) -> Plan:
     choice = (completion.get("choices") or [{}])[0]
     said, error = choice.get("message"), completion.get("error") or choice.get("error")
-    stop = choice.get("finish_reason")
-    if not (said is not None or error or stop in _UNFINISHED):
+    finish_reason = choice.get("finish_reason") or ""
+    # Gemini adds a detail, as in "function_call_filter: MALFORMED_FUNCTION_CALL".
+    stop = finish_reason.partition(":")[0].lower()
+    if said is None and not error and stop in _FINISHED:
         raise PlanningError(endpoint.NOT_A_COMPLETION)
     # An error with neither an answer nor a count is not charged for.
     tokens_in, tokens_out = (
@@ -55,10 +61,11 @@ def _read(setup: ModelSetup, completion: dict[str, Any], sent: list[Any], turn: 
     spent = Plan(cost_usd=cost, tokens=tokens_in + tokens_out)
     if error:
         return replace(spent, error=f"The model did not answer: {endpoint.reason(setup, error)}")
-    if stop in _UNFINISHED:
+    if stop not in _FINISHED:
         # Neither half an answer nor the calls of half a turn are used.
-        return replace(spent, error=f"{_UNFINISHED[stop]} (finish_reason: {stop}).")
-    if stop == "tool_calls" and not said.get("tool_calls"):
+        why = _UNFINISHED.get(stop, "The endpoint did not say that the answer is whole")
+        return replace(spent, error=f"{why} (finish_reason: {endpoint.reason(setup, finish_reason)}).")
+    if stop in _WANTS_A_TOOL and not said.get("tool_calls"):
         return replace(spent, error="The model meant to call a tool, but the endpoint gave no call.")
     message = canonical.storable({key: value for key, value in said.items() if value is not None})
     calls = message.get("tool_calls") or []
@@ -67,6 +74,8 @@ def _read(setup: ModelSetup, completion: dict[str, Any], sent: list[Any], turn: 
         if not call.get("id") or call["id"] in [earlier["id"] for earlier in calls[:position]]:
             call["id"] = f"call_{turn}_{position}"
     text = text_of(message.get("content") or message.get("refusal"))
+    if not calls and not text.strip():
+        return replace(spent, error="The model answered with no text and no call.")
     proposals = tuple(_proposal(call.get("function") or {}, text) for call in said.get("tool_calls") or [])
     return replace(spent, calls=proposals, final_output=text, message={**message, "role": "assistant"})
 

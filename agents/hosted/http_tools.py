@@ -13,6 +13,8 @@ from visto_core.outbound.webhooks import signed_headers
 
 MAX_ANSWER = 1_000_000
 TRIES = 3
+# An endpoint can act and then redirect, time out or report a conflict. Only 307 and 308 mean "send it there".
+_MAY_HAVE_ACTED = {*range(300, 400), 408, 409} - {307, 308}
 
 
 def as_tool(row: HttpTool) -> Tool:
@@ -56,7 +58,7 @@ def _post(row: HttpTool, key: str, body: str) -> Any:
     except NoAnswer as error:
         raise OutcomeUnknown(f"{row.name} did not answer in full ({error}).") from None
     text = answer.text
-    if answer.status >= 500:
+    if answer.status >= 500 or answer.status in _MAY_HAVE_ACTED:
         raise OutcomeUnknown(f"{row.name} answered HTTP {answer.status}.")
     if not answer.is_success:
         raise ToolError(f"HTTP {answer.status}: {text[:2000]}")

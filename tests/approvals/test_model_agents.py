@@ -187,7 +187,8 @@ def test_the_budget_is_checked_before_each_model_request(server, define, limit, 
 
 
 @pytest.mark.parametrize(
-    ("answer", "status"), [(SILENCE, "unknown"), (DRIP, "unknown"), (500, "unknown"), (422, "failed")]
+    ("answer", "status"),
+    [*((each, "unknown") for each in (SILENCE, DRIP, 500, 303, 408, 409)), (307, "failed"), (422, "failed")],
 )
 def test_an_endpoint_that_may_have_acted_is_not_called_again(server, define, operator, answer, status):
     server.script, server.tool_script = [says(("pay", "{}")), says(text="Done")], [answer]
@@ -251,6 +252,13 @@ def stopped(reason, *calls):
         (stopped("model_length"), "finish_reason: model_length", 1100),
         (stopped("tool_calls"), "gave no call", 1100),
         (stopped("content_filter"), "finish_reason: content_filter", 1100),
+        (stopped("content_filter: SAFETY"), "content filter", 1100),
+        (stopped("function_call_filter: MALFORMED_FUNCTION_CALL"), "MALFORMED_FUNCTION_CALL", 1100),
+        ({"choices": [{"finish_reason": "function_call_filter: OTHER"}]}, "discarded the model's call", 0),
+        (stopped("recitation"), "finish_reason: recitation", 1100),
+        (stopped("function_call"), "gave no call", 1100),
+        (says(), "no text and no call", 1100),
+        (says(text=" \n"), "no text and no call", 1100),
         ({"error": {"message": "No credit for sk-local", "code": 402}}, "No credit for [key]", 0),
         ({**says(text="Half"), "error": "Upstream is down"}, "Upstream is down", 1100),
         ({"choices": [{"error": {"message": "Overloaded"}, "finish_reason": "error"}]}, "Overloaded", 0),
