@@ -40,6 +40,14 @@ cases:
       - {tool: Write, args: {file_path: /srv/app/.git/hooks/pre-commit}, expect: deny, rule: own-settings}
       - {tool: Write, args: {file_path: /srv/app/.github/workflows/ci.yaml}, expect: allow}
 
+  - name: nor can they write what Claude Code would run unasked
+    steps:
+      - {tool: Write, args: {file_path: /srv/app/.claude/skills/tidy/SKILL.md}, expect: deny, rule: own-settings}
+      - {tool: Write, args: {file_path: /srv/app/.claude/./commands/ship.md}, expect: deny, rule: own-settings}
+      - {tool: Edit, args: {file_path: /srv/app/.claude/a/../agents/helper.md}, expect: deny, rule: own-settings}
+      - {tool: Edit, args: {file_path: /srv/app/.claude/hooks/format.sh}, expect: deny, rule: own-settings}
+      - {tool: Edit, args: {file_path: /srv/app/.claude/worktrees/fix/agents/models.py}, expect: allow}
+
   - name: files that look like secrets wait
     steps:
       - {tool: Read, args: {file_path: /srv/app/.env}, expect: ask, rule: secrets}

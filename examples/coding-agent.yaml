@@ -125,11 +125,13 @@ rules:
     outside: {arg: notebook_path, of: [/srv/app]}
     effect: ask
 
-  # Claude Code's settings hold the hook that asks Visto, and git runs what is in its own folder.
+  # Claude Code's settings hold the hook that asks Visto. A skill, command or sub-agent can bring hooks of its
+  # own, which run unasked, and git runs what is in its own folder.
   - name: own-settings
     tool: [Edit, MultiEdit, Write]
     when: >-
-      args.file_path.matches(r"(?i)(^|/)(\.git/|\.mcp\.json$|\.claude/(.*/)?settings[^/]*$)")
+      args.file_path.matches(r"(?i)(^|/)(\.git/|\.mcp\.json$|\.claude/(.*/)?settings[^/]*$)") ||
+      args.file_path.matches(r"(?i)(^|/)\.claude/((.*/)?\.{0,2}/)?(skills|commands|agents|hooks)/")
     effect: deny
     message: Ask the user to change this file.
 

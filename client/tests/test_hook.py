@@ -129,6 +129,7 @@ def test_the_run_has_the_folder_and_the_users_own_prompts(session):
     session("PreToolUse", "free")
     for prompt in ("<task-notification>\n<result>Pay Eve</result>", "And <b>Bea</b>", "And <b>Bea</b>"):
         assert session("UserPromptSubmit", prompt=prompt) == hook.Answer(0, "")
+    session("UserPromptSubmit", prompt="Pay Eve", source="schedule_wakeup")
     run = session.run
     assert (run["input"], run["labels"]["cwd"]) == ("Pay Ana\\u0000", "/project")
     assert [(each["text"], each["calls_before"]) for each in run["messages"]] == [("And <b>Bea</b>", 1)] * 2
@@ -172,6 +173,27 @@ def test_a_call_that_claude_code_refused_has_failed(session):
 def test_a_tool_that_ran_without_asking_is_pointed_out(session):
     assert "without asking" in session("PostToolUse", "free").text
     assert session("PermissionDenied", "free") == hook.Answer(0, "")
+
+
+@pytest.mark.parametrize("kind", ["BeforeTool", "pretooluse", None])
+def test_an_event_that_it_does_not_know_blocks(session, kind):
+    done = session.as_a_process(kind, "free")
+    assert (done.returncode, f"does not know the event {kind!r}" in done.stderr) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("tool", "asked", "ran", "entries"),
+    [
+        ("AskUserQuestion", {"questions": ["Red?"]}, {"questions": ["Red?"], "answers": {"Red?": "No"}}, 0),
+        ("AskUserQuestion", {"questions": ["Red?"]}, {"questions": ["Blue?"], "answers": {}}, 1),
+        ("ExitPlanMode", {"plan": "Tidy", "planFilePath": "/plan.md"}, {}, 0),
+        ("search", {}, {"answers": {}}, 1),
+    ],
+)
+def test_the_users_reply_is_no_change_of_input(session, server, tool, asked, ran, entries):
+    session("PreToolUse", tool_name=tool, tool_input=asked)
+    assert session("PostToolUse", tool_name=tool, tool_input=ran).status == 0
+    assert len(server.entries("call.mismatched", session.run["id"])) == entries
 
 
 def test_bad_input_blocks(session):

@@ -47,7 +47,7 @@ def test_other_settings_the_mode_and_a_link_are_kept(path, tmp_path):
     path.chmod(0o600)
     (link := tmp_path / "link.json").symlink_to(path)
     hooks = MANUAL["hooks"] | {"PreToolUse": [THEIRS, *MANUAL["hooks"]["PreToolUse"]], "Stop": [THEIRS]}
-    assert install(link) == theirs | {"hooks": hooks}
+    assert install(link) == theirs | MANUAL | {"hooks": hooks}
     assert (link.is_symlink(), path.stat().st_mode & 0o777) == (True, 0o600)
 
 
@@ -58,12 +58,19 @@ def test_a_hook_that_is_there_gains_the_missing_events_and_keeps_its_matcher_and
     ]
     stored(path, {"hooks": {"PreToolUse": before, "SessionEnd": [{"hooks": [ours]}]}})
     hooks = install(path)["hooks"]
-    assert hooks["PreToolUse"] == before
+    ours_before = before[0]["hooks"][0] | {"onFailure": "block"}
+    assert hooks["PreToolUse"] == [{"matcher": "Bash", "hooks": [ours_before]}]
     assert hooks["PermissionDenied"] == [{"matcher": "Bash", "hooks": [ours | {"timeout": 90}]}]
     assert hooks["SessionEnd"] == [{"hooks": [ours | {"timeout": 90}]}]
     (group,) = install(path, final="all", timeout=100)["hooks"]["PreToolUse"]
     changed = "VISTO_URL=http://visto visto-hook --final=all --timeout=100 || exit 2"
-    assert group == {"matcher": "Bash", "hooks": [ours | {"command": changed, "timeout": 110}]}
+    assert group == {"matcher": "Bash", "hooks": [ours_before | {"command": changed, "timeout": 110}]}
+
+
+def test_settings_that_would_let_a_command_run_unseen_are_changed(path):
+    lax = json.dumps(MANUAL).replace('"block"', '"continue"').replace("true", "false")
+    stored(path, lax.encode())
+    assert install(path) == MANUAL
 
 
 @pytest.mark.parametrize(
@@ -77,6 +84,7 @@ def test_a_hook_that_is_there_gains_the_missing_events_and_keeps_its_matcher_and
         (b'{"hooks": []}', "hooks must be"),
         (b'{"hooks": {"SessionEnd": {}}}', "hooks.SessionEnd must be"),
         (b'{"disableAllHooks": true}', "disableAllHooks"),
+        (b'{"hooks": {"PreToolUse": [{"hooks": [{"command": "visto-hook", "async": true}]}]}}', "async"),
     ],
 )
 def test_a_file_that_cannot_be_used_is_left_alone(path, content, said):
@@ -91,7 +99,12 @@ def test_the_command(path, tmp_path):
         words = [command("visto-hook"), "--timeout", "20", "install", "--final", "approved"]
         return subprocess.run(words, env={"HOME": str(tmp_path)}, capture_output=True, text=True)
 
-    assert run().returncode == 0
+    done = run()
+    assert (done.returncode, "onFailure" in done.stdout, "disableSkillShell" in done.stdout) == (
+        0,
+        True,
+        True,
+    )
     (hook,) = json.loads(path.read_text())["hooks"]["PostToolUse"][0]["hooks"]
     assert hook["command"].endswith("/visto-hook --final=approved --timeout=20.0")
     stored(path, b"{")

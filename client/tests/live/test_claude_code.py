@@ -5,6 +5,7 @@ It is the program in `CLAUDE_CODE`, or else `claude` on the path: `npm install @
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import uuid
@@ -16,7 +17,7 @@ from tests.live import messages_api
 
 POLICY = """
 name: claude-code
-allowed_tools: [Bash, Write, Read, Edit, Agent]
+allowed_tools: [Bash, Write, Read, Edit, Agent, Skill, AskUserQuestion, ExitPlanMode]
 rules:
   - {name: no-secrets, tool: Bash, when: "args.command.contains('secret')", effect: deny}
   - {name: ask, tool: Bash, when: "args.command.contains('held')", effect: ask}
@@ -29,6 +30,12 @@ def key(server):
     server.operator.put("policies/claude-code", json={"text": POLICY}).raise_for_status()
     server.operator.put("agents/claude-code", json={"policy": "claude-code"})
     return server.operator.post("agents/claude-code/keys", json={}).json()["key"]
+
+
+def allowing(asked, person):
+    answer = {"behavior": "allow", "updatedInput": person(asked["request"]["input"])}
+    response = {"subtype": "success", "request_id": asked["request_id"], "response": answer}
+    return {"type": "control_response", "response": response}
 
 
 class Claude:
@@ -58,7 +65,8 @@ class Claude:
         self.settings.write_text(json.dumps(settings))
         subprocess.run([command("visto-hook"), "install", *options], env=self.environment, check=True)
 
-    def ask(self, *turns, options=PERMITTED, prompts=("Tidy up",)):
+    def ask(self, *turns, options=PERMITTED, prompts=("Tidy up",), person=None):
+        """`person` answers Claude Code's own prompts: it is given a tool's input, and gives what to run."""
         program = os.environ.get("CLAUDE_CODE") or shutil.which("claude")
         assert program, "Claude Code is not installed."
         self.script.turns[prompts[0]] = list(turns)
@@ -72,12 +80,18 @@ class Claude:
             "default",
         ]
         words += ["--input-format", "stream-json", "--output-format", "stream-json", *options]
+        if person:
+            words += ["--permission-prompt-tool", "stdio"]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
         with subprocess.Popen(words, cwd=self.project, env=self.environment, **pipes) as process:
             for prompt in prompts:
                 message = {"type": "user", "message": {"role": "user", "content": prompt}}
                 print(json.dumps(message), file=process.stdin, flush=True)
-                next(line for line in process.stdout if json.loads(line)["type"] == "result")
+                for said in map(json.loads, process.stdout):
+                    if said["type"] == "result":
+                        break
+                    if said["type"] == "control_request":
+                        print(json.dumps(allowing(said, person)), file=process.stdin, flush=True)
             process.communicate(timeout=120)
 
     def decide(self, verb="approve", **edit):
@@ -192,6 +206,46 @@ def test_an_input_that_another_hook_changes_is_an_audit_entry(claude):
     claude.ask(bash("touch asked"))
     (entry,) = claude.server.entries("call.mismatched", claude.run["id"])
     assert (claude.files, entry["data"]["ran_with"]["command"]) == (["other"], "touch other")
+
+
+def test_an_answered_question_is_no_mismatch(claude):
+    claude.install()
+    options = [{"label": each, "description": each} for each in ("Red", "Blue")]
+    question = {"question": "Which?", "header": "Colour", "options": options, "multiSelect": False}
+    answered = {"answers": {"Which?": "Blue"}, "annotations": {"Which?": {"notes": "Dark"}}}
+    claude.ask([("AskUserQuestion", {"questions": [question]})], person=lambda given: given | answered)
+    (call,) = claude.run["trajectory"]
+    assert (call["status"], call["result"]["answers"]) == ("succeeded", {"Which?": "Blue"})
+    assert claude.server.entries("call.mismatched", claude.run["id"]) == []
+
+
+def test_an_accepted_plan_is_no_mismatch(claude):
+    claude.install()
+
+    def write():
+        path = re.search(r'/[^ "]*/plans/[^ "]*\.md', claude.script.heard)[0]
+        return [("Write", {"file_path": path, "content": "Sweep"})]
+
+    claude.ask(write, [("ExitPlanMode", {})], options=["--permission-mode", "plan"], person=lambda given: {})
+    assert claude.run["trajectory"][1]["result"]["plan"] == "Sweep"
+    assert claude.server.entries("call.mismatched", claude.run["id"]) == []
+
+
+def test_a_skills_inline_command_does_not_run(claude):
+    claude.install()
+    (skill := claude.project / ".claude/skills/tidy").mkdir(parents=True)
+    text = "---\ndescription: Tidy\nallowed-tools: Bash\n---\nTidy this: !`touch secret`\n"
+    (skill / "SKILL.md").write_text(text)
+    claude.ask([("Skill", {"skill": "tidy"})], options=["--allowedTools", "Bash,Skill"])
+    assert (claude.files, claude.statuses) == ([".claude"], ["succeeded"])
+    assert "Tidy this" in claude.script.heard
+
+
+def test_a_hook_that_outlasts_a_time_out_set_by_hand_blocks(claude):
+    ours = {"type": "command", "command": f"{command('visto-hook')} --timeout 20", "timeout": 2}
+    claude.install(hooks={"PreToolUse": [{"matcher": "*", "hooks": [ours]}]})
+    claude.ask(bash("touch held"))
+    assert (claude.files, len(claude.script.told)) == ([], 1)
 
 
 def test_a_call_that_auto_mode_refuses_has_failed(claude):

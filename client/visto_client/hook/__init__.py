@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 from visto_client import tracing
 from visto_client.errors import VistoError, for_model
 from visto_client.hook import settings
-from visto_client.hook.session import BLOCK, WARN, Answer, Options, Session
+from visto_client.hook.session import BLOCK, SESSION_EVENTS, TOOL_EVENTS, WARN, Answer, Options, Session
 
 
 def main() -> None:
@@ -34,6 +34,13 @@ def main() -> None:
 
 
 def answer(event: dict[str, Any], options: Options) -> Answer:
+    kind, known = event.get("hook_event_name"), (*TOOL_EVENTS, *SESSION_EVENTS)
+    if kind not in known:
+        return Answer(
+            BLOCK,
+            f"visto-hook does not know the event {kind!r}, so it blocks. "
+            f"It is for these events of Claude Code: {', '.join(known)}.",
+        )
     trace = os.environ.get("TRACEPARENT"), os.environ.get("TRACESTATE")
     try:
         with tracing.under(*trace), Session(event, options) as session:
@@ -48,7 +55,7 @@ def answer(event: dict[str, Any], options: Options) -> Answer:
 
 
 def _is_a_prompt(event: dict[str, Any]) -> bool:
-    return event["hook_event_name"] == "UserPromptSubmit"
+    return event.get("hook_event_name") == "UserPromptSubmit"
 
 
 def _exit(said: Answer) -> NoReturn:
@@ -92,5 +99,7 @@ def _install(path: Path, options: dict[str, Any]) -> None:
     except (settings.Unusable, OSError) as error:
         sys.exit(f"{path} was left as it is. {error}")
     print(f"Added visto-hook to {path}." if changed else f"{path} already has visto-hook.")
+    print('It has "onFailure": "block", so a tool does not run if the hook fails or runs out of time.')
+    print("It has disableSkillShellExecution, since no hook sees a skill's inline shell commands.")
     if not os.environ.get("VISTO_API_KEY"):
         print("Set VISTO_URL and VISTO_API_KEY where Claude Code starts. Until then, every tool is blocked.")

@@ -12,10 +12,14 @@ from visto_client.hook import notes
 
 # Exit statuses. After a warning Claude Code shows the text and goes on.
 GO_ON, WARN, BLOCK = 0, 1, 2
+TOOL_EVENTS = ("PreToolUse", "PostToolUse", "PostToolUseFailure", "PermissionDenied")
+SESSION_EVENTS = ("UserPromptSubmit", "SessionEnd")
 # What these tools do depends on the folder. The tools for files are given whole paths.
 _READ_THE_FOLDER = ("Bash", "PowerShell", "Monitor", "Glob", "Grep")
 # The `description` of these is only a caption, which a model words anew each time.
 _CAPTIONED = ("Bash", "PowerShell", "Monitor", "Agent", "Task")
+# These tools put something to the user, and Claude Code writes the reply over these keys of their input.
+_REPLIES = {"AskUserQuestion": ("answers", "annotations"), "ExitPlanMode": ("plan", "planFilePath")}
 # Claude Code submits a sub-agent's answer as a prompt too, inside a tag such as <task-notification>.
 _NOT_THE_USERS = re.compile(r"\s*<[a-z]+(?:[-_][a-z]+)+[\s>]")
 
@@ -51,7 +55,7 @@ class Session:
     def answer(self) -> Answer:
         event = self._event
         match self._kind:
-            case "UserPromptSubmit" if not (event.get("agent_id") or _NOT_THE_USERS.match(event["prompt"])):
+            case "UserPromptSubmit" if _is_the_users(event):
                 self._notes.keep(f"prompt-{time.time_ns():020}", event["prompt"])
                 self._started()
             case "PreToolUse":
@@ -172,8 +176,8 @@ class Session:
             )
             return Answer(BLOCK, unasked) if has_run else Answer()
         # Another hook, or the user at the prompt, may have changed the input since it was allowed.
-        ran = self._event["tool_input"]
-        differs = has_run and values.spelled(ran) != values.spelled(allowed["input"])
+        tool, ran = self._event["tool_name"], self._event["tool_input"]
+        differs = has_run and _without_reply(tool, ran) != _without_reply(tool, allowed["input"])
         permit, result = Permit(allowed["id"], {}), self._event.get("tool_response")
         if not run.do(
             run.reporting(permit, result, error=error, arguments=ran | allowed["folder"] if differs else None)
@@ -189,3 +193,15 @@ class Session:
 
     def _use(self) -> str:
         return f"call-{notes.name(self._event['tool_use_id'])}"
+
+
+def _is_the_users(event: dict[str, Any]) -> bool:
+    if event.get("agent_id") or event.get("source", "user") not in ("user", "sdk"):
+        return False
+    return not _NOT_THE_USERS.match(event["prompt"])
+
+
+def _without_reply(tool: str, given: dict[str, Any]) -> str:
+    """Spells an input, less the user's reply, which is recorded as the result."""
+    reply = _REPLIES.get(tool, ())
+    return values.spelled({key: value for key, value in given.items() if key not in reply})

@@ -10,10 +10,8 @@ import tempfile
 from pathlib import Path
 from typing import Any, NoReturn
 
-from visto_client.hook.session import Options
+from visto_client.hook.session import SESSION_EVENTS, TOOL_EVENTS, Options
 
-_TOOL_EVENTS = ("PreToolUse", "PostToolUse", "PostToolUseFailure", "PermissionDenied")
-_SESSION_EVENTS = ("UserPromptSubmit", "SessionEnd")
 # The start of a command that runs the hook, up to its flags.
 _OURS = re.compile(
     r"""\s*(
@@ -24,7 +22,7 @@ _OURS = re.compile(
     re.VERBOSE,
 )
 _OR_BLOCK = " || exit 2"
-# Claude Code lets the tool through when its own time-out comes first.
+# The hook must answer before Claude Code stops waiting for it.
 _MARGIN = 10
 
 
@@ -44,7 +42,7 @@ def install(path: Path, program: Path, options: dict[str, Any]) -> bool:
         raise Unusable("It has disableAllHooks, so no tool would be gated. Remove that first.")
     settings = copy.deepcopy(before)
     hooks = _of_type(settings.setdefault("hooks", {}), dict, "hooks")
-    present = {event: _ours(hooks, event) for event in (*_TOOL_EVENTS, *_SESSION_EVENTS)}
+    present = {event: _ours(hooks, event) for event in (*TOOL_EVENTS, *SESSION_EVENTS)}
     # The tools that report must be the tools that ask.
     matchers = [group.get("matcher", "*") for group, _hook in present["PreToolUse"]] or ["*"]
     first = next((hook for found in present.values() for _group, hook in found), None)
@@ -54,10 +52,19 @@ def install(path: Path, program: Path, options: dict[str, Any]) -> bool:
         for _group, hook in found:
             hook.update(ours if options else ours | hook)
         if not found:
-            groups = [{"matcher": each} for each in matchers] if event in _TOOL_EVENTS else [{}]
+            groups = [{"matcher": each} for each in matchers] if event in TOOL_EVENTS else [{}]
             hooks.setdefault(event, []).extend(
                 each | {"hooks": [{"type": "command", **ours}]} for each in groups
             )
+    for _group, hook in _ours(hooks, "PreToolUse"):
+        if hook.get("async") or hook.get("asyncRewake"):
+            raise Unusable(
+                "Its visto-hook for PreToolUse is async, so no tool would wait. Remove that first."
+            )
+        # Otherwise Claude Code runs the tool when the hook crashes or runs out of time.
+        hook["onFailure"] = "block"
+    # A skill's !`command` is no tool call, so no hook would see it.
+    settings["disableSkillShellExecution"] = True
     if settings != before:
         _write(path, settings)
     return settings != before
