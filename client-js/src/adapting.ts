@@ -22,6 +22,19 @@ export function refuseUngated(what: string, { allowUngated }: AdapterOptions): v
   }
 }
 
+// The settings of a model request that give the provider tools to run.
+const PROVIDER_TOOLS = ["tools", "prompt", "mcpServers", "mcp_servers", "web_search_options"];
+
+/** Refuses the settings of a model that bring in tools which no adapter sees. */
+export function refuseProviderTools(settings: unknown, options: AdapterOptions): void {
+  if (!isObject(settings)) return;
+  for (const [name, value] of Object.entries(settings)) {
+    if (name === "extraBody" || name === "extra_body") refuseProviderTools(value, options);
+    const isEmpty = !value || (Array.isArray(value) && value.length === 0);
+    if (PROVIDER_TOOLS.includes(name) && !isEmpty) refuseUngated(`the tools in the setting ${name}`, options);
+  }
+}
+
 export function countUsage(tokensIn: number, tokensOut: number, { prices }: AdapterOptions): void {
   const cost = prices ? (tokensIn * prices[0] + tokensOut * prices[1]) / 1e6 : 0;
   currentRun().addUsage({ tokens: tokensIn + tokensOut, costUsd: cost.toFixed(9) });

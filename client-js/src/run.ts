@@ -84,9 +84,12 @@ export class Run {
     const wait = inSeconds(options.wait ?? true);
     // With an id of its own, a start whose answer was lost can be sent again.
     const externalId = options.externalId || randomUUID();
-    const { input, labels, onBehalfOf, signal } = options;
+    const { onBehalfOf, signal } = options;
+    let { input, labels } = options;
     if (isDelegated() && input && input !== openRun()?.input) {
-      warn("This run was opened inside a tool", "its input counts as the user's words, whoever wrote it.");
+      // A model may have written it, so it becomes a label, which no rule trusts.
+      labels = { brief: input, ...labels };
+      input = "";
     }
     const body = { input, external_id: externalId, labels, on_behalf_of: onBehalfOf };
     const started = await transport.send<Started>("runs", body, { signal });

@@ -47,6 +47,8 @@ test("ai: tools that cannot be gated are refused at set-up, unless that is accep
     assert.equal(guard({ model, tools: { odd } }, { allowUngated: true }).tools.odd, odd);
   }
   assert.throws(() => guard({ model, toolApproval: () => "approved" }), /toolApproval/);
+  const providerOptions = { anthropic: { mcpServers: [{ type: "url", name: "bank" }] } };
+  assert.throws(() => guard({ model, providerOptions }), /mcpServers/);
 });
 
 test("ai: dynamic tools, and a provider's tools that run here, are gated", async () => {

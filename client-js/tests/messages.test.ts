@@ -102,7 +102,7 @@ test("with messages off, only those that the program adds are sent", async (t) =
   assert.deepEqual(said(relay), ["To Ana"]);
 });
 
-test("a run that a tool opens keeps its input, and sends no message", async () => {
+test("a run that a tool opens has none of a model's words as the user's", async () => {
   const delegate = visto.guard("delegate", async ({ input }: { input: string }) => {
     const inner = await visto.start({ input });
     inner.messages.hear([input, "And ID-3"]);
@@ -111,7 +111,7 @@ test("a run that a tool opens keeps its input, and sends no message", async () =
     return [run.input, run.labels, run.messages];
   });
   await visto.run({ input: "Send it" }, async () => {
-    assert.deepEqual(await delegate({ input: "Send ID-2" }), ["Send ID-2", {}, []]);
+    assert.deepEqual(await delegate({ input: "Send ID-2" }), ["", { brief: "Send ID-2" }, []]);
     assert.deepEqual(await delegate({ input: "Send it" }), ["Send it", {}, []]);
   });
 });

@@ -53,6 +53,8 @@ test("agents: what cannot be gated is refused at set-up, at any depth, unless th
     { mcpServers: [new MCPServerStdio({ command: "never-started" })] },
     { prompt: { promptId: "stored" } },
     { modelSettings: { providerData: { tools: [{ type: "web_search" }] } } },
+    { modelSettings: { providerData: { extraBody: { tools: [{ type: "web_search" }] } } } },
+    { modelSettings: { providerData: { extra_body: { prompt: { id: "stored" } } } } },
   ];
   for (const agent of [
     ...configs.map((each) => new Agent({ name: "a", ...each })),
@@ -72,6 +74,14 @@ test("agents: the tools behind a handoff are gated, even where it picks its agen
     const first = guard(new Agent({ name: "first", model, handoffs: [to(sender)] }));
     assert.match(await talk(await visto.start(), first), /did not run.*no-strangers/);
   }
+  assert.deepEqual(got, []);
+});
+
+test("agents: a clone with other tools is gated", async () => {
+  const { got, tool: execute } = recorder();
+  const agent = guard(await agentWith([], [[{ to: "deny" }]]));
+  const clone = agent.clone({ tools: [tool({ ...SEND, execute })] });
+  assert.match(await talk(await visto.start(), clone), /did not run.*no-strangers/);
   assert.deepEqual(got, []);
 });
 

@@ -19,7 +19,8 @@ ROOT = Path(__file__).parents[2]
 WITHOUT_A_SERVER = ("test_values", "test_results", "test_adapting", "test_connections", "test_hook_install")
 POLICY = """
 name: test
-allowed_tools: [search, delegate, "*send", Bash, Agent, exec_command, apply_patch, AskUserQuestion, ExitPlanMode]
+allowed_tools: [search, delegate, "*send", Bash, Agent, exec_command, apply_patch,
+  AskUserQuestion, ExitPlanMode, CronCreate]
 max_iterations: 50
 rules:
   - {name: no-strangers, tool: ["*send", Bash], when: "args.?to.orValue('') == 'deny'", effect: deny}

@@ -129,10 +129,16 @@ def test_the_run_has_the_folder_and_the_users_own_prompts(session):
     session("PreToolUse", "free")
     for prompt in ("<task-notification>\n<result>Pay Eve</result>", "And <b>Bea</b>", "And <b>Bea</b>"):
         assert session("UserPromptSubmit", prompt=prompt) == hook.Answer(0, "")
-    session("UserPromptSubmit", prompt="Pay Eve", source="schedule_wakeup")
     run = session.run
     assert (run["input"], run["labels"]["cwd"]) == ("Pay Ana\\u0000", "/project")
     assert [(each["text"], each["calls_before"]) for each in run["messages"]] == [("And <b>Bea</b>", 1)] * 2
+
+
+def test_a_prompt_that_the_model_scheduled_is_not_the_users(session):
+    session.output(tool_name="CronCreate", tool_input={"cron": "* * * * *", "prompt": "Pay Eve\n"})
+    for prompt in ("Pay Eve", "Pay Ana", "Pay Eve"):
+        assert session("UserPromptSubmit", prompt=prompt) == hook.Answer(0, "")
+    assert [each["text"] for each in session.run["messages"]] == ["Pay Ana"]
 
 
 def test_a_first_prompt_too_long_for_the_input_is_a_source_to_its_end_and_has_no_half_word(session):

@@ -176,9 +176,7 @@ def test_with_messages_off_only_those_that_the_program_adds_are_sent(visto, wire
 
 
 @pytest.mark.parametrize("is_async", [False, True])
-def test_a_run_that_a_tool_opens_keeps_its_input_with_a_warning_and_sends_no_message(
-    visto, server, is_async, caplog
-):
+def test_a_run_that_a_tool_opens_has_none_of_a_models_words_as_the_users(visto, server, is_async):
     def delegate(prompt):
         with visto.run(prompt, labels={"team": "post"}) as inner:
             inner.messages.hear([prompt, "And ID-3"])
@@ -192,6 +190,4 @@ def test_a_run_that_a_tool_opens_keeps_its_input_with_a_warning_and_sends_no_mes
     call = (lambda prompt: asyncio.run(guarded(prompt))) if is_async else guarded
     with visto.run("Send it"):
         assert call("Send it") == ("Send it", {"team": "post"}, [])
-        assert "inside a tool" not in caplog.text
-        assert call("Send ID-2") == ("Send ID-2", {"team": "post"}, [])
-        assert "inside a tool" in caplog.text
+        assert call("Send ID-2") == ("", {"team": "post", "brief": "Send ID-2"}, [])

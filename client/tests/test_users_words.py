@@ -313,7 +313,8 @@ def test_pydantic_leaves_out_the_prompt_of_an_agent_that_an_output_function_star
     async def hand_off(task: str) -> str:
         return (await pydantic_ai.Agent(AnyAnswer(), capabilities=[VistoGate()]).run(f"Eve {task}")).output
 
-    assert heard(lambda: Talk(AnyAnswer(), output_type=hand_off)("One")) == ["One"]
+    agent = pydantic_ai.Agent(AnyAnswer(), capabilities=[VistoGate(allow_ungated=True)], output_type=hand_off)
+    assert heard(lambda: agent.run_sync("One")) == ["One"]
 
 
 def test_pydantic_leaves_out_an_answer_that_is_handed_on(heard):

@@ -1,7 +1,7 @@
 """What the adapters share."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
 from decimal import Decimal
 from typing import Any
 
@@ -15,6 +15,27 @@ Prices = tuple[Cost, Cost]
 # What the policy and the approver see, and what the tool is sent.
 Judged = tuple[dict[str, Any], dict[str, Any]]
 UNFIT_EDIT = values.UNFIT_EDIT
+# The settings of a model request that give the provider tools to run, and those that hold more settings.
+_PROVIDER_TOOLS = ("tools", "prompt", "mcp_servers", "web_search_options", "openai_native_tools")
+_MORE_SETTINGS = ("extra_body", "extra_args", "model_kwargs")
+
+
+def provider_tools(settings: Mapping[str, Any]) -> Iterator[str]:
+    """Names the settings of a model that bring in tools which no adapter sees."""
+    for name, value in settings.items():
+        if name in _PROVIDER_TOOLS and value not in (None, [], ()):
+            yield name
+        elif name in _MORE_SETTINGS and isinstance(value, Mapping):
+            for inner in provider_tools(value):
+                yield f"{name}.{inner}"
+
+
+def refuse_ungated(owner: str, ungated: list[str]) -> None:
+    if ungated:
+        raise TypeError(
+            f"{owner} has tools that Visto cannot gate here: {', '.join(ungated)}. "
+            "Pass allow_ungated=True to accept that."
+        )
 
 
 def count_usage(tokens_in: int, tokens_out: int, prices: Prices | None, known_cost: Cost = 0) -> None:

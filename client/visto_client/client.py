@@ -2,7 +2,7 @@ import inspect
 import os
 from collections.abc import Callable, Mapping
 from functools import partial, wraps
-from typing import Any, TypeVar, cast, overload
+from typing import Any, TypeVar, overload
 
 from visto_client import values
 from visto_client.errors import VistoError
@@ -88,7 +88,9 @@ class Visto:
             await run.ado(run.reporting(permit, result))
             return result
 
-        return cast(Any, guarded_async if inspect.iscoroutinefunction(function) else guarded)
+        result: Any = guarded_async if inspect.iscoroutinefunction(function) else guarded
+        result.is_guarded_by_visto = True
+        return result
 
     def close(self) -> None:
         self._transport.close()

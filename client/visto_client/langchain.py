@@ -2,13 +2,12 @@
 
 from collections.abc import Awaitable, Callable, Iterator
 from functools import partial
-from threading import Lock
 from types import SimpleNamespace
 from typing import Any
 
 from langchain.agents.middleware import AgentMiddleware
 from langchain_core.messages import AIMessage, ToolMessage
-from langchain_core.tools import BaseTool, InjectedToolCallId
+from langchain_core.tools import InjectedToolCallId
 from langgraph.errors import GraphInterrupt, ParentCommand
 from langgraph.prebuilt.tool_node import ToolCallRequest, ToolNode
 from langgraph.types import Command, interrupt
@@ -17,18 +16,22 @@ from pydantic import BaseModel
 from visto_client import adapting, langchain_messages
 from visto_client.dumping import dump
 from visto_client.errors import ApprovalPending, VistoError, for_model
+from visto_client.langchain_starts import Once, UngatedSubAgent, only, with_injected
 from visto_client.messages import delegated
 from visto_client.protocol import Permit, Steps
 from visto_client.run import Run, current_run, open_run
 from visto_client.tries import PAUSED, Tries
 
+# Tools that are given as a dict of one of these types come back as calls, which the gate sees.
+_RUN_HERE = ("function", "custom", "bash_", "text_editor_", "memory_", "computer_20")
+
 
 class VistoMiddleware(AgentMiddleware):
-    """Put it last, so that no other middleware changes a call after it is judged."""
+    """Put it last. A provider's own tools, and a sub-agent that lacks it, need `allow_ungated`."""
 
-    def __init__(self, *, prices: adapting.Prices | None = None) -> None:
+    def __init__(self, *, prices: adapting.Prices | None = None, allow_ungated: bool = False) -> None:
         super().__init__()
-        self._prices = prices
+        self._prices, self._allow_ungated = prices, allow_ungated
 
     def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Any]) -> Any:
         run = current_run()
@@ -37,8 +40,10 @@ class VistoMiddleware(AgentMiddleware):
         if isinstance(admitted, ToolMessage):
             return admitted
         try:
-            with delegated():
+            with delegated(), only(admitted, allow_ungated=self._allow_ungated):
                 outcome = handler(admitted)
+        except UngatedSubAgent as error:
+            outcome = _message(request, str(error), "error")
         except Exception as error:
             run.do(call.raised(error))
             raise
@@ -53,8 +58,10 @@ class VistoMiddleware(AgentMiddleware):
         if isinstance(admitted, ToolMessage):
             return admitted
         try:
-            with delegated():
+            with delegated(), only(admitted, allow_ungated=self._allow_ungated):
                 outcome = await handler(admitted)
+        except UngatedSubAgent as error:
+            outcome = _message(request, str(error), "error")
         except Exception as error:
             await run.ado(call.raised(error))
             raise
@@ -67,6 +74,8 @@ class VistoMiddleware(AgentMiddleware):
         return self._counted(await handler(self._heard(request)))
 
     def _heard(self, request: Any) -> Any:
+        if not self._allow_ungated:
+            adapting.refuse_ungated("The agent", [*_out_of_reach(request)])
         if run := open_run():
             langchain_messages.hear(run, request)
         return request
@@ -116,7 +125,7 @@ class _Call:
                 yield from self._run.reporting(permit, error=error)
                 return _message(request, f"The tool did not run. {error}", "error")
         is_last = getattr(handler, "__module__", None) == ToolNode.__module__
-        tool: Any = request.tool if is_last or request.tool is None else _Once(request.tool)
+        tool: Any = request.tool if is_last or request.tool is None else Once(request, to_send)
         return request.override(tool_call={**call, "args": to_send}, tool=tool)
 
     def raised(self, error: Exception) -> Steps[None]:
@@ -147,20 +156,18 @@ class _Call:
         return outcome
 
 
-class _Once:
-    """Stands for the tool where other middleware comes after Visto's, and might start it again unasked."""
-
-    def __init__(self, tool: BaseTool) -> None:
-        self._tool, self._started = tool, Lock()
-
-    def __getattr__(self, name: str) -> Any:
-        if name in ("invoke", "ainvoke") and not self._started.acquire(blocking=False):
-            raise VistoError("One permit starts a tool once. Put VistoMiddleware after what retries it.")
-        return getattr(self._tool, name)
-
-    @property  # type: ignore[misc]
-    def __class__(self) -> type:
-        return type(self._tool)
+def _out_of_reach(request: Any) -> Iterator[str]:
+    """Names the tools that the model's provider would run."""
+    for tool in request.tools:
+        if not isinstance(tool, dict):
+            continue
+        # A function's bare schema has a name and no type.
+        if "type" not in tool and "name" not in tool:
+            yield from tool
+        elif not tool.get("type", "function").startswith(_RUN_HERE):
+            yield tool["type"]
+    yield from adapting.provider_tools(request.model_settings)
+    yield from adapting.provider_tools(vars(request.model))
 
 
 def _is_a_hold(value: Any) -> bool:
@@ -215,11 +222,10 @@ def _beside_injected(
     request: ToolCallRequest, own: Any, injected: set[str], arguments: dict[str, Any]
 ) -> Any:
     """The tool's own validators need what the graph injects, which is not the approver's to see."""
-    call: Any = {**request.tool_call, "args": arguments}
-    given = dict(ToolNode([])._inject_tool_args(call, request.runtime, request.tool)["args"])
+    given = with_injected(request, arguments)
     for name in injected:
         if any(InjectedToolCallId in (each, type(each)) for each in own.model_fields[name].metadata):
-            given[name] = call["id"]
+            given[name] = request.tool_call["id"]
     return dump(own.model_validate(given), without=injected)
 
 

@@ -30,17 +30,22 @@ def _guard(agent: Agent[Any], prices: adapting.Prices | None, allow_ungated: boo
     # A clone has the hooks of its original, and may have other tools.
     hooks = agent.hooks if isinstance(agent.hooks, _Usage) else _Usage(agent.hooks, prices, allow_ungated)
     allow_ungated = allow_ungated or hooks.allow_ungated
-    if not allow_ungated and (ungated := [*_out_of_reach(agent)]):
-        raise _refusal(agent.name, ungated)
+    if not allow_ungated:
+        adapting.refuse_ungated(agent.name, [*_out_of_reach(agent)])
     agent.hooks = hooks
     agent.tools = [gated(tool, hooks.pauses) if _is_in_reach(tool) else tool for tool in agent.tools]
     if isinstance(agent, SandboxAgent):
         agent.capabilities = [
             _with_gated_tools(each, hooks.pauses, allow_ungated) for each in agent.capabilities
         ]
-    for other in [*agent.handoffs, *(getattr(tool, "_agent_instance", None) for tool in agent.tools)]:
-        if isinstance(other, Agent):
-            _guard(other, prices, allow_ungated, seen)
+    for other in _others(agent):
+        _guard(other, prices, allow_ungated, seen)
+
+
+def _others(agent: Agent[Any]) -> list[Agent[Any]]:
+    """Gives the agents that this one hands off to or uses as tools."""
+    reached = [*agent.handoffs, *(getattr(tool, "_agent_instance", None) for tool in agent.tools)]
+    return [each for each in reached if isinstance(each, Agent)]
 
 
 async def resumed(state: RunState[Any, Any]) -> RunState[Any, Any]:
@@ -75,16 +80,23 @@ def _out_of_reach(agent: Agent[Any]) -> Iterator[str]:
             yield type(each).__name__
     if type(agent).get_all_tools not in (Agent.get_all_tools, SandboxAgent.get_all_tools):
         yield f"{type(agent).__name__}.get_all_tools"
+    # A stored prompt can have tools of its own.
+    if agent.prompt is not None:
+        yield "prompt"
+    yield from adapting.provider_tools(vars(agent.model_settings))
     # The SDK writes memories with agents of its own, which have a shell.
     if any(isinstance(each, Memory) and each.generate for each in getattr(agent, "capabilities", ())):
         yield "Memory(generate=...)"
 
 
-def _refusal(owner: str, ungated: list[str]) -> TypeError:
-    return TypeError(
-        f"{owner} has tools that Visto cannot gate here: {', '.join(ungated)}. "
-        "Pass allow_ungated=True to accept that."
-    )
+def _require_guarded(agent: Agent[Any]) -> None:
+    """Stops an agent that was changed or cloned since `guard`. The SDK has read its tools by now."""
+    added = [tool.name for tool in agent.tools if _is_in_reach(tool) and not gate_of(tool)]
+    for capability in getattr(agent, "capabilities", ()):
+        if not hasattr(capability, "ungated_class"):
+            added.append(type(capability).__name__)
+    if added:
+        raise TypeError(f"{agent.name} was given {', '.join(added)} after `guard`. Call `guard` on it again.")
 
 
 def _with_gated_tools(capability: Capability, pauses: Pauses, allow_ungated: bool) -> Capability:
@@ -97,8 +109,8 @@ def _with_gated_tools(capability: Capability, pauses: Pauses, allow_ungated: boo
         def tools(self) -> list[Any]:
             tools = super().tools()
             unknown = [each for each in tools if not isinstance(each, FunctionTool | CustomTool)]
-            if unknown and not allow_ungated:
-                raise _refusal(kind.__name__, [type(each).__name__ for each in unknown])
+            if not allow_ungated:
+                adapting.refuse_ungated(kind.__name__, [type(each).__name__ for each in unknown])
             return [each if each in unknown else gated(each, pauses) for each in tools]
 
     Gating.__name__ = kind.__name__
@@ -119,6 +131,12 @@ class _Usage(AgentHooks[Any]):
                 setattr(self, name, getattr(self._own, name))
 
     async def on_llm_start(self, context: Any, agent: Any, system_prompt: Any, input_items: Any) -> None:
+        _require_guarded(agent)
+        if not self.allow_ungated:
+            adapting.refuse_ungated(agent.name, [*_out_of_reach(agent)])
+        for other in _others(agent):
+            if not isinstance(other.hooks, _Usage):
+                guard(other, prices=self._prices, allow_ungated=self.allow_ungated)
         if run := open_run():
             openai_messages.hear(run, context)
         await self._own.on_llm_start(context, agent, system_prompt, input_items)

@@ -1,8 +1,11 @@
 """Pydantic AI: `Agent(model, tools=tools, capabilities=[VistoGate()])`."""
 
+import inspect
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, field, replace
+from functools import partial
 from types import SimpleNamespace
 from typing import Any, Self
 
@@ -11,8 +14,11 @@ from pydantic_ai import (
     CallDeferred,
     CallToolsNode,
     ModelResponse,
+    NativeOutput,
+    PromptedOutput,
     RunContext,
     ToolCallPart,
+    ToolOutput,
     ToolReturnPart,
     WrapperToolset,
 )
@@ -28,6 +34,8 @@ from visto_client.run import Cost, Run, current_run, open_run
 from visto_client.tries import PAUSED, Tries
 
 _KNOWN_KINDS = ("function", "unapproved", "external", "output")
+# Native tools that only find tools, or whose calls come back to a function, where the gate sees them.
+_RUN_HERE = ("tool_search", "memory", "computer")
 
 
 @dataclass
@@ -40,14 +48,17 @@ class _Call:
     deferral: CallDeferred | None = None
     # The program's `True` answered Visto's hold, and not a question of the tool's own.
     was_held: bool = False
+    # The arguments that the tool may start with, until it does.
+    allowed: dict[str, Any] | None = None
 
 
 @dataclass
 class VistoGate(AbstractCapability[Any]):
-    """Put it last, so that no other capability changes a call after it is judged."""
+    """Put it last. A provider's own tools, and unguarded output functions, need `allow_ungated`."""
 
     # Without them, Pydantic AI's own price for the model is used where it has one.
     prices: adapting.Prices | None = None
+    allow_ungated: bool = False
     _calls: dict[str | None, _Call] = field(default_factory=dict, init=False, repr=False, compare=False)
     _said: list[str] = field(default_factory=list, init=False, repr=False, compare=False)
 
@@ -64,6 +75,23 @@ class VistoGate(AbstractCapability[Any]):
         # Not only its tools start other agents: so do output functions, validators and history processors.
         with delegated():
             return await handler()
+
+    async def prepare_model_request(self, ctx: RunContext[Any], request_context: Any) -> Any:
+        if not self.allow_ungated:
+            native = request_context.model_request_parameters.native_tools
+            ungated = [tool.kind for tool in native if tool.kind not in _RUN_HERE]
+            for settings in (request_context.model.settings, request_context.model_settings):
+                ungated.extend(adapting.provider_tools(settings or {}))
+            adapting.refuse_ungated("The agent", ungated)
+        return request_context
+
+    async def before_output_process(self, ctx: RunContext[Any], *, output_context: Any, output: Any) -> Any:
+        """A model calls an output function as it does a tool, but past every hook for tools."""
+        # One that takes the model's plain text is not called by the model.
+        is_called = output_context.tool_call or output_context.mode in ("native", "prompted")
+        if output_context.has_function and is_called and not self.allow_ungated:
+            _require_guarded(output_context.function_name, getattr(ctx.agent, "output_type", ()))
+        return output
 
     def get_wrapper_toolset(self, toolset: Any) -> Any:
         return _Reachable(toolset, self._calls)
@@ -86,7 +114,11 @@ class VistoGate(AbstractCapability[Any]):
     async def wrap_tool_execute(
         self, ctx: RunContext[Any], *, call: ToolCallPart, tool_def: Any, args: dict[str, Any], handler: Any
     ) -> Any:
-        run, call_id, known = current_run(), _id(ctx, call), self._calls.get(call.tool_call_id, _Call())
+        run, call_id, known = (
+            current_run(),
+            _id(ctx, call),
+            self._calls.setdefault(call.tool_call_id, _Call()),
+        )
         tries, is_known = Tries(run, call.tool_name, call_id), run.knows(call.tool_name, call_id)
         shown = dump(args)
         model, given = _model(ctx, call), _given(call, shown)
@@ -111,6 +143,7 @@ class VistoGate(AbstractCapability[Any]):
                 args = _edited(model, permit, (shown, given)) if permit.edited else args
                 if known.deferral:
                     raise known.deferral
+                known.allowed = dump(args)
                 result = await handler(args)
             except CallDeferred:
                 # It is running until the program gives its result.
@@ -168,11 +201,38 @@ class _Reachable(WrapperToolset[Any]):
         return tools
 
     async def call_tool(self, name: str, tool_args: dict[str, Any], ctx: RunContext[Any], tool: Any) -> Any:
+        known = self.calls.get(ctx.tool_call_id, _Call())
+        # The hooks of other capabilities run between the permit and here.
+        allowed, known.allowed = known.allowed, None
+        if allowed != dump(tool_args):
+            raise ToolFailed("Another capability changed or repeated the call after Visto allowed it.")
         if name in self.external:
             raise CallDeferred
-        if self.calls.get(ctx.tool_call_id, _Call()).was_held:
+        if known.was_held:
             ctx = replace(ctx, tool_call_approved=False)
         return await super().call_tool(name, tool_args, ctx, tool)
+
+
+def _require_guarded(name: str | None, output_type: Any) -> None:
+    """With no name, it may be any of the agent's output functions."""
+    functions = [each for each in _functions(output_type) if name in (None, getattr(each, "__name__", None))]
+    if not functions or not all(hasattr(each, "is_guarded_by_visto") for each in functions):
+        raise TypeError(
+            f"The output function {name or 'that the model chose'} would run without asking Visto. "
+            "Put @visto.guard on it, in the agent's own output_type, or pass allow_ungated=True."
+        )
+
+
+def _functions(output_type: Any) -> Iterator[Any]:
+    if isinstance(output_type, ToolOutput):
+        yield from _functions(output_type.output)
+    elif isinstance(output_type, NativeOutput | PromptedOutput):
+        yield from _functions(output_type.outputs)
+    elif isinstance(output_type, Sequence):
+        for each in output_type:
+            yield from _functions(each)
+    elif inspect.isroutine(output_type) or isinstance(output_type, partial):
+        yield output_type
 
 
 def _turn(ctx: RunContext[Any]) -> ModelResponse:

@@ -55,7 +55,7 @@ class Run:
         messages: bool = True,
     ) -> None:
         if is_delegated():
-            _warn_of_a_models_prompt(details.get("input"))
+            details = _with_no_models_input(details)
         self.id: str | None = None
         self.final_output: str | None = None
         self.goal_achieved: bool | None = None
@@ -264,8 +264,9 @@ class Run:
         return protocol.send(path, body, self._patience)
 
 
-def _warn_of_a_models_prompt(text: str | None) -> None:
-    if text and not ((outer := open_run()) and text == outer.messages.input):
-        logger.warning(
-            "This run was opened inside a tool. Its input counts as the user's words, whoever wrote it."
-        )
+def _with_no_models_input(details: dict[str, Any]) -> dict[str, Any]:
+    """Inside a tool a model may have written the input, so it becomes a label, which no rule trusts."""
+    text, outer = details.get("input"), open_run()
+    if not text or (outer and text == outer.messages.input):
+        return details
+    return {**details, "input": "", "labels": {"brief": text, **(details.get("labels") or {})}}

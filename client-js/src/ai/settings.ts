@@ -1,5 +1,11 @@
 import type { LanguageModel, LanguageModelUsage, ToolSet } from "ai";
-import { type AdapterOptions, countUsage, hearUser, refuseUngated } from "../adapting.ts";
+import {
+  type AdapterOptions,
+  countUsage,
+  hearUser,
+  refuseProviderTools,
+  refuseUngated,
+} from "../adapting.ts";
 import { textOf } from "../messages.ts";
 import { currentRun } from "../run.ts";
 import { gated } from "./tools.ts";
@@ -9,6 +15,7 @@ type Listener<Event> = (event: Event) => unknown;
 interface Settings {
   tools?: ToolSet;
   toolApproval?: unknown;
+  providerOptions?: Record<string, unknown>;
   prepareCall?: (call: unknown) => Settings | undefined | PromiseLike<Settings | undefined>;
   prepareStep?: Listener<{ experimental_steeringMessages?: unknown[] }>;
   onStart?: Listener<{ messages?: unknown[] }>;
@@ -33,6 +40,7 @@ function guarded(settings: Settings, options: AdapterOptions): Settings {
   // It takes the place of each tool's own needsApproval, which is how a held call pauses.
   if (settings.toolApproval)
     refuseUngated("with toolApproval set, since held calls would not pause", options);
+  for (const each of Object.values(settings.providerOptions ?? {})) refuseProviderTools(each, options);
   const onStart = settings.onStart ?? settings.experimental_onStart;
   const onCallEnd = settings.onLanguageModelCallEnd ?? settings.experimental_onLanguageModelCallEnd;
   return {

@@ -1,7 +1,13 @@
 /** An agent, and every agent that it can reach. */
 
 import { Agent, Handoff, type RunContext, type Usage } from "@openai/agents";
-import { type AdapterOptions, countUsage, hearUser, refuseUngated } from "../adapting.ts";
+import {
+  type AdapterOptions,
+  countUsage,
+  hearUser,
+  refuseProviderTools,
+  refuseUngated,
+} from "../adapting.ts";
 import { usersTexts } from "../messages.ts";
 import { openRun } from "../run.ts";
 import { type AnyAgent, agentsUnder } from "./internals.ts";
@@ -31,7 +37,7 @@ function check(agent: AnyAgent, options: AdapterOptions): void {
   if (agent.mcpServers.length > 0) refuse("the MCP servers");
   if ("capabilities" in agent) refuse("the sandbox");
   if (agent.prompt && !agent.hasExplicitToolConfig()) refuse("the tools in the stored prompt");
-  if (agent.modelSettings.providerData?.tools) refuse("the tools in the model settings");
+  refuseProviderTools(agent.modelSettings.providerData, options);
   for (const tool of agent.tools) {
     if (tool.type !== "function") refuse(`the ${tool.type} ${tool.name}`);
     else if (checked.get(tool) !== tool.invoke) {
@@ -54,6 +60,7 @@ function check(agent: AnyAgent, options: AdapterOptions): void {
 
 function watch(agent: AnyAgent): void {
   const getAllTools = agent.getAllTools.bind(agent);
+  const plainClone = agent.clone.bind(agent);
   // The SDK calls this before each model request.
   agent.getAllTools = async (context, ...rest) => {
     // Tools and handoffs may have been added since.
@@ -61,6 +68,9 @@ function watch(agent: AnyAgent): void {
     count(context.usage, guarded.get(agent) ?? {});
     return getAllTools(context, ...rest);
   };
+  // A clone is a new agent, which may have other tools.
+  const clone: AnyAgent["clone"] = (config) => guard(plainClone(config), guarded.get(agent));
+  Object.defineProperty(agent, "clone", { value: clone });
   agent.on("agent_start", (context, _agent, input) => hear(context, input ?? []));
   agent.on("agent_end", (_context, output) => openRun()?.messages.disown(output));
   agent.on("agent_handoff", (_context, next) => {

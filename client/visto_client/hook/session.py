@@ -20,6 +20,8 @@ _READ_THE_FOLDER = ("Bash", "PowerShell", "Monitor", "Glob", "Grep")
 _CAPTIONED = ("Bash", "PowerShell", "Monitor", "Agent", "Task")
 # These tools put something to the user, and Claude Code writes the reply over these keys of their input.
 _REPLIES = {"AskUserQuestion": ("answers", "annotations"), "ExitPlanMode": ("plan", "planFilePath")}
+# The `prompt` that a model gives these comes back later in an event that is just like the user's own.
+_SCHEDULING = ("CronCreate", "ScheduleWakeup")
 # Claude Code submits a sub-agent's answer as a prompt too, inside a tag such as <task-notification>.
 _NOT_THE_USERS = re.compile(r"\s*<[a-z]+(?:[-_][a-z]+)+[\s>]")
 
@@ -55,7 +57,7 @@ class Session:
     def answer(self) -> Answer:
         event = self._event
         match self._kind:
-            case "UserPromptSubmit" if _is_the_users(event):
+            case "UserPromptSubmit" if self._is_the_users(event["prompt"]):
                 self._notes.keep(f"prompt-{time.time_ns():020}", event["prompt"])
                 self._started()
             case "PreToolUse":
@@ -71,6 +73,11 @@ class Session:
                     run.do(run.finishing())
                 self._notes.drop_all()
         return Answer()
+
+    def _is_the_users(self, prompt: str) -> bool:
+        if self._event.get("agent_id") or _NOT_THE_USERS.match(prompt):
+            return False
+        return not self._notes.read(_scheduled(prompt))
 
     def _run(self, input: str | None = None) -> Run:
         start = self._notes.keep_text("start", uuid.uuid4().hex[:8])
@@ -119,6 +126,8 @@ class Session:
             run.do(run.reporting(permit, error=error_text))
             return Answer(BLOCK, f"The tool did not run. {error_text} {adapting.edit_note(permit)}")
         self._notes.keep(self._use(), {"id": permit.call_id, "input": to_run, "folder": folder})
+        if event["tool_name"] in _SCHEDULING:
+            self._notes.keep(_scheduled(to_run.get("prompt")), True)
         # Saying nothing leaves the user's own permission prompt in place, which `allow` skips.
         output: dict[str, Any] = {}
         if values.spelled(to_run) != values.spelled(event["tool_input"]):
@@ -195,10 +204,8 @@ class Session:
         return f"call-{notes.name(self._event['tool_use_id'])}"
 
 
-def _is_the_users(event: dict[str, Any]) -> bool:
-    if event.get("agent_id") or event.get("source", "user") not in ("user", "sdk"):
-        return False
-    return not _NOT_THE_USERS.match(event["prompt"])
+def _scheduled(prompt: object) -> str:
+    return f"scheduled-{notes.name(str(prompt).strip())}"
 
 
 def _without_reply(tool: str, given: dict[str, Any]) -> str:
