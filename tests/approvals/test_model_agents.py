@@ -337,3 +337,10 @@ def test_an_evaluation_under_a_policy_that_only_observes_still_ends(server, defi
     define(mode="observe", max_iterations=2)
     (record,) = service.run_cases(Agent.objects.get(), [Case("Pay the bill")], by=admin.actor)
     assert (record.status, len(server.asked)) == ("blocked", 3)
+
+
+def test_a_new_model_has_no_price_until_somebody_gives_one(admin):
+    agent = Agent.objects.create(name="priced", policy=set_policy(), program="model")
+    form = admin.browser.get(f"/admin/agents/{agent.pk}/model/").context["form"]
+    prices = [form["input_price"], form["output_price"]]
+    assert [(each.value(), each.field.required) for each in prices] == [(None, True)] * 2

@@ -47,6 +47,10 @@ class SetupForm(RowForm):
         super().__init__(*args, **kwargs)
         names = sorted(programs.available_tools(self.instance.agent.team_id))
         cast(Any, self.fields["tools"]).choices = [(name, name) for name in names]
+        if not self.instance.pk:
+            # A price of 0 that nobody chose would let the model pass every cost limit.
+            for name in ("input_price", "output_price"):
+                self.initial[name] = None
 
 
 class ToolForm(RowForm):
