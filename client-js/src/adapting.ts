@@ -3,7 +3,7 @@
 import { randomUUID } from "node:crypto";
 import { type Arguments, snapshot } from "./arguments.ts";
 import { gives, type Validate } from "./edits.ts";
-import { ApprovalPending, InDoubt, ToolFailed, Unavailable, VistoError } from "./errors.ts";
+import { ApprovalPending, DidNotRun, InDoubt, ToolFailed, Unavailable, VistoError } from "./errors.ts";
 import { isObject, own, spelled } from "./json.ts";
 import { usersTexts } from "./messages.ts";
 import type { Permit } from "./protocol.ts";
@@ -121,7 +121,7 @@ export function editNote(permit: Permit): string {
 /** What a model reads in place of the tool's result. Any other error is not the model's to read. */
 export function forModel(error: unknown): string {
   if (error instanceof ToolFailed || error instanceof InDoubt) return error.message;
-  if (error instanceof VistoError || error instanceof TypeError)
+  if (error instanceof VistoError || error instanceof DidNotRun || error instanceof TypeError)
     return `The tool did not run. ${error.message}`;
   throw error;
 }

@@ -36,11 +36,13 @@ export async function carryOut<T>(
   tool: (approved: Arguments) => T,
 ): Promise<Awaited<T>> {
   let result: Awaited<T>;
+  let started = false;
   try {
     const approved = await approvedArguments(run, permit, judged);
+    started = true;
     result = await asTool(run, () => tool(approved));
   } catch (error) {
-    await run.report(permit, { error });
+    await run.report(permit, { error, started });
     throw error;
   }
   await run.report(permit, { result });

@@ -25,6 +25,19 @@ export interface Call {
   } | null;
 }
 
+/** A tool throws this to say that it did nothing. After any other error, it may have acted. */
+export class DidNotRun extends Error {
+  override name = "DidNotRun";
+  #isSpent = false;
+
+  /** @internal Says whether this is its first report. It may rise on through an outer tool, which did act. */
+  spend(): boolean {
+    const wasSpent = this.#isSpent;
+    this.#isSpent = true;
+    return !wasSpent;
+  }
+}
+
 /** The tool was not run by this attempt. */
 export class VistoError extends Error {
   /** @internal Of an answer that refused the request, whoever gave it. */

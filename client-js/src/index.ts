@@ -1,6 +1,7 @@
 export { Visto, type VistoOptions } from "./client.ts";
 export {
   ApprovalPending,
+  DidNotRun,
   InDoubt,
   NotInRun,
   PolicyViolationError,

@@ -73,6 +73,11 @@ export class Messages {
     this.#known = new Set(run.messages?.map((each) => each.id));
   }
 
+  /** A run keeps its first input, so a new one is the user's next turn. */
+  addInput(text: string): void {
+    if (text.trim() !== this.#input.trim()) this.add(text, numbered(text, new Map()));
+  }
+
   add(text: string, id?: string): void {
     // Not by chance, so that a program which runs again from the top adds nothing.
     const first = id || numbered(text, this.#added);

@@ -7,6 +7,7 @@ import { isDelegated } from "./carrying.ts";
 import {
   ApprovalPending,
   type Call,
+  DidNotRun,
   NotInRun,
   PolicyViolationError,
   ToolFailed,
@@ -35,6 +36,12 @@ export interface RunOptions {
   messages?: boolean | undefined;
   /** Ends every wait in the run. A tool that has not started by then does not start. */
   signal?: AbortSignal | undefined;
+}
+
+interface Failure {
+  error: unknown;
+  /** False if the error came before the tool was started. */
+  started?: boolean;
 }
 
 export interface AskOptions {
@@ -93,7 +100,9 @@ export class Run {
     }
     const body = { input, external_id: externalId, labels, on_behalf_of: onBehalfOf };
     const started = await transport.send<Started>("runs", body, { signal });
-    return new Run(transport, options, started, externalId, wait);
+    const run = new Run(transport, options, started, externalId, wait);
+    run.messages.addInput(input ?? "");
+    return run;
   }
 
   private constructor(
@@ -157,10 +166,9 @@ export class Run {
   }
 
   /** The tool has run, so this never throws. A call that is not reported becomes `unknown`. */
-  async report(permit: Permit, outcome: { result: unknown } | { error: unknown }): Promise<boolean> {
+  async report(permit: Permit, outcome: { result: unknown } | Failure): Promise<boolean> {
     try {
-      const body =
-        "error" in outcome ? { error: described(outcome.error) } : { result: reportable(outcome.result) };
+      const body = "error" in outcome ? failed(outcome) : { result: reportable(outcome.result) };
       await this.#transport.send(`calls/${permit.callId}/result`, body);
       return true;
     } catch (problem) {
@@ -244,6 +252,11 @@ export class Run {
     this.#taken.add(`${stem}-${number}`);
     return `${stem}-${number}`;
   }
+}
+
+function failed({ error, started = true }: Failure): object {
+  const didNothing = (error instanceof DidNotRun && error.spend()) || !started;
+  return { error: described(error), ran: didNothing ? false : undefined };
 }
 
 function askedOf(call: Call): Arguments {

@@ -4,6 +4,7 @@ import { z } from "zod";
 import {
   ApprovalPending,
   currentRun,
+  DidNotRun,
   NotInRun,
   PolicyViolationError,
   ToolFailed,
@@ -181,4 +182,34 @@ test("an abort between the permit and the start keeps the tool from starting", a
     /aborted/,
   );
   assert.deepEqual([got, await statuses(run)], [[], ["failed"]]);
+});
+
+test("a tool that did nothing does not speak for the tool that called it", async () => {
+  const search = visto.guard("search", () => Promise.reject(new DidNotRun("Shut")));
+  const delegate = visto.guard("delegate", () => search());
+  const run = await visto.start();
+  await assert.rejects(
+    run.within(() => delegate()),
+    DidNotRun,
+  );
+  const didNothing = (await stored(run)).trajectory.filter((call) => call.ran === false);
+  assert.deepEqual(
+    didNothing.map((call) => call.tool),
+    ["search"],
+  );
+});
+
+test("a tool that an unfit edit kept from starting did not run", async () => {
+  const send = visto.guard("send", recorder().tool);
+  const run = await visto.start({ wait: false });
+  await assert.rejects(
+    run.within(() => send({ to: "later" })),
+    ApprovalPending,
+  );
+  await approve(run, { to: 7 });
+  await assert.rejects(
+    run.within(() => send({ to: "later" })),
+    TypeError,
+  );
+  assert.equal((await stored(run)).trajectory[0]?.ran, false);
 });

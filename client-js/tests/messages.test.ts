@@ -115,3 +115,16 @@ test("a run that a tool opens has none of a model's words as the user's", async 
     assert.deepEqual(await delegate({ input: "Send it" }), ["Send it", {}, []]);
   });
 });
+
+test("a new input of a run that is opened again is a message", async () => {
+  const externalId = crypto.randomUUID();
+  for (const input of ["Send it", "Send it", "To Ana", "", "To Ana"]) {
+    const run = await visto.start({ input, externalId });
+    await run.ask("search", {}, { callId: crypto.randomUUID() });
+  }
+  const { messages } = await stored(await visto.start({ externalId }));
+  assert.deepEqual(
+    messages.map((each) => (each as { text: string }).text),
+    ["To Ana"],
+  );
+});

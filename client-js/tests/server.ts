@@ -19,7 +19,7 @@ type Stored = {
   labels: object;
   messages: object[];
   status: string;
-  trajectory: (Call & { cost_usd: string })[];
+  trajectory: (Call & { cost_usd: string; ran: boolean | null })[];
   tokens: number;
   cost_usd: string;
   final_output: string;

@@ -161,6 +161,16 @@ def test_a_tools_error_is_recorded_and_reaches_the_model(stage):
     assert (played.sent, call["status"]) == (["free"], "failed")
     assert "No paper" in told
     assert "No paper" in call["error"]
+    assert call["ran"] is not False
+
+
+def test_a_tool_that_says_it_did_nothing_is_recorded_so(stage):
+    played = stage([{"to": "free", "note": "refuse"}])
+    (told,) = played.play()
+    (call,) = played.calls
+    assert (call["status"], call["ran"]) == ("failed", False)
+    assert "is shut" in told
+    assert "is shut" in call["error"]
 
 
 def test_parallel_calls_are_each_decided(stage):

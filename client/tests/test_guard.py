@@ -12,6 +12,7 @@ import pytest
 from tests.conftest import README, eventually, examples
 from visto_client import (
     ApprovalPending,
+    DidNotRun,
     InDoubt,
     NotInRun,
     PolicyViolationError,
@@ -189,3 +190,14 @@ def test_a_call_that_never_reported_is_not_run_again(visto, sent):
         with pytest.raises(error), visto.run(external_id=name):
             search()
     assert sent == ["ran"]
+
+
+def test_a_tool_that_did_nothing_does_not_speak_for_the_tool_that_called_it(visto, server):
+    @visto.guard
+    def search():
+        raise DidNotRun("Shut")
+
+    with visto.run() as run, pytest.raises(DidNotRun):
+        visto.guard(lambda: search(), name="delegate")()
+    calls = server.run(run.id)["trajectory"]
+    assert {call["tool"]: call["ran"] is False for call in calls} == {"delegate": False, "search": True}

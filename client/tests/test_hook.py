@@ -99,7 +99,9 @@ def test_another_folder_is_another_call(session, server):
 def test_an_edit_of_the_folder_runs_nothing(session, server):
     (approval,) = session.hold("later")
     server.approve(approval, arguments={**approval["arguments"], "cwd": "/project/build"})
-    assert (session("PreToolUse", "later").status, session.run["trajectory"][0]["status"]) == (2, "failed")
+    assert session("PreToolUse", "later").status == 2
+    (call,) = session.run["trajectory"]
+    assert (call["status"], call["ran"]) == ("failed", False)
 
 
 @pytest.mark.parametrize(
@@ -174,6 +176,7 @@ def test_a_call_that_claude_code_refused_has_failed(session):
     assert session("PermissionDenied", "free", reason="Too risky").status == 0
     (call,) = session.run["trajectory"]
     assert (call["status"], call["error"]) == ("failed", "Claude Code did not run it. Too risky")
+    assert call["ran"] is False
 
 
 def test_a_tool_that_ran_without_asking_is_pointed_out(session):

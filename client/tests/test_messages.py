@@ -3,6 +3,7 @@
 import asyncio
 import json
 import random
+import uuid
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
@@ -64,7 +65,7 @@ def test_a_run_that_is_opened_again_sends_only_what_is_new(visto, wire):
     with visto.run("Not the first input", external_id=first.external_id) as again:
         again.add_message("One")
         again.messages.hear(["One", "Two"])
-    assert wire.posted == ["One", "Two"]
+    assert wire.posted == ["One", "Not the first input", "Two"]
 
 
 def test_parallel_calls_each_come_after_messages_that_are_sent_once(visto, server, wire, monkeypatch):
@@ -191,3 +192,12 @@ def test_a_run_that_a_tool_opens_has_none_of_a_models_words_as_the_users(visto, 
     with visto.run("Send it"):
         assert call("Send it") == ("Send it", {"team": "post"}, [])
         assert call("Send ID-2") == ("", {"team": "post", "brief": "Send ID-2"}, [])
+
+
+def test_a_new_input_of_a_run_that_is_opened_again_is_a_message(visto, server):
+    external_id = uuid.uuid4().hex
+    for text in ("Send it ", "Send it ", "To Ana", "", "To Ana"):
+        run = visto.run(text, external_id=external_id)
+        run.do(run.starting())
+        run.do(run.sending())
+    assert [each["text"] for each in server.run(run.id)["messages"]] == ["To Ana"]

@@ -108,3 +108,4 @@ def test_an_edit_that_the_tool_would_convert_does_not_run(converse, visto, serve
         converse({"to": "edit"}, send)
     (call,) = server.run(run.id)["trajectory"]
     assert (got, call["status"], "edited arguments" in call["error"]) == ([], "failed", True)
+    assert call["ran"] is False

@@ -3,6 +3,7 @@
 from visto_client.client import Visto
 from visto_client.errors import (
     ApprovalPending,
+    DidNotRun,
     InDoubt,
     NotInRun,
     PolicyViolationError,
@@ -15,6 +16,7 @@ from visto_client.run import Run, current_run
 
 __all__ = [
     "ApprovalPending",
+    "DidNotRun",
     "InDoubt",
     "NotInRun",
     "Permit",

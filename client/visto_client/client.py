@@ -68,7 +68,7 @@ class Visto:
                 with delegated():
                     result = call.apply(function, permit.arguments)
             except Exception as error:
-                run.do(run.reporting(permit, error=error))
+                run.do(run.reporting(permit, error=error, started=call.has_started))
                 raise
             run.do(run.reporting(permit, result))
             return result
@@ -83,7 +83,7 @@ class Visto:
                 with delegated():
                     result = await call.apply(function, permit.arguments)
             except Exception as error:
-                await run.ado(run.reporting(permit, error=error))
+                await run.ado(run.reporting(permit, error=error, started=call.has_started))
                 raise
             await run.ado(run.reporting(permit, result))
             return result
@@ -117,6 +117,7 @@ class _Invocation:
             self._given |= extra
         self._named = signature.parameters.keys() - {self._rest, *self._receiver}
         self.shown: dict[str, Any] = values.encode(self._given)
+        self.has_started = False
 
     def apply(self, function: Callable[..., Any], approved: dict[str, Any]) -> Any:
         given = values.rebuild(self._given, approved)
@@ -126,4 +127,5 @@ class _Invocation:
         self._bound.arguments.update({name: given[name] for name in self._named})
         if self._rest:
             self._bound.arguments[self._rest] = extra
+        self.has_started = True
         return function(*self._bound.args, **self._bound.kwargs)

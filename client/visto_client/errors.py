@@ -63,6 +63,17 @@ class ApprovalPending(VistoError):
         return dict(vars(self))
 
 
-def for_model(error: VistoError) -> str:
+class DidNotRun(Exception):
+    """A tool raises this to say that it did nothing. After any other error, it may have acted."""
+
+    _is_spent = False
+
+    def spend(self) -> bool:
+        """Says whether this is its first report. It may rise on through an outer tool, which did act."""
+        was_spent, self._is_spent = self._is_spent, True
+        return not was_spent
+
+
+def for_model(error: VistoError | DidNotRun) -> str:
     """What a model reads in place of the tool's result."""
     return str(error) if isinstance(error, ToolFailed | InDoubt) else f"The tool did not run. {error}"

@@ -15,7 +15,7 @@ from pydantic import BaseModel
 
 from visto_client import adapting, langchain_messages
 from visto_client.dumping import dump
-from visto_client.errors import ApprovalPending, VistoError, for_model
+from visto_client.errors import ApprovalPending, DidNotRun, VistoError, for_model
 from visto_client.langchain_starts import Once, UngatedSubAgent, only, with_injected
 from visto_client.messages import delegated
 from visto_client.protocol import Permit, Steps
@@ -44,6 +44,8 @@ class VistoMiddleware(AgentMiddleware):
                 outcome = handler(admitted)
         except UngatedSubAgent as error:
             outcome = _message(request, str(error), "error")
+        except DidNotRun as error:
+            return run.do(call.did_not_run(error))
         except Exception as error:
             run.do(call.raised(error))
             raise
@@ -62,6 +64,8 @@ class VistoMiddleware(AgentMiddleware):
                 outcome = await handler(admitted)
         except UngatedSubAgent as error:
             outcome = _message(request, str(error), "error")
+        except DidNotRun as error:
+            return await run.ado(call.did_not_run(error))
         except Exception as error:
             await run.ado(call.raised(error))
             raise
@@ -122,7 +126,7 @@ class _Call:
             try:
                 to_send = adapting.check_edit(model, permit.arguments, (shown, to_send))
             except ValueError as error:
-                yield from self._run.reporting(permit, error=error)
+                yield from self._run.reporting(permit, error=error, started=False)
                 return _message(request, f"The tool did not run. {error}", "error")
         is_last = getattr(handler, "__module__", None) == ToolNode.__module__
         tool: Any = request.tool if is_last or request.tool is None else Once(request, to_send)
@@ -138,6 +142,10 @@ class _Call:
         else:
             yield from self._run.reporting(self._permit, error=error)
             self._tries.move_on()
+
+    def did_not_run(self, error: DidNotRun) -> Steps[ToolMessage]:
+        yield from self.raised(error)
+        return _message(self._request, for_model(error), "error")
 
     def returned(self, outcome: Any) -> Steps[Any]:
         answers = [each for each in _messages(outcome) if each.tool_call_id == self._request.tool_call["id"]]

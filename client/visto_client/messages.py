@@ -84,10 +84,13 @@ class Messages:
         # The longest message that the server may still take.
         self._room = values.LONGEST_TEXT
 
-    def begin(self, run: dict[str, Any]) -> None:
+    def begin(self, run: dict[str, Any], given_input: str) -> None:
         """With the run as the server has it, perhaps from another process."""
         self.input = run.get("input") or ""
         self._known.update(each["id"] for each in run.get("messages") or ())
+        # A run keeps its first input, so a new one is the user's next turn.
+        if given_input.strip() != self.input.strip():
+            self.add(given_input, f"{digest(given_input)}-1")
 
     def add(self, text: str, id: str | None = None) -> None:
         with self._lock:

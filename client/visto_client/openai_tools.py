@@ -14,7 +14,7 @@ from agents.function_schema import function_schema
 from agents.tool import maybe_invoke_function_tool_failure_error_function
 
 from visto_client import adapting
-from visto_client.errors import ApprovalPending, VistoError, for_model
+from visto_client.errors import ApprovalPending, DidNotRun, VistoError, for_model
 from visto_client.messages import delegated
 from visto_client.run import current_run
 
@@ -92,7 +92,11 @@ class Gate(ABC):
         """What the model sent, as arguments."""
 
     @abstractmethod
-    async def _start(self, context: Any, arguments: dict[str, Any]) -> Any:
+    def _write(self, arguments: dict[str, Any]) -> str:
+        """Turns arguments into the text that the original takes."""
+
+    @abstractmethod
+    async def _start(self, context: Any, text: str) -> Any:
         """Run the original, and let its errors through."""
 
     async def _explain(self, context: Any, error: Exception) -> str | None:
@@ -123,13 +127,18 @@ class Gate(ABC):
             return for_model(error)
         result = permit.result
         if not permit.done:
+            started = False
             try:
                 if permit.edited:
                     to_send = adapting.check_edit(self._model, permit.arguments, (shown, to_send))
+                text = self._write(to_send)
+                started = True
                 with delegated():
-                    result = await self._start(context, to_send)
+                    result = await self._start(context, text)
             except Exception as error:
-                await run.ado(run.reporting(permit, error=error))
+                await run.ado(run.reporting(permit, error=error, started=started))
+                if isinstance(error, DidNotRun):
+                    return for_model(error)
                 if (said := await self._explain(context, error)) is None:
                     raise
                 return said
@@ -154,8 +163,11 @@ class _FunctionGate(Gate):
             raise ValueError("The arguments are not a JSON object.")
         return arguments
 
-    async def _start(self, context: Any, arguments: dict[str, Any]) -> Any:
-        return await self._raising.on_invoke_tool(context, json.dumps(arguments))
+    def _write(self, arguments: dict[str, Any]) -> str:
+        return json.dumps(arguments)
+
+    async def _start(self, context: Any, text: str) -> Any:
+        return await self._raising.on_invoke_tool(context, text)
 
     async def _explain(self, context: Any, error: Exception) -> str | None:
         return await maybe_invoke_function_tool_failure_error_function(
@@ -174,8 +186,11 @@ class _CustomGate(Gate):
     def _read(self, given: Any) -> dict[str, Any]:
         return {"input": given}
 
-    async def _start(self, context: Any, arguments: dict[str, Any]) -> Any:
+    def _write(self, arguments: dict[str, Any]) -> str:
         if arguments.keys() != {"input"} or not isinstance(arguments["input"], str):
             raise ValueError(adapting.UNFIT_EDIT)
-        result = self._original.on_invoke_tool(context, arguments["input"])
+        return arguments["input"]
+
+    async def _start(self, context: Any, text: str) -> Any:
+        result = self._original.on_invoke_tool(context, text)
         return await result if inspect.isawaitable(result) else result

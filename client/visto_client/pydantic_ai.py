@@ -27,7 +27,7 @@ from pydantic_ai.exceptions import ToolFailed
 
 from visto_client import adapting, pydantic_messages
 from visto_client.dumping import dump
-from visto_client.errors import ApprovalPending, VistoError, for_model
+from visto_client.errors import ApprovalPending, DidNotRun, VistoError, for_model
 from visto_client.messages import delegated, is_delegated
 from visto_client.protocol import Permit, fitted
 from visto_client.run import Cost, Run, current_run, open_run
@@ -114,11 +114,8 @@ class VistoGate(AbstractCapability[Any]):
     async def wrap_tool_execute(
         self, ctx: RunContext[Any], *, call: ToolCallPart, tool_def: Any, args: dict[str, Any], handler: Any
     ) -> Any:
-        run, call_id, known = (
-            current_run(),
-            _id(ctx, call),
-            self._calls.setdefault(call.tool_call_id, _Call()),
-        )
+        run, call_id = current_run(), _id(ctx, call)
+        known = self._calls.setdefault(call.tool_call_id, _Call())
         tries, is_known = Tries(run, call.tool_name, call_id), run.knows(call.tool_name, call_id)
         shown = dump(args)
         model, given = _model(ctx, call), _given(call, shown)
@@ -139,8 +136,10 @@ class VistoGate(AbstractCapability[Any]):
         result = permit.result
         if not permit.done:
             known.was_held = is_known and tries.id == call_id and tool_def.kind == "function"
+            started = False
             try:
                 args = _edited(model, permit, (shown, given)) if permit.edited else args
+                started = True
                 if known.deferral:
                     raise known.deferral
                 known.allowed = dump(args)
@@ -150,10 +149,12 @@ class VistoGate(AbstractCapability[Any]):
                 run.unreported[call.tool_name, fitted(tries.id)] = permit.call_id
                 _hand_over(ctx, call, known, args, permit)
                 raise
+            except DidNotRun as error:
+                await run.ado(run.reporting(permit, error=error))
+                raise ToolFailed(for_model(error)) from None
             except Exception as error:
-                await run.ado(
-                    run.reporting(permit, error=PAUSED if isinstance(error, ApprovalRequired) else error)
-                )
+                said = PAUSED if isinstance(error, ApprovalRequired) else error
+                await run.ado(run.reporting(permit, error=said, started=started))
                 raise
             await run.ado(run.reporting(permit, result))
         return {"note": adapting.edit_note(permit), "result": result} if permit.edited else result

@@ -15,6 +15,7 @@ from typing import Any, Self
 from visto_client import protocol, results, values
 from visto_client.errors import (
     ApprovalPending,
+    DidNotRun,
     NotInRun,
     PolicyViolationError,
     ToolFailed,
@@ -107,7 +108,7 @@ class Run:
         if self.id is None:
             started = yield from self._send("runs", self._details)
             self.id = started.get("id")
-            self.messages.begin(started)
+            self.messages.begin(started, self._details.get("input") or "")
             for call in started.get("trajectory") or ():
                 asked = call.get("asked_arguments")
                 self.asked(call["tool"], call["tool_call_id"]).append(
@@ -174,18 +175,21 @@ class Run:
         *,
         error: object = None,
         arguments: Mapping[str, Any] | None = None,
+        started: bool = True,
     ) -> Steps[bool]:
         """The tool has run, so this never raises. A call that is not reported becomes `unknown`.
 
-        Give `arguments` if the tool got others than the permit's.
+        Give `arguments` if the tool got others than the permit's, and `started=False` if it never started.
         """
         said = f"{type(error).__name__}: {error}" if isinstance(error, BaseException) else str(error)
         share, path = 1 if arguments is None else 0.5, f"calls/{permit.call_id}/result"
-        body = (
+        body: dict[str, Any] = (
             {"result": results.reportable(result, share)}
             if error is None
             else {"error": values.cut(said, share)}
         )
+        if (isinstance(error, DidNotRun) and error.spend()) or not started:
+            body["ran"] = False
         try:
             if arguments is not None:
                 ran = results.reportable(dict(arguments), share)

@@ -78,13 +78,16 @@ function gate(name: string, tool: Tool) {
     const { run, judged, permit } = await admit(input, options);
     if (permit.done) return yield permit.result;
     let result: unknown;
+    let started = false;
     try {
-      const steps = execute(await approvedArguments(run, permit, judged), options) as AsyncGenerator;
+      const approved = await approvedArguments(run, permit, judged);
+      started = true;
+      const steps = execute(approved, options) as AsyncGenerator;
       // A generator runs in the context of whoever asks for its next value.
       const next = () => asTool(run, async () => steps.next());
       for await (result of { [Symbol.asyncIterator]: () => ({ next }) }) yield result;
     } catch (error) {
-      await run.report(permit, { error });
+      await run.report(permit, { error, started });
       throw error;
     }
     await run.report(permit, { result });

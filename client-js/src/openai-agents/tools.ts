@@ -7,6 +7,7 @@ import { editNote, forModel, mustPause, permitFor, pinned } from "../adapting.ts
 import { snapshot } from "../arguments.ts";
 import { approvedArguments, asTool } from "../carrying.ts";
 import type { Judged, Validate } from "../edits.ts";
+import { DidNotRun } from "../errors.ts";
 import { own, parse, same } from "../json.ts";
 import type { Permit } from "../protocol.ts";
 import { currentRun, type Run } from "../run.ts";
@@ -100,8 +101,8 @@ class Gate {
       await report(permit, failed ? { error: toSmartString(output) } : { result });
       return output;
     } catch (error) {
-      await report(permit, { error });
-      if (hasStarted) throw error;
+      await report(permit, { error, started: hasStarted });
+      if (hasStarted && !(error instanceof DidNotRun)) throw error;
       return forModel(error);
     }
   }

@@ -1,5 +1,6 @@
 import { Agent, assistant, RunState, run, tool, user } from "@openai/agents";
 import { z } from "zod";
+import { DidNotRun } from "../../src/index.ts";
 import { guard, resumed } from "../../src/openai-agents/index.ts";
 import { agentsModel } from "../models.ts";
 import { deliver, type Scene, save, saved } from "./scene.ts";
@@ -11,7 +12,10 @@ export async function play(scene: Scene): Promise<string[] | null> {
     description: "Send it.",
     parameters: z.object({ to: z.string(), copies: z.int().default(1), note: z.string().default("") }),
     execute: (mail) => deliver(scene, mail),
-    errorFunction: (_context, error) => String(error),
+    errorFunction: (_context, error) => {
+      if (error instanceof DidNotRun) throw error;
+      return String(error);
+    },
   });
   let agent = new Agent({
     name: "sender",

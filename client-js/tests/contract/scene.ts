@@ -2,6 +2,7 @@
 
 import { appendFileSync, existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { DidNotRun } from "../../src/index.ts";
 import { stringify } from "../../src/json.ts";
 
 export interface Mail {
@@ -27,6 +28,7 @@ export function historyOf({ chat }: Scene) {
 export function deliver(scene: Scene, { to, copies = 1, note = "" }: Mail): string {
   appendFileSync(join(scene.folder, "sent"), `${stringify({ to, copies, note })}\n`);
   if (note === "crash") process.kill(process.pid, "SIGKILL");
+  if (note === "refuse") throw new DidNotRun("The post office is shut");
   if (note === "fail") throw new Error("No paper");
   return `Sent to ${to}${note === "receipt" ? ". Receipt:\nID-7" : ""}`;
 }

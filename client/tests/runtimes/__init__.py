@@ -39,6 +39,8 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+from visto_client import DidNotRun
+
 Arguments = dict[str, Any]
 
 
@@ -73,11 +75,13 @@ def names() -> list[str]:
 
 
 def deliver(folder: Path, to: str, copies: int = 1, note: str = "") -> str:
-    """The tool. It adds its arguments to `folder/sent` as a line of JSON, and obeys three notes."""
+    """The tool. It adds its arguments to `folder/sent` as a line of JSON, and obeys four notes."""
     with (folder / "sent").open("a") as file:
         file.write(json.dumps({"to": to, "copies": copies, "note": note}) + "\n")
     if note == "crash":
         os.kill(os.getpid(), signal.SIGKILL)
+    if note == "refuse":
+        raise DidNotRun("The post office is shut")
     if note == "fail":
         raise RuntimeError("No paper")
     return f"Sent to {to}" + (". Receipt:\nID-7" if note == "receipt" else "")

@@ -21,6 +21,7 @@ CANNOT = dict.fromkeys(
     ],
     "MCP carries no messages or prompts.",
 )
+CANNOT["a_tool_that_says_it_did_nothing_is_recorded_so"] = "An MCP error cannot say so."
 
 
 class Post:

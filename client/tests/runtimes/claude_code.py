@@ -7,6 +7,7 @@ from tests.runtimes import deliver, retrying
 from visto_client import hook
 
 IN_THIS_PROCESS = True
+CANNOT = {"a_tool_that_says_it_did_nothing_is_recorded_so": "Its tools are not the client's."}
 
 
 def play(scene):

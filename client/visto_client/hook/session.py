@@ -123,7 +123,7 @@ class Session:
         to_run = dict(permit.arguments)
         if (folder := self._folder()) and to_run.pop("cwd", None) != folder["cwd"]:
             error_text = "The approver changed `cwd`, which Claude Code cannot be told to do."
-            run.do(run.reporting(permit, error=error_text))
+            run.do(run.reporting(permit, error=error_text, started=False))
             return Answer(BLOCK, f"The tool did not run. {error_text} {adapting.edit_note(permit)}")
         self._notes.keep(self._use(), {"id": permit.call_id, "input": to_run, "folder": folder})
         if event["tool_name"] in _SCHEDULING:
@@ -188,9 +188,8 @@ class Session:
         tool, ran = self._event["tool_name"], self._event["tool_input"]
         differs = has_run and _without_reply(tool, ran) != _without_reply(tool, allowed["input"])
         permit, result = Permit(allowed["id"], {}), self._event.get("tool_response")
-        if not run.do(
-            run.reporting(permit, result, error=error, arguments=ran | allowed["folder"] if differs else None)
-        ):
+        arguments = ran | allowed["folder"] if differs else None
+        if not run.do(run.reporting(permit, result, error=error, arguments=arguments, started=has_run)):
             return Answer(BLOCK, "The tool ran, but Visto could not record its result." if has_run else "")
         self._notes.drop(self._use())
         return Answer()
