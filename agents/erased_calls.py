@@ -1,4 +1,4 @@
-"""Lets `once` and `total` recognise a call whose arguments retention has erased, and nobody else.
+"""Lets `once` and `total` recognise a call whose arguments were erased, and nobody else.
 
 Every argument of a call that was made leaves a keyed digest, so a rule that is added later works too.
 A sum needs the number itself, so that is kept only where the policy already adds it up.
@@ -51,8 +51,8 @@ class Key:
         digest = None if value is MISSING else value_digest(value, {} if known is None else known).hex()
         return int.from_bytes(self._sign("value", agent, name, digest)[:8], signed=True)
 
-    def seal(self, run: UUID, text: str) -> str:
-        return (SEALED + self._sign("call", str(run), text).hex())[:64]
+    def seal(self, within: UUID | int, text: str) -> str:
+        return (SEALED + self._sign("call", str(within), text).hex())[:64]
 
     def _sign(self, *parts: Any) -> bytes:
         return hmac.digest(self._secret, json.dumps(parts).encode(), "sha256")
@@ -64,28 +64,45 @@ def key_for_sealing() -> Key | None:
     return None if stored.is_unreadable else Key(stored.secret)
 
 
+def stored_key() -> Key | None:
+    """Return the key, unless nothing was erased yet or this process cannot open it."""
+    stored = RetentionKey.objects.first()
+    return None if stored is None or stored.is_unreadable else Key(stored.secret)
+
+
 def call_number(run: UUID, tool_call_id: str, digest: str) -> int | None:
     """`lookups.call_number`, for a call that has been sealed."""
-    if (stored := RetentionKey.objects.first()) is None or stored.is_unreadable:
+    if (key := stored_key()) is None:
         return None
-    key = Key(stored.secret)
     return lookups.call_number(run, key.seal(run, tool_call_id), key.seal(run, digest))
 
 
-def seal(runs: Sequence[UUID], key: Key) -> bool:
-    """Key the digests of some calls of these locked runs, and say whether that was the last of them."""
+def seal(runs: Sequence[UUID], key: Key, *, for_later_rules: bool) -> bool:
+    """Key the digests of some calls of these locked runs, and say whether that was the last of them.
+
+    Without `for_later_rules`, only the calls that a rule counts today are remembered.
+    """
     unsealed = Call.objects.filter(run__in=runs).exclude(digest__startswith=SEALED).order_by()
     ids, total = [], 0
     for call_id, size in unsealed.values_list("pk", Bytes("arguments_json"))[:MOST_CALLS]:
         if total < MOST_BYTES:
             ids.append(call_id)
             total += size
-    columns = (*_SEALED_COLUMNS, "live_agent", "status", "arguments_json", "created_at", "finished_at")
+    columns = (
+        *_SEALED_COLUMNS,
+        "live_agent",
+        "tool",
+        "status",
+        "arguments_json",
+        "created_at",
+        "finished_at",
+    )
     calls = Call.objects.filter(pk__in=ids).select_related("run__agent__policy")
     sealed, rows = [], []
     for call in calls.only(*columns, "run__erased_at", "run__finished_at", "run__agent"):
-        # What was erased on request stays forgotten.
-        if call.live_agent_id and call.status in MADE and not call.run.erased_at:
+        # An erased call has no arguments left to remember.
+        was_made = call.live_agent_id and call.status in MADE and not call.run.erased_at
+        if was_made and (for_later_rules or _is_counted(call)):
             rows += _rows(call, key)
         if call.run.finished_at and call.created_at > call.run.finished_at:
             # A server without the key may have taken an old call for a new one. They must not collide.
@@ -146,7 +163,7 @@ def shares(agent: int, calls: Sequence[UUID], values: Mapping[str, Any], of: str
     wanted = {key.name(agent, name): key.value(agent, name, value) for name, value in values.items()}
     needed, mark = {*wanted, *([key.name(agent, of)] if of else [])}, key.name(agent, _IS_COMPLETE)
     complete, summed = key.value(agent, _IS_COMPLETE, True), of and key.name(agent, of)
-    # What was erased on request has no rows, and stays forgotten.
+    # A call that has no rows was forgotten on request.
     kept: dict[UUID, dict[int, ErasedArgument]] = defaultdict(dict)
     for row in ErasedArgument.objects.filter(call__in=calls, name__in=[*needed, mark]):
         kept[row.call_id][row.name] = row
@@ -187,6 +204,11 @@ def _any(rows: QuerySet[Any], wanted: Wanted, call: str = "") -> bool:
             return True
         tools = tools.exclude(**{f"{call}tool": found[0]})
     return False
+
+
+def _is_counted(call: Call) -> bool:
+    rules = call.run.agent.current_policy.rules
+    return any(call.tool in rule.tools for rule in rules if rule.once or rule.total)
 
 
 def _rows(call: Call, key: Key) -> list[ErasedArgument]:

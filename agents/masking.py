@@ -1,12 +1,11 @@
 """The one step that a run's data passes on its way out: to a page, the API, a message, a file or a log.
 
-It masks every field that is not listed here as Visto's own, so a new field is masked from the start.
+It follows the marks of visto_core.personal_data. A column that has no mark yet is masked too.
 """
 
 import json
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from copy import copy
-from functools import cache
 from threading import Lock
 from typing import Any, NoReturn, TypeVar
 
@@ -14,18 +13,19 @@ from cachetools import LRUCache, cached
 from django.db import models
 from django.db.models import Q
 
-from agents import batches
+from agents import batches, erased_ids
 from agents.models import Call, MaskedValue, Run, RunData
 from policies.redaction import MOST_VALUES, Redactor
-from visto_core import canonical
+from visto_core import canonical, personal_data
 from visto_core.actors import Actor
+from visto_core.personal_data import ERASED, Holds
 
 Row = TypeVar("Row", bound=RunData)
 
-# Columns, and keys of violations and audit entries, that Visto or a policy's author wrote. Code reads them.
+# The keys of violations and audit entries that Visto or a policy's author wrote. Any other is people's data.
 _OWN = frozenset(
     {
-        *("status", "origin", "tool", "attempt", "redacted", "demands_json", "escalated_to"),
+        *("status", "tool", "escalated_to"),
         *("digest", "asked_digest", "digest_before", "result_digest", "trajectory_digest"),
         *("code", "policy", "policy_version", "rule", "limit", "observed", "approval", "groups"),
         *("demands_dropped", "grant", "given_by", "scope"),
@@ -38,7 +38,10 @@ class Mask:
 
     def __init__(self, names: Iterable[str] = (), values: Iterable[str] = ()) -> None:
         self._redactor = Redactor(names, values=values)
-        self.value, self.restore = self._redactor.mask, self._redactor.restore
+        self.restore = self._redactor.restore
+
+    def value(self, value: Any) -> Any:
+        return self._redactor.mask(value)
 
     def fields(self, data: Mapping[str, Any]) -> dict[str, Any]:
         """For a record whose keys are Visto's. `redact: [code]` is about arguments, not about its code."""
@@ -48,7 +51,7 @@ class Mask:
         """A copy that cannot be saved, whose run and call are masked too."""
         shown = copy(row)
         vars(shown)["save"] = _refuse_to_save
-        for column in _columns(type(row)) if self._redactor.names else ():
+        for column in _columns(type(row)):
             setattr(shown, column.attname, self._column(column, getattr(row, column.attname)))
         # Only towards the run: a call's approval would lead back to the call.
         for name, parent in row._state.fields_cache.items():
@@ -57,13 +60,36 @@ class Mask:
         return shown
 
     def _column(self, column: models.Field[Any, Any], value: Any) -> Any:
-        if not (value and isinstance(column, models.TextField) and column.name.endswith("_json")):
+        if not self._redactor.names:
+            return value
+        if not (value and personal_data.is_json_text(column)):
             return self.value(value)
-        mask = self.fields if column.name == "violation_json" else self.value
+        mask = self.fields if personal_data.mark_of(column).is_record else self.value
         return canonical.dumps(mask(json.loads(value)))
 
 
+class _AllOfIt(Mask):
+    """An erased run has forgotten which values were secret, so it shows no text that reached it since."""
+
+    def value(self, value: Any) -> Any:
+        if isinstance(value, dict | list | tuple):
+            return type(value)()
+        return ERASED if value and isinstance(value, str) else value
+
+    def _column(self, column: models.Field[Any, Any], value: Any) -> Any:
+        mark = personal_data.mark_of(column)
+        if mark.holds is Holds.TEXT:
+            return copy(mark.erased)
+        return value if erased_ids.is_sealed(value) else self.value(value)
+
+
 NOTHING = Mask()
+_EVERYTHING = _AllOfIt()
+
+
+def personal_values(record: Mapping[str, Any]) -> list[Any]:
+    """Return what people, agents and tools put in a violation or in an audit entry's data."""
+    return [item for key, item in record.items() if key not in _OWN]
 
 
 def shown(rows: Iterable[Row], *, to: Actor) -> list[Row]:
@@ -142,7 +168,7 @@ def _extend(values: list[str], redactor: Redactor, texts: Iterable[str]) -> None
 
 
 def _masks(runs: Sequence[Run], calls: Sequence[Call]) -> dict[Any, Mask]:
-    hiding = {run.pk: run for run in runs if _names(run)}
+    hiding = {run.pk: run for run in runs if _names(run) and not run.erased_at}
     found = {pk: _Found(_names(run)) for pk, run in hiding.items()}
     # A call that is shown hides its own values, even when its run has more than are kept.
     for call in calls:
@@ -152,7 +178,7 @@ def _masks(runs: Sequence[Run], calls: Sequence[Call]) -> dict[Any, Mask]:
     if hiding:
         for run_id, value in MaskedValue.objects.filter(run__in=hiding).values_list("run", "value"):
             learnt[run_id].append(value)
-    masks = dict.fromkeys((run.pk for run in runs), NOTHING)
+    masks = {run.pk: _EVERYTHING if run.erased_at else NOTHING for run in runs}
     for pk, its in found.items():
         masks[pk] = Mask(its.redactor.names, [*learnt[pk], *its.in_arguments, *its.in_results])
     return masks
@@ -198,10 +224,8 @@ def _has_learnt(run: Run) -> bool:
     return run.values_learnt and _names(run) == set(run.redacted)
 
 
-@cache
 def _columns(model: Any) -> list[models.Field[Any, Any]]:
-    kinds = (models.CharField, models.TextField, models.JSONField)
-    return [each for each in model._meta.concrete_fields if isinstance(each, kinds) and each.name not in _OWN]
+    return personal_data.columns(model, Holds.TEXT, Holds.ID, Holds.COPY) + personal_data.unmarked(model)
 
 
 def _refuse_to_save(*args: Any, **kwargs: Any) -> NoReturn:

@@ -142,6 +142,7 @@ _REPORT_AT_ONCE = f"""
     ), locked AS (
         SELECT id FROM agents_run run
         WHERE id = (SELECT run_id FROM asked) AND origin = 'live' AND NOT visto_runs_tools
+            AND erased_at IS NULL
             AND redacted = %(redacted)s::jsonb AND (values_learnt OR redacted = '[]')
             AND (SELECT {lookups.HAS_KEY} AND {lookups.VERSION} = %(version)s FROM {lookups.RUNS_AGENT})
         FOR NO KEY UPDATE OF run SKIP LOCKED

@@ -16,7 +16,7 @@ from approvals import writes
 from approvals.errors import LeaseLost
 from approvals.grants.models import Grant
 from approvals.models import Approval
-from visto_core import sql
+from visto_core import clock, sql
 from visto_core.actors import Actor
 
 _COLUMNS = [field.attname for field in Run._meta.concrete_fields]
@@ -80,6 +80,10 @@ def _locked(which: str, id: UUID, by: Actor, lease: int | None = None) -> Iterat
         yield run
         if changed := [name for name in _COLUMNS if getattr(run, name) != before[name]]:
             run.version, run.is_indexed = before["version"] + 1, False
+            if run.erased_at:
+                # The sweeper then erases what has just come.
+                run.due_at = clock.now()
+                changed.append("due_at")
             writes.update(run, sorted({*changed, "version", "is_indexed"}))
 
 

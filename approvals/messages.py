@@ -5,6 +5,7 @@ from uuid import UUID
 from django.db.models import Count, Sum
 from django.db.models.functions import Length
 
+from agents import erased_ids
 from agents.models import Message
 from agents.models.messages import MOST_MESSAGE_CHARACTERS, MOST_MESSAGES
 from approvals import gate
@@ -21,9 +22,8 @@ def add(run_id: UUID, id: str, text: str, *, by: Actor) -> tuple[Message, bool]:
     with locked_run(run_id, by=by) as run:
         if not gate.runs_its_tools(by, run):
             raise Conflict("Only a live run of an external agent takes messages.")
-        if known := run.messages.filter(key=id).first():
+        if known := run.messages.filter(key__in=erased_ids.spellings(run, id)).first():
             return known, False
-        # A closed run may have been erased, and would not be again.
         if not run.is_open:
             raise Conflict(f"This run is already {run.status}.")
         so_far = run.messages.aggregate(count=Count("pk"), size=Sum(Length("text"), default=0))

@@ -10,7 +10,7 @@ from django.conf import settings
 from django.db import IntegrityError, transaction
 from django.utils.translation import gettext as _
 
-from agents import usage
+from agents import erased_ids, usage
 from agents.models import NEW, Agent, Origin, Run, RunStatus
 from agents.planning import MAX_CALLS
 from approvals import lifecycle
@@ -38,6 +38,8 @@ def start(
     same = agent.runs.filter(external_id=external_id)
     if external_id and (known := same.first()):
         return known, False
+    if external_id and (erased := erased_ids.runs_with(agent.pk, [external_id])):
+        return erased[external_id], False
     fields = {"input": input, "labels": dict(labels or {}), "on_behalf_of": on_behalf_of}
     try:
         return _open(agent, by, external_id=external_id, **fields), True
@@ -99,7 +101,7 @@ def record_usage(run_id: UUID, id: str, cost_usd: Decimal = ZERO, tokens: int = 
     with locked_run(run_id, by=by) as run:
         if not _plans(by, run):
             raise Conflict("Only a live run of an external agent takes usage.")
-        if run.spends.filter(key=id).exists():
+        if run.spends.filter(key__in=erased_ids.spellings(run, id)).exists():
             return run
         if run.model_requests >= MAX_CALLS:
             raise Conflict(f"A run takes at most {MAX_CALLS:,} usage reports. Start a new run.")

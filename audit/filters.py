@@ -1,5 +1,6 @@
 """One set of filters for the API, the page and exports."""
 
+import re
 from datetime import time
 
 import django_filters as filters
@@ -60,10 +61,17 @@ class FollowerFilter(EntryFilter):
 
 def containing(text: str) -> Q:
     """No index serves this, so a page bounds how many entries it reads."""
-    found = Q(payload__icontains=canonical.dumps(text)[1:-1])
+    found = _has("payload", canonical.dumps(text)[1:-1])
     for column in ("action", "actor", "agent", "tool", "code", "run", "call"):
-        found |= Q(**{f"{column}__icontains": text})
+        found |= _has(column, text)
     return found
+
+
+def _has(column: str, text: str) -> Q:
+    if text.isascii():
+        return Q(**{f"{column}__icontains": text})
+    # SQLite's LIKE ignores case only in unaccented letters.
+    return Q(**{f"{column}__iregex": re.escape(text)})
 
 
 class LogFilter(EntryFilter):

@@ -11,7 +11,7 @@ from visto_core import clock
 from visto_core.actors import Actor, Permission, requires
 
 
-@requires(Permission.READ_AUDIT)
+@requires(Permission.VERIFY_AUDIT)
 def verify(key: Ed25519PrivateKey, *known: chain.Tip, by: Actor) -> chain.Tip:
     """Walk the whole chain, through the last stored checkpoint too, and keep the result for the page."""
     with _noting_failure(by):
@@ -20,7 +20,7 @@ def verify(key: Ed25519PrivateKey, *known: chain.Tip, by: Actor) -> chain.Tip:
     return tip
 
 
-@requires(Permission.READ_AUDIT)
+@requires(Permission.VERIFY_AUDIT)
 def checkpoint(key: Ed25519PrivateKey, *, by: Actor, quick: bool = False) -> str:
     """Sign the chain's end once it verifies. With `quick`, what the last checkpoint covers is not re-read."""
     start, last = _last_signed(key), last_verification()

@@ -10,6 +10,9 @@ MASK = "[redacted]"
 # A shorter value would be found all over ordinary text.
 _SHORTEST_ECHO = 4
 MOST_VALUES = 200
+_NEXT = re.compile(r"[^\s\ufeff]")
+# Tools also write line breaks inside strings unescaped.
+_DECODER = json.JSONDecoder(strict=False)
 
 
 class Redactor:
@@ -94,7 +97,19 @@ class Redactor:
                 yield from self._secrets(item, inside)
         elif inside and value is not None and not isinstance(value, bool):
             yield value
-        elif isinstance(value, str) and value.startswith(("{", "[")):
+        elif isinstance(value, str):
             # Only JSON as a whole. Prose that the agent reads must not choose what people cannot see.
             with suppress(ValueError, RecursionError):
-                yield from self._secrets(json.loads(value))
+                yield from self._secrets(_documents(value))
+
+
+def _documents(text: str) -> list[Any]:
+    """Read a text that is nothing but JSON: one value or several, with any white space around them."""
+    found = []
+    end = 0
+    while start := _NEXT.search(text, end):
+        if start[0] not in '{["':
+            return []
+        document, end = _DECODER.raw_decode(text, start.start())
+        found.append(document)
+    return found

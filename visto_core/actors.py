@@ -22,6 +22,8 @@ class Permission(Enum):
     # Agents, runs, approvals and policies.
     READ = auto()
     READ_AUDIT = auto()
+    # Verify the whole log, and sign checkpoints of it. It comes only with all teams.
+    VERIFY_AUDIT = auto()
     # Approve, edit, reject and settle calls.
     DECIDE = auto()
     # Start and cancel runs, and pause agents.
@@ -127,6 +129,10 @@ class Actor:
             return PermissionDenied("Only an agent's key can do this.")
         if permission is Permission.ADMINISTER and self.may(Permission.MANAGE):
             return PermissionDenied(_("Only an admin with all teams can do this."))
+        if permission is Permission.VERIFY_AUDIT and self.may(Permission.READ_AUDIT):
+            return PermissionDenied(
+                _("Only somebody with all teams can verify the log or take a checkpoint.")
+            )
         return PermissionDenied(_("Your role cannot do this."))
 
 
@@ -138,7 +144,7 @@ VISTO = Actor(
 COMMAND_LINE = Actor(
     Kind.COMMAND, "visto:command", permissions=VISTO.permissions - {Permission.RUN}, all_teams=True
 )
-# Each reaches only one's own teams, and under dual control needs two. Erasure makes `once` forget a payment.
+# Each reaches only one's own teams, and under dual control needs two. Erasure destroys evidence.
 _OVER_THE_SET_UP = (Permission.MANAGE, Permission.ADMINISTER, Permission.ERASE)
 
 

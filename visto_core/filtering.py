@@ -7,6 +7,7 @@ from uuid import UUID
 
 import django_filters as filters
 from django import forms
+from django.db import connection
 from django.db.models import QuerySet, Value
 from django.db.models.functions import Lower
 from django.db.models.lookups import Exact
@@ -43,7 +44,12 @@ class NameFilter(filters.CharFilter):
     """The whole name, in any letter case. Unlike `iexact`, this can use an index on the lower case."""
 
     def filter(self, rows: QuerySet[Any], value: str) -> QuerySet[Any]:
-        return rows.filter(Exact(Lower(self.field_name), Lower(Value(value)))) if value else rows
+        if not value:
+            return rows
+        if not value.isascii() and connection.vendor == "sqlite":
+            # Its `lower` knows only unaccented letters.
+            return rows.filter(**{f"{self.field_name}__iregex": f"^{re.escape(value)}$"})
+        return rows.filter(Exact(Lower(self.field_name), Lower(Value(value))))
 
 
 def id_range(text: str) -> tuple[UUID, UUID] | None:

@@ -65,7 +65,8 @@ def own(column: Column) -> Column:
 
 
 def mark_of(column: "models.Field[Any, Any]") -> Mark:
-    return vars(column)["visto_mark"]
+    """A column that has no mark is taken for a copy, so that it is masked. A test fails on it."""
+    return vars(column).get("visto_mark", Mark(Holds.COPY))
 
 
 @cache

@@ -10,6 +10,7 @@ from typing import Any
 from django.db import connection, transaction
 from django.db.models import QuerySet, Value
 
+from agents import erased_ids
 from agents.evaluation.matching import ToolCall
 from agents.evaluation.records import CallRecord, MessageRecord, RunRecord
 from agents.models import Agent, Call, Message, Origin, Run, call_digest
@@ -75,7 +76,7 @@ def known(agent: Agent, records: list[RunRecord]) -> set[str]:
     """The external ids among theirs that are stored."""
     ids = [record.external_id for record in records]
     stored = agent.runs.exclude(external_id="").filter(external_id__in=ids)
-    return set(stored.values_list("external_id", flat=True))
+    return {*stored.values_list("external_id", flat=True), *erased_ids.runs_with(agent.pk, ids)}
 
 
 def keep_former_ids(agent: Agent, records: list[RunRecord]) -> None:
@@ -86,6 +87,7 @@ def keep_former_ids(agent: Agent, records: list[RunRecord]) -> None:
     while some := list(islice(ids, _CALLS_A_BATCH)):
         stored = agent.runs.exclude(external_id="").filter(external_id__in=some)
         found += stored.values_list("iterations", "external_id")
+        found += [(run.iterations, id) for id, run in erased_ids.runs_with(agent.pk, some).items()]
     # Where several of a log's records are stored, the fullest is the one to add to.
     for _, former_id in sorted(found):
         by_id[former_id].external_id = former_id

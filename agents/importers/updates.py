@@ -9,6 +9,7 @@ from typing import Any
 from django.db import transaction
 from django.db.models import F
 
+from agents import erased_ids
 from agents.evaluation import store
 from agents.evaluation.records import NO_ARGUMENTS, CallRecord, MessageRecord, RunRecord
 from agents.importers.conversation import MAX_TOKENS, is_unique
@@ -42,10 +43,14 @@ def apply(agent: Agent, records: list[RunRecord], counts: Updates, *, dry_run: b
     by_id = {record.external_id: record for record in sorted(records, key=lambda each: len(each.calls))}
     stored = agent.runs.exclude(external_id="").filter(origin=Origin.IMPORTED, external_id__in=by_id)
     # Locked, so that neither another import nor an erasure comes in between.
-    for run in stored if dry_run else stored.select_for_update(no_key=True).order_by("pk"):
-        record = by_id[run.external_id]
+    runs = {
+        run.external_id: run
+        for run in (stored if dry_run else stored.select_for_update(no_key=True).order_by("pk"))
+    }
+    for external_id, run in (runs | erased_ids.runs_with(agent.pk, by_id)).items():
+        record = by_id[external_id]
         if run.erased_at:
-            counts.closed += is_session(run.external_id) and len(record.calls) > run.iterations
+            counts.closed += is_session(external_id) and len(record.calls) > run.iterations
         elif is_session(run.external_id) or len(record.record_ids) > 1:
             _grow(run, record, counts, dry_run)
         elif _says_less(run, record):

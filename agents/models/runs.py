@@ -89,7 +89,8 @@ class Run(RunData):
     # Whether its RunText is of this version. Whatever advances the version clears it.
     is_indexed = models.BooleanField(default=False)
 
-    # When to look at the run next: to advance one that Visto plans, or to close another if it is idle.
+    # When to look at the run next: to advance one that Visto plans, to close another if it is idle,
+    # or to erase what has reached an erased one.
     due_at = models.DateTimeField(null=True)
     lease = models.PositiveIntegerField(default=0)
     lease_until = models.DateTimeField(null=True)

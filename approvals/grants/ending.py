@@ -41,10 +41,9 @@ def after_a_restore() -> None:
     _locked(live()).update(restored_at=clock.now())
 
 
-def erase(run_ids: Collection[UUID]) -> None:
-    """With the runs that they were given in. What they covered is then no longer known."""
-    given = Grant.objects.filter(call__run__in=run_ids)
-    _locked(given).update(arguments_json="{}", at_most_json="{}", vary=[], on_behalf_of="")
+def lock_for_erasure(run_ids: Collection[UUID]) -> None:
+    """Lock the grants that were given in these runs, which end with their erasure."""
+    _locked(Grant.objects.filter(call__run__in=run_ids))
 
 
 def _locked(grants: QuerySet[Grant]) -> QuerySet[Grant]:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Any
 from uuid import UUID
 
 from django.db import transaction
@@ -11,16 +12,16 @@ from django.db.models import Exists, F, OuterRef, Q, TextField, Value
 from django.db.models.functions import Cast, Concat
 from django.utils.translation import gettext as _
 
-from agents.models import OPEN, ArgumentKey, Call, ErasedArgument, MaskedValue, Message, Run, RunText, Turn
+from agents import erased_calls, erased_ids, run_tables
+from agents.models import OPEN, Call, ErasedArgument, Run
 from approvals.errors import Conflict
-from approvals.gateway.models import Undelivered
 from approvals.grants import ending
-from approvals.models import Approval, FinalRejection, Vote
-from approvals.upkeep import traces
+from approvals.upkeep import person_search
 from audit import chain, log
 from audit.models import Entry
-from visto_core import clock
-from visto_core.actors import Actor, Permission, requires
+from visto_core import clock, personal_data
+from visto_core.actors import VISTO, Actor, Permission, requires
+from visto_core.personal_data import ERASED, Holds
 
 _RUNS_A_BATCH = 50
 _ENTRIES_A_BATCH = 500
@@ -34,51 +35,64 @@ class Erased:
 
 
 @requires(Permission.ERASE)
-def erase_run(run_id: UUID, *, by: Actor) -> Erased:
+def erase_run(run_id: UUID, *, by: Actor, forget: bool = False) -> Erased:
+    """With `forget`, `once` and `total` stop counting its calls too."""
     # A closed run never opens again, so this needs no lock.
     if Run.objects.managed_by(by).get(pk=run_id).is_open:
         raise Conflict(f"Run {run_id} is still open. Finish or cancel it first.")
-    return Erased(runs=1, entries=_erase_runs([run_id], by))
+    return Erased(runs=1, entries=_erase_runs([run_id], by, forget=forget))
 
 
 @requires(Permission.ERASE)
 @transaction.atomic
-def erase_traces(run_ids: Sequence[UUID], others: Sequence[tuple[str, int]], *, by: Actor) -> Entry:
-    """What `traces.find` found, all or nothing. `others` are by table and key. The entry is the receipt."""
+def erase_traces(
+    run_ids: Sequence[UUID], others: Sequence[tuple[str, int]], left_open: Sequence[UUID] = (), *, by: Actor
+) -> Entry:
+    """Erase what `person_search.find` found, all or nothing, and return the entry that is the receipt.
+
+    `others` are by table and key. `left_open` are runs that were found too, but had not ended.
+    """
     runs = Run.objects.managed_by(by).filter(pk__in=run_ids)
     if still_open := runs.filter(status__in=OPEN).first():
         raise Conflict(_("Run %(id)s is still open. Finish or cancel it first.") % {"id": still_open})
     ids, keys, rows = sorted(runs.values_list("pk", flat=True)), defaultdict(list), {}
     for table, key in others:
         keys[table].append(key)
-    for model, columns in traces.TABLES.items():
+    for model in person_search.other_tables(by):
         # With its key, since a column may be unique.
-        blank = dict.fromkeys(columns, Concat(Value("[erased] "), Cast("pk", TextField())))
-        if by.all_teams and (
-            count := model._default_manager.filter(pk__in=keys[model._meta.label]).update(**blank)
-        ):
+        text = Concat(Value(f"{ERASED} "), Cast("pk", TextField()))
+        blank = {column.name: text for column in personal_data.columns(model, Holds.TEXT)}
+        if count := model.objects.filter(pk__in=keys[model._meta.label]).update(**blank):
             rows[model._meta.label] = count
-    exports = traces.exports(by).filter(pk__in=keys[Entry._meta.label])
-    if not (ids or rows or exports.exists()):
+    entries = person_search.other_entries(by).filter(pk__in=keys[Entry._meta.label])
+    if not (ids or rows or entries.exists()):
         raise Conflict(_("Nothing is selected, so nothing was erased."))
-    emptied = _erase_runs(ids, by)
-    log.erase(exports, by=by, runs=[str(id) for id in ids], entries_of_runs=emptied, rows=rows)
+    receipt: dict[str, Any] = {"runs": [str(id) for id in ids], "rows": rows}
+    left = Run.objects.managed_by(by).filter(pk__in=left_open).exclude(pk__in=ids).order_by("pk")
+    if left_ids := [str(id) for id in left.values_list("pk", flat=True)]:
+        receipt["left_open"] = left_ids
+    receipt["entries_of_runs"] = _erase_runs(ids, by) if ids else 0
+    log.erase(entries, by=by, **receipt)
     return Entry.objects.get(pk=log.tip().sequence)
 
 
 @requires(Permission.ERASE)
-def erase_before(moment: datetime, *, by: Actor) -> Erased:
+def erase_before(moment: datetime, *, by: Actor, forget: bool = False) -> Erased:
     """Every closed run that started before `moment`, and the earlier entries that belong to no run."""
     by.require_team(None)
     moment = min(moment, clock.now())
     older, why = Run.objects.visible_to(by).filter(created_at__lt=moment), chain.timestamp(moment)
     erased = Erased()
-    # A closed run can still be asked, or be told a result, after it was erased.
+    # Earlier releases left an erased run its external id, and whatever reached it later.
     late = Exists(Call.objects.filter(run=OuterRef("pk"), finished_at__gt=OuterRef("erased_at")))
-    due = older.exclude(status__in=OPEN).filter(Q(erased_at=None) | late).order_by("pk")
+    has_its_id = ~Q(external_id="") & ~Q(external_id__regex=erased_ids.SEALED_PATTERN)
+    unfinished = Q(erased_at=None) | late | has_its_id
+    if forget:
+        unfinished |= Q(Exists(ErasedArgument.objects.filter(call__run=OuterRef("pk"))))
+    due = older.exclude(status__in=OPEN).filter(unfinished).order_by("pk")
     rest = due
     while ids := list(rest.values_list("pk", flat=True)[:_RUNS_A_BATCH]):
-        erased.entries += _erase_runs(ids, by, before=why)
+        erased.entries += _erase_runs(ids, by, forget=forget, before=why)
         erased.runs += len(ids)
         rest = due.filter(pk__gt=ids[-1])
     loose = log.erasable(Entry.objects.filter(run="", at__lt=moment)).order_by("sequence")
@@ -91,42 +105,49 @@ def erase_before(moment: datetime, *, by: Actor) -> Erased:
     return erased
 
 
+def erase_what_came_late(run_id: UUID) -> None:
+    """Erase a run again that has been sent something since its erasure, such as a late result."""
+    with transaction.atomic():
+        due = Run.objects.filter(pk=run_id, due_at__isnull=False).select_for_update(no_key=True)
+        # Without the key it stays due, and masking hides what came.
+        if due.values_list("pk") and erased_calls.key_for_sealing():
+            _erase_runs([run_id], VISTO)
+
+
 @transaction.atomic
-def _erase_runs(ids: list[UUID], by: Actor, **why: str) -> int:
-    """On request, so `once` forgets them too."""
-    emptied = erase_content(ids, by, **why)
-    ErasedArgument.objects.filter(call__run__in=ids).delete()
-    return emptied
+def _erase_runs(ids: list[UUID], by: Actor, *, forget: bool = False, **why: str) -> int:
+    """Keep, of the calls' arguments, only the keyed digests that today's rules need."""
+    if (key := erased_calls.key_for_sealing()) is None:
+        raise Conflict(
+            _(
+                "Nothing can be erased: no secret key opens what is kept of erased calls. "
+                "An admin must add the earlier key to VISTO_OLD_SECRET_KEYS."
+            )
+        )
+    list(Run.objects.filter(pk__in=ids).select_for_update(no_key=True).order_by("pk").values_list("pk"))
+    is_sealed = False
+    while not is_sealed:
+        is_sealed = erased_calls.seal(ids, key, for_later_rules=False)
+    if forget:
+        ErasedArgument.objects.filter(call__run__in=ids).delete()
+        return erase_content(ids, key, by, forgotten=True, **why)
+    return erase_content(ids, key, by, **why)
 
 
-def erase_content(ids: list[UUID], by: Actor, **why: str) -> int:
-    """Of closed runs, in the caller's transaction. Say how many entries were emptied."""
+def erase_content(ids: list[UUID], key: erased_calls.Key, by: Actor, **why: Any) -> int:
+    """Erase closed runs that the caller has locked and sealed. Say how many entries were emptied."""
     runs = Run.objects.filter(pk__in=ids)
-    locked = runs.select_for_update(no_key=True, of=["self"]).order_by("pk")
-    subjects = [log.Subject(agent, str(id)) for id, agent in locked.values_list("pk", "agent__name")]
-    runs.update(
-        **dict.fromkeys(("final_output", "error", "on_behalf_of", "expected_json"), ""),
-        # Lists and pages name a run by its input, so this tells readers why the rest is empty.
-        input="[erased]",
-        labels={},
-        erased_at=clock.now(),
-        version=F("version") + 1,
-        is_indexed=False,
-    )
-    Call.objects.filter(run__in=ids).update(
-        **dict.fromkeys(("asked_json", "result_json", "error", "reason", "message", "violation_json"), ""),
-        arguments_json="{}",
-    )
-    ArgumentKey.objects.filter(call__run__in=ids).delete()
-    MaskedValue.objects.filter(run__in=ids).delete()
-    Undelivered.objects.filter(run__in=ids).delete()
-    RunText.objects.filter(run__in=ids).delete()
-    Message.objects.filter(run__in=ids).update(text="[erased]")
-    Turn.objects.filter(run__in=ids).update(proposals_json="[]", message_json="")
-    Approval.objects.filter(call__run__in=ids).update(comment="", edit_comment="")
-    Vote.objects.filter(approval__call__run__in=ids).update(comment="")
-    FinalRejection.objects.filter(run__in=ids).delete()
-    ending.erase(ids)
-    return sum(
-        log.erase(Entry.objects.filter(run=about.run), by=by, about=about, **why) for about in subjects
-    )
+    ending.lock_for_erasure(ids)
+    erased_ids.seal(ids, key)
+    # Farthest first, while every row's way to its run is whole.
+    for table in reversed(run_tables.all_tables()):
+        if personal_data.columns(table.model, Holds.COPY):
+            table.rows_of(ids).delete()
+        elif texts := personal_data.columns(table.model, Holds.TEXT):
+            table.rows_of(ids).update(**{each.name: personal_data.mark_of(each).erased for each in texts})
+    runs.update(erased_at=clock.now(), due_at=None, version=F("version") + 1, is_indexed=False)
+    emptied = 0
+    for id, agent in runs.order_by("pk").values_list("pk", "agent__name"):
+        about = log.Subject(agent, str(id))
+        emptied += log.erase(Entry.objects.filter(run=about.run), by=by, about=about, **why)
+    return emptied

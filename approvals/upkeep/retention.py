@@ -15,7 +15,7 @@ from django.db import transaction
 from django.db.models import Exists, OuterRef, QuerySet
 
 from agents import erased_calls
-from agents.models import Call, CallStatus, Origin, Run
+from agents.models import Call, CallStatus, Run
 from approvals.notifications.models import Delivery
 from approvals.upkeep import erasure
 from policies.fields import format_duration
@@ -69,13 +69,10 @@ def _erase_runs(before: datetime) -> bool:
                 ids.append(run_id)
                 calls += iterations
         # A long run takes several batches, and keeps its content until the last.
-        if ids and erased_calls.seal(ids, key):
+        if ids and erased_calls.seal(ids, key, for_later_rules=True):
             assert settings.RETENTION
-            runs = Run.objects.filter(pk__in=ids)
-            runs.update(retired_at=clock.now())
-            # An importer makes it from a digest of the whole record.
-            runs.filter(origin=Origin.IMPORTED).update(external_id="")
-            erasure.erase_content(ids, VISTO, retention=format_duration(settings.RETENTION))
+            Run.objects.filter(pk__in=ids).update(retired_at=clock.now())
+            erasure.erase_content(ids, key, VISTO, retention=format_duration(settings.RETENTION))
     return bool(ids)
 
 

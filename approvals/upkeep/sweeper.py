@@ -20,7 +20,7 @@ from approvals.hosted import leases
 from approvals.locks import locked_call, locked_run
 from approvals.models import Approval
 from approvals.notifications import lanes, reminders, sending
-from approvals.upkeep import checkpoint_schedule, heartbeat, retention
+from approvals.upkeep import checkpoint_schedule, erasure, heartbeat, retention
 from visto_core import clock
 from visto_core.actors import VISTO
 
@@ -33,11 +33,13 @@ _swept_at = 0.0
 
 def sweep() -> None:
     now = _apply_deadlines()
-    _each(Run.objects.filter(due_at__lte=now, visto_plans=True, lease_until=None).order_by("due_at"), _resend)
+    due = Run.objects.filter(due_at__lte=now).order_by("due_at")
+    _each(due.filter(erased_at=None, visto_plans=True, lease_until=None), _resend)
     sending.resend_all_that_are_due(BATCH)
     checkpoint_schedule.ask_if_due()
     gateway_calls.forget_what_nobody_came_for()
     # Last, and briefly, since nothing waits for them.
+    _each(due.exclude(erased_at=None), erasure.erase_what_came_late)
     retention.catch_up(seconds=0.2)
     index.catch_up(seconds=0.2)
 
@@ -67,7 +69,8 @@ def _apply_deadlines() -> datetime:
     now = clock.now()
     _each(Call.objects.filter(deadline__lte=now).order_by("deadline"), _lapse)
     _each(Run.objects.filter(lease_until__lte=now).order_by("lease_until"), leases.recover)
-    _each(Run.objects.filter(due_at__lte=now, visto_plans=False).order_by("due_at"), _close_if_idle)
+    idle = Run.objects.filter(due_at__lte=now, visto_plans=False, erased_at=None)
+    _each(idle.order_by("due_at"), _close_if_idle)
     _each(Approval.objects.filter(notice_at__lte=now).order_by("notice_at"), reminders.remind)
     return now
 

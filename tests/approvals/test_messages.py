@@ -8,7 +8,7 @@ from agents.models import Message, Run
 from agents.models.messages import LONGEST_MESSAGE
 from agents.search import index
 from approvals import messages
-from approvals.upkeep import retention, traces
+from approvals.upkeep import person_search, retention
 from tests.conftest import set_policy, together
 
 
@@ -76,7 +76,8 @@ def test_a_search_finds_its_words_but_no_masked_value(
 def test_a_person_is_found_in_it_for_erasure(run, admin, say):
     say("It is for Ana Ruiz")
     assert [
-        str(found.id) for found, _match in traces.find("ana ruiz", Run.objects.all(), by=admin.actor).runs
+        str(found.id)
+        for found, _match in person_search.find("ana ruiz", Run.objects.all(), by=admin.actor).runs
     ] == [run]
 
 

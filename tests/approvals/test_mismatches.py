@@ -3,7 +3,7 @@
 import pytest
 
 from agents.models import Run
-from approvals.upkeep import traces
+from approvals.upkeep import person_search
 from policies.redaction import MASK
 from tests.conftest import entries, set_policy
 
@@ -42,5 +42,5 @@ def test_a_redacted_value_that_only_they_have_is_masked_everywhere(runtime, run,
 
 def test_a_person_is_found_in_them_for_erasure(runtime, run, admin):
     runtime.report(runtime.ask(run, "search"), result="ok", arguments={"to": "Begoña Ruiz"})
-    ((found, _match),) = traces.find("begona ruiz", Run.objects.all(), by=admin.actor).runs
+    ((found, _match),) = person_search.find("begona ruiz", Run.objects.all(), by=admin.actor).runs
     assert str(found.id) == run

@@ -11,6 +11,7 @@ from agents import argument_index, erased_calls
 from agents.history import StoredHistory
 from agents.models import ArgumentKey, Call, ErasedArgument, Run
 from approvals import decisions
+from approvals.errors import Conflict
 from approvals.notifications.models import Delivery, Event
 from approvals.upkeep import erasure, retention, sweeper
 from audit import log
@@ -256,14 +257,32 @@ def test_without_the_key_once_refuses_and_nothing_more_is_erased(runtime, settin
 
 
 @pytest.mark.parametrize("first", [True, False])
-def test_run_that_is_erased_on_request_is_forgotten(runtime, age, first):
+def test_run_that_is_erased_on_request_is_forgotten_only_if_that_is_asked(runtime, age, first):
     once(same=["invoice"])
     call = pay(runtime)
     age(days=0 if first else 91)
     erasure.erase_run(call["run"], by=COMMAND_LINE)
+    assert (SECRET in everything(), call["digest"] in everything()) == (False, False)
+    assert verdict(runtime) == "duplicate"
+    erasure.erase_run(call["run"], by=COMMAND_LINE, forget=True)
     age()
-    assert (ErasedArgument.objects.count(), call["digest"] in everything()) == (0, False)
+    assert not ErasedArgument.objects.exists()
     assert verdict(runtime) == "allow"
+
+
+def test_erasure_on_request_keeps_nothing_of_a_call_that_no_rule_counts(runtime):
+    once("mail")
+    erasure.erase_run(pay(runtime)["run"], by=COMMAND_LINE)
+    assert not ErasedArgument.objects.exists()
+
+
+def test_without_the_key_an_erasure_on_request_is_refused(runtime, settings):
+    once()
+    erasure.erase_run(pay(runtime)["run"], by=COMMAND_LINE)
+    kept = pay(runtime, {"invoice": "next"})
+    settings.SECRET_KEY, settings.EARLIER_SECRET_KEYS = "new", []
+    with pytest.raises(Conflict, match="VISTO_OLD_SECRET_KEYS"):
+        erasure.erase_run(kept["run"], by=COMMAND_LINE)
 
 
 def test_each_sweep_does_a_little_of_a_long_run(runtime, run, later, monkeypatch):

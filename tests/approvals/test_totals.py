@@ -162,11 +162,13 @@ def test_a_total_refuses_when_no_key_opens_what_is_kept(runtime, erase, monkeypa
     assert room(runtime, 1000)
 
 
-def test_what_is_erased_on_request_is_forgotten(runtime, erase):
+def test_what_is_erased_on_request_counts_until_it_is_forgotten(runtime):
     cap()
     call = refund(runtime, 600)
-    erase()
+    runtime.post(f"runs/{call['run']}/finish")
     erasure.erase_run(call["run"], by=COMMAND_LINE)
+    assert (room(runtime, 1000), room(runtime, 400)) == (False, True)
+    erasure.erase_run(call["run"], by=COMMAND_LINE, forget=True)
     assert room(runtime, 1000)
 
 

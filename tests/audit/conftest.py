@@ -1,6 +1,7 @@
 from io import StringIO
 
 import pytest
+from django.apps import apps
 from django.core.management import call_command
 
 SECRET = "Íñigo-7731"
@@ -10,6 +11,11 @@ def audit(*arguments):
     out = StringIO(newline="")
     call_command("audit", *map(str, arguments), stdout=out, stderr=out)
     return out.getvalue()
+
+
+def tables_with(text):
+    rows = {model.__name__: str(list(model.objects.values())) for model in apps.get_models()}
+    return {name for name, stored in rows.items() if text.lower() in stored.lower()}
 
 
 @pytest.fixture

@@ -3,9 +3,10 @@ from django.utils.html import strip_tags
 
 from approvals.models import Approval
 from audit import browsing, log, triggers
-from audit.models import Entry
+from audit.actions import Action
+from audit.models import Entry, StoredCheckpoint, Verification
 from tests.audit.conftest import SECRET
-from tests.conftest import entries
+from tests.conftest import Person, add_teams, entries
 from visto.admin.wording.entries import SENTENCES, tell
 from visto_core.actors import Actor, Kind
 
@@ -69,6 +70,24 @@ def test_a_bad_filter_shows_and_exports_nothing(auditor, query):
     assert listed(auditor, **query) == []
     response = auditor.browser.post("/admin/audit/export/", {"format": "csv"}, query_params=query)
     assert (response.status_code, entries("audit.exported")) == (302, [])
+
+
+@pytest.mark.parametrize("role", ["auditor", "admin"])
+def test_somebody_of_one_team_can_neither_verify_nor_take_a_checkpoint(auditor, role):
+    add_teams("sales")
+    theirs = Person("tere", role, teams=["sales"]).browser
+    for page in ("verify", "checkpoint"):
+        assert theirs.post(f"/admin/audit/{page}/").status_code == 403
+    assert (Verification.objects.count(), StoredCheckpoint.objects.count()) == (0, 0)
+    assert "Verify now" not in theirs.get("/admin/audit/").text
+    assert "Verify now" in auditor.browser.get("/admin/audit/").text
+
+
+def test_search_and_names_ignore_the_case_of_accented_letters_too(story, auditor):
+    assert len(listed(auditor, search=SECRET.swapcase())) == len(listed(auditor, search=SECRET)) > 0
+    assert listed(auditor, search="Íñigo.7731") == []
+    log.record(Action.USER_LOGGED_IN, actor=Actor(Kind.PERSON, "Álvaro"))
+    assert [len(listed(auditor, actor=name)) for name in ("álvaro", "álvar")] == [1, 0]
 
 
 def test_a_broken_log_is_shown_and_gets_no_checkpoint(story, auditor):

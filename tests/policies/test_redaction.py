@@ -56,3 +56,17 @@ def test_a_summary_fills_the_most_specific_template_with_plain_text():
     assert summary(worded, "PAY", {"sum": 5.0, "to": {"name": "{sum}\nx"}}) == "Pay 5 to {sum} x ?"
     assert summary(worded, "payroll", {}) == "Other"
     assert summary(worded, "t", {"a": "x" * 999}) == f"t a: {'x' * 120}…"
+
+
+@pytest.mark.parametrize(
+    "result",
+    [
+        '\n{"pin": "4711-x"}',
+        '\ufeff \r\n\t[{"pin": "4711-x"}]\n',
+        '{"n": 1}\n{"pin": "4711-x"}\n',
+        '"{\\"pin\\": \\"4711-x\\"}"',
+        '{"note": "two\nlines", "pin": "4711-x"}',
+    ],
+)
+def test_a_value_is_learnt_from_json_however_a_tool_lays_it_out(result):
+    assert Redactor(["pin"], result).mask("Use 4711-x") == f"Use {MASK}"

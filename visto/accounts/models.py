@@ -23,7 +23,7 @@ class Role(models.TextChoices):
 
 PERMISSIONS: dict[str, frozenset[Permission]] = {
     Role.OPERATOR: frozenset({Permission.READ, Permission.DECIDE, Permission.OPERATE}),
-    Role.AUDITOR: frozenset({Permission.READ, Permission.READ_AUDIT})
+    Role.AUDITOR: frozenset({Permission.READ, Permission.READ_AUDIT, Permission.VERIFY_AUDIT})
     | ({Permission.ERASE} if settings.AUDITORS_MAY_ERASE else set()),
     Role.ADMIN: frozenset(Permission) - {Permission.RUN},
 }
@@ -108,7 +108,7 @@ class User(AbstractUser, Visible):
     def actor(self) -> Actor:
         permissions = PERMISSIONS.get(self.role, frozenset()) if self.is_active else frozenset()
         if not self.all_teams:
-            permissions -= {Permission.ADMINISTER}
+            permissions -= {Permission.ADMINISTER, Permission.VERIFY_AUDIT}
         reach: dict[str, Any] = {"all_teams": bool(self.all_teams), "read_teams": self._team_names}
         return Actor(Kind.PERSON, self.username, self.pk, permissions, self.email, self._group_names, **reach)
 

@@ -9,7 +9,6 @@ from django.utils.text import capfirst
 from django.utils.translation import gettext_lazy as _
 
 from agents.models import Agent
-from approvals.upkeep import traces
 from visto.accounts.access import actor
 from visto.admin import lists, navigation
 from visto.admin.routes import page, show
@@ -64,5 +63,3 @@ navigation.SECTIONS.append(
         _("Sample data"), [_add_page(model, *its) for model, its in TABLES.items()], _is_in_use
     )
 )
-# A route is one of a fixed few, and names nobody.
-traces.TABLES |= {model: texts for model, (_columns, texts) in TABLES.items() if model is not Reservation}

@@ -4,7 +4,7 @@ import pytest
 
 from agents import configuration
 from approvals.grants.models import Grant
-from approvals.upkeep import erasure, retention, traces
+from approvals.upkeep import erasure, person_search, retention
 from audit.models import Entry
 from tests.approvals.grants.conftest import GRANTABLE, PAY, policy
 from tests.approvals.test_restores import restore
@@ -101,5 +101,5 @@ def test_erasing_its_run_erases_it_and_ends_it(desk, settings, later, by_retenti
 def test_a_search_for_a_persons_data_reads_grants_too(desk):
     desk.give()
     Grant.objects.update(arguments_json='{"to":"Zuleika"}')
-    found = traces.find("Zuleika", desk.runtime.agent.runs.all(), by=COMMAND_LINE)
+    found = person_search.find("Zuleika", desk.runtime.agent.runs.all(), by=COMMAND_LINE)
     assert [str(run.pk) for run, _match in found.runs] == [desk.run]

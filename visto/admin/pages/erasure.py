@@ -13,7 +13,7 @@ from django.utils.translation import gettext_lazy as _
 
 from agents.models import Run
 from approvals.upkeep import erasure as service
-from approvals.upkeep import traces
+from approvals.upkeep import person_search
 from audit.actions import Action
 from audit.models import Entry
 from visto.accounts.access import actor
@@ -23,7 +23,7 @@ from visto_core.filtering import MomentField
 
 class FindForm(forms.Form):
     words = forms.CharField(
-        label=_("Name, address or other text"), min_length=traces.SHORTEST, max_length=200
+        label=_("Name, address or other text"), min_length=person_search.SHORTEST, max_length=200
     )
     since = MomentField(
         label=_("From"), required=False, on_a_date=time.min, widget=forms.DateInput({"type": "date"})
@@ -33,7 +33,7 @@ class FindForm(forms.Form):
     )
 
 
-@page("erasure/", traces.find, FORM)
+@page("erasure/", person_search.find, FORM)
 def erasure(request: HttpRequest) -> HttpResponse:
     """Words are sent as a form, so that they are in no address, history or log. A run comes by a link."""
     by_link = {"words": request.GET["run"]} if "run" in request.GET else None
@@ -42,13 +42,12 @@ def erasure(request: HttpRequest) -> HttpResponse:
         given, runs = form.cleaned_data, Run.objects.visible_to(actor(request))
         for name, lookup in [("since", "created_at__gte"), ("until", "created_at__lte")]:
             runs = runs.filter(**{lookup: given[name]}) if given[name] else runs
-        found = traces.find(given["words"], runs, by=actor(request))
-        others = [(f"{row._meta.label}:{row.pk}", row._meta.verbose_name, row) for row in found.others]
-        context = {
-            "found": found,
-            "others": others,
-            "still_open": sum(run.is_open for run, _text in found.runs),
-        }
+        found = person_search.find(given["words"], runs, by=actor(request))
+        others = [
+            (f"{row._meta.label}:{row.pk}", row._meta.verbose_name, row, match) for row, match in found.others
+        ]
+        still_open = [run for run, _match in found.runs if run.is_open]
+        context = {"found": found, "others": others, "still_open": still_open}
     return show(request, "erasure", _("Erase a person's data"), form=form, **context)
 
 
@@ -56,12 +55,14 @@ def erasure(request: HttpRequest) -> HttpResponse:
 def erase(request: HttpRequest) -> HttpResponse:
     try:
         runs = [UUID(value) for value in request.POST.getlist("run")]
+        left_open = [UUID(value) for value in request.POST.getlist("left_open")]
         others = [
             (value.partition(":")[0], int(value.partition(":")[2])) for value in request.POST.getlist("other")
         ]
     except ValueError:
         raise BadRequest from None
-    return redirect("admin:receipt", service.erase_traces(runs, others, by=actor(request)).sequence)
+    entry = service.erase_traces(runs, others, left_open, by=actor(request))
+    return redirect("admin:receipt", entry.sequence)
 
 
 @page("erasure/<int:sequence>/", Entry)
@@ -71,4 +72,5 @@ def receipt(request: HttpRequest, sequence: int) -> HttpResponse:
         raise Http404
     rows = [(apps.get_model(table)._meta.verbose_name_plural, count) for table, count in data["rows"].items()]
     context = {"runs": data["runs"], "entries": data["entries_of_runs"] + data["count"], "rows": rows}
+    context["left_open"] = data.get("left_open", [])
     return show(request, "receipt", _("Receipt of erasure"), entry=entry, **context)

@@ -146,9 +146,7 @@ def _warnings(change: Change) -> list[str]:
         and "sends_to" in differing
         and gettext("Make sure that this is the ID of a channel in your own Slack workspace."),
         Action.USER_FACTORS_RESET in change.actions and gettext("Their password alone would let them in."),
-        change.actions == [Action.AUDIT_ERASED]
-        and not change.name
-        and gettext("It cannot be undone, and a rule with once forgets the calls that are erased."),
+        change.actions == [Action.AUDIT_ERASED] and not change.name and gettext("It cannot be undone."),
     ]
     return [each for each in found if each]
 

@@ -52,6 +52,7 @@ class Command(VistoCommand):
         which = erase.add_mutually_exclusive_group(required=True)
         which.add_argument("--run", metavar="ID", help="or its first 8 characters")
         which.add_argument("--before", metavar="DATE", help="all that started before it, like 2026-01-31")
+        erase.add_argument("--forget", action="store_true", help="once and total stop counting their calls")
 
     def needs_database(self, options: dict[str, Any]) -> bool:
         return not options.get("file") and options["subcommand"] != "public-key"
@@ -98,13 +99,13 @@ class Command(VistoCommand):
     def do_public_key(self, **_: Any) -> None:
         self.stdout.write(checkpoints.public_text(signing.key()))
 
-    def do_erase(self, run: str | None, before: str | None, **_: Any) -> None:
+    def do_erase(self, run: str | None, before: str | None, forget: bool, **_: Any) -> None:
         if run:
-            erased = erasure.erase_run(_one_run(run), by=COMMAND_LINE)
+            erased = erasure.erase_run(_one_run(run), by=COMMAND_LINE, forget=forget)
         else:
             moment = MomentField(on_a_date=time.min).clean(before)
             assert moment
-            erased = erasure.erase_before(moment, by=COMMAND_LINE)
+            erased = erasure.erase_before(moment, by=COMMAND_LINE, forget=forget)
         self.stdout.write(f"Erased. Runs: {erased.runs}. Payloads of entries: {erased.entries}.")
         if erased.still_open:
             self.note(

@@ -1,0 +1,64 @@
+"""The ids that runtimes chose, in erased runs.
+
+An id may name a person, so erasure replaces it with a keyed digest. A runtime that sends the id again is
+still known by that digest, so a retry starts no second run and a second import brings nothing back.
+"""
+
+import re
+from collections.abc import Collection
+from typing import Any
+from uuid import UUID
+
+from django.db import IntegrityError, transaction
+from django.db.models import QuerySet
+
+from agents import run_tables
+from agents.erased_calls import SEALED, Key, stored_key
+from agents.models import Run
+from visto_core import personal_data
+from visto_core.personal_data import Holds
+
+# The whole of it, since a runtime may choose an id that only starts so.
+SEALED_PATTERN = f"^{SEALED}[0-9a-f]{{{64 - len(SEALED)}}}$"
+
+
+def is_sealed(value: Any) -> bool:
+    return isinstance(value, str) and bool(re.fullmatch(SEALED_PATTERN, value))
+
+
+def seal(runs: Collection[UUID], key: Key) -> None:
+    """Replace the ids of these locked runs, and of all their rows."""
+    for table in run_tables.all_tables():
+        # An external id is one of its agent's, and any other id is one of its run's.
+        scope = "agent" if table.model is Run else table.path
+        for column in personal_data.columns(table.model, Holds.ID):
+            _seal_column(table.rows_of(runs), column.name, scope, key)
+
+
+def runs_with(agent: int, external_ids: Collection[str]) -> dict[str, Run]:
+    """Return the agent's erased runs that had these external ids, by those ids."""
+    if not (key := stored_key()):
+        return {}
+    by_digest = {key.seal(agent, id): id for id in external_ids}
+    runs = Run.objects.filter(agent=agent, external_id__in=by_digest).exclude(external_id="")
+    return {by_digest[run.external_id]: run for run in runs.exclude(erased_at=None)}
+
+
+def spellings(run: Run, id: str) -> list[str]:
+    """Return what a row of this run may have stored for the id."""
+    if run.erased_at and (key := stored_key()):
+        return [id, key.seal(run.pk, id)]
+    return [id]
+
+
+def _seal_column(rows: QuerySet[Any], name: str, scope: str, key: Key) -> None:
+    for pk, within, id in rows.values_list("pk", scope, name):
+        if not id or is_sealed(id):
+            continue
+        row = rows.model._default_manager.filter(pk=pk)
+        try:
+            with transaction.atomic():
+                row.update(**{name: key.seal(within, id)})
+        except IntegrityError:
+            # A server that lacked the key took the id for a new one. The earlier row keeps the digest.
+            row.update(**{name: key.seal(within, str(pk))})
