@@ -12,6 +12,9 @@ from policies.violations import Code
 
 _MINUTE = timedelta(minutes=1)
 
+# A broken rule or a misspelt tool is refused too, and would pass for a rule that works.
+_ONLY_BY_NAME = (Code.RULE_ERROR, Code.TOOL_NOT_ALLOWED)
+
 
 @dataclass(frozen=True)
 class Miss:
@@ -104,8 +107,7 @@ def _decide(
 def _is_expected(call: Call, found: PolicyViolationError | None) -> bool:
     if found is None:
         return call.expect == "allow"
-    # A rule that is broken refuses everything, and would pass for one that works.
-    is_code = call.code == found.code or (call.code is None and found.code != Code.RULE_ERROR)
+    is_code = call.code == found.code or (call.code is None and found.code not in _ONLY_BY_NAME)
     return call.expect == _effect(found) and is_code and call.rule in (None, *_rules(found))
 
 
@@ -131,8 +133,8 @@ def _why(policy: AgentPolicy, call: Call, found: PolicyViolationError | None) ->
         names = ", ".join(rule.name for rule in policy.checks_for(call.tool)[1])
         rules = f"none of its rules fired: {names}" if names else "no rule is about it"
         return f"{call.tool} is in allowed_tools, and {rules}."
-    if found.code == Code.RULE_ERROR and call.expect == "deny" and call.code is None:
-        return f"{found.message} If that is what you meant to test, add `code: rule_error`."
+    if found.code in _ONLY_BY_NAME and call.expect == "deny" and call.code is None:
+        return f"{found.message} If that is what you meant to test, add `code: {found.code}`."
     if found.is_hold and "" in found.demands:
         key = "is in human_approval_required" if call.tool in policy.held else "falls under unlisted_tools"
         return f"It {key}. {found.message}"

@@ -160,6 +160,12 @@ def test_refusal_for_another_reason_is_a_miss(check, expected):
     assert (code, "got:      deny (code tool_not_allowed)" in said) == (1, True)
 
 
+def test_misspelt_tool_does_not_pass_for_a_refusal(check):
+    code, said = check(LARGE, "- {tool: pya, expect: deny}")
+    assert (code, "add `code: tool_not_allowed`" in said) == (1, True)
+    assert check(LARGE, "- {tool: pya, expect: deny, code: tool_not_allowed}")[0] == 0
+
+
 def test_broken_rule_does_not_pass_for_a_refusal(check):
     code, said = check(LARGE, "- {tool: pay, expect: deny}")
     assert (code, "add `code: rule_error`" in said) == (1, True)
