@@ -16,6 +16,7 @@ from django.db.models import Q
 from agents import batches, erased_ids
 from agents.models import Call, MaskedValue, Run, RunData
 from policies.redaction import MOST_VALUES, Redactor
+from policies.result_secrets import ResultSecrets
 from visto_core import canonical, personal_data
 from visto_core.actors import Actor
 from visto_core.personal_data import ERASED, Holds
@@ -151,8 +152,7 @@ class _Found:
 
     def __init__(self, names: set[str]) -> None:
         self.redactor = Redactor(names)
-        # `card.number` covers every `number`, which in results is often a flight's or an order's.
-        self._for_results = Redactor(name for name in names if "." not in name)
+        self._for_results = ResultSecrets(names)
         self.in_arguments: list[str] = []
         self.in_results: list[str] = []
 

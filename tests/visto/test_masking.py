@@ -275,6 +275,17 @@ def test_what_an_agent_reads_does_not_hide_a_payee_by_the_way(runtime, run, oper
 
 
 @pytest.mark.parametrize(
+    "result", ['{"user": {"Card": [{"number": "4111-2222"}]}}', {"card.number": "4111-2222"}]
+)
+def test_a_dotted_name_learns_from_results_by_its_whole_path(runtime, run, operator, result):
+    set_policy(**POLICY | {"redact": ["card.number"]})
+    runtime.use(run, "note", result=result)
+    runtime.use(run, "note", result={"flight": {"number": "IB3166"}})
+    runtime.ask(run, "pay", {"memo": "4111-2222 for IB3166"})
+    assert "[redacted] for IB3166" in operator.get("approvals").text
+
+
+@pytest.mark.parametrize(
     ("arguments", "warns"), [({"card": MARKER}, False), ({"card": MARKER, **ECHO}, True)]
 )
 def test_the_approver_is_warned_when_a_repeat_hides_another_argument(
