@@ -87,6 +87,7 @@ class _Search:
         self.left = set(wanted)
         self.found: dict[Value, Source] = {}
         self._spent = 0
+        self._habits = written_numbers.Habits("")
 
     def credit(self, found: set[Value], source: Source) -> None:
         self.found |= dict.fromkeys(found, source)
@@ -120,15 +121,15 @@ class _Search:
 
     def _place_number(self, value: int | float, text: str, any_reading: bool) -> tuple[int, int] | None:
         spelling = _spelling(value)
-        whole, _point, fraction = spelling.lstrip("-").partition(".")
-        # These digits stand together in every spelling of it.
-        digits = fraction or whole[-3:]
-        for at, end in self._matches(digits, text):
-            if fraction and text[at - 1 : at] not in (".", ","):
+        if self._habits.text is not text:
+            self._habits = written_numbers.Habits(text)
+        pieces = self._habits.pieces_of(spelling)
+        for at, end in chain.from_iterable(self._matches(piece, text) for piece in pieces):
+            # Most matches are inside other numbers, and that is quick to see. Only 0 may follow a fraction.
+            before, after = text[at - 1 : at], text[end : end + 1]
+            if before.isdigit() and text[at].isdigit() and len(spelling) < 4:
                 continue
-            if not fraction and (
-                text[end : end + 1].isdigit() or (len(whole) < 4 and text[at - 1 : at].isdigit())
-            ):
+            if after.isdigit() and (after != "0" or "." not in spelling):
                 continue
             self._spend(_A_NUMBER)
             number = written_numbers.around(text, at, _REACH + 2 * len(spelling))

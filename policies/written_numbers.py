@@ -21,6 +21,8 @@ _SPELLINGS = [
     for thousands, point in (",.", ".,")
 ]
 _THOUSANDS = re.compile(r",[0-9]{3}(?![0-9])")
+_A_GROUP = re.compile(rf"[., {_GROUPERS}](?<=[0-9].)([0-9]{{3}})(?![0-9])")
+_A_DECIMAL_COMMA = re.compile(r",(?<=[0-9].)[0-9]")
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,24 @@ class Written:
     end: int
     readings: frozenset[Decimal]
     is_clear: bool
+
+
+class Habits:
+    """How one text writes its numbers, so that it is searched only for spellings that it may have."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+        self._groups = set(_A_GROUP.findall(text))
+        self._points = ".," if _A_DECIMAL_COMMA.search(text) else "."
+
+    def pieces_of(self, plain: str) -> list[str]:
+        """Return what to search for: any spelling of the number in this text has one of them in it."""
+        whole, _point, fraction = plain.lstrip("-").partition(".")
+        if whole[-3:] in self._groups:
+            whole = whole[-3:]
+        if not fraction:
+            return [whole]
+        return [f"{'' if whole == '0' else whole}{point}{fraction}" for point in self._points]
 
 
 def around(text: str, at: int, reach: int) -> Written | None:

@@ -203,3 +203,9 @@ def test_a_query_that_comes_back_in_another_spelling_is_no_source(given, repeate
     result = f"Nothing for {repeated}"
     assert found(repeated, history=[PastCall("search", {"q": "other"}, result)])
     assert not found(repeated, history=[PastCall("search", {"q": given}, result)])
+
+
+def test_many_numeric_ids_stay_within_the_budget(monkeypatch):
+    monkeypatch.setattr(budgets, "SEARCH_CHARACTERS", 20_000_000)
+    ids = list(range(1_000_000, 1_020_000))
+    assert found(ids[100::200], history=[PastCall("list", {}, ids)])
