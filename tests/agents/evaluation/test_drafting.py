@@ -227,7 +227,7 @@ def test_the_page_shows_what_the_draft_drops_and_stores_it_only_when_saved(agent
 
 @pytest.mark.parametrize("is_dual", [False, True])
 def test_a_draft_for_one_of_two_agents_is_a_new_policy_for_it_alone(agent, admin, settings, is_dual):
-    add_agent("other", agent.policy)
+    add_agent("other", set_policy(max_tokens=9))
     record(agent, [call("get_order")])
     second = Person("bea", "admin")
     settings.DUAL_CONTROL = is_dual
@@ -235,6 +235,7 @@ def test_a_draft_for_one_of_two_agents_is_a_new_policy_for_it_alone(agent, admin
     page = admin.browser.get(address)
     source = page.context["source"]
     assert (drafted(agent)[0].name, 'name="as_new"' in page.text) == ("bot", True)
+    assert "Keys of the current policy that it drops: max_tokens." in read(page)
     assert "name: main" in admin.browser.get(f"{address}?as=current").context["source"]
     taken = admin.browser.post(address, {"source": source.replace("name: bot", "name: main"), "as_new": 1})
     assert "already a policy with this name" in read(taken)
@@ -243,7 +244,7 @@ def test_a_draft_for_one_of_two_agents_is_a_new_policy_for_it_alone(agent, admin
         assert Agent.objects.get(name="bot").policy.name == "main"
         proposals.approve(Proposal.objects.get().pk, by=second.actor)
     assert dict(Agent.objects.values_list("name", "policy__name")) == {"bot": "bot", "other": "main"}
-    assert PolicyVersion.objects.filter(policy__name="main").count() == 1
+    assert PolicyVersion.objects.filter(policy__name="main").count() == 2
 
 
 @pytest.mark.skipif(not RETAIL.exists(), reason="../shared is absent")

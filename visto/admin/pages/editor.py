@@ -101,7 +101,7 @@ def editor_page(
     context = {"policy": policy, "source": source, "base": base, "trial": TrialForm(), **checked}
     # Its author did not type it, so what it changes stays in sight, after a failed save too.
     if policy and ("offered" in more or "offered_for" in request.POST):
-        context["difference"] = _difference(request, policy, source, parsed)
+        context["difference"] = difference_from(request, policy, source, parsed)
     in_use = Agent.objects.visible_to(actor(request)).managed_by(actor(request)).filter(archived_at=None)
     agents = sorted(in_use, key=lambda agent: agent.policy_id != (policy and policy.pk))
     words = json.dumps(completions.offered(actor(request)))
@@ -114,7 +114,7 @@ def check_draft(request: HttpRequest) -> HttpResponse:
     parsed, context = _checked(source)
     if id := number(request.POST.get("offered_for", "")):
         policy = Policy.objects.visible_to(actor(request)).get(pk=id)
-        context["difference"] = _difference(request, policy, source, parsed)
+        context["difference"] = difference_from(request, policy, source, parsed)
     return render(request, "visto/parts/draft.html", context)
 
 
@@ -139,7 +139,7 @@ def not_valid(request: HttpRequest) -> HttpResponse:
     )
 
 
-def _difference(
+def difference_from(
     request: HttpRequest, policy: Policy, source: str, parsed: AgentPolicy | None
 ) -> dict[str, Any]:
     stored, current = policy.versions.get(pk=policy.current_id).source, versions.load(policy.current_id)

@@ -77,5 +77,6 @@ def _as_new_page(request: HttpRequest, agent: Agent, source: str, **more: Any) -
     offered = _("This draft becomes a new policy for %(agent)s alone. The policy %(policy)s stays as it is.")
     if open_to(request, agent.policy)["edit_policy"]:
         more["other_way"] = ("?as=current", _("Replace that policy instead"))
+    more["left_behind"] = editor.difference_from(request, agent.policy, source, editor.draft(source))
     offered %= {"agent": agent, "policy": agent.policy.name}
     return editor.editor_page(request, None, source, 0, offered=offered, agent=agent, as_new=True, **more)
