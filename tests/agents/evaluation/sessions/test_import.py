@@ -6,7 +6,9 @@ from django.utils import timezone
 
 from agents.importers import updates
 from agents.models import Agent, Call, Run
+from approvals.upkeep import erasure
 from tests.agents.evaluation.sessions.writing import answer, jsonl, one, prompt, result, use
+from visto_core.actors import COMMAND_LINE
 
 SAMPLES = Path(__file__).parents[5] / "shared/trajectories/formats"
 SESSION = [
@@ -126,3 +128,15 @@ def test_a_session_that_the_hook_recorded_is_not_stored_again(load, runtime):
     assert not Run.objects.filter(origin="imported").exists()
     Run.objects.filter(external_id__contains="s1:").update(external_id="")
     assert "stored 1 run" in load(SESSION, "bot")
+
+
+@pytest.mark.parametrize("was_live", [True, False])
+def test_an_import_does_not_bring_back_a_session_that_was_erased(load, runtime, was_live):
+    if was_live:
+        runtime.post(f"runs/{runtime.start(external_id='claude-code:s1:0a1b2c3d')}/finish")
+    else:
+        load(SESSION, "bot")
+    erasure.erase_run(Run.objects.get().pk, by=COMMAND_LINE)
+    load(SESSION, "bot")
+    assert Run.objects.get().input == "[erased]"
+    assert "s1" not in Run.objects.get().external_id
