@@ -80,6 +80,14 @@ def rename(policy: Policy, name: str, *, by: Actor) -> None:
             raise ValidationError(_("There is already a policy with this name.")) from None
 
 
+def formerly_named(name: str, reader: Actor) -> list[Policy]:
+    """Return the policies that had this name, and are not archived."""
+    candidates = PolicyVersion.objects.visible_to(reader).filter(
+        policy__archived_at=None, document__contains=canonical.dumps(name)
+    )
+    return [each.policy for each in candidates if json.loads(each.document)["name"] == name]
+
+
 def require_unmanaged(policy: Policy) -> None:
     if policy.managed:
         words = _("The policy %(name)s is kept in files. Change it there, and apply them.")

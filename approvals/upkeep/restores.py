@@ -1,7 +1,10 @@
 """After a backup is loaded. What was open in it may have gone further since, and must not just run again."""
 
+from datetime import datetime
+from typing import Any
 from uuid import UUID
 
+from django.contrib.sessions.models import Session
 from django.db import transaction
 
 from agents.models import NOT_STARTED, OPEN, Call, CallStatus, Pause, Run
@@ -27,8 +30,8 @@ def begin(*, by: Actor) -> None:
 
 
 @requires(Permission.ADMINISTER)
-def finish(*, by: Actor) -> int | None:
-    """End all grants, and ask again about every call that had not started.
+def finish(*, by: Actor, taken_at: datetime | None = None) -> int | None:
+    """End all grants and sessions, and ask again about every call that had not started.
 
     Say how many calls those were, or None if no restore has begun.
     """
@@ -38,10 +41,15 @@ def finish(*, by: Actor) -> int | None:
     running = Call.objects.filter(status=CallStatus.RUNNING).values_list("run", flat=True)
     run_ids = {*Run.objects.filter(status__in=OPEN).values_list("pk", flat=True), *running}
     reopened = sum(_doubt(run_id, by) for run_id in run_ids)
+    data: dict[str, Any] = {"runs": len(run_ids), "reopened": reopened}
+    if taken_at:
+        data["taken_at"] = taken_at.isoformat(" ", "seconds")
     with transaction.atomic():
         ending.after_a_restore()
+        # Any of them may have been ended since.
+        Session.objects.all().delete()
         if pause.update(by=str(by)):
-            log.record(Action.BACKUP_RESTORED, actor=by, data={"runs": len(run_ids), "reopened": reopened})
+            log.record(Action.BACKUP_RESTORED, actor=by, data=data)
     return reopened
 
 

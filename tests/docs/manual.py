@@ -9,7 +9,7 @@ from markdown_it import MarkdownIt
 
 ROOT = Path(__file__).parents[2]
 PAGES = ["README.md", *sorted(str(path.relative_to(ROOT)) for path in ROOT.glob("docs/**/*.md"))]
-OTHER_PAGES = ["client/README.md", "client-js/README.md", "examples/company/README.md"]
+OTHER_PAGES = ["CHANGELOG.md", "client/README.md", "client-js/README.md", "examples/company/README.md"]
 
 
 @dataclass(frozen=True)

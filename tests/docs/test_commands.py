@@ -27,6 +27,7 @@ GIVEN = {
     "commands": "echo 'name: billing' > p.yaml; visto policy apply p.yaml; PASSWORD='correct horse'",
     "quickstart": "visto user token operator > token",
     "importing-runs": "mkdir -p home/.claude/projects; cp examples/claude-session.jsonl home/.claude/projects",
+    "backups": "visto team add a-first-entry",
     "verifying": "visto team add a-first-entry",
 }
 # It shows a gate that fails.

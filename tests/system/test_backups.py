@@ -4,6 +4,7 @@ import sqlite3
 import subprocess
 import tarfile
 from contextlib import closing
+from datetime import UTC, datetime
 from io import BytesIO, StringIO
 from pathlib import Path
 from random import Random
@@ -15,6 +16,7 @@ from django.db import connection
 from psycopg.conninfo import conninfo_to_dict
 
 from audit import checkpoints
+from tests.conftest import add_teams
 from tests.servers import Installation
 from visto.installation import backups
 
@@ -94,6 +96,10 @@ def test_the_good_backup_restores_after_a_damaged_one_and_the_key_it_replaces_is
 
     done = new.run("restore", file)
     assert done.stdout.startswith("Restored. The chain holds: 3 entries.\nAll agents are paused.")
+    with tarfile.open(file) as archive:
+        taken_at = datetime.fromtimestamp(archive.next().mtime, UTC)
+    assert f"after the backup was taken, at {taken_at:%Y-%m-%d %H:%M:%S}" in done.stdout
+    assert "erased since are back" in done.stdout
     (aside,) = new.data_dir.glob("signing-key.replaced-*.pem")
     assert (aside.read_text(), str(aside) in done.stderr) == (earlier, True)
     assert key.read_text() == (installation.data_dir / "signing-key.pem").read_text()
@@ -103,15 +109,15 @@ def test_the_good_backup_restores_after_a_damaged_one_and_the_key_it_replaces_is
 
 
 @pytest.mark.slow
-def test_an_empty_installation_says_which_database_it_is(new):
-    done = new.run("backup", "first")
-    assert (done.returncode, "Warning: there is no Visto database" in done.stderr) == (0, True)
-    assert where(new) in done.stdout
-    assert "with 0 entries" in done.stdout
+def test_an_empty_database_is_named_and_neither_backed_up_nor_paused(new, file):
+    # The first meets no tables, and the second migrates.
+    for command in (["backup", file], ["agent", "pause", "--all"], ["backup", file]):
+        done = new.run(*command)
+        assert (done.returncode, done.stdout, file.exists()) == (1, "", False)
+        assert f"this database is empty ({where(new)}" in done.stderr
     holds, database = new.cli("audit", "verify").splitlines()
     assert holds.startswith("The chain holds: 0 entries, ending in ")
     assert database.startswith(f"Database: {where(new)}")
-    assert "Warning: the audit log is empty" in new.run("backup", "second").stderr
 
 
 @pytest.mark.slow
@@ -149,6 +155,7 @@ def test_backup_names_the_keys_in_force_that_it_lacks(transactional_db, settings
         (tmp_path / "backup").unlink()
         return notes.getvalue().partition("not in the file: ")[2].partition(".")[0]
 
+    add_teams("finance")
     settings.DATA_DIR, settings.SECRET_KEY = tmp_path, "generated"
     (tmp_path / "secret-key").write_text("generated")
     for name in ("signing-key.pem", "newer.pem"):

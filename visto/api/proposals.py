@@ -41,6 +41,7 @@ class Proposal(shapes.ProposalLink):
 
 class BacktestedProposal(Proposal):
     backtests = shapes.Backtest(many=True, help_text="While it is pending, and up to date.")
+    restore_risks = shapes.RestoreRisk(many=True, help_text="If it would resume agents after a restore.")
 
 
 class Verdict(bodies.Body):
@@ -84,7 +85,8 @@ class GetProposal(Endpoint):
     def get(self, request: Request, id: int) -> Response:
         proposal = models.Proposal.objects.visible_to(self.actor).get(pk=id)
         backtests = shapes.backtests(proposals.backtests_of(proposal, by=self.actor))
-        return Response({**Proposal(proposal).data, "backtests": backtests})
+        risks = shapes.RestoreRisk(proposals.restore_risks_of(proposal, by=self.actor), many=True).data
+        return Response({**Proposal(proposal).data, "backtests": backtests, "restore_risks": risks})
 
 
 class Approve(Endpoint):

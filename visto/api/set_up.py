@@ -12,6 +12,7 @@ from rest_framework.response import Response
 
 from agents import keys, pauses
 from agents.models import Agent
+from approvals.upkeep import restore_risks
 from visto.accounts import people
 from visto.accounts.access import Purpose
 from visto.api import bodies, shapes
@@ -133,10 +134,11 @@ class Resume(_OfAnAgent):
     purpose = pauses.resume
 
     @extend_schema(
-        operation_id="resume_agent", request=None, responses={200: shapes.Agent, 202: shapes.Proposed}
+        operation_id="resume_agent", request=None, responses={200: shapes.ResumedAgent, 202: shapes.Proposed}
     )
     def post(self, request: Request, name: str) -> Response:
         """Lift its own pause. While all agents are paused, `paused` stays true."""
         self.read(bodies.Body)
         pauses.resume(agent := self.agent(name), by=self.actor)
-        return _answer("agents", agent)
+        risks = shapes.RestoreRisk(restore_risks.before_resuming(self.actor), many=True).data
+        return _answer("agents", agent, restore_risks=risks)

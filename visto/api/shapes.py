@@ -67,6 +67,18 @@ class Agent(OfATeam):
         return program
 
 
+class RestoreRisk(serializers.Serializer):
+    kind = serializers.CharField()
+    text = serializers.CharField()
+    details = serializers.ListField(child=serializers.CharField())
+
+
+class ResumedAgent(Agent):
+    restore_risks = RestoreRisk(
+        many=True, read_only=True, help_text="While a restore keeps all agents paused."
+    )
+
+
 class Upstream(OfATeam):
     url = Text(max_length=2000, write_only=True, **OPTIONAL)
     address = serializers.CharField(read_only=True, help_text="The start of the URL.")

@@ -13,6 +13,7 @@ from agents.models import Agent
 from approvals.errors import Conflict
 from approvals.notifications import outbox
 from approvals.notifications.models import Event
+from approvals.upkeep import restore_risks
 from audit import log
 from audit.actions import Action
 from policies.syntax import InvalidFile
@@ -150,6 +151,12 @@ def is_outdated(proposal: Proposal) -> bool:
 def backtests_of(proposal: Proposal, *, by: Actor) -> list[tuple[Agent, Comparison]]:
     is_live = proposal.is_pending and not is_outdated(proposal)
     return backtests.of(proposal.changes, by=by) if is_live else []
+
+
+def restore_risks_of(proposal: Proposal, *, by: Actor) -> list[restore_risks.Risk]:
+    """Return what its approver must know, if it would resume agents after a restore."""
+    resumes = any(Action.AGENT_RESUMED in change.actions for change in proposal.changes)
+    return restore_risks.before_resuming(by) if proposal.is_pending and resumes else []
 
 
 def _locked(id: int, by: Actor) -> Proposal:

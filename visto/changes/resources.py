@@ -200,6 +200,10 @@ def _store_team(team: Team | None, name: str, fields: dict[str, Any], by: Actor)
 def _store_policy(policy: Policy | None, name: str, fields: dict[str, Any], by: Actor) -> None:
     if policy is None:
         _required(fields, "text")
+        # Under an old name it would add a twin, and leave the agents' own policy as it is.
+        if renamed := versions.formerly_named(name, by):
+            words = _("%(old)s was renamed to %(new)s. Use that name, or add another %(old)s in the browser.")
+            raise ValidationError(words % {"old": name, "new": renamed[0].name})
     if "text" in fields:
         try:
             if (its_name := files.parse(fields["text"]).name) != name:

@@ -9,6 +9,8 @@ import subprocess
 import tarfile
 import zlib
 from contextlib import closing, suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -19,6 +21,7 @@ from psycopg.conninfo import make_conninfo
 
 from approvals.upkeep import restores
 from visto.installation import datadir
+from visto_core import clock
 from visto_core.actors import COMMAND_LINE
 from visto_core.postgres import direct
 
@@ -35,15 +38,25 @@ class BackupError(Exception):
     pass
 
 
+@dataclass(frozen=True)
+class Restored:
+    taken_at: datetime
+    # Where the signing key that was here is kept, if the backup brought another.
+    old_signing_key: Path | None
+
+
 def write(path: Path) -> None:
     """A snapshot of one moment, so it is safe beside a running server."""
     with TemporaryDirectory(dir=settings.DATA_DIR) as scratch:
         dump = Path(scratch, f"database.{connection.vendor}")
+        began = clock.now().timestamp()
         if connection.vendor == "sqlite":
             with connection.cursor() as cursor:
                 cursor.execute("VACUUM INTO %s", [str(dump)])
         else:
             _postgres("pg_dump", "--format=custom", "--no-owner", "--no-privileges", f"--file={dump}")
+        # A restore tells this time, and the snapshot is of the moment at which the dump began.
+        os.utime(dump, (began, began))
         path.touch(mode=0o600, exist_ok=False)
         try:
             with tarfile.open(path, "w:gz", compresslevel=1) as archive:
@@ -74,8 +87,7 @@ def _content(path: Path) -> bytes | None:
         return None
 
 
-def restore(path: Path) -> Path | None:
-    """Return where the signing key that was here is kept, if the backup brought another."""
+def restore(path: Path) -> Restored:
     _check(path)
     if connection.introspection.table_names():
         advice = (
@@ -91,6 +103,7 @@ def restore(path: Path) -> Path | None:
         if not dump.exists():
             raise BackupError(f"This is not a backup of a {connection.display_name} installation.")
         keys = {name: key.read_text() for name in _KEYS if (key := Path(scratch, name)).exists()}
+        taken_at = datetime.fromtimestamp(dump.stat().st_mtime, UTC)
         _load(dump)
     # A call that waits in the backup may have run since, and must not run again unseen. So this comes
     # before all else that can fail. Older tables may refuse it, so the command repeats it after migrating.
@@ -99,7 +112,7 @@ def restore(path: Path) -> Path | None:
     aside = _set_aside(keys[_SIGNING_KEY]) if _SIGNING_KEY in keys else None
     for name, text in keys.items():
         datadir.write_private(settings.DATA_DIR / name, text)
-    return aside
+    return Restored(taken_at, aside)
 
 
 def _check(path: Path) -> None:
@@ -120,6 +133,7 @@ def _unpack(path: Path, folder: Path, names: list[str]) -> None:
                 if member.name in names and member.isfile() and (source := archive.extractfile(member)):
                     with (folder / member.name).open("wb") as target:
                         shutil.copyfileobj(source, target)
+                    os.utime(folder / member.name, (member.mtime, member.mtime))
     except (tarfile.TarError, EOFError):
         raise BackupError(_NOT_WHOLE) from None
 

@@ -8,9 +8,12 @@ from django.db.migrations.executor import MigrationExecutor
 from django.db.models import QuerySet
 from filelock import FileLock
 
+from agents.upstreams.models import Upstream
 from approvals.errors import Conflict
-from approvals.upkeep import restores
+from approvals.notifications.models import Channel
+from approvals.upkeep import restore_risks, restores
 from audit import triggers
+from audit.models import Entry
 from policies.summaries import counted
 from visto_core.actors import COMMAND_LINE
 from visto_core.postgres import deadlines
@@ -89,6 +92,35 @@ def database_in_use() -> str:
     connection.ensure_connection()
     info = connection.connection.info
     return f"PostgreSQL, {info.dbname} on {info.host}:{info.port}"
+
+
+def require_an_installation(undone: str) -> None:
+    """Refuse a database that nobody has used, which a wrong environment gives in place of the real one."""
+    has_a_log = Entry._meta.db_table in connection.introspection.table_names()
+    if not (has_a_log and Entry.objects.visible_to(COMMAND_LINE).exists()):
+        raise CommandError(
+            f"{undone}: this database is empty ({database_in_use()}). Check VISTO_DATA_DIR and DATABASE_URL."
+        )
+
+
+def require_the_servers_key() -> None:
+    """Refuse to store secrets under a key that the servers cannot have, and so to replace theirs."""
+    for model in (Upstream, Channel):
+        for row in model.objects.visible_to(COMMAND_LINE):
+            if row.is_unreadable:
+                raise CommandError(
+                    f"Nothing was changed: this command's key does not open the secrets of {row}. "
+                    "Give it the servers' VISTO_SECRET_KEY. If that is lost, type them again on their page."
+                )
+
+
+def risks_of_a_restore() -> str:
+    """Return nothing, unless all agents have been paused since a restore."""
+    lines = []
+    for risk in restore_risks.before_resuming(COMMAND_LINE):
+        lines.append(f"- {risk.text}")
+        lines += [f"  - {detail}" for detail in risk.details]
+    return "\n".join(lines)
 
 
 def entries(count: int) -> str:

@@ -7,10 +7,12 @@ from django.core.management import CommandError
 from agents.models import Agent
 from approvals.notifications.models import Channel
 from audit.models import Entry
+from policies import versions
 from policies.models import Policy
 from tests.conftest import Person, Runtime
 from tests.visto.test_commands import visto
 from visto.management import folder as folders
+from visto_core.actors import COMMAND_LINE
 from visto_core.outbound.webhooks import new_secret
 from visto_core.teams.models import Team
 
@@ -51,6 +53,29 @@ def test_a_key_that_is_taken_out_goes_back_to_its_default(folder):
     apply(folder)
     write(folder, "teams/finance/agents/payer.yaml", "policy: payments")
     assert apply(folder) == "agents/payer: changed (description)\n1 changed, 7 unchanged\n"
+
+
+def test_a_file_with_a_policys_old_name_adds_no_twin(folder):
+    apply(folder)
+    versions.rename(Policy.objects.get(name="payments"), "paying", by=COMMAND_LINE)
+    for command in (["apply", str(folder)], ["policy", "apply", str(folder / PAYMENTS)]):
+        with pytest.raises(CommandError, match="payments was renamed to paying"):
+            visto(*command)
+    assert not Policy.objects.filter(name="payments").exists()
+    # A tool's name is in the policy's text too, and is no old name.
+    write(folder, "pay.yaml", "{name: pay}")
+    assert "stored version 1" in visto("policy", "apply", str(folder / "pay.yaml"))
+
+
+def test_a_command_without_the_servers_key_stores_no_secret(folder, settings):
+    apply(folder)
+    theirs = settings.SECRET_KEY
+    settings.SECRET_KEY, settings.EARLIER_SECRET_KEYS = "generated in another data directory", []
+    for command in (["apply", str(folder)], ["upstream", "add", "crm", "--url", "http://127.0.0.1:9/mcp"]):
+        with pytest.raises(CommandError, match="VISTO_SECRET_KEY"):
+            visto(*command)
+    settings.SECRET_KEY = theirs
+    assert Channel.objects.get(name="ledger").target.endswith("s3cr3t")
 
 
 def test_a_dry_run_backtests(folder):

@@ -14,6 +14,7 @@ from agents import configuration, expiry, keys, pauses, registry
 from agents.hosted.programs import MODEL
 from agents.models import Agent, ApiKey, Pause
 from agents.upstreams.configuration import connections_of
+from approvals.upkeep import restore_risks
 from policies.models import Policy
 from visto.accounts.access import actor
 from visto.admin import addresses, guide, lists, scoreboard
@@ -76,6 +77,7 @@ def agents(request: HttpRequest) -> HttpResponse:
         _("Agents"),
         rows=rows,
         paused=pauses.all_paused(),
+        restore_risks=restore_risks.before_resuming(actor(request)),
         for_all=open_to(request, Pause()),
     )
 

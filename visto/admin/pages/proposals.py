@@ -50,6 +50,7 @@ def proposal(request: HttpRequest, id: int) -> HttpResponse:
         proposal=found,
         changes=[wording.tell(change) for change in found.changes],
         backtests=backtests,
+        restore_risks=service.restore_risks_of(found, by=reader),
         is_outdated=service.is_outdated(found),
         is_own=found.author.actor == reader,
         has_secrets=found.has_secrets_for(reader),

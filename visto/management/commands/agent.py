@@ -8,7 +8,14 @@ from agents.models import Agent, Pause
 from agents.upstreams import configuration as upstreams
 from agents.upstreams.models import SEPARATOR
 from policies.models import Policy
-from visto.management.base import EXPIRES, VistoCommand, named, team_named
+from visto.management.base import (
+    EXPIRES,
+    VistoCommand,
+    named,
+    require_an_installation,
+    risks_of_a_restore,
+    team_named,
+)
 from visto_core.actors import COMMAND_LINE
 
 
@@ -65,10 +72,13 @@ class Command(VistoCommand):
         self.note(f"{name} no longer has the tools of {upstream}.")
 
     def do_pause(self, name: str | None, **options: Any) -> None:
+        require_an_installation("Nothing was paused")
         pauses.pause(None if name is None else named(Agent, name), by=COMMAND_LINE)
         self._say_who_is_paused()
 
     def do_resume(self, name: str | None, **options: Any) -> None:
+        if risks := risks_of_a_restore():
+            self.note(f"A backup was restored:\n{risks}")
         pauses.resume(None if name is None else named(Agent, name), by=COMMAND_LINE)
         if name is not None and pauses.all_paused():
             self.stdout.write(f"{name} is still paused, as all agents are. Run: visto agent resume --all")

@@ -11,7 +11,7 @@ from approvals.errors import Conflict
 from policies.summaries import counted
 from visto.api import problems, shapes
 from visto.management import folder
-from visto.management.base import VistoCommand
+from visto.management.base import VistoCommand, require_the_servers_key
 from visto_core.actors import COMMAND_LINE
 from visto_core.outbound import http
 from visto_core.outbound.errors import NoAnswer, NotSent
@@ -74,6 +74,8 @@ class Command(VistoCommand):
 
 
 def _here(body: dict[str, Any]) -> dict[str, Any]:
+    if body.keys() & {"upstreams", "channels"}:
+        require_the_servers_key()
     try:
         return shapes.applied(**shapes.Folder().run_validation(body), by=COMMAND_LINE)
     except (ValidationError, exceptions.ValidationError, Conflict) as error:

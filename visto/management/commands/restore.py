@@ -11,7 +11,7 @@ from audit import log
 from audit.chain import BrokenChain
 from policies.summaries import counted
 from visto.installation import backups
-from visto.management.base import entries, migrate
+from visto.management.base import entries, migrate, risks_of_a_restore
 from visto.management.commands import backup
 from visto_core.actors import COMMAND_LINE
 
@@ -23,16 +23,16 @@ class Command(backup.Command):
 
     def do_run(self, file: Path, **options: Any) -> None:
         try:
-            old_key = backups.restore(file)
+            restored = backups.restore(file)
         except backups.BackupError as error:
             raise CommandError(str(error)) from None
-        if old_key:
-            self.note(f"The signing key that was here is now {old_key}.")
+        if restored.old_signing_key:
+            self.note(f"The signing key that was here is now {restored.old_signing_key}.")
         try:
             migrate()
             # Again, for a backup whose tables could not take the pause before they were migrated.
             restores.begin(by=COMMAND_LINE)
-            reopened = restores.finish(by=COMMAND_LINE)
+            reopened = restores.finish(by=COMMAND_LINE, taken_at=restored.taken_at)
             tip = log.verify()
         except BrokenChain as error:
             raise CommandError(f"{error} The backup is loaded. {_state()}") from None
@@ -44,7 +44,9 @@ class Command(backup.Command):
         if reopened:
             calls = counted(reopened, "call that waited needs", "calls that waited need")
             self.stdout.write(f"{calls} a new decision, and may have run since the backup was taken.")
-        self.stdout.write("All agents are paused. Check the open runs, then: visto agent resume --all")
+        self.stdout.write("All agents are paused. Before you resume them:")
+        self.stdout.write(risks_of_a_restore())
+        self.stdout.write("Then run: visto agent resume --all")
 
 
 def _state() -> str:

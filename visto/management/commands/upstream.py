@@ -7,7 +7,7 @@ from agents.upstreams import checks, configuration
 from agents.upstreams.models import Upstream
 from agents.upstreams.schemas import unchecked_keywords
 from policies.summaries import counted
-from visto.management.base import VistoCommand, named, team_named
+from visto.management.base import VistoCommand, named, require_the_servers_key, team_named
 from visto_core.actors import COMMAND_LINE
 
 
@@ -33,6 +33,7 @@ class Command(VistoCommand):
         ).add_argument("name")
 
     def do_add(self, name: str, url: str, token_stdin: bool, team: str | None, **options: Any) -> None:
+        require_the_servers_key()
         token = sys.stdin.readline().strip() if token_stdin else ""
         if token_stdin and not token:
             raise CommandError("Standard input has no token.")
