@@ -3,6 +3,8 @@
 import json
 
 import pytest
+from django.core.management import CommandError
+from django.template.loader import render_to_string
 
 from agents.importers.times import moment
 from agents.models import Call, Run
@@ -68,6 +70,9 @@ def test_runs_with_no_times_give_no_approvals_a_day(load, backtest):
     load(payments(times=False))
     assert backtest("--json")["approvals_per_day"]["after"] is None
     assert "Approvals a day: no data" in backtest()
+    page = render_to_string("visto/parts/backtest.html", {"report": backtest("--json")})
+    assert "Approvals a day: no data" in page
+    assert "as recorded" not in page
 
 
 @pytest.mark.parametrize(
@@ -104,3 +109,9 @@ def test_exports_of_different_times_add_their_tokens_once(load):
 def test_unix_time_may_be_written_as_text():
     assert moment(f"{EPOCH}.5") == moment(f"{EPOCH}500") == moment(EPOCH + 0.5)
     assert moment("2025013116") is None
+
+
+def test_a_markdown_fence_is_named(visto, tmp_path):
+    (tmp_path / "runs.json").write_text("```json\n[]\n```\n")
+    with pytest.raises(CommandError, match="Markdown fence"):
+        visto("run", "import", tmp_path / "runs.json", "--agent", "a")
