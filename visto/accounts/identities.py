@@ -67,12 +67,16 @@ def _admit(provider: Provider, claims: dict[str, Any], known: User | None) -> Us
 def _teams(
     provider: Provider, claims: dict[str, Any], known: User | None, role: str
 ) -> tuple[set[str], bool]:
-    """With no mapping, a person keeps the teams that an admin gave them. All teams come only by mapping."""
+    """With no mapping, a person keeps the teams that an admin gave them, and gains none."""
     existing = set(Team.objects.values_list("pk", flat=True))
     if not existing:
         return set(), role in OVERSEERS
     if not provider.teams:
-        return set(known.actor.teams) if known else set(), False
+        if not known:
+            return set(), False
+        # An admin who is made an operator does not go on seeing every team.
+        keeps_all = known.all_teams and (role == known.role or role in OVERSEERS)
+        return set(known.actor.teams), keeps_all
     mapped = provider.mapped(provider.teams, claims)
     return mapped & existing, ALL_TEAMS in mapped
 

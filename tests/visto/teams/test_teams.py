@@ -143,6 +143,15 @@ def test_pages_add_a_team_and_put_things_in_it(admin):
     assert "already exists" in read(post("/admin/teams/add/", {"name": "LEGAL"}))
 
 
+def test_an_agent_moves_on_its_page_with_no_policy_left_open_to_all(admin):
+    add_teams("finance", "legal")
+    agent = add_agent("payer", set_policy("paying", team="finance"), team_id="finance")
+    form = {"name": "payer", "team": "legal", "policy": set_policy("paying-2", team="legal").pk}
+    admin.browser.post(f"/admin/agents/{agent.pk}/edit/", form)
+    agent.refresh_from_db()
+    assert (agent.team_id, agent.policy.team_id) == ("legal", "legal")
+
+
 def test_an_admin_cannot_take_all_teams_from_themselves(company):
     assert company.root.put("people/root", teams=["finance"]).status_code == 400
 
@@ -153,13 +162,16 @@ def test_sample_tables_are_closed_to_whoever_does_not_see_every_hosted_agent(com
     assert company.operator.browser.get("/admin/demo/payment/").status_code == 403
 
 
-def test_single_sign_on_gives_all_teams_only_by_a_mapping_once_teams_exist():
+def test_once_teams_exist_single_sign_on_keeps_all_teams_and_gives_them_only_by_a_mapping():
     def reach_of(groups, **settings):
         actor = admit(provider(**settings), EVA | {"groups": groups}).actor
         return actor.all_teams, {*actor.teams}
 
     assert reach_of(["it"]) == (True, set())
     add_teams("finance")
+    # With no mapping, an admin keeps what they had.
+    assert reach_of(["it"]) == (True, set())
+    assert reach_of(["desk"]) == (False, set())
     assert reach_of(["it"]) == (False, set())
     mapping = "fin=Finance, it=unknown, board=*"
     assert reach_of(["it", "fin"], TEAMS=mapping) == (False, {"finance"})
