@@ -12,10 +12,11 @@ from agents import keys
 from agents.hosted import programs
 from agents.hosted.models import HttpTool, ModelSetup
 from agents.models import OPEN, Agent
-from audit import log
+from audit import changes, log
 from audit.actions import Action
 from policies import fields, schemas, versions
 from policies.models import Policy
+from policies.money import format_usd
 from visto_core import clock
 from visto_core.actors import Actor, Permission, requires
 
@@ -147,8 +148,8 @@ def _require_in_use(policy: Policy) -> None:
 
 
 def _record(action: Action, agent: Agent, by: Actor, before: Agent | None) -> None:
-    data = _details(agent) | ({"before": _details(before)} if before else {})
-    log.record(action, actor=by, about=log.Subject(agent=agent.name), row=agent, data=data)
+    earlier = _details(before) if before else None
+    changes.record(action, _details(agent), earlier, by=by, row=agent, about=log.Subject(agent=agent.name))
 
 
 def _details(agent: Agent) -> dict[str, Any]:
@@ -162,14 +163,25 @@ def set_model(setup: ModelSetup, *, by: Actor) -> None:
     setup.require_managed_by(by)
     setup.full_clean()
     _require_its_tools(setup, setup.agent.team_id)
+    before = ModelSetup.objects.select_for_update(no_key=True).filter(agent=setup.agent).first()
     setup.save()
-    logged = ("model", "base_url", "key_variable", "system_prompt", "input_price", "output_price", "tools")
-    data = {"policy": setup.agent.policy.name, **{name: getattr(setup, name) for name in logged}}
-    # A query can hold a secret.
-    data["base_url"] = setup.base_url.partition("?")[0]
-    log.record(
-        Action.AGENT_CHANGED, actor=by, about=log.Subject(agent=setup.agent.name), row=setup, data=data
+    has_new_query = before and before.base_url.partition("?")[1:] != setup.base_url.partition("?")[1:]
+    changes.record(
+        Action.AGENT_CHANGED,
+        _model_details(setup),
+        _model_details(before) if before else None,
+        by=by,
+        row=setup,
+        about=log.Subject(agent=setup.agent.name),
+        replaced=["base_url"] if has_new_query else [],
     )
+
+
+def _model_details(setup: ModelSetup) -> dict[str, Any]:
+    plain = ("model", "key_variable", "system_prompt", "input_price", "output_price", "timeout", "tools")
+    details = {name: getattr(setup, name) for name in plain}
+    # A query can hold a secret.
+    return {**details, "policy": setup.agent.policy.name, "base_url": setup.base_url.partition("?")[0]}
 
 
 @requires(Permission.MANAGE)
@@ -187,7 +199,20 @@ def save_tool(tool: HttpTool, *, by: Actor) -> None:
         raise ValidationError({"parameters": str(error)}) from None
     tool.full_clean()
     tool.save()
+    changes.record(
+        Action.TOOL_CHANGED if before else Action.TOOL_ADDED,
+        _tool_details(tool),
+        _tool_details(before) if before else None,
+        by=by,
+        row=tool,
+        about=log.Subject(tool=tool.name),
+        replaced=changes.replaced(tool, before, "url", "secret"),
+    )
+
+
+def _tool_details(tool: HttpTool) -> dict[str, Any]:
+    plain = ("name", "description", "parameters", "read_only", "idempotent", "timeout")
+    details = {name: getattr(tool, name) for name in plain}
     # The rest of a URL can hold a secret.
-    data = {"host": urlsplit(tool.url).netloc, "read_only": tool.read_only, "idempotent": tool.idempotent}
-    action, about = Action.TOOL_CHANGED if before else Action.TOOL_ADDED, log.Subject(tool=tool.name)
-    log.record(action, actor=by, about=about, row=tool, data={**data, "team": tool.team_id})
+    host = urlsplit(str(tool.url)).netloc
+    return {**details, "host": host, "cost_usd": format_usd(tool.cost_usd), "team": tool.team_id}

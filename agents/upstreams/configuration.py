@@ -9,7 +9,7 @@ from django.utils.translation import gettext as _
 
 from agents.models import Agent
 from agents.upstreams.models import Connection, Upstream, UpstreamTool
-from audit import log
+from audit import changes, log
 from audit.actions import Action
 from visto_core.actors import Actor, Permission, requires
 from visto_core.outbound import http
@@ -39,9 +39,13 @@ def save(upstream: Upstream, *, by: Actor) -> Upstream:
         upstream.save()
     except IntegrityError:
         raise ValidationError({"name": _("This name is taken.")}) from None
-    data = _details(upstream) | ({"before": _details(before)} if before else {})
-    log.record(
-        Action.UPSTREAM_CHANGED if before else Action.UPSTREAM_ADDED, actor=by, row=upstream, data=data
+    changes.record(
+        Action.UPSTREAM_CHANGED if before else Action.UPSTREAM_ADDED,
+        _details(upstream),
+        _details(before) if before else None,
+        by=by,
+        row=upstream,
+        replaced=changes.replaced(upstream, before, "url", "token"),
     )
     return upstream
 

@@ -1,6 +1,7 @@
 """Adding, changing, testing and removing channels."""
 
 import re
+from typing import Any
 
 from django.core.exceptions import ValidationError
 from django.db import IntegrityError, transaction
@@ -10,7 +11,7 @@ from approvals.errors import Conflict
 from approvals.notifications import by_slack, outbox
 from approvals.notifications.models import Channel, Delivery, Event, Kind
 from approvals.notifications.sending import SENDERS
-from audit import log
+from audit import changes, log
 from audit.actions import Action
 from visto_core.actors import Actor, Permission, requires
 from visto_core.outbound.webhooks import new_secret
@@ -25,11 +26,23 @@ def save(channel: Channel, *, by: Actor) -> Channel:
     channel.validate_unique()
     if channel.kind == Kind.WEBHOOK and isinstance(channel.target, str) and not str(channel.secret):
         channel.secret = new_secret()
+    replaced = changes.replaced(channel, before, "target", "secret", "token")
+    if before and not replaced:
+        channel.failing_since, channel.problem = before.failing_since, before.problem
+    else:
+        channel.failing_since, channel.problem = None, ""
     try:
         channel.save()
     except IntegrityError:
         raise ValidationError({"name": _("A channel with this name has just been added.")}) from None
-    _record(Action.CHANNEL_CHANGED if before else Action.CHANNEL_ADDED, channel, by)
+    changes.record(
+        Action.CHANNEL_CHANGED if before else Action.CHANNEL_ADDED,
+        _details(channel),
+        _details(before) if before else None,
+        by=by,
+        row=channel,
+        replaced=replaced,
+    )
     return channel
 
 
@@ -57,7 +70,7 @@ def clean(channel: Channel) -> None:
 def remove(channel: Channel, *, by: Actor) -> None:
     channel.require_managed_by(by)
     Channel.objects.filter(pk=channel.pk).delete()
-    _record(Action.CHANNEL_REMOVED, channel, by)
+    log.record(Action.CHANNEL_REMOVED, actor=by, row=channel, data=_details(channel))
 
 
 @requires(Permission.MANAGE, alone=True)
@@ -71,6 +84,6 @@ def send_test(channel: Channel, *, by: Actor) -> None:
     )
 
 
-def _record(action: Action, channel: Channel, by: Actor) -> None:
-    data = {"channel": channel.name, "kind": channel.kind, "team": channel.team_id}
-    log.record(action, actor=by, row=channel, data=data)
+def _details(channel: Channel) -> dict[str, Any]:
+    plain = {name: getattr(channel, name) for name in ("kind", "group", "language", "enabled")}
+    return {"channel": channel.name, "team": channel.team_id, "events": sorted(channel.events), **plain}

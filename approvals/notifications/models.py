@@ -79,6 +79,10 @@ class Channel(OfATeam, HasSecrets):
     group = models.CharField(_("approver group"), max_length=150, blank=True)
     language = models.CharField(_("language"), max_length=8, choices=settings.LANGUAGES, default="en")
     enabled = models.BooleanField(_("switched on"), default=True)
+    # No attempt has reached anybody since then.
+    failing_since = models.DateTimeField(null=True, editable=False)
+    # The error of the last of those. It is empty for mail that had no server to go to.
+    problem = models.TextField(blank=True, default="", db_default="", editable=False)
 
     class Meta:
         ordering = ["name"]

@@ -6,13 +6,14 @@ from types import ModuleType
 from uuid import UUID
 
 from django.db import connection, transaction
-from django.db.models import F
+from django.db.models import F, Value
+from django.db.models.functions import Coalesce
 from django.utils import translation
 
 from approvals import wakeups
 from approvals.models import ApprovalStatus
 from approvals.notifications import by_apprise, by_email, by_slack, by_webhook, messages, outbox
-from approvals.notifications.models import ASKING, BULK, Delivery, DeliveryStatus, Event, Kind
+from approvals.notifications.models import ASKING, BULK, Channel, Delivery, DeliveryStatus, Event, Kind
 from visto_core import clock
 from visto_core.actors import Actor, Permission, requires
 from visto_core.outbound.errors import NoAnswer, NotSent, TooSoon
@@ -58,8 +59,23 @@ def deliver(delivery_id: UUID) -> None:
             asked = timedelta(seconds=error.seconds if isinstance(error, TooSoon) else 0)
             again = clock.now() + max(BACKOFF[delivery.attempts - 1], asked)
             held.update(not_before=again, due_at=again, last_error=why)
+        _note_failure(delivery.channel_id, why)
+        return
+    if receipt.status == DeliveryStatus.DROPPED:
+        # Nothing was tried, so what earlier attempts found still holds.
+        held.update(status=receipt.status, due_at=None, attempts=F("attempts") - 1)
+        return
+    held.update(status=receipt.status, due_at=None, last_error=receipt.problem)
+    if receipt.status in (DeliveryStatus.FILED, DeliveryStatus.NOT_MAILED):
+        _note_failure(delivery.channel_id, "")
     else:
-        held.update(status=receipt.status, due_at=None, last_error=receipt.problem)
+        failing = Channel.objects.filter(pk=delivery.channel_id, failing_since__isnull=False)
+        failing.update(failing_since=None, problem="")
+
+
+def _note_failure(channel_id: int, problem: str) -> None:
+    since = Coalesce("failing_since", Value(clock.now()))
+    Channel.objects.filter(pk=channel_id).update(failing_since=since, problem=problem)
 
 
 def resend(delivery_id: UUID) -> None:

@@ -23,10 +23,12 @@ def test_secret_is_shown_once_and_a_stored_url_never(admin, receiver):
     assert channel.secret not in shown
     admin.browser.post(f"{LIST}{channel.pk}/remove/")
     logged = Entry.objects.filter(action__startswith="channel.").order_by("sequence")
-    assert [(entry.action, entry.data) for entry in logged] == [
-        (f"channel.{action}", {"channel": name, "kind": "webhook", "team": None})
-        for action, name in [("added", "desk"), ("changed", "hook"), ("removed", "hook")]
+    assert [(entry.action, entry.data["channel"]) for entry in logged] == [
+        ("channel.added", "desk"),
+        ("channel.changed", "hook"),
+        ("channel.removed", "hook"),
     ]
+    assert not [entry for entry in logged if "s3cr3t" in entry.payload or channel.secret in entry.payload]
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@ from django.http import HttpRequest, HttpResponse
 from django.utils.translation import gettext as _
 
 from approvals.models import Approval
+from approvals.notifications.models import Channel
 from approvals.review import inbox, reach, statistics
 from visto.accounts.access import actor
 from visto.admin.routes import page, show
@@ -22,6 +23,7 @@ def index(request: HttpRequest) -> HttpResponse:
         first=inbox.held_calls(reader, inbox.waiting(reader)[:5]),
         out_of_reach=reach.count_for(reader),
         proposals=Proposal.objects.visible_to(reader).filter(standing=Standing.PENDING).count(),
+        failing_channels=Channel.objects.visible_to(reader).filter(enabled=True, failing_since__isnull=False),
         in_doubt=inbox.unknown_calls(reader).count(),
         refusals=sum(day.refusals for day in recent.days),
         tallest=max(day.total for day in recent.days),

@@ -153,6 +153,7 @@ def _tell(entry: Entry, outcome: Entry | None) -> Told:
         data.get("comment") and f"“{_short(data['comment'], 140)}”",
         data.get("final") is True and gettext("For the rest of the run"),
         *_changes(data),
+        *_replaced(data),
         data.get("seconded_by") and gettext("Approved by %(name)s") % {"name": _short(data["seconded_by"])},
         *(gettext("No longer needed: %(demand)s") % {"demand": each} for each in _dropped(data)),
         stored is None and gettext("Data erased"),
@@ -177,6 +178,13 @@ def _changes(data: dict[str, Any]) -> list[str]:
         for name, value in before.items()
         if value != data.get(name)
     ]
+
+
+def _replaced(data: dict[str, Any]) -> list[str]:
+    names = data.get("replaced")
+    if not isinstance(names, list):
+        return []
+    return [gettext("Replaced: %(field)s") % {"field": fields.label(str(name))} for name in names]
 
 
 def _dropped(data: dict[str, Any]) -> list[str]:
