@@ -79,15 +79,18 @@ def _logged_out(user: User | None, **kwargs: Any) -> None:
 @requires(Permission.ADMINISTER)
 @transaction.atomic
 def unlock(user: User, *, by: Actor) -> bool:
-    """Forget the person's failed logins. False if there were none."""
-    return forget_failures(user, by)
+    """End the person's lock-out. Return False if they had none."""
+    return user.username in locked_out() and forget_failures(user, by)
 
 
 def forget_failures(user: User, by: Actor) -> bool:
+    """Return whether that ended a lock-out."""
+    was_locked_out = user.username in locked_out()
     forgotten, _ = AccessAttempt.objects.filter(username=user.username).delete()
-    if forgotten:
+    is_lifted = was_locked_out and forgotten > 0
+    if is_lifted:
         log.record(Action.USER_UNLOCKED, actor=by, row=user, data={"user": user.username})
-    return bool(forgotten)
+    return is_lifted
 
 
 def locked_out() -> set[str]:

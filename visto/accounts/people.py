@@ -9,9 +9,10 @@ from django.contrib.auth.password_validation import validate_password
 from django.core.exceptions import PermissionDenied, ValidationError
 from django.db import IntegrityError, transaction
 from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy
 
 from agents import expiry, keys, lookups
-from audit import log
+from audit import changes, log
 from audit.actions import Action
 from policies import fields
 from visto.accounts import logins
@@ -23,6 +24,7 @@ from visto_core.actors import Actor, Kind, Permission, requires
 from visto_core.teams.models import Team
 
 TOKEN_PREFIX = "visto_u_"
+PASSWORD_HELP = gettext_lazy("At least 8 characters. Not a common password, only digits, or like the name.")
 
 
 @requires(Permission.ADMINISTER)
@@ -65,6 +67,15 @@ def withdraw_role(user: User, *, by: Actor) -> None:
     _store(user, [], None, by)
 
 
+@requires(Permission.ADMINISTER, alone=True)
+@transaction.atomic
+def switch_off(name: str, *, by: Actor) -> None:
+    user = User.objects.select_for_update(no_key=True).get(username=name)
+    groups = sorted(user.actor.groups)
+    user.is_active = False
+    _store(user, groups, None, by)
+
+
 def _store(user: User, groups: list[str], teams: list[str] | None, by: Actor) -> None:
     before = User.objects.select_for_update(no_key=True).filter(pk=user.pk).first()
     if before and before.actor == by and (before.role, before.is_active) != (user.role, user.is_active):
@@ -81,7 +92,7 @@ def _store(user: User, groups: list[str], teams: list[str] | None, by: Actor) ->
     # Coming back counts too: an earlier release left the sessions and tokens of those it switched off.
     shut_out = before and (before.is_active, bool(before.role)) != (user.is_active, bool(user.role))
     user.session_epoch = before.session_epoch + bool(shut_out) if before else 0
-    earlier = {"before": _details(before, sorted(before.actor.groups), had)} if before else {}
+    earlier = _details(before, sorted(before.actor.groups), had) if before else None
     try:
         user.save()
     except IntegrityError:
@@ -95,13 +106,13 @@ def _store(user: User, groups: list[str], teams: list[str] | None, by: Actor) ->
         slack_links.unlink(user, by=by)
     for token in to_revoke:
         revoke_token(token, by=by)
-    data = {"user": user.username, **_details(user, groups, teams), **earlier}
-    log.record(Action.USER_CHANGED if before else Action.USER_ADDED, actor=by, row=user, data=data)
+    action = Action.USER_CHANGED if before else Action.USER_ADDED
+    changes.record(action, _details(user, groups, teams), earlier, by=by, row=user)
 
 
 def _details(user: User, groups: list[str], teams: list[str]) -> dict[str, Any]:
     plain = {"role": user.role, "groups": groups, "active": user.is_active, "email": user.email}
-    return {**plain, "teams": teams, "all_teams": user.all_teams}
+    return {"user": user.username, **plain, "teams": teams, "all_teams": user.all_teams}
 
 
 def empty_groups(names: Iterable[str]) -> list[str]:

@@ -6,7 +6,7 @@ from django.core.exceptions import ValidationError
 from django.db import IntegrityError, transaction
 from django.utils.translation import gettext as _
 
-from audit import log
+from audit import changes, log
 from audit.actions import Action
 from visto_core.actors import Actor, Permission, requires
 from visto_core.teams.models import Team
@@ -31,7 +31,7 @@ def describe(team: Team, *, by: Actor) -> Team:
     before = Team.objects.select_for_update(no_key=True).get(pk=team.pk)
     team.clean_fields()
     team.save(update_fields=["description"])
-    log.record(Action.TEAM_CHANGED, actor=by, row=team, data={**_details(team), "before": _details(before)})
+    changes.record(Action.TEAM_CHANGED, _details(team), _details(before), by=by, row=team)
     return team
 
 

@@ -14,7 +14,7 @@ from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.shortcuts import redirect, render
 from django.utils.translation import gettext_lazy as _
 
-from visto.accounts import factors, first_admin, logins, resets, second_step, sessions
+from visto.accounts import factors, first_admin, logins, people, resets, second_step, sessions
 from visto.accounts.models import User
 from visto.admin import addresses
 from visto.admin.forms.editing import saved
@@ -134,7 +134,7 @@ class NewPasswordForm(forms.Form):
     password = forms.CharField(
         label=_("New password"),
         strip=False,
-        help_text=_("At least 8 characters."),
+        help_text=people.PASSWORD_HELP,
         widget=forms.PasswordInput({"autocomplete": "new-password"}),
     )
 
@@ -157,7 +157,7 @@ class FirstAdminForm(forms.Form):
         label=_("Password"),
         strip=False,
         validators=[validate_password],
-        help_text=_("At least 8 characters."),
+        help_text=people.PASSWORD_HELP,
         widget=forms.PasswordInput({"autocomplete": "new-password"}),
     )
 

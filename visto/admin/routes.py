@@ -63,8 +63,13 @@ def _answer(view: View, request: HttpRequest, kwargs: dict[str, Any]) -> HttpRes
     except ObjectDoesNotExist:
         raise Http404 from None
     except proposals.NeedsSecond as needed:
-        messages.info(request, _("Nothing has changed yet. Another admin must approve it."))
-        return redirect("admin:proposal", proposals.propose(needed).pk)
+        proposal = proposals.propose(needed)
+        if needed.leavers:
+            words = _("%(name)s is switched off. Another admin must approve the rest.")
+            messages.info(request, words % {"name": ", ".join(needed.leavers)})
+        else:
+            messages.info(request, _("Nothing has changed yet. Another admin must approve it."))
+        return redirect("admin:proposal", proposal.pk)
     except (Conflict, ValidationError) as error:
         if request.method != "POST":
             raise

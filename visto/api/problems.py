@@ -40,7 +40,10 @@ def problem(status: int, detail: str, **more: Any) -> JsonResponse:
 def handle(error: Exception, context: Any) -> JsonResponse:
     if isinstance(error, proposals.NeedsSecond):
         proposal = proposals.propose(error)
-        return JsonResponse({"proposal": {"id": proposal.pk, "url": proposal.url}}, status=202)
+        answer: dict[str, Any] = {"proposal": {"id": proposal.pk, "url": proposal.url}}
+        if error.leavers:
+            answer["switched_off"] = error.leavers
+        return JsonResponse(answer, status=202)
     if isinstance(error, exceptions.ValidationError):
         error = ValidationError(as_serializer_error(error))
     if isinstance(error, EditRefused):

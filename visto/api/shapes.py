@@ -251,6 +251,7 @@ class ProposalLink(serializers.Serializer):
 
 
 class Proposed(serializers.Serializer):
-    """Under dual control. Nothing has changed yet."""
+    """Under dual control. Nothing has changed yet, except that those in `switched_off` are."""
 
     proposal = ProposalLink()
+    switched_off = serializers.ListField(child=serializers.CharField(), required=False)

@@ -22,15 +22,6 @@ from visto_core.visibility import Visible
 # A table's label, and a row's key.
 Place = tuple[str, Any]
 
-# A form that is saved as it was writes one of these.
-_SAVES = {
-    Action.AGENT_CHANGED,
-    Action.CHANNEL_CHANGED,
-    Action.TEAM_CHANGED,
-    Action.TOOL_CHANGED,
-    Action.UPSTREAM_CHANGED,
-    Action.USER_CHANGED,
-}
 # What an entry says that no document does.
 _FACTS = ("expires_at", "rows", "count")
 
@@ -134,8 +125,7 @@ def _make(write: str, by: Actor, seconded_by: str) -> Callable[[Callable[[Place]
                 secrets.append((change.name, str(vars(rows[place])["secret"])))
             if Action.KEY_ISSUED in change.actions:
                 secrets.append((change.name, result))
-            if change.differing or change.facts or not _SAVES.issuperset(change.actions):
-                changes.append(change)
+            changes.append(change)
         return Made(changes, result, secrets)
 
     return finish

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from django.core.exceptions import ObjectDoesNotExist, PermissionDenied, ValidationError
@@ -18,6 +19,7 @@ from audit import log
 from audit.actions import Action
 from policies.syntax import InvalidFile
 from policies.versions import Superseded
+from visto.accounts import people
 from visto.changes import backtests, effects, writes
 from visto.changes.effects import Change
 from visto.changes.models import Proposal, Standing
@@ -45,6 +47,11 @@ class NeedsSecond(Exception):
         super().__init__("Under dual control, another admin must approve this change.")
         self.write, self.changes, self.by = write, changes, by
 
+    @property
+    def leavers(self) -> list[str]:
+        """The names of those whom the write switches off. `propose` does that part at once."""
+        return [each.name for each in self.changes if _switches_off(each)]
+
 
 def intercept(service: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     """What `visto_core.actors.requires` calls in place of the service."""
@@ -52,7 +59,7 @@ def intercept(service: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[
     tried = effects.tried(write, by=by)
     if not tried.changes:
         return tried.result
-    if not _only_switches_off(tried.changes):
+    if _after_switching_off(tried.changes):
         raise NeedsSecond(write, tried.changes, by)
     try:
         return effects.carry_out(write, tried.changes, by=by, seconded_by="").result
@@ -60,24 +67,39 @@ def intercept(service: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[
         raise Conflict(_("Somebody has just changed this. Try again.")) from None
 
 
-def _only_switches_off(changes: list[Change]) -> bool:
-    return all(
-        each.actions in ([Action.TOKEN_REVOKED], [Action.USER_SLACK_UNLINKED])
-        or (
-            each.actions == [Action.USER_CHANGED]
-            and each.differing == ["active"]
-            and (each.before or {})["active"]
-        )
-        for each in changes
-    )
+def _switches_off(change: Change) -> bool:
+    before, after = change.before or {}, change.after or {}
+    return change.type == "person" and bool(before.get("active")) and not after["active"]
+
+
+def _after_switching_off(changes: list[Change]) -> list[Change]:
+    """Return what is left of a write once its leavers are switched off."""
+    left = []
+    for each in changes:
+        if each.actions in ([Action.TOKEN_REVOKED], [Action.USER_SLACK_UNLINKED]):
+            continue
+        if not _switches_off(each):
+            left.append(each)
+        elif each.differing != ["active"] or each.actions != [Action.USER_CHANGED]:
+            left.append(replace(each, before={**(each.before or {}), "active": False}))
+    return left
+
+
+def propose(needed: NeedsSecond) -> Proposal:
+    """Stopping somebody never waits, whatever else the same write changes."""
+    if not needed.leavers:
+        return _open(needed.write, needed.changes, needed.by)
+    for name in needed.leavers:
+        people.switch_off(name, by=needed.by)
+    return _open(needed.write, _after_switching_off(needed.changes), needed.by)
 
 
 @transaction.atomic
-def propose(needed: NeedsSecond) -> Proposal:
+def _open(write: str, changes: list[Change], by: Actor) -> Proposal:
     """The same change by the same author is one proposal, while it waits."""
-    by, effect = needed.by, effects.dumps(needed.changes)
-    teams = {team for each in needed.changes for team in each.teams}
-    moves = any(len(set(each.teams)) > 1 for each in needed.changes)
+    effect = effects.dumps(changes)
+    teams = {team for each in changes for team in each.teams}
+    moves = any(len(set(each.teams)) > 1 for each in changes)
     # Somebody with some teams has touched nothing else, whatever an entry leaves unsaid.
     needs_all_teams = by.all_teams and (None in teams or moves)
     names = sorted(team for team in teams if team and not needs_all_teams)
@@ -85,7 +107,7 @@ def propose(needed: NeedsSecond) -> Proposal:
         author_id=by.id,
         digest=canonical.sha256(effect),
         standing=Standing.PENDING,
-        defaults={"write": needed.write, "effect": effect, "needs_all_teams": needs_all_teams or not names},
+        defaults={"write": write, "effect": effect, "needs_all_teams": needs_all_teams or not names},
     )
     if is_new:
         proposal.teams.set(Team.objects.filter(pk__in=names))

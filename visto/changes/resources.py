@@ -71,6 +71,9 @@ class Outdated(Conflict):
 def put(item: Item, *, by: Actor, if_tag_in: Sequence[str] | None = None) -> Outcome:
     """`if_tag_in` has values of `documents.tag`, or `*` for any."""
     before = _locked(item, by)
+    # An approval compares the whole row instead, whose tag has changed if a leaver was switched off at once.
+    if by.seconded_by:
+        if_tag_in = None
     if if_tag_in is not None and not (before and {"*", documents.tag(before)} & {*if_tag_in}):
         raise Outdated("It has changed since you read it, or does not exist. Read it again.")
     _STORES[item["kind"]](_stored(item), item["name"], item["fields"], by)

@@ -50,7 +50,9 @@ def load() -> dict[str, str | None]:
 
 
 def _person(role: Role) -> str | None:
-    password = datadir.secret(settings.DATA_DIR / f"demo-password-{role}", lambda: secrets.token_hex(8))
+    # The letter is there because a password of only digits is refused.
+    new = "d" + secrets.token_hex(8)[1:]
+    password = datadir.secret(settings.DATA_DIR / f"demo-password-{role}", lambda: new)
     if user := User.objects.filter(username=role).first():
         return password if user.check_password(password) else None
     people.add(role.value, role, by=COMMAND_LINE, password=password, email=f"{role}@example.com")

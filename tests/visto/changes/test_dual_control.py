@@ -166,9 +166,31 @@ def test_one_admin_can_pause_revoke_and_switch_off_but_not_undo_them(runtime, ad
     assert not Proposal.objects.exists()
     resume = proposed(admin.post("agents/bot/resume"))
     proposed(admin.put("people/olga", active=True))
-    proposed(admin.put("people/bea", active=False, email="mine@example.com"))
     assert approve(second, resume).status_code == 200
     assert not Pause.objects.exists()
+
+
+@pytest.mark.parametrize("door", ["page", "api"])
+def test_a_leaver_is_switched_off_at_once_and_the_rest_is_proposed(admin, second, door):
+    add_teams("finance")
+    leaver = Person("lea", "operator", teams=["finance"])
+    if door == "page":
+        form = {"role": "admin"}
+        page = read(admin.browser.post(f"/admin/people/{leaver.user.pk}/", form, follow=True))
+        assert ("lea is switched off" in page, "Nothing has changed yet" in page) == (True, False)
+    else:
+        tag = {"If-Match": admin.get("people/lea").headers["ETag"]}
+        answer = admin.put("people/lea", tag, active=False, teams=[], role="admin")
+        assert answer.json()["switched_off"] == ["lea"]
+
+    def stored():
+        return [admin.get("people/lea").json()[name] for name in ("active", "teams", "role")]
+
+    assert leaver.get("runs").status_code == 401
+    assert stored() == [False, ["finance"], "operator"]
+    assert "seconded_by" not in entries("user.changed")[-1].data
+    assert approve(second, Proposal.objects.get().pk).json()["status"] == "approved"
+    assert stored() == [False, [], "admin"]
 
 
 def test_a_key_goes_to_its_author_once_and_to_nobody_else(runtime, admin, second):
@@ -358,6 +380,8 @@ def test_every_field_of_the_set_up_is_part_of_what_a_proposal_compares(runtime, 
         "former_names",
         "spend_key",
         "spend_usd",
+        "failing_since",
+        "problem",
         "password",
         "last_login",
         "date_joined",

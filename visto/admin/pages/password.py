@@ -18,7 +18,7 @@ def password_change(request: HttpRequest) -> HttpResponse:
     assert isinstance(user, User)
     form = PasswordChangeForm(user, posted(request))
     # Django's own is an HTML list.
-    form.fields["new_password1"].help_text = _("At least 8 characters.")
+    form.fields["new_password1"].help_text = people.PASSWORD_HELP
     if not form.is_valid():
         return show(request, "password", _("Change password"), form=form)
     people.set_password(user, form.cleaned_data["new_password1"], by=user.actor)

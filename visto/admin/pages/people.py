@@ -34,7 +34,7 @@ class PersonForm(RowForm):
         label=_("New password"),
         required=False,
         strip=False,
-        validators=[validate_password],
+        help_text=service.PASSWORD_HELP,
         widget=forms.PasswordInput({"autocomplete": "new-password"}),
     )
 
@@ -65,6 +65,13 @@ class PersonForm(RowForm):
                 self.instance.groups.order_by("name").values_list("name", flat=True)
             )
         self.fields["role"].disabled = self.fields["is_active"].disabled = self.instance.pk == reader.id
+
+    def clean_new_password(self) -> str:
+        password = self.cleaned_data["new_password"]
+        if password:
+            typed = {name: self.cleaned_data.get(name, "") for name in ("username", "email")}
+            validate_password(password, User(**typed))
+        return password
 
     def clean_group_names(self) -> list[str]:
         names = self.cleaned_data["group_names"].replace(";", ",").split(",")
