@@ -38,6 +38,8 @@ class Mark:
     erased: Any = None
     # It is a JSON object whose outer keys are Visto's, such as a violation.
     is_record: bool = False
+    # Whether the search for a person reads it.
+    is_searched: bool = True
 
 
 def personal(column: Column, *, erased: Any = None, is_record: bool = False) -> Column:
@@ -54,9 +56,12 @@ def personal_id(column: Column) -> Column:
     return _marked(column, Mark(Holds.ID))
 
 
-def personal_copy(column: Column) -> Column:
-    """Mark a working copy or a digest of people's data. Erasure deletes the row."""
-    return _marked(column, Mark(Holds.COPY))
+def personal_copy(column: Column, *, is_searched: bool = True) -> Column:
+    """Mark a working copy or a digest of people's data. Erasure deletes the row.
+
+    Only a column that is made wholly from others may be left out of the search.
+    """
+    return _marked(column, Mark(Holds.COPY, is_searched=is_searched))
 
 
 def own(column: Column) -> Column:

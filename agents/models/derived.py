@@ -49,7 +49,8 @@ class RunText(Visible):
     run = models.OneToOneField(Run, models.CASCADE, primary_key=True, related_name="+")
     # Stands for the agent, and the names that its policy redacted then.
     mask_key = models.BigIntegerField(db_index=True)
-    text = personal_copy(models.TextField())
+    # The search for a person reads the originals, which tell a name from a key or a tool.
+    text = personal_copy(models.TextField(), is_searched=False)
 
     def __str__(self) -> str:
         return str(self.run_id)

@@ -171,7 +171,8 @@ def _cells_of_runs(ids: Sequence[UUID]) -> Iterator[_Cell]:
     tables = sorted(run_tables.all_tables(), key=lambda table: not issubclass(table.model, RunData))
     for table in tables:
         marked = personal_data.columns(table.model, Holds.TEXT, Holds.ID, Holds.COPY)
-        for cell in _cells(table.rows_of(ids), table.path, list(filter(personal_data.is_text, marked))):
+        searched = [column for column in marked if personal_data.mark_of(column).is_searched]
+        for cell in _cells(table.rows_of(ids), table.path, list(filter(personal_data.is_text, searched))):
             is_emptied = cell.value == personal_data.mark_of(cell.column).erased
             if not (is_emptied or erased_ids.is_sealed(cell.value)):
                 yield cell

@@ -82,13 +82,15 @@ def test_a_masked_value_is_found_by_an_admin_alone_and_is_not_shown(runtime, adm
 
 
 def test_a_run_that_has_the_word_only_as_a_key_is_ticked_and_says_so(runtime, admin):
-    by_key = closed(runtime, ({"price": 1}, json.dumps({"unit price": 2})))
+    by_key = closed(runtime, ({"price": 1}, json.dumps({"unit price": 2})), labels={"price": "low"})
     by_value = closed(runtime, ({"price": 1}, ""), ({"to": "Mr Price", "z": 1}, ""))
     sweeper.sweep()
     preview = admin.browser.post(PAGE, {"words": "Price"})
     assert (ticked(preview), read(preview).count("Only as the name of a field")) == ({by_key, by_value}, 1)
     matches = preview.context["found"].runs
     assert {str(run.id): match.is_only_a_key for run, match in matches} == {by_key: True, by_value: False}
+    # The index has the tool's name, which is nobody's.
+    assert found(admin, "search") == set()
 
 
 def test_an_open_run_is_shown_and_stops_the_whole_erasure(runtime, admin):

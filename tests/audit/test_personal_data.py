@@ -78,7 +78,8 @@ def test_a_name_in_any_column_is_masked_found_and_erased(story):
         with transaction.atomic():
             row = row_of(column.model, story)
             column.model.objects.filter(pk=row.pk).update(**{column.name: with_the_name(column)})
-            assert [str(run.pk) for run, _match in find().runs] == [story], column
+            if personal_data.mark_of(column).is_searched:
+                assert [str(run.pk) for run, _match in find().runs] == [story], column
             if isinstance(row, RunData):
                 row.refresh_from_db()
                 shown = masking.Mask(["payee"], [NAME]).row(row)
