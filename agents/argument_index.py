@@ -17,7 +17,7 @@ from django.db import connection
 from agents.models import Call
 from policies.history import ALL_ARGUMENTS, MADE, MISSING
 from policies.patterns import ToolSet
-from visto_core import sql
+from visto_core import canonical, sql
 
 # A call with more names than this, counting those inside objects, is a candidate in every search.
 MOST_NAMES = 256
@@ -119,21 +119,15 @@ def _unlisted(agent_id: int) -> int:
 def value_digest(value: Any, known: dict[int, bytes]) -> bytes:
     """Equal where `policies.history.comparable` is. `known` keeps what is nested from being read again."""
     if not isinstance(value, dict | list):
-        return _hash([json.dumps(_whole_numbers(value)).encode()])
+        return _hash([json.dumps(canonical.with_whole_numbers(value)).encode()])
     if id(value) not in known:
         if isinstance(value, dict):
             known[id(value)] = _hash(key.encode() + value_digest(value[key], known) for key in sorted(value))
         else:
-            known[id(value)] = _hash([json.dumps(_whole_numbers(value), sort_keys=True).encode()])
+            known[id(value)] = _hash(
+                [json.dumps(canonical.with_whole_numbers(value), sort_keys=True).encode()]
+            )
     return known[id(value)]
-
-
-def _whole_numbers(value: Any) -> Any:
-    if isinstance(value, list):
-        return [_whole_numbers(item) for item in value]
-    if isinstance(value, dict):
-        return {key: _whole_numbers(item) for key, item in value.items()}
-    return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
 def _hash(parts: Iterable[bytes]) -> bytes:

@@ -17,6 +17,7 @@ from agents.upstreams import catalogue
 from agents.upstreams.schemas import schema_of
 from approvals import gate, lifecycle
 from approvals.errors import Conflict, EditRefused, LoginTooOld, StaleDigest
+from approvals.gateway import deliveries
 from approvals.grants import giving
 from approvals.grants.terms import GrantTerms
 from approvals.locks import locked_approval, locked_call
@@ -228,7 +229,7 @@ def _apply_edit(approval: Approval, edit: Call, by: Actor, comment: str) -> Edit
         at_fault = policy.checks_for(edit.tool)[0] if violation.code == Code.INVALID_ARGUMENTS else []
         return _refuse_edit(edit, violation, at_fault, by)
     if (schema := _tools_own_schema(edit)) and (problem := schema.problem(edit.arguments)):
-        invalid = gate.refusal(edit, Code.INVALID_ARGUMENTS, f"{problem} The tool would not accept it.")
+        invalid = gate.violation_of(edit, Code.INVALID_ARGUMENTS, f"{problem} The tool would not accept it.")
         return _refuse_edit(edit, invalid, [schema], by)
     demands = _demands_after(approval, violation)
     # The edit may bring in a rule that did not ask before.
@@ -252,6 +253,7 @@ def _apply_edit(approval: Approval, edit: Call, by: Actor, comment: str) -> Edit
         "demands_dropped": [{"rule": name or None, **terms} for name, terms in dropped.items()],
     }
     lifecycle.move_call(lifecycle.EDIT, edit, by=by, data=data)
+    deliveries.note_an_edit(edit)
     return None
 
 

@@ -36,6 +36,9 @@ PAUSED_CALLS_A_MINUTE = 600
 PAUSED_BYTES_A_MINUTE = 20_000_000
 _SHORT_ARGUMENTS = 4000
 
+# From whoever would run the tool. It is given a locked call and what the policy found, and may replace that.
+Objection = Callable[[Call, PolicyViolationError | None], PolicyViolationError | None]
+
 
 class Instruction(StrEnum):
     """What the runtime is to do: the API's `decision`."""
@@ -58,8 +61,7 @@ class Request:
     reason: str = ""
     # A hosted model's arguments were not a JSON object.
     malformed: bool = False
-    # From whoever would run the tool: why a call that the policy lets by still cannot go.
-    objection: Callable[[Call], tuple[Code, str] | None] | None = None
+    objection: Objection | None = None
     # Of the gateway: the server that it is for. A grant holds for no other.
     destination: str = ""
 
@@ -113,18 +115,27 @@ class Outcome:
 @requires(Permission.RUN)
 def ask(run_id: UUID, request: Request, *, by: Actor, lease: int | None = None) -> Answer:
     began, digest = time.time_ns(), call_digest(request.tool, request.arguments)
-    attempt = attempt_of(request)
     with locked_run(run_id, by=by, lease=lease) as run:
-        if not runs_its_tools(by, run) or (run.visto_plans and lease is None):
-            raise Conflict("Only a live run of an external agent takes calls.")
-        if by.is_agent and run.agent.has_upstreams and catalogue.is_an_upstreams(run.agent_id, request.tool):
-            raise Conflict("This tool is an upstream's, so it is called through the gateway, at /mcp.")
+        require_its_runner(run, request.tool, by=by, lease=lease)
         call = _find(run, request.tool_call_id, digest) or new_call(run, request, digest)
-        lifecycle.apply_deadline(call)
-        if call.status in (NEW, CallStatus.APPROVED):
-            _admit(call, attempt, request)
-            spans.decided(call, began)
-        return _answer(call, attempt)
+        return decide(call, request, began)
+
+
+def require_its_runner(run: Run, tool: str, *, by: Actor, lease: int | None = None) -> None:
+    if not runs_its_tools(by, run) or (run.visto_plans and lease is None):
+        raise Conflict("Only a live run of an external agent takes calls.")
+    if by.is_agent and run.agent.has_upstreams and catalogue.is_an_upstreams(run.agent_id, tool):
+        raise Conflict("This tool is an upstream's, so it is called through the gateway, at /mcp.")
+
+
+def decide(call: Call, request: Request, began: int) -> Answer:
+    """Take a locked call as far as it can go now. `began` is when the request came, in nanoseconds."""
+    attempt = attempt_of(request)
+    lifecycle.apply_deadline(call)
+    if call.status in (NEW, CallStatus.APPROVED):
+        _admit(call, attempt, request)
+        spans.decided(call, began)
+    return _answer(call, attempt)
 
 
 @requires(Permission.RUN)
@@ -188,8 +199,8 @@ def judge(call: Call, *, would_wait: bool = True) -> PolicyCheck:
     """Put a locked call to the current policy, and to what people have ruled out for its run."""
     masking.learn(call.run, arguments=[call.arguments_json])
     found = check(call, would_wait=would_wait)
-    if not _is_refusal(found.violation) and (rejected := final_rejections.of(call)):
-        return PolicyCheck(refusal(call, Code.REJECTED, final_rejections.message(rejected.comment)))
+    if not is_refusal(found.violation) and (rejected := final_rejections.of(call)):
+        return PolicyCheck(violation_of(call, Code.REJECTED, final_rejections.message(rejected.comment)))
     return found
 
 
@@ -230,10 +241,11 @@ def check(call: Call, *, would_wait: bool = True) -> PolicyCheck:
     return PolicyCheck(observed=observed)
 
 
-def refusal(call: Call, code: Code, message: str) -> PolicyViolationError:
-    """For a reason that is not in the policy."""
-    policy = call.run.agent.current_policy.name
-    return PolicyViolationError(message, code=code, tool=call.tool, arguments=call.arguments, policy=policy)
+def violation_of(call: Call, code: Code, message: str, **more: Any) -> PolicyViolationError:
+    """Refuse or hold a call for a reason that is not in the policy."""
+    policy = call.run.agent.current_policy
+    more |= {"tool": call.tool, "arguments": call.arguments, "policy": policy.name, "redact": policy.redact}
+    return PolicyViolationError(message, code=code, **more)
 
 
 def entry_for(call: Call, violation: PolicyViolationError) -> dict[str, Any]:
@@ -296,8 +308,8 @@ def _admit(call: Call, attempt: str, request: Request) -> None:
     """Judge a new call, or an approved one again: the policy or the run may have changed while it waited."""
     found, agent = judge(call), call.run.agent.actor
     violation, grant = _with_a_grant(call, found.violation, request)
-    if not _is_refusal(violation) and request.objection and (objection := request.objection(call)):
-        violation, grant = refusal(call, *objection), None
+    if request.objection and (objection := request.objection(call, violation)):
+        violation, grant = objection, None
     if violation and grant:
         _allow_under(grant, call, attempt, violation)
         return
@@ -324,7 +336,7 @@ def _admit(call: Call, attempt: str, request: Request) -> None:
     lifecycle.move_call(lifecycle.HOLD, call, by=agent, data=data)
 
 
-def _is_refusal(violation: PolicyViolationError | None) -> bool:
+def is_refusal(violation: PolicyViolationError | None) -> bool:
     return violation is not None and not violation.is_hold
 
 

@@ -85,7 +85,7 @@ def enforce_policy(
         or _against_a_check(call, policy, human_approved is True, requester_known)
     )
     if found and found.is_hold:
-        found = _too_many_pending(policy, pending) or found
+        found = too_many_pending(policy, pending) or found
     if found and not policy.observes:
         raise _addressed(found, call, policy)
     return found and _addressed(found, call, policy)
@@ -180,7 +180,7 @@ def _over_a_limit(
     return None
 
 
-def _too_many_pending(policy: AgentPolicy, pending: int | Callable[[], int]) -> PolicyViolationError | None:
+def too_many_pending(policy: AgentPolicy, pending: int | Callable[[], int]) -> PolicyViolationError | None:
     if policy.max_pending is None:
         return None
     with_this = (pending() if callable(pending) else pending) + 1

@@ -54,6 +54,7 @@ def _environment(variables: Mapping[str, cel.Type]) -> cel.Env:
 
 _WITHOUT_HISTORY = _environment(_ABOUT_THE_CALL)
 _WITH_HISTORY = _environment({**_ABOUT_THE_CALL, "calls": cel.Type.List(_OBJECT)})
+_RUN_TOTALS = re.compile(r"\brun\s*\.\s*(iterations|cost_usd)\b")
 
 
 class ConditionError(ValueError):
@@ -75,6 +76,7 @@ class Condition:
                 raise ConditionError(_explain(str(error))) from None
         if self._program.return_type() not in (cel.Type.BOOL, cel.Type.DYN):
             raise ConditionError("A condition must be true or false, like args.amount > 500.")
+        self.reads_its_run = self.reads is not None or bool(_RUN_TOTALS.search(source))
         # CEL would find a bad regular expression only when a call reaches it.
         for literal in _LITERAL_PATTERN.findall(source):
             _evaluate(_WITHOUT_HISTORY.compile(f"tool.matches({literal})"), {"tool": ""})

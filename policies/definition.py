@@ -94,6 +94,14 @@ class Rule:
         return bool(self.after or self.unsourced or self.spans_runs or (condition and condition.reads))
 
     @property
+    def reads_its_run(self) -> bool:
+        """Say whether its answer depends on which calls share a run with this one."""
+        if self.after or self.unsourced:
+            return True
+        condition = self.condition
+        return condition is not None and condition.reads_its_run
+
+    @property
     def condition(self) -> conditions.Condition | None:
         return None if self.when is None else conditions.compiled(self.when)
 

@@ -26,6 +26,8 @@ class Code(StrEnum):
     RUN_CLOSED = "run_closed"
     # A person has refused this call for the rest of its run.
     REJECTED = "rejected"
+    # An MCP client must name its conversations before this call can be judged or sent.
+    RUN_NEEDED = "run_needed"
     APPROVAL_REQUIRED = "approval_required"
 
 

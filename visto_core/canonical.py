@@ -85,6 +85,15 @@ def storable(value: Any, depth: int = 1) -> Any:
     return [storable(item, depth + 1) for item in value]
 
 
+def with_whole_numbers(value: Any) -> Any:
+    """Give the value with 100 wherever it has 100.0."""
+    if isinstance(value, list):
+        return [with_whole_numbers(item) for item in value]
+    if isinstance(value, dict):
+        return {key: with_whole_numbers(item) for key, item in value.items()}
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
 def loads(text: str, *, may_round: bool = False) -> Any:
     """Read JSON, raising ValueError where it is invalid or unclear."""
     try:

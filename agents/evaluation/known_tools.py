@@ -94,7 +94,7 @@ def of(agent: Agent, runs: Iterable[RunRecord]) -> list[KnownTool]:
         found[name]._takes(hosted.parameters)
     for connection in catalogue.connections(agent.pk):
         for row in connection.upstream.tools.filter(is_listed=True).iterator(100):
-            name, definition = connection.prefix + row.name, row.accepted
+            name, definition = connection.prefix + row.name, row.accepted or row.changed or {}
             found[name] = KnownTool(
                 name, is_upstreams=True, read_only=_hint(definition), has_changed=bool(row.changed_json)
             )

@@ -1,4 +1,4 @@
-"""Which tools an agent has through the gateway. A tool is pinned when it is first seen."""
+"""Which tools an agent has through the gateway. Each is pinned, and a change waits for an admin."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -54,20 +54,26 @@ def note(upstream: Upstream, tools: Mapping[str, Definition] | None, problem: st
     listed = {name: pinned(each) for name, each in (tools or {}).items() if TOOL_NAME.fullmatch(name)}
     listed = {name: text for name, text in listed.items() if len(text) <= MOST_CHARACTERS}
     known = upstream.tools.filter(is_listed=True).values_list("name", "accepted_json", "changed_json")
-    if tools is None or listed == {name: changed or accepted for name, accepted, changed in known}:
+    if tools is None:
+        return
+    is_as_before = listed == {name: changed or accepted for name, accepted, changed in known}
+    if is_as_before and (listed or upstream.has_listed):
         return
     with transaction.atomic():
-        if current.select_for_update(no_key=True).exists():
-            _store(upstream, listed)
+        if locked := current.select_for_update(no_key=True).first():
+            _store(locked, listed)
 
 
 def _store(upstream: Upstream, listed: dict[str, str]) -> None:
+    """An upstream's first tools are taken as they come. One that it adds later waits, like a changed one."""
     stored = {tool.name: tool for tool in upstream.tools.select_for_update(no_key=True)}
     new = [name for name in listed if name not in stored][: max(MOST_TOOLS - len(stored), 0)]
-    UpstreamTool.objects.bulk_create(
-        UpstreamTool(upstream=upstream, name=name, accepted_json=listed[name]) for name in new
+    column = "changed_json" if stored or upstream.has_listed else "accepted_json"
+    Upstream.objects.filter(pk=upstream.pk, has_listed=False).update(has_listed=True)
+    added = UpstreamTool.objects.bulk_create(
+        UpstreamTool(upstream=upstream, name=name, **{column: listed[name]}) for name in new
     )
-    changed = []
+    changed = [tool for tool in added if tool.changed_json]
     for name, tool in stored.items():
         before, text = (tool.is_listed, tool.changed_json), listed.get(name, tool.changed_json)
         tool.is_listed, tool.changed_json = name in listed, "" if text == tool.accepted_json else text
@@ -78,7 +84,8 @@ def _store(upstream: Upstream, listed: dict[str, str]) -> None:
             changed.append(tool)
     for tool in changed:
         about, data = log.Subject(tool=tool.name), {"upstream": upstream.name}
-        log.record(Action.UPSTREAM_TOOL_CHANGED, actor=VISTO, about=about, row=tool, data=data)
+        action = Action.UPSTREAM_TOOL_CHANGED if tool.accepted_json else Action.UPSTREAM_TOOL_ADDED
+        log.record(action, actor=VISTO, about=about, row=tool, data=data)
 
 
 def connections(agent_id: int) -> list[Connection]:
@@ -108,7 +115,7 @@ def find(agent_id: int, name: str) -> Pinned | None:
     """By the name that the policy sees, as `_owner` has it."""
     upstream, separator, rest = name.partition(SEPARATOR)
     found = sql.rows(_FIND, agent=agent_id, name=name, upstream=upstream if separator else "", rest=rest)
-    return Pinned(*found[0]) if found and found[0][2] else None
+    return Pinned(*found[0]) if found and found[0][2] is not None else None
 
 
 def is_an_upstreams(agent_id: int, name: str) -> bool:

@@ -1,4 +1,4 @@
-"""Adding upstreams, connecting agents to them, and accepting a tool that has changed."""
+"""Adding upstreams, connecting agents to them, and accepting a tool that is new or has changed."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -33,7 +33,9 @@ def save(upstream: Upstream, *, by: Actor) -> Upstream:
         words = _("Agents outside that team use it: %(agents)s.")
         raise ValidationError({"team": words % {"agents": ", ".join(map(str, outsiders))}})
     if before:
-        upstream.revision = before.revision + 1
+        upstream.revision, upstream.has_listed = before.revision + 1, before.has_listed
+        has_moved = (before.url, before.token) != (upstream.url, upstream.token)
+        upstream.moves = before.moves + has_moved
     upstream.checked_at, upstream.problem = None, ""
     try:
         upstream.save()

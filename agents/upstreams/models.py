@@ -44,6 +44,10 @@ class Upstream(OfATeam, HasSecrets):
     enabled = models.BooleanField(_("switched on"), default=True)
     # Each change advances it, so that nothing is sent by settings that have been replaced.
     revision = models.PositiveIntegerField(default=0, editable=False)
+    # How often its address or its token has changed.
+    moves = models.IntegerField(default=0, db_default=0, editable=False)
+    # Its first list of tools, even an empty one, is taken as it comes.
+    has_listed = models.BooleanField(default=False, db_default=False, editable=False)
 
     # When it was last asked for its tools, and why it gave none.
     checked_at = models.DateTimeField(null=True, editable=False)
@@ -61,6 +65,11 @@ class Upstream(OfATeam, HasSecrets):
     def hint(self) -> str:
         parts = urlsplit(str(self.url))
         return parts.netloc and f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}/…"
+
+    @property
+    def destination(self) -> str:
+        """Give a digest of where its calls go, and as whom. Approvals and grants store it."""
+        return canonical.sha256(f"{self.pk} {self.hint}{self.moves or ''}")
 
 
 class Connection(Visible):
@@ -90,14 +99,14 @@ class Connection(Visible):
 
 
 class UpstreamTool(Visible):
-    """A tool as it was first seen or last accepted. It is neither listed nor run while it says otherwise."""
+    """A tool as it was first listed or last accepted. It is not offered while it says otherwise."""
 
     seen_with, team_path = Permission.MANAGE, "upstream__team"
 
     upstream = models.ForeignKey(Upstream, models.CASCADE, related_name="tools", db_index=False)
     name = models.CharField(max_length=128)
-    # What a model reads of it, as canonical JSON: see catalogue.pinned.
-    accepted_json = models.TextField()
+    # What a model reads of it, as canonical JSON: see catalogue.pinned. Empty while it is new.
+    accepted_json = models.TextField(blank=True)
     # What it has become, until an admin accepts that.
     changed_json = models.TextField(blank=True)
     # Whether the upstream's last list had it. Some list other tools to other clients.
@@ -113,7 +122,7 @@ class UpstreamTool(Visible):
 
     @property
     def accepted(self) -> dict[str, Any]:
-        return json.loads(self.accepted_json)
+        return json.loads(self.accepted_json or "{}")
 
     @property
     def changed(self) -> dict[str, Any] | None:

@@ -18,5 +18,5 @@ def unchecked_keywords(accepted_json: str) -> list[str]:
 
 @lru_cache(maxsize=256)
 def _read(accepted_json: str) -> tuple[Schema, list[str]]:
-    document, dropped = foreign_schemas.checkable_part(json.loads(accepted_json).get("inputSchema"))
+    document, dropped = foreign_schemas.checkable_part(json.loads(accepted_json or "{}").get("inputSchema"))
     return Schema(document), dropped

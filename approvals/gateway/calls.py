@@ -1,216 +1,223 @@
-"""The gateway's calls at the gate. Visto sends them, so it asks and reports, and clients only retry."""
+"""An MCP request at the gate, from the gateway or from `visto-mcp`. It is known by its values."""
 
 import json
+import time
 import uuid
-from dataclasses import dataclass, replace
-from datetime import timedelta
+from dataclasses import dataclass
+from datetime import datetime
+from enum import StrEnum
 from functools import partial
 from typing import Any
 from uuid import UUID
 
-from django.core.exceptions import PermissionDenied
-from django.db import connection, transaction
-from django.db.models import Exists, OuterRef
+from django.db import transaction
 
-from agents import lookups, masking
-from agents.models import REPORTED, STOPPED, Call, CallStatus, call_digest
-from agents.upstreams import catalogue
-from agents.upstreams.models import Upstream
-from agents.upstreams.schemas import schema_of
-from approvals import gate, lifecycle
-from approvals.gateway import runs
-from approvals.gateway.models import Letter, Undelivered
-from approvals.locks import locked_call
-from policies.violations import Code
-from visto_core import canonical, clock, sql
+from agents import masking
+from agents.models import REPORTED, STOPPED, Call, CallStatus, Run, call_digest
+from approvals import doubts, gate, lifecycle
+from approvals.errors import Conflict
+from approvals.gateway import deliveries, holds
+from approvals.gateway.deliveries import AskAgain
+from approvals.gateway.models import Delivery
+from approvals.locks import locked_call, locked_run
+from policies.violations import PolicyViolationError
+from visto_core import canonical, clock
 from visto_core.actors import VISTO, Actor, Permission, requires
 
-# How long an outcome waits for its client: of a call that nobody was asked about, and of any other.
-# After that, the same request is a new call. A balance that was read yesterday is no answer today.
-KEPT_FOR, HELD_KEPT_FOR = timedelta(minutes=30), timedelta(hours=24)
 MOST_RECORDED = 1_000_000
-_LETTERS_KEPT_FOR = timedelta(minutes=20)
-_ITS_ROW = "identity = %(identity)s AND tool_call_id = %(id)s"
-_KEEP = f"UPDATE gateway_undelivered SET answer = %(answer)s, until = %(until)s WHERE {_ITS_ROW}"
-_ADD = """INSERT INTO gateway_undelivered (identity, run_id, tool_call_id, destination, answer)
-    VALUES (%(identity)s, %(run)s, %(id)s, %(to)s, '') ON CONFLICT DO NOTHING"""
 
 
 @dataclass(frozen=True)
-class Sighting:
-    """A tool as its upstream lists it now, by the settings that the call would be sent with."""
-
-    upstream: Upstream
-    # None if the upstream cannot be sent a call now.
-    definition: catalogue.Definition | None
-
-    @property
-    def destination(self) -> str:
-        return canonical.sha256(f"{self.upstream.pk} {self.upstream.hint}")
-
-
-@dataclass(frozen=True)
-class Ticket:
-    identity: str
-    run: UUID
-    tool_call_id: str
-    destination: str
-    # Known once it has been asked.
+class Request:
+    # Unique to this request, and the same each time that it asks.
+    id: str
+    tool: str
+    arguments: dict[str, Any]
+    is_read_only: bool = False
+    # Digests of the server that it would go to, and of its session there.
+    destination: str = ""
+    session: str = ""
+    # False while that server cannot be reached.
+    can_be_sent: bool = True
+    # From its earlier answers: its call, and when it first asked.
     call: UUID | None = None
+    since: datetime | None = None
+    attempt: str = ""
+    objection: gate.Objection | None = None
+    # Set for a client that names no conversation. Its run is for this one call.
+    caller: str = ""
 
 
 @dataclass(frozen=True)
 class Standing:
-    ticket: Ticket
     answer: gate.Answer
+    since: datetime
     # For the client, if the call has an outcome or a question that was not delivered.
-    kept: dict[str, Any] | None
-    is_undelivered: bool
+    kept: dict[str, Any] | None = None
+    # An earlier request was handing the outcome over, and went silent.
+    may_have_been_delivered: bool = False
+
+    @property
+    def doubts(self) -> str:
+        """Tell the model why the call is held, where the policy is not the reason."""
+        return doubts.for_the_model(self.answer.approval.demands_json) if self.answer.approval else ""
 
 
-@requires(Permission.RUN)
-@transaction.atomic
-def ask(
-    caller: runs.Caller,
-    tool: str,
-    arguments: dict[str, Any],
-    sighting: Sighting | None,
-    *,
-    by: Actor,
-    joined: Ticket | None = None,
-) -> Standing:
-    # The request may have waited since its key was checked.
-    if not lookups.agent_with_key(caller.key):
-        raise PermissionDenied("This key is expired or revoked.")
-    scope = [by.id, "run", caller.run] if caller.run else [by.id, "key", caller.key]
-    identity = canonical.sha256(canonical.dumps([scope, caller.on_behalf_of, call_digest(tool, arguments)]))
-    row = _undelivered(identity)
-    if not (row or joined):
-        run, id, to = runs.run_of(caller, by=by), uuid.uuid4().hex, sighting.destination if sighting else ""
-        sql.rows(_ADD, identity=identity, run=run.hex, id=id, to=to)
-        # Another request may have come first, and even have been answered.
-        row = _undelivered(identity) or Undelivered(pk=identity, run_id=run, tool_call_id=id, destination=to)
-    ticket = joined or _ticket(row)
-    objection = partial(_objection, ticket, sighting)
-    request = gate.Request(
-        ticket.tool_call_id, tool, arguments, objection=objection, destination=ticket.destination
-    )
-    answer = gate.ask(ticket.run, request, by=VISTO)
-    ticket, kept = replace(ticket, call=answer.call.pk), None
-    if answer.decision in (gate.Instruction.DONE, gate.Instruction.IN_DOUBT):
-        # Again, now that the run's lock has been had.
-        row = _undelivered(identity)
-        kept = row and row.tool_call_id == ticket.tool_call_id and json.loads(str(row.answer) or "null")
-    elif answer.call.status == CallStatus.DENIED and not answer.call.was_held:
-        # Nothing has happened that a retry could repeat, and it should be judged afresh.
-        deliver(ticket)
-    return Standing(ticket, answer, kept or None, bool(row and row.tool_call_id == ticket.tool_call_id))
+class Progress(StrEnum):
+    """What became of a request, or of the sending of its call."""
+
+    WAITING = "waiting"
+    LEFT = "left"
+    DELIVERED = "delivered"
+    NOT_SENT = "not_sent"
+    LOST = "lost"
 
 
-@transaction.atomic
-def report(ticket: Ticket, result: Any, error: str | None, answer: dict[str, Any]) -> None:
-    assert ticket.call
-    if len(text := json.dumps(result, ensure_ascii=False)) > MOST_RECORDED:
-        # What is cut is no longer JSON, in which masking could find its names.
-        with locked_call(ticket.call, by=VISTO) as call:
-            masking.learn(call.run, results=[canonical.dumps(canonical.storable(result))])
-        result = f"{text[:MOST_RECORDED]}… [cut from {len(text):,} characters]"
-    call = gate.report(ticket.call, gate.Outcome(result, error and error[:MOST_RECORDED]), by=VISTO)
-    until = clock.now() + (HELD_KEPT_FOR if lifecycle.needed_approval(call) else KEPT_FOR)
-    values = {"answer": _stored("answer", json.dumps(answer)), "until": _stored("until", until)}
-    sql.rows(_KEEP, identity=ticket.identity, id=ticket.tool_call_id, **values)
-
-
-def may_go_on(ticket: Ticket, sighting: Sighting | None) -> bool:
-    assert ticket.call
-    with locked_call(ticket.call, by=VISTO) as call:
-        is_wanted = call.status == CallStatus.RUNNING and call.run.is_open and not call.run.agent.is_paused
-        try:
-            return is_wanted and not _objection(ticket, sighting, call)
-        except CannotBeSent:
-            return False
-
-
-def put_question(ticket: Ticket, question: dict[str, Any] | None) -> None:
-    _row(ticket).filter(until=None).update(answer=json.dumps(question) if question else "")
-
-
-def put_back(ticket: Ticket, why: str) -> None:
-    """It was allowed and not sent. What was approved or granted can still run when the upstream is back."""
-    assert ticket.call
-    with locked_call(ticket.call, by=VISTO) as call:
-        if call.status == CallStatus.RUNNING and lifecycle.needed_approval(call) and call.run.is_open:
-            lifecycle.move_call(lifecycle.RETRY, call, by=VISTO)
-        elif call.status == CallStatus.RUNNING:
-            gate.report(call.pk, gate.Outcome(error=f"It was not sent. {why}"), by=VISTO)
-            deliver(ticket)
-
-
-def lose(ticket: Ticket) -> None:
-    assert ticket.call
-    with locked_call(ticket.call, by=VISTO) as call:
-        if call.status == CallStatus.RUNNING:
-            lifecycle.move_call(lifecycle.LOSE, call, by=VISTO)
-
-
-def deliver(ticket: Ticket) -> None:
-    """From now on, the same tool and arguments are a new call."""
-    sql.rows(
-        f"DELETE FROM gateway_undelivered WHERE {_ITS_ROW}", identity=ticket.identity, id=ticket.tool_call_id
-    )
-
-
-def forget_what_nobody_came_for() -> None:
-    now = clock.now()
-    its_call = Call.objects.filter(run=OuterRef("run"), tool_call_id=OuterRef("tool_call_id"))
-    # A person or a deadline ended these.
-    over = Undelivered.objects.filter(Exists(its_call.filter(status__in=(*REPORTED, *STOPPED))), until=None)
-    if keys := list(over.values_list("pk", flat=True)[:500]):
-        over.filter(pk__in=keys).update(until=now + HELD_KEPT_FOR, answer="")
-    for old in (
-        Undelivered.objects.filter(until__lte=now),
-        Letter.objects.filter(created_at__lte=now - _LETTERS_KEPT_FOR),
-    ):
-        if keys := list(old.values_list("pk", flat=True)[:500]):
-            old.filter(pk__in=keys).delete()
-
-
-def _undelivered(identity: str) -> Undelivered | None:
-    return next(iter(sql.instances(Undelivered, "identity = %(identity)s", identity=identity)), None)
-
-
-def _stored(name: str, value: Any) -> Any:
-    field: Any = Undelivered._meta.get_field(name)
-    return field.get_db_prep_save(value, connection)
-
-
-def _ticket(row: Undelivered | None) -> Ticket:
-    assert row
-    return Ticket(row.identity, row.run_id, row.tool_call_id, row.destination)
-
-
-def _row(ticket: Ticket) -> Any:
-    return Undelivered.objects.filter(pk=ticket.identity, tool_call_id=ticket.tool_call_id)
-
-
-def _objection(ticket: Ticket, sighting: Sighting | None, call: Call) -> tuple[Code, str] | None:
-    """Why a call that the policy would let by cannot be sent."""
-    if sighting and sighting.definition is None:
-        raise CannotBeSent
-    tool = sighting and catalogue.find(call.run.agent_id, call.tool)
-    if not (sighting and tool and tool.upstream_id == sighting.upstream.pk):
-        return Code.TOOL_NOT_ALLOWED, f"No upstream of this agent has the tool {call.tool}."
-    if tool.revision != sighting.upstream.revision:
-        raise CannotBeSent
-    if ticket.destination != sighting.destination:
-        return Code.TOOL_NOT_ALLOWED, f"{call.tool} has been moved to another server since this call."
-    if tool.changed_json or catalogue.pinned(sighting.definition or {}) != tool.accepted_json:
-        return Code.TOOL_NOT_ALLOWED, f"The tool {call.tool} has changed, and an admin has not accepted that."
-    # An upstream may well read "700" as 700, which a rule about amounts has not seen.
-    is_checked = not call.run.agent.current_policy.observes
-    problem = is_checked and schema_of(tool.accepted_json).problem(call.arguments)
-    return (Code.INVALID_ARGUMENTS, f"{problem} The tool would not accept it.") if problem else None
+class Replaced(Exception):
+    """A later request has taken the call over. Nothing was changed."""
 
 
 class CannotBeSent(Exception):
-    """The upstream is unavailable, or its settings have just changed. Nothing was changed."""
+    """The call would be held or sent, and its server cannot take it now. Nothing was changed."""
+
+
+@requires(Permission.RUN)
+def ask(run_id: UUID, request: Request, *, by: Actor) -> Standing:
+    """Raises AskAgain, Replaced or CannotBeSent, besides what `gate.ask` does."""
+    began, since = time.time_ns(), request.since or clock.now()
+    with locked_run(run_id, by=by) as run:
+        gate.require_its_runner(run, request.tool, by=by)
+        key = deliveries.key_of(run.agent_id, request.tool, request.arguments)
+        row = _its_delivery(run, request, key)
+        if row is None and request.caller and run.iterations:
+            # The call that this run was for has just been delivered.
+            raise AskAgain(since)
+        asking = gate.Request(
+            uuid.uuid4().hex,
+            request.tool,
+            request.arguments,
+            attempt=request.attempt,
+            objection=partial(_objection, request, row, since),
+            destination=request.destination,
+        )
+        if row is None:
+            call = gate.new_call(run, asking, call_digest(request.tool, request.arguments))
+            answer = gate.decide(call, asking, began)
+            if call.status != CallStatus.DENIED:
+                _add_delivery(call, request, key)
+            return Standing(answer, since)
+        row.call.run = run
+        may_have_been_delivered = _take_over(row, request, since)
+        answer = gate.decide(row.call, asking, began)
+        row.seen_at = clock.now()
+        place = {"destination": row.destination, "session": row.session}
+        Delivery.objects.filter(pk=row.pk).update(request=request.id, seen_at=row.seen_at, **place)
+        return Standing(answer, since, json.loads(str(row.answer) or "null"), may_have_been_delivered)
+
+
+@transaction.atomic
+def report(call_id: UUID, result: Any, error: str | None, answer: dict[str, Any]) -> None:
+    """Record what the gateway's upstream answered, and keep that answer until it is delivered."""
+    if len(text := json.dumps(result, ensure_ascii=False)) > MOST_RECORDED:
+        # What is cut is no longer JSON, in which masking could find its names.
+        with locked_call(call_id, by=VISTO) as call:
+            masking.learn(call.run, results=[canonical.dumps(canonical.storable(result))])
+        result = f"{text[:MOST_RECORDED]}… [cut from {len(text):,} characters]"
+    gate.report(call_id, gate.Outcome(result, error and error[:MOST_RECORDED]), by=VISTO)
+    Delivery.objects.filter(pk=call_id).update(answer=json.dumps(answer))
+
+
+def put_question(call_id: UUID, question: dict[str, Any] | None) -> None:
+    Delivery.objects.filter(pk=call_id).update(answer=json.dumps(question) if question else "")
+
+
+def put_back(call_id: UUID, why: str, *, by: Actor = VISTO) -> None:
+    """Record that an allowed call was not sent. One that was approved or granted can still run later."""
+    with locked_call(call_id, by=by) as call:
+        if call.status == CallStatus.RUNNING and lifecycle.needed_approval(call) and call.run.is_open:
+            lifecycle.move_call(lifecycle.RETRY, call, by=by)
+        elif call.status == CallStatus.RUNNING:
+            gate.report(call.pk, gate.Outcome(error=f"It was not sent. {why}", ran=False), by=by)
+
+
+def lose(call_id: UUID, *, by: Actor = VISTO) -> None:
+    """Record that a call was sent, and that the tool's own answer never came."""
+    with locked_call(call_id, by=by) as call:
+        if call.status == CallStatus.RUNNING:
+            lifecycle.move_call(lifecycle.LOSE, call, by=by)
+
+
+@requires(Permission.RUN)
+def note_progress(call_id: UUID, request: str, progress: Progress, why: str = "", *, by: Actor) -> bool:
+    """Take the word of `visto-mcp`, which sends its own calls. Say whether a later request has this one."""
+    run = Run.objects.visible_to(by).only("origin", "visto_runs_tools").get(calls=call_id)
+    if not gate.runs_its_tools(by, run):
+        raise Conflict("Only a live run of an external agent takes this.")
+    row = Delivery.objects.filter(pk=call_id).only("request").first()
+    if row is None:
+        return True
+    match progress:
+        case Progress.WAITING:
+            deliveries.note_presence([call_id], [request], clock.now())
+        case Progress.LEFT:
+            deliveries.leave(call_id, request)
+        case Progress.DELIVERED:
+            deliveries.deliver(call_id, request)
+        case Progress.NOT_SENT:
+            put_back(call_id, why, by=by)
+        case Progress.LOST:
+            lose(call_id, by=by)
+    return row.request != request
+
+
+def _its_delivery(run: Run, request: Request, key: str) -> Delivery | None:
+    if request.call is None:
+        return deliveries.to_join(key, request.id, run=run)
+    row = Delivery.objects.filter(pk=request.call, run=run, request=request.id).select_related("call").first()
+    if row is None:
+        raise Replaced
+    return row
+
+
+def _take_over(row: Delivery, request: Request, since: datetime) -> bool:
+    """The newest request gets the answer. Say whether an earlier one may have had it already."""
+    if row.request in ("", request.id) or row.call.status not in (*REPORTED, *STOPPED):
+        return False
+    if deliveries.is_being_answered(row, since):
+        # If its client gets that answer, this is a new call.
+        raise AskAgain(since)
+    return True
+
+
+def _add_delivery(call: Call, request: Request, key: str) -> None:
+    now = clock.now()
+    Delivery.objects.create(
+        call=call,
+        run=call.run,
+        asked_key=key,
+        is_read_only=request.is_read_only,
+        caller=request.caller,
+        destination=request.destination,
+        session=request.session,
+        request=request.id,
+        seen_at=now,
+        created_at=now,
+    )
+
+
+def _objection(
+    request: Request, row: Delivery | None, since: datetime, call: Call, found: PolicyViolationError | None
+) -> PolicyViolationError | None:
+    """Go over what the policy `found` of a call that is about to be refused, held or sent."""
+    objection = request.objection(call, found) if request.objection else None
+    if objection or gate.is_refusal(found):
+        return objection
+    if not request.can_be_sent:
+        raise CannotBeSent
+    reasons = []
+    if row:
+        reasons += holds.about_its_place(call, row, request.destination, request.session)
+        row.destination, row.session = request.destination, request.session
+    if not request.is_read_only:
+        reasons += holds.about_a_retry(call, since)
+    return holds.hold(call, reasons, found) if reasons else None

@@ -2,10 +2,13 @@
 
 import json
 from collections.abc import Iterable
+from datetime import timedelta
 from typing import Any
 
 from approvals.gateway.models import Letter
-from visto_core import canonical
+from visto_core import canonical, clock
+
+_KEPT_FOR = timedelta(minutes=20)
 
 
 def post(address: str, message: dict[str, Any]) -> None:
@@ -19,3 +22,15 @@ def collect(addresses: Iterable[str]) -> dict[str, dict[str, Any]]:
     if found:
         Letter.objects.filter(pk__in=found).delete()
     return {wanted[key]: json.loads(text) for key, text in found.items() if text}
+
+
+def has_come(addresses: Iterable[str]) -> set[str]:
+    """Give those of the addresses that have a letter, and leave the letters."""
+    wanted = {canonical.sha256(address): address for address in addresses}
+    return {wanted[key] for key in Letter.objects.filter(pk__in=wanted).values_list("pk", flat=True)}
+
+
+def forget_the_old() -> None:
+    old = Letter.objects.filter(created_at__lte=clock.now() - _KEPT_FOR)
+    if keys := list(old.values_list("pk", flat=True)[:500]):
+        Letter.objects.filter(pk__in=keys).delete()

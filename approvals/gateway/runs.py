@@ -1,25 +1,27 @@
-"""Which run a request to the gateway belongs to, and when such a run ends."""
+"""Which run a request to the gateway belongs to, and when such a run ends.
+
+A conversation is a run. The `Visto-Run` header names one, and so does an MCP session. A client that has
+neither gets a run for each call.
+"""
 
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import timedelta
 from uuid import UUID
 
 from django.conf import settings
-from django.db import IntegrityError, transaction
-from django.db.models import Max, Q
 
 from agents.models import OPEN, Agent, CallStatus, Origin, Run
 from approvals import lifecycle, runs
 from approvals.errors import Conflict
-from approvals.gateway.models import CurrentRun
+from approvals.gateway import deliveries
+from approvals.gateway.models import Delivery
 from approvals.locks import locked_run
 from visto_core import canonical, clock, sql
 from visto_core.actors import VISTO, Actor, Permission, requires
 
+# For the run of one call.
 IDLE = timedelta(minutes=30)
-_SESSION = "mcp-session:"
-_CURRENT = """SELECT id, status FROM agents_run
-    WHERE id = (SELECT run_id FROM gateway_currentrun WHERE caller = %(caller)s)"""
+SESSION = "mcp-session:"
 _NAMED = """SELECT id, on_behalf_of, origin, visto_runs_tools, visto_plans FROM agents_run
     WHERE agent_id = %(agent)s AND external_id = %(name)s AND external_id <> ''"""
 _BUSY = (CallStatus.PENDING, CallStatus.APPROVED, CallStatus.RUNNING, CallStatus.UNKNOWN)
@@ -27,32 +29,49 @@ _BUSY = (CallStatus.PENDING, CallStatus.APPROVED, CallStatus.RUNNING, CallStatus
 
 @dataclass(frozen=True)
 class Caller:
+    agent_id: int
     # The digest of the agent's key.
     key: str
     # The Visto-Run header.
     run: str = ""
+    # The name of its MCP session, which begins with a mark of its key and program: see `conversations`.
     session: str = ""
     on_behalf_of: str = ""
 
     @property
     def external_id(self) -> str:
-        return self.run or (self.session and _SESSION + self.session)
+        return self.run or (self.session and SESSION + self.session)
+
+    @property
+    def conversation(self) -> str:
+        """Give a digest that stands for its run, even before there is one. Empty if it names none."""
+        if not self.external_id:
+            return ""
+        return canonical.sha256(canonical.dumps([self.agent_id, self.external_id, self.on_behalf_of]))
+
+    @property
+    def stand_in(self) -> str:
+        """Give all that tells it from others, if it names no conversation."""
+        if self.external_id:
+            return ""
+        return canonical.sha256(canonical.dumps([self.key, self.on_behalf_of]))
 
 
 @requires(Permission.RUN)
-def run_of(caller: Caller, *, by: Actor) -> UUID:
-    try:
-        return _find(caller, by) or _start(caller, by)
-    except IntegrityError:
-        # Another request came first.
-        return _find(caller, by) or _start(caller, by)
+def run_for(caller: Caller, key: str, request: str, *, by: Actor) -> UUID:
+    """Find or start the run of a request with this `deliveries.key_of`. A race raises IntegrityError."""
+    if caller.run.startswith(SESSION):
+        raise Conflict(f"Visto-Run cannot start with {SESSION} Choose another name.")
+    if caller.external_id:
+        return _named(caller) or _start(caller, settings.IDLE_RUN, by)
+    if row := deliveries.to_join(key, request, caller=caller.stand_in):
+        return row.run_id
+    deliveries.make_room(caller.stand_in, key)
+    return _start(caller, IDLE, by)
 
 
-def _find(caller: Caller, by: Actor) -> UUID | None:
-    if not caller.external_id:
-        found = sql.rows(_CURRENT, caller=_name(caller))
-        return next((UUID(str(id)) for id, status in found if status in OPEN), None)
-    for id, person, *kind in sql.rows(_NAMED, agent=by.id, name=caller.external_id):
+def _named(caller: Caller) -> UUID | None:
+    for id, person, *kind in sql.rows(_NAMED, agent=caller.agent_id, name=caller.external_id):
         if kind != [Origin.LIVE, True, False]:
             raise Conflict("Visto-Run names a run that did not begin at the gateway. Choose another name.")
         if caller.on_behalf_of != person:
@@ -63,56 +82,37 @@ def _find(caller: Caller, by: Actor) -> UUID | None:
     return None
 
 
-@transaction.atomic
-def _start(caller: Caller, by: Actor) -> UUID:
-    details = {"external_id": caller.external_id, "on_behalf_of": caller.on_behalf_of}
-    idle = settings.IDLE_RUN if caller.external_id else IDLE
-    if (agent := Agent.objects.visible_to(by).get()).program:
+def _start(caller: Caller, idle: timedelta, by: Actor) -> UUID:
+    agent = Agent.objects.visible_to(by).get()
+    if agent.program:
         raise Conflict("A hosted agent does not use the gateway.")
-    run = runs.start_at_the_gateway(agent, by=by, idle=idle, **details)
-    if not caller.external_id:
-        CurrentRun.objects.filter(pk=_name(caller)).exclude(run__status__in=OPEN).delete()
-        CurrentRun.objects.create(caller=_name(caller), run=run)
-    return run.pk
+    details = {"external_id": caller.external_id, "on_behalf_of": caller.on_behalf_of}
+    return runs.start_at_the_gateway(agent, by=by, idle=idle, **details).pk
 
 
 @requires(Permission.RUN)
 def end_session(session: str, *, by: Actor) -> None:
-    """Some clients open a session for each call, so a run that still has one to be joined stays open."""
+    """Close a session's run. Its held calls are cancelled, since no other run could use their approvals."""
     found = Run.objects.filter(
-        agent=by.id, external_id=_SESSION + session, visto_runs_tools=True, status__in=OPEN
+        agent=by.id, external_id=SESSION + session, visto_runs_tools=True, status__in=OPEN
     )
     for run_id in found.values_list("pk", flat=True):
         with locked_run(run_id, by=by) as run:
-            if run.is_open and not _is_busy(run):
+            if run.is_open:
                 lifecycle.move_run(lifecycle.COMPLETE, run, by=by)
-            elif run.is_open:
-                # From now on it ends as a key's run does.
-                run.due_at = clock.now() + IDLE
-                CurrentRun.objects.get_or_create(run=run, defaults={"caller": canonical.sha256(str(run.pk))})
+
+
+def close_if_answered(run_id: UUID) -> None:
+    """Close the run of one call, once its client has the last word."""
+    with locked_run(run_id, by=VISTO) as run:
+        if run.is_open and not Delivery.objects.filter(run=run).exists():
+            lifecycle.move_run(lifecycle.COMPLETE, run, by=VISTO)
 
 
 def close_if_idle(run: Run) -> None:
-    """Of a locked run. An MCP client never says that it is done, so silence is no failure."""
-    now, is_short = clock.now(), CurrentRun.objects.filter(run=run).exists()
-    run.due_at = (now if _is_busy(run) else _last_active(run)) + (IDLE if is_short else settings.IDLE_RUN)
+    """Close a locked run if its time has come. That is no failure: an MCP client need not say goodbye."""
+    now = clock.now()
+    last_active = now if run.calls.filter(status__in=_BUSY).exists() else run.active_at
+    run.due_at = last_active + (settings.IDLE_RUN if run.external_id else IDLE)
     if run.due_at <= now:
         lifecycle.move_run(lifecycle.COMPLETE, run, by=VISTO)
-        CurrentRun.objects.filter(run=run).delete()
-
-
-def _last_active(run: Run) -> datetime:
-    """Calls past its limit do not count, or a client that keeps trying would never get another run."""
-    limit = run.agent.current_policy.max_iterations
-    is_refused = Q(number__gt=limit, status=CallStatus.DENIED)
-    if not run.calls.filter(is_refused).exists():
-        return run.active_at
-    return run.calls.exclude(is_refused).aggregate(at=Max("finished_at", default=run.created_at))["at"]
-
-
-def _is_busy(run: Run) -> bool:
-    return run.calls.filter(status__in=_BUSY).exists()
-
-
-def _name(caller: Caller) -> str:
-    return canonical.sha256(canonical.dumps([caller.key, caller.on_behalf_of]))

@@ -8,7 +8,7 @@ from django.utils.translation import gettext as _
 from agents.models import Call
 from approvals import lifecycle
 from approvals.errors import GrantRefused
-from approvals.gateway.models import Undelivered
+from approvals.gateway.models import Delivery
 from approvals.grants.models import Grant
 from approvals.grants.terms import GrantTerms, Scope
 from approvals.models import Approval
@@ -126,5 +126,4 @@ def _asked_about(rule: Rule) -> set[str]:
 
 
 def _destination(call: Call) -> str:
-    sent = Undelivered.objects.filter(run=call.run_id, tool_call_id=call.tool_call_id)
-    return sent.values_list("destination", flat=True).first() or ""
+    return Delivery.objects.filter(pk=call.pk).values_list("destination", flat=True).first() or ""

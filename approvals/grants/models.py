@@ -51,7 +51,7 @@ class Grant(RunData):
     # A copy, since an approved call can be held again, and then edited.
     arguments_json = personal(models.TextField(), erased="{}")
     on_behalf_of = personal(models.CharField(max_length=254, blank=True))
-    # Of a gateway's call: see gateway.models.Undelivered.
+    # Of a gateway's call: see gateway.models.Delivery.
     destination = own(models.CharField(max_length=64, blank=True))
     for_all_runs = models.BooleanField()
     vary = personal(models.JSONField(), erased=[])

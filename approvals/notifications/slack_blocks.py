@@ -9,6 +9,7 @@ from django.utils.translation import gettext as _
 from django.utils.translation import ngettext
 
 from agents import masking
+from approvals import doubts
 from approvals.models import Approval, ApprovalStatus
 from approvals.notifications import messages
 from approvals.notifications.models import Event
@@ -131,6 +132,7 @@ def _rules(approval: Approval) -> list[str]:
     rules, words = versions.load(approval.call.policy_version_id).rules, _("Held by the rule %(rule)s.")
     asking = [each for each in rules if each.name in approval.demands]
     lines = [f"{words % {'rule': each.name}} {each.message or ''}".strip() for each in asking]
+    lines = [str(doubt.label) for doubt in doubts.among(approval.demands_json)] + lines
     return lines if len(lines) <= _MOST_RULES else [*lines[:_MOST_RULES], "…"]
 
 

@@ -14,7 +14,7 @@ from django.db.models import QuerySet
 from agents.models import NOT_STARTED, Call, CallStatus, Run
 from agents.search import index
 from approvals import lifecycle, wakeups
-from approvals.gateway import calls as gateway_calls
+from approvals.gateway import deliveries, letters
 from approvals.gateway import runs as gateway_runs
 from approvals.hosted import leases
 from approvals.locks import locked_call, locked_run
@@ -37,7 +37,8 @@ def sweep() -> None:
     _each(due.filter(erased_at=None, visto_plans=True, lease_until=None), _resend)
     sending.resend_all_that_are_due(BATCH)
     checkpoint_schedule.ask_if_due()
-    gateway_calls.forget_what_nobody_came_for()
+    deliveries.forget_what_nobody_came_for()
+    letters.forget_the_old()
     # Last, and briefly, since nothing waits for them.
     _each(due.exclude(erased_at=None), erasure.erase_what_came_late)
     retention.catch_up(seconds=0.2)

@@ -136,6 +136,7 @@ def test_a_call_whose_upstream_died_is_not_sent_again(sent):
     async def conversation(client):
         assert "not known whether" in await say(client, "free", how="die")
         assert "not sent again" in await say(client, "free", how="die")
+        assert "lost this conversation's session" in await say(client, "free")
         assert await say(client, "free") == "Sent to free"
 
     talk(conversation, "--", *UPSTREAM)
@@ -173,7 +174,7 @@ def test_proxies_share_a_run_and_a_remote_server_keeps_its_session(server, sent,
 
 def test_a_dead_server_runs_nothing(dead, sent):
     async def conversation(client):
-        assert "did not run" in await say(client, "free")
+        assert "was not sent" in await say(client, "free")
 
     talk(conversation, "--", *UPSTREAM)
     assert sent() == []

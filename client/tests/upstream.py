@@ -33,6 +33,11 @@ def text(said, **more):
     return {"content": [{"type": "text", "text": said}], **more}
 
 
+def by_hand(message, status, answer=None):
+    said = json.dumps({"jsonrpc": "2.0", "id": message["id"], **answer}) if answer else ""
+    return Response(said, status, media_type="application/json")
+
+
 async def ask(context, method, params):
     request = t.Request[dict, str](method=method, params=params)
     metadata = ServerMessageMetadata(related_request_id=context.request_id)
@@ -53,8 +58,10 @@ class Upstream:
             "send": {"description": "Send it", "inputSchema": {"type": "object", "properties": SEND}},
             **{name: {"inputSchema": {"type": "object"}} for name in ("search", "secret", "count", "change")},
         }
-        # The arguments of each `send`, and the headers of each request.
-        self.sent, self.headers, self._counts = [], [], {}
+        # The arguments of each `send`, and the headers and the query of each request.
+        self.sent, self.headers, self.queries, self._counts = [], [], [], {}
+        # The sessions that it has been sent, and those that it is to know no more.
+        self.sessions, self.forgotten = set(), set()
         # What to do with a request in place of answering it.
         self.fault = None
         # The status and the answer for every call, as the SDK would never give them.
@@ -132,7 +139,7 @@ class Upstream:
         if how == "die":
             os._exit(1)
         if how == "error":
-            raise MCPError(-32001, "The post is closed")
+            raise MCPError(t.INVALID_PARAMS, "The post is closed")
         if how == "talk":
             await log(context, "Stamping")
             await context.session.report_progress(1, 2)
@@ -142,20 +149,28 @@ class Upstream:
         said = f"Sent to {arguments.get('to')}" + (f" with {json.dumps(reply['content'])}" if reply else "")
         return text("x" * 9_000_000 if how == "huge" else said, isError=how == "fail")
 
+    async def answer_by_hand(self, message, headers):
+        """Answer a call as the SDK never would, or else give None."""
+        if not self.rewrite:
+            return None
+        self.sent.append(message["params"]["arguments"])
+        return by_hand(message, *self.rewrite)
+
     async def _http(self, scope, receive, send):
         headers = {name.decode(): value.decode() for name, value in scope["headers"]}
         self.headers.append(headers)
+        self.queries.append(scope["query_string"].decode())
         status = 401 if self.token and headers.get("authorization") != f"Bearer {self.token}" else self.fault
+        if session := headers.get("mcp-session-id"):
+            self.sessions.add(session)
+            status = 404 if session in self.forgotten else status
         while self.fault == "hang":
             await asyncio.sleep(0.02)
         if isinstance(status, int):
             return await Response(status_code=status)(scope, receive, send)
         body = await Request(scope, receive).body()
-        if self.rewrite and b'"tools/call"' in body:
-            self.sent.append(json.loads(body)["params"]["arguments"])
-            status, answer = self.rewrite
-            said = json.dumps({"jsonrpc": "2.0", "id": json.loads(body)["id"], **answer})
-            return await Response(said, status, media_type="application/json")(scope, receive, send)
+        if b'"tools/call"' in body and (response := await self.answer_by_hand(json.loads(body), headers)):
+            return await response(scope, receive, send)
         unread = [{"type": "http.request", "body": body}]
 
         async def receive_again():
@@ -190,6 +205,7 @@ class Upstream:
 
     def stop(self):
         self.fault = None
+        self.forgotten |= self.sessions
         while self._thread.is_alive():
             if self._uvicorn:
                 self._uvicorn.should_exit = True

@@ -2,9 +2,12 @@
 
 import argparse
 import asyncio
+import hashlib
+import json
 import logging
 import os
 import sys
+import uuid
 from contextlib import suppress
 from functools import partial
 from importlib.metadata import version
@@ -19,22 +22,32 @@ try:
 except ImportError:
     sys.exit("visto-mcp needs the `mcp` extra of visto-client.")
 
-from visto_client.mcp_gate import RestGate
-from visto_relay import http, server, tasks
+from visto_client.mcp_gate import Conversation, RestGate
+from visto_relay import http, server
 from visto_relay.calls import Calls
 from visto_relay.connections import Opener
-from visto_relay.exchanges import Json, NotSent
+from visto_relay.exchanges import Json, NotSent, UpstreamSession
 from visto_relay.links import Link
-from visto_relay.sessions import Mailbox, Peer, Session
+from visto_relay.sessions import Mailbox, Peer, Receipt, Session
 
 _RELAYED = ("tools", "resources", "prompts", "logging", "completions")
 # For the calls that are under way when the client leaves.
 _GRACE_SECONDS = 20
 
 
+class _ByPipe(Receipt):
+    def expect(self) -> None:
+        """An answer that is not cancelled is written at once."""
+        self.settle(delivered=True)
+
+
 class Proxy:
-    def __init__(self, run: Run, opener: Opener, prefix: str) -> None:
-        self._gate, self._opener, self._calls = RestGate(run, prefix), opener, Calls()
+    def __init__(self, run: Run, upstream: list[str], prefix: str) -> None:
+        """`upstream` is a URL, or a command with its arguments."""
+        token = os.environ.get("VISTO_UPSTREAM_TOKEN", "")
+        destination = hashlib.sha256(json.dumps([upstream, token]).encode()).hexdigest()
+        self._conversation = Conversation(run, prefix, destination)
+        self._opener, self._calls = _opener(upstream, token), Calls()
         self._link: Link | None = None
 
     async def serve(self, read: Any, write: Any) -> None:
@@ -55,9 +68,8 @@ class Proxy:
             session = Session(is_modern=is_modern, capabilities=declared, mailbox=Mailbox())
             session.outbound = context.session._connection
             self._link = Link(self._opener, session)
-        # An answer that is not cancelled is written at once, to a pipe.
-        peer = Peer(context, self._link.session, delivered=lambda tell: tasks.start(tell()))
-        return server.Visit(peer, [self._link], self._gate, partial(_greeting, self._link))
+        peer = Peer(context, self._link.session, _ByPipe())
+        return server.Visit(peer, [self._link], RestGate(self._conversation), partial(_greeting, self._link))
 
 
 async def _greeting(link: Link) -> Json:
@@ -92,7 +104,7 @@ def main() -> None:
     run = visto.run("MCP session", wait=options.wait, **details)
     logging.basicConfig(level=logging.WARNING)
     try:
-        asyncio.run(_serve(Proxy(run, upstream(*options.upstream), options.prefix)))
+        asyncio.run(_serve(Proxy(run, options.upstream, options.prefix)))
     finally:
         # A shared run is not this proxy's to end.
         if run.id and not options.run:
@@ -105,11 +117,16 @@ async def _serve(proxy: Proxy) -> None:
         await proxy.serve(*streams)
 
 
-def upstream(command: str, *arguments: str) -> Opener:
+def _opener(upstream: list[str], token: str) -> Opener:
+    command, *arguments = upstream
     if command.startswith(("http://", "https://")):
-        return partial(http.connect, command, os.environ.get("VISTO_UPSTREAM_TOKEN", ""), most_bytes=None)
+        return partial(http.connect, command, token, most_bytes=None)
     # The upstream server has no business with the agent's key.
     environment = {name: value for name, value in os.environ.items() if not name.startswith("VISTO_")}
-    return partial(
-        stdio_client, StdioServerParameters(command=command, args=list(arguments), env=environment)
-    )
+
+    def start(session: UpstreamSession) -> Any:
+        # Whatever a process remembers is lost with it, so it is a session.
+        session.id = uuid.uuid4().hex
+        return stdio_client(StdioServerParameters(command=command, args=arguments, env=environment))
+
+    return start

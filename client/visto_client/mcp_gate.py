@@ -1,53 +1,58 @@
-"""The gate of `visto-mcp`: the REST API, and a memory of which calls have not had their answers."""
+"""The gate of `visto-mcp`. It asks over the REST API, so the server says which call a request is."""
 
 import asyncio
+import hashlib
 import uuid
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 from mcp import MCPError
 from mcp_types import INTERNAL_ERROR
 
-from visto_client import (
-    ApprovalPending,
-    InDoubt,
-    Permit,
-    Run,
-    Unavailable,
-    VistoError,
-    protocol,
-    tracing,
-    values,
-)
-from visto_client.errors import for_model
+from visto_client import Permit, Run, VistoError, protocol, tracing
 from visto_relay import answers
 from visto_relay.exchanges import Json
-from visto_relay.gates import ToolCall, Verdict
+from visto_relay.gates import (
+    PRESENCE_SECONDS,
+    AskAgain,
+    Held,
+    Over,
+    Send,
+    Stuck,
+    ToolCall,
+    UnderWay,
+    Verdict,
+)
 from visto_relay.links import Link, Tools
 
-# A rejection is among them, since the model may not have heard of it.
-_UNSETTLED = ("pending", "approved", "running", "unknown", "rejected")
 _PATIENCE = 3
+_LONGEST_POLL = 25
 
 
-@dataclass(eq=False)
-class _Ticket:
-    key: str
-    tool_call_id: str
-    # Visto's id of the call.
-    id: str = ""
-    attempt: str = ""
-    is_flying: bool = False
-    answer: Json | None = None
-    asking: asyncio.Lock = field(default_factory=asyncio.Lock)
+@dataclass
+class Conversation:
+    """What lasts from one of the client's requests to the next."""
+
+    run: Run
+    prefix: str
+    # A digest of the server that is behind the proxy.
+    destination: str
+    # The id of the server's session in which the model has made calls.
+    session: str = ""
+    # The answers that have not been delivered, by their calls. Visto has only the results.
+    answers: dict[str, Json] = field(default_factory=dict)
+    starting: asyncio.Lock = field(default_factory=asyncio.Lock)
 
 
 class RestGate:
-    def __init__(self, run: Run, prefix: str) -> None:
-        self._run, self._prefix, self.patience = run, prefix, run.wait
-        # By tool and arguments.
-        self._undelivered: dict[str, _Ticket] = {}
-        self._starting, self._has_started = asyncio.Lock(), False
+    def __init__(self, conversation: Conversation) -> None:
+        self._conversation, self._run, self.patience = conversation, conversation.run, conversation.run.wait
+        self._id, self._attempt = uuid.uuid4().hex, ""
+        # As Visto last showed it.
+        self._call: Json = {}
+        self._since: str | None = None
+        self._tells_of_a_lost_session = False
 
     async def offered(self, listings: dict[Link, Tools | None]) -> list[Json]:
         (tools,) = listings.values()
@@ -55,95 +60,127 @@ class RestGate:
             raise MCPError(INTERNAL_ERROR, "The server behind visto-mcp gave no list of its tools.")
         return list(tools.values())
 
-    async def ask(self, call: ToolCall, joined: _Ticket | None) -> Verdict:
-        tool = self._prefix + call.tool
+    async def ask(self, call: ToolCall) -> Verdict:
+        known = self._conversation.session
+        has_lost_its_session = not call.obstacle and known not in ("", call.upstream_session)
         try:
-            key = values.spelled([tool, call.arguments])
-            await self._start()
+            found = await self._put_to_visto(call, can_be_sent=not (call.obstacle or has_lost_its_session))
         except (VistoError, ValueError) as error:
-            return Verdict(None, answer=answers.not_run(str(error)))
-        ticket = joined or self._undelivered.setdefault(key, _Ticket(key, uuid.uuid4().hex))
-        async with ticket.asking:
-            if ticket.answer or ticket.is_flying:
-                return Verdict(ticket, answer=ticket.answer)
-            if call.obstacle:
-                # An earlier request may have sent it, so nothing is said of the tool.
-                return Verdict(ticket, message=f"This request was not sent. {call.obstacle}", is_stuck=True)
-            return await self._put_to_visto(ticket, call)
+            # An earlier request may have sent it, so nothing is said of the tool.
+            return Stuck(f"This request was not sent. {error}")
+        self._since = found.get("since")
+        match found.get("standing"):
+            case "answered":
+                self._call = found["call"]
+                return self._verdict(found, call)
+            case "ask_again":
+                return AskAgain()
+            case "replaced":
+                return Stuck(answers.REPLACED)
+            case "cannot_be_sent" if has_lost_its_session:
+                self._tells_of_a_lost_session = True
+                return Over(answers.failure(answers.SESSION_LOST))
+            case "cannot_be_sent":
+                return Stuck(f"This request was not sent. {call.obstacle}")
+        return Stuck("This request was not sent. Visto's answer has nothing that this proxy knows.")
 
-    async def _put_to_visto(self, ticket: _Ticket, call: ToolCall) -> Verdict:
-        ticket.attempt = uuid.uuid4().hex
-        try:
-            permit = await self._ask_as(ticket, call)
-        except ApprovalPending as held:
-            ticket.id = held.call_id or ""
-            return Verdict(ticket, message=answers.pending(held.url), is_held=True)
-        except (InDoubt, Unavailable) as error:
-            message = answers.UNREPORTED if isinstance(error, InDoubt) else for_model(error)
-            return Verdict(ticket, message=message, is_stuck=True)
-        except (VistoError, ValueError) as error:
-            said = for_model(error if isinstance(error, VistoError) else VistoError(error))
-            return Verdict(ticket, answer=answers.failure(said))
-        if permit.done:
-            return Verdict(ticket, answer=answers.from_the_record(permit.result, call.definition))
-        ticket.id, ticket.is_flying = permit.call_id, True
-        return Verdict(ticket, arguments=permit.arguments, message=permit.message if permit.edited else "")
-
-    async def _ask_as(self, ticket: _Ticket, call: ToolCall) -> Permit:
-        ids: Any = {"call_id": ticket.tool_call_id, "attempt": ticket.attempt}
-        with tracing.under(call.meta.get("traceparent"), call.meta.get("tracestate")):
-            return await self._run.ado(
-                self._run.asking(self._prefix + call.tool, call.arguments, wait=0, **ids)
-            )
-
-    async def may_go_on(self, ticket: _Ticket, call: ToolCall) -> bool:
-        """Visto repeats its `allow` to the same attempt while the run is open and the agent not paused."""
-        try:
-            return not (await self._ask_as(ticket, call)).done
-        except VistoError:
-            return False
-
-    async def _start(self) -> None:
-        """A run that is shared may have calls that an earlier proxy left unsettled."""
-        async with self._starting:
-            if self._has_started:
-                return
+    async def _put_to_visto(self, call: ToolCall, *, can_be_sent: bool) -> Json:
+        conversation, self._attempt = self._conversation, uuid.uuid4().hex
+        async with conversation.starting:
             run_id = await self._run.ado(self._run.starting())
-            for call in (await self._run.ado(protocol.send(f"runs/{run_id}", None, _PATIENCE)))["trajectory"]:
-                asked = call.get("asked_arguments")
-                key = values.spelled([call["tool"], call["arguments"] if asked is None else asked])
-                self._undelivered.pop(key, None)
-                if call["status"] in _UNSETTLED:
-                    self._undelivered[key] = _Ticket(key, call["tool_call_id"])
-            self._has_started = True
+        body = {
+            "request": self._id,
+            "tool": conversation.prefix + call.tool,
+            "arguments": call.arguments,
+            "attempt": self._attempt,
+            "read_only": call.is_read_only,
+            "destination": conversation.destination,
+            # A server that has been sent no call has nothing to lose, so another process may stand in for it.
+            "session": conversation.session and hashlib.sha256(conversation.session.encode()).hexdigest(),
+            "can_be_sent": can_be_sent,
+            "call": self._call.get("id"),
+            "since": self._since,
+        }
+        with tracing.under(call.meta.get("traceparent"), call.meta.get("tracestate")):
+            return await self._run.ado(protocol.send(f"runs/{run_id}/mcp-requests", body, self._run.patience))
 
-    async def wait(self, verdict: Verdict, seconds: float) -> bool:
-        if not verdict.is_held:
-            await asyncio.sleep(0.05)
-            return True
-        seconds = min(seconds, 25)
-        path = f"calls/{verdict.ticket.id}/wait?timeout={seconds:.3f}"
+    def _verdict(self, found: Json, call: ToolCall) -> Verdict:
+        row = self._call
+        note = answers.edit_note(row["message"] or "", row["arguments"]) if row["edited"] else ""
+        if row["decision"] == "allow":
+            self._conversation.session = call.upstream_session
+            return Send(row["id"], row["arguments"], note)
+        if row["decision"] == "wait":
+            return Held(answers.pending(row["approval"]["url"], found["doubts"]))
+        if row["decision"] == "deny":
+            return Over(answers.not_run(row["message"] or ""))
+        outcome = self._conversation.answers.get(row["id"])
+        if outcome is None and row["status"] == "running":
+            return UnderWay(row["id"])
+        if outcome is None and row["decision"] != "done":
+            return Stuck(answers.UNKNOWN)
+        outcome = outcome or answers.from_the_record(row["result"], row["error"], note, call.definition)
+        return Over(answers.perhaps_delivered(outcome) if found["may_have_been_delivered"] else outcome)
+
+    async def wait_for_a_decision(self, seconds: float) -> bool:
+        seconds = min(seconds, _LONGEST_POLL)
+        path = f"calls/{self._call['id']}/wait?timeout={seconds:.3f}"
         try:
             await self._run.ado(protocol.send(path, None, _PATIENCE, takes=seconds))
         except VistoError:
             return False
         return True
 
-    async def put_question(self, ticket: _Ticket, question: Json | None) -> None:
-        """Every request comes to this process, where the call itself has it."""
+    async def stay(self) -> None:
+        while True:
+            await asyncio.sleep(PRESENCE_SECONDS)
+            await self._tell("waiting")
 
-    async def report(self, ticket: _Ticket, result: Any, error: str | None, answer: Json) -> None:
-        await self._run.ado(self._run.reporting(Permit(ticket.id, {}), result, error=error))
-        ticket.answer = answer
+    async def is_replaced(self) -> bool:
+        return (await self._tell("waiting")).get("is_replaced", False)
 
-    async def put_back(self, ticket: _Ticket, why: str) -> None:
-        await self.report(ticket, None, f"It was not sent. {why}", answers.not_run(why))
-        await self.delivered(ticket)
+    async def delivered(self) -> None:
+        if self._tells_of_a_lost_session:
+            self._conversation.session = ""
+            await self.leave()
+        else:
+            self._conversation.answers.pop(self._call["id"], None)
+            await self._tell("delivered")
 
-    async def lose(self, ticket: _Ticket) -> None:
-        """Visto makes it `unknown` when no report has come in time."""
-        ticket.is_flying = False
+    async def leave(self) -> None:
+        await self._tell("left")
 
-    async def delivered(self, ticket: _Ticket | None) -> None:
-        if ticket and self._undelivered.get(ticket.key) is ticket:
-            del self._undelivered[ticket.key]
+    async def put_question(self, question: Json | None) -> None:
+        """Every request comes to this process, where the sending itself has it."""
+
+    async def may_go_on(self, call: ToolCall) -> bool:
+        """Visto repeats its `allow` to the same attempt while the run is open and the agent not paused."""
+        row = self._call
+        asking = self._run.asking(
+            row["tool"], row["arguments"], wait=0, call_id=row["tool_call_id"], attempt=self._attempt
+        )
+        try:
+            return not (await self._run.ado(asking)).done
+        except VistoError:
+            return False
+
+    async def report(self, result: Any, error: str | None, answer: Json) -> None:
+        self._conversation.answers[self._call["id"]] = answer
+        await self._run.ado(self._run.reporting(Permit(self._call["id"], {}), result, error=error))
+
+    async def put_back(self, why: str) -> None:
+        await self._tell("not_sent", why=why)
+
+    async def lose(self) -> None:
+        await self._tell("lost")
+
+    async def _tell(self, state: str, **more: str) -> Json:
+        """If Visto does not hear this, it doubts the call, and sends nothing on that doubt."""
+        with suppress(VistoError):
+            if self._call:
+                path, body = (
+                    f"calls/{self._call['id']}/delivery",
+                    {"request": self._id, "state": state, **more},
+                )
+                return await self._run.ado(protocol.send(path, body, self._run.patience))
+        return {}

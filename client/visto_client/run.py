@@ -61,7 +61,7 @@ class Run:
         self.final_output: str | None = None
         self.goal_achieved: bool | None = None
         self.wait = math.inf if wait is True else float(wait)
-        self._transport, self._patience = transport, patience
+        self._transport, self.patience = transport, patience
         self._is_resumable = bool(details.get("external_id"))
         # With an id of its own, a start whose answer was lost can be sent again.
         self._details = {**details, "external_id": details.get("external_id") or str(uuid.uuid4())}
@@ -156,9 +156,7 @@ class Run:
         }
         self._pending.discard(call_id)
         try:
-            return (
-                yield from protocol.ask(run_id, body, self.wait if wait is None else wait, self._patience)
-            )
+            return (yield from protocol.ask(run_id, body, self.wait if wait is None else wait, self.patience))
         except (PolicyViolationError, ToolFailed):
             raise
         except BaseException as error:
@@ -239,7 +237,7 @@ class Run:
 
     def sending(self) -> Steps[None]:
         """What `add_message` and `add_usage` have kept."""
-        yield from self.messages.sending(self.id, self._patience)
+        yield from self.messages.sending(self.id, self.patience)
         for key, usage in list(self._usage.items()):
             yield from self._send(f"runs/{self.id}/usage", usage)
             self._usage.pop(key, None)
@@ -265,7 +263,7 @@ class Run:
         return f"{digest}-{number}", lambda: taken.discard(number)
 
     def _send(self, path: str, body: dict[str, Any]) -> Steps[dict[str, Any]]:
-        return protocol.send(path, body, self._patience)
+        return protocol.send(path, body, self.patience)
 
 
 def _with_no_models_input(details: dict[str, Any]) -> dict[str, Any]:

@@ -16,6 +16,8 @@ from tests.chaos.stage import PASSWORD
 from tests.gateway.by_hand import said_in, tool_call
 
 PROGRESS = 15
+_GO_ON = re.compile("is pending|not sent|unavailable|not known whether|for a retry")
+_PERHAPS_DELIVERED = "you mean a second call"
 
 
 class Stopped(Exception):
@@ -138,7 +140,7 @@ class Actors:
 
     def _through_the_gateway(self, name):
         def until_it_ends(key):
-            while re.search("is pending|not sent|unavailable", said := self.call_tool(name, key)):
+            while _GO_ON.search(said := self.call_tool(name, key)) and _PERHAPS_DELIVERED not in said:
                 time.sleep(0.2)
             if said.startswith("paid"):
                 self.served.append(key)
@@ -151,13 +153,13 @@ class Actors:
         self.send("mcp", f"runs/{run['id']}/finish", {})
 
     def call_tool(self, run, key):
-        """As an MCP client does: each try has a new id, and may reach any server."""
+        """As an MCP client does: each try has a new id, may reach any server, and may give up."""
         headers = {"Authorization": f"Bearer {self.stage.keys['mcp']}", "Visto-Run": run}
         while not self.stopping.is_set():
             body, more = tool_call("pay", {"key": key, "amount": 100})
             with suppress(httpx.TransportError):
                 url = f"{self._turn.choice(self.stage.urls)}/mcp?wait=2"
-                response = self.http.post(url, json=body, headers=headers | more)
+                response = self.http.post(url, json=body, headers=headers | more, timeout=3)
                 if response.status_code not in (429, 503):
                     return said_in(response.text)
             time.sleep(0.2)

@@ -67,7 +67,13 @@ def broken_promises(stage, actors, counts):
     for run in actors.doomed:
         if (status := actors.send("ana", f"runs/{run}").json()["status"]) != "failed":
             yield f"run {run} of the hung model is {status}"
+    violations = list(listed(actors, "audit?action=policy.violation&limit=1000"))
+    # A call that was approved in a session which the bank then lost is put to people again.
+    asked_again = [each for each in violations if "needs a new decision" in each["data"]["message"]]
+    counts["asked again"], counts["late failures"] = len(asked_again), stage.bank.late_failures
     for told in actors.acknowledged:
+        if told["call"] in {each["call"] for each in asked_again}:
+            continue
         if any(
             approvals[told["id"]][field] != told[field] for field in ("status", "decided_by", "arguments")
         ):
@@ -79,9 +85,8 @@ def broken_promises(stage, actors, counts):
 
     wanted = Counter((each["call"], "approval_required") for each in approvals.values())
     wanted.update((call["id"], call["violation"]["code"]) for call in calls if call["status"] == "denied")
-    logged = Counter(
-        (each["call"], each["code"]) for each in listed(actors, "audit?action=policy.violation&limit=1000")
-    )
+    wanted.update((each["call"], each["code"]) for each in asked_again)
+    logged = Counter((each["call"], each["code"]) for each in violations)
     yield from (
         f"violation {key} has {logged[key]} entries" for key in wanted | logged if wanted[key] != logged[key]
     )

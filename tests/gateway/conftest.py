@@ -14,7 +14,7 @@ import pytest
 from mcp import Client, types
 from mcp.client.streamable_http import streamable_http_client
 
-from tests.servers import Installation
+from tests.servers import Installation, answers, eventually, free_port
 from tests.system.conftest import run_commands
 
 UPSTREAM_FILE = Path(__file__).parents[2] / "client/tests/upstream.py"
@@ -57,7 +57,9 @@ class Desk:
         return self.admin.put(path, json=fields).raise_for_status().json()
 
     def add(self, revision="both", *, prefixed=False, **settings):
-        upstream = upstreams.Upstream(revision, TOKEN).start()
+        return self.connect(upstreams.Upstream(revision, TOKEN).start(), prefixed=prefixed, **settings)
+
+    def connect(self, upstream, *, prefixed=False, **settings):
         upstream.name = f"u{len(self.upstreams)}{self.name}"
         self.upstreams[upstream.name] = upstream
         self.put(f"upstreams/{upstream.name}", url=upstream.url, token=TOKEN, **settings)
@@ -70,7 +72,10 @@ class Desk:
 
     @asynccontextmanager
     async def client(self, mode="auto", *, wait=0, headers=None, before_each=None, **options):
-        headers = {"Authorization": f"Bearer {self.key}", **(headers or {})}
+        """Only a client that names its run is offered the revision without sessions, so `auto` does."""
+        if headers is None:
+            headers = {"Visto-Run": "main"} if mode == "auto" else {}
+        headers = {"Authorization": f"Bearer {self.key}", **headers}
         address = f"{self.site.url}/mcp" + ("" if wait is None else f"?wait={wait}")
         hooks = {"request": [before_each] if before_each else []}
         async with (
@@ -93,6 +98,8 @@ class Desk:
         return asyncio.run(main())
 
     def call(self, tool="send", *, mode="auto", headers=None, **arguments):
+        """On a connection of its own, in the run `main` unless there are other `headers`."""
+        headers = {"Visto-Run": "main"} if headers is None else headers
         return self.talk(lambda client: say(client, tool, **arguments), mode, headers=headers)
 
     def pending(self):
@@ -160,6 +167,19 @@ def set_up(site, policy=POLICY):
     (site.root / "policy.yaml").write_text(json.dumps(policy))
     site.admin = site.api(run_commands(site, SET_UP)[-1])
     return site.start(worker=False)
+
+
+@contextmanager
+def second_process(site):
+    """Give the port of another web process of the same installation."""
+    port = free_port()
+    second = site.spawn("second", site.bin_dir / "visto", "serve", "--no-beat", "--port", port)
+    try:
+        eventually(lambda: answers(f"http://127.0.0.1:{port}"))
+        yield port
+    finally:
+        second.kill()
+        second.wait()
 
 
 @pytest.fixture(scope="session")

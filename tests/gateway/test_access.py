@@ -6,7 +6,7 @@ import json
 import pytest
 from mcp import MCPError
 
-from tests.gateway.conftest import HELLO, MODES, TOKEN, Desk, say, session_of, soon
+from tests.gateway.conftest import HELLO, MODES, TOKEN, Desk, say, session_of, soon, upstreams
 from tests.servers import eventually
 
 pytestmark = pytest.mark.slow
@@ -22,30 +22,6 @@ def test_neither_side_learns_the_others_secret(desk):
         desk.admin.get("audit?limit=1000").text,
     ]
     assert TOKEN not in f"{shown}{desk.site.output}"
-
-
-def test_a_run_is_the_header_or_the_session_or_the_keys(desk):
-    desk.add()
-    named, ana = {"Visto-Run": "order-7"}, {"Visto-On-Behalf-Of": "ana"}
-    for mode, headers in [
-        ("legacy", named),
-        ("auto", named),
-        ("legacy", None),
-        ("auto", None),
-        ("auto", None),
-        ("auto", ana),
-    ]:
-        assert desk.call("search", mode=mode, headers=headers) == "Found one"
-    assert "somebody else" in desk.call("search", headers=named | ana)
-    assert [
-        ((run["external_id"] or "")[:7], run["status"], run["on_behalf_of"] or "", len(run["trajectory"]))
-        for run in desk.runs()
-    ] == [
-        ("order-7", "running", "", 2),
-        ("mcp-ses", "completed", "", 1),
-        ("", "running", "", 2),
-        ("", "running", "ana", 1),
-    ]
 
 
 def test_the_agent_cannot_write_the_history_that_it_is_judged_by(desk):
@@ -70,10 +46,12 @@ def test_the_agent_cannot_write_the_history_that_it_is_judged_by(desk):
 
 
 def test_a_changed_tool_is_neither_listed_nor_run_and_one_that_is_never_permitted_is_not_listed(desk):
-    upstream, notices = desk.add("old"), []
+    upstream, notices = upstreams.Upstream("old", TOKEN), []
     upstream.tools |= {
         name: {"inputSchema": {"type": "object"}} for name in ("extra", "unlisted", "bad send")
     }
+
+    desk.connect(upstream.start())
 
     async def notice(message):
         notices.append(getattr(message, "method", message))

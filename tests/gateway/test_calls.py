@@ -6,10 +6,17 @@ import json
 import pytest
 from mcp import MCPError
 
-from tests.gateway.conftest import MODES, fill_in, sample, say, session_of, soon
+from tests.gateway.conftest import MODES, TOKEN, fill_in, sample, say, session_of, soon, upstreams
 from tests.servers import eventually
 
 pytestmark = pytest.mark.slow
+
+
+async def say_or_fail(client, tool="send", **arguments):
+    try:
+        return await say(client, tool, **arguments)
+    except MCPError as error:
+        return f"!{error}"
 
 
 @MODES
@@ -62,7 +69,7 @@ def test_each_outcome_is_told_and_recorded(desk, mode):
 
 
 @MODES
-def test_a_held_call_is_one_call_across_sessions_and_runs_as_edited(desk, mode):
+def test_a_held_call_is_one_call_in_its_run_and_is_sent_as_edited(desk, mode):
     upstream = desk.add()
     assert all("pending" in desk.call(to="held", amount=9, mode=mode) for _ in range(2))
     assert desk.approve(arguments={"to": "held", "amount": "nine"}).status_code == 422
@@ -76,7 +83,7 @@ def test_a_held_call_is_one_call_across_sessions_and_runs_as_edited(desk, mode):
 
 
 @MODES
-def test_requests_that_wait_hear_progress_and_share_one_sending(desk, mode):
+def test_requests_that_wait_hear_progress_and_only_the_last_gets_the_success(desk, mode):
     upstream, heard = desk.add(), []
 
     async def hear(progress, total, message):
@@ -91,7 +98,8 @@ def test_requests_that_wait_hear_progress_and_share_one_sending(desk, mode):
         desk.approve()
         return [result.content[0].text for result in await asyncio.gather(*waiting)]
 
-    assert desk.talk(conversation, mode, wait=None) == ["Sent to held"] * 5
+    told = desk.talk(conversation, mode, wait=None)
+    assert (told.count("Sent to held"), sum("taken for a retry" in each for each in told)) == (1, 4)
     assert (len(upstream.sent), heard[0]) == (1, "Waiting for a person's approval")
 
 
@@ -154,24 +162,88 @@ def test_a_call_that_waits_for_input_goes_no_further_once_its_agent_is_paused(de
         return await fill_in(context, params)
 
     async def conversation(client):
-        with pytest.raises(MCPError, match="Visto stopped this call"):
-            await say(client, to="ana", how="elicit")
+        assert "Visto stopped this call" in await say_or_fail(client, to="ana", how="elicit")
 
     desk.talk(conversation, elicitation_callback=pause_and_fill_in)
-    assert (upstream.sent, desk.statuses()) == ([], ["failed"])
+    # Over a session it is the upstream that ends the call, and its error does not say how far it had got.
+    assert (upstream.sent, desk.statuses()) == ([], ["unknown" if revision == "old" else "failed"])
 
 
-def test_an_upstreams_own_error_under_any_status_is_a_failure_and_is_not_sent_again(desk):
+def test_a_call_was_not_sent_only_if_the_answer_proves_it(desk):
     upstream = desk.add("old")
+    outcomes = [
+        *((status, -32000, "not sent") for status in (307, 308, 401, 403, 405, 413, 415, 429)),
+        *((status, -32600, "unknown") for status in (303, 408, 409, 422, 500, 502)),
+        *((200, code, "unknown") for code in (-32000, -32001, -32603, 7)),
+        *((200, code, "not sent") for code in (-32600, -32601, -32042)),
+        (200, -32602, "failed"),
+    ]
 
     async def conversation(client):
-        for status in (400, 404, 403, 429):
-            upstream.rewrite = status, {"error": {"code": -32000, "message": "Charged, with no receipt"}}
-            with pytest.raises(MCPError, match="Charged"):
-                await say(client, amount=status)
+        for number, (status, code, _outcome) in enumerate(outcomes):
+            upstream.rewrite = status, {"error": {"code": code, "message": "Charged, with no receipt"}}
+            await say_or_fail(client, amount=number)
 
     desk.talk(conversation)
-    assert (len(upstream.sent), desk.statuses()) == (4, ["failed"] * 4)
+    found = ["not sent" if call["ran"] is False else call["status"] for call in desk.calls()]
+    assert found == [outcome for _status, _code, outcome in outcomes]
+
+
+def test_a_read_only_tool_whose_answer_was_lost_is_simply_asked_again(desk):
+    upstream = upstreams.Upstream("old", TOKEN)
+    upstream.tools["search"]["annotations"] = {"readOnlyHint": True}
+    desk.connect(upstream.start())
+    upstream.rewrite = 200, {"error": {"code": -32001, "message": "Request timed out"}}
+
+    async def conversation(client):
+        assert "timed out" in await say_or_fail(client, "search")
+        upstream.rewrite = None
+        assert await say(client, "search") == "Found one"
+
+    desk.talk(conversation)
+    assert desk.statuses() == ["failed", "succeeded"]
+
+
+def test_a_client_that_reads_each_answer_and_calls_again_has_each_call_run(desk):
+    upstream = desk.add("old")
+    upstream.rewrite = 200, {"result": {"content": [{"type": "text", "text": "x" * 1_500_000}]}}
+
+    async def conversation(client):
+        return [len(await say(client, to="ana")) for _ in range(4)]
+
+    assert (desk.talk(conversation), len(upstream.sent)) == ([1_500_000] * 4, 4)
+
+
+def test_a_retry_is_known_by_its_values_as_asked_or_as_edited(desk):
+    upstream = desk.add("old")
+    desk.call(to="held", amount=500)
+    desk.approve(arguments={"to": "held", "amount": 90})
+    upstream.rewrite = 502, {}
+    assert "not known whether" in desk.call(to="held", amount=90)
+    upstream.rewrite = None
+    assert all("not sent again" in desk.call(to="held", amount=each) for each in (500, 500.0, 90.0))
+    assert (upstream.sent, desk.statuses()) == ([{"to": "held", "amount": 90}], ["unknown"])
+
+
+def test_the_model_learns_of_an_edit_even_if_it_reads_only_the_structured_result(desk):
+    upstream = upstreams.Upstream("old", TOKEN)
+    paid = {"type": "object", "properties": {"paid": {"type": "boolean"}}, "additionalProperties": False}
+    upstream.tools["send"]["outputSchema"] = paid
+    upstream.rewrite = 200, {"result": {"content": [], "structuredContent": {"paid": True}}}
+    desk.connect(upstream.start())
+    desk.call(to="held", amount=700)
+    desk.approve(arguments={"to": "held", "amount": 70})
+    result = desk.talk(lambda client: client.call_tool("send", {"to": "held", "amount": 700}))
+    assert result.structured_content["paid"] is True
+    assert '"amount": 70,' in result.structured_content["visto_note"]
+
+
+def test_a_token_goes_where_the_address_has_its_place(desk):
+    upstream = desk.add("old")
+    upstream.token = ""
+    desk.put(f"upstreams/{upstream.name}", url=f"{upstream.url}?key={{token}}")
+    eventually(lambda: desk.call("search") == "Found one" and "authorization" not in upstream.headers[-1])
+    assert upstream.queries[-1] == f"key={TOKEN}"
 
 
 def test_odd_answers_are_delivered_and_recorded_with_their_masks(desk):
@@ -179,10 +251,10 @@ def test_odd_answers_are_delivered_and_recorded_with_their_masks(desk):
         desk.add("old"),
         [json.dumps({"card": {"number": f"411100000000000{n}"}}) for n in (1, 2)],
     )
-    desk.put(f"upstreams/{upstream.name}", url=f"{upstream.url}?key=a1b2c3d4e5f6g7")
+    desk.put(f"upstreams/{upstream.name}", url=f"{upstream.url}?repo=billing-service-v2")
     for texts, told in [
         (["😀 \\ud83d cut \ud83d"], "😀 \\ud83d cut \ufffd"),
-        (["No /mcp?key=a1b2c3d4e5f6g7"], "No /mcp?key=[redacted]"),
+        ([f"No billing-service-v2 for {TOKEN}"], "No billing-service-v2 for [redacted]"),
         (cards, " ".join(cards)),
     ]:
         content = [{"type": "text", "text": each} for each in texts]
@@ -191,14 +263,19 @@ def test_odd_answers_are_delivered_and_recorded_with_their_masks(desk):
     assert (desk.statuses(), "411100" in str(desk.calls())) == (["succeeded"] * 3, False)
 
 
-def test_an_approval_holds_for_no_other_server(desk):
-    first = desk.add()
+@pytest.mark.parametrize("how", ["another upstream", "another path"])
+def test_an_approval_holds_for_no_other_server(desk, how):
+    servers = [desk.add()]
     desk.call(to="held")
     desk.approve()
-    second = desk.add()
-    eventually(lambda: desk.call(f"{first.name}__search") == "Found one")
-    assert "another server" in desk.call(to="held")
-    assert first.sent == second.sent == []
+    if how == "another path":
+        desk.put(f"upstreams/{servers[0].name}", url=f"{servers[0].url}/production")
+    else:
+        servers.append(desk.add())
+    eventually(lambda: "needs a new decision" in desk.call(to="held"))
+    assert [each.sent for each in servers] == [[]] * len(servers)
+    desk.approve()
+    assert (desk.call(to="held"), servers[-1].sent) == ("Sent to held", [{"to": "held"}])
 
 
 def test_an_outcome_reaches_its_retry_while_the_upstream_is_down(desk, tmp_path):
@@ -258,7 +335,7 @@ def test_an_upstream_in_trouble_harms_only_its_own_calls(desk, tmp_path):
 
 
 @pytest.mark.parametrize("revision", ["old", "new"])
-def test_an_approval_outlasts_an_upstreams_restart(desk, revision):
+def test_an_approval_outlasts_an_upstreams_restart_but_not_the_loss_of_its_session(desk, revision):
     upstream = desk.add(revision)
 
     async def conversation(client):
@@ -268,6 +345,10 @@ def test_an_approval_outlasts_an_upstreams_restart(desk, revision):
         assert "unavailable" in await say(client, to="held")
         assert desk.statuses() == ["approved"]
         upstream.start()
+        if revision == "old":
+            assert "lost this conversation's session" in await say(client, to="held")
+            assert "needs a new decision" in await say(client, to="held")
+            desk.approve()
         assert await say(client, to="held") == "Sent to held"
 
     desk.talk(conversation, "legacy")

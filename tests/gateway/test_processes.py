@@ -6,8 +6,8 @@ from contextlib import suppress
 
 import pytest
 
-from tests.gateway.conftest import Desk, fill_in, say, session_of, set_up, soon
-from tests.servers import Installation, answers, eventually, free_port
+from tests.gateway.conftest import Desk, fill_in, say, second_process, session_of, set_up, soon
+from tests.servers import Installation, answers, eventually
 
 pytestmark = pytest.mark.slow
 
@@ -71,14 +71,8 @@ def port(shared):
     """Of a second web process."""
     if not shared.uses_redis:
         pytest.skip("A second web process needs PostgreSQL and Redis")
-    port = free_port()
-    second = shared.spawn("second", shared.bin_dir / "visto", "serve", "--no-beat", "--port", port)
-    try:
-        eventually(lambda: answers(f"http://127.0.0.1:{port}"))
+    with second_process(shared) as port:
         yield port
-    finally:
-        second.kill()
-        second.wait()
 
 
 def test_a_cancellation_that_reaches_another_process_stops_a_held_call(desk, port):
@@ -109,7 +103,8 @@ def test_every_request_of_a_client_may_reach_another_process(desk, port, mode):
         for _ in range(4):
             await say(client, "search")
         desk.approve()
-        assert await asyncio.gather(*waiting) == ["Sent to held"] * 4
+        told = await asyncio.gather(*waiting)
+        assert (told.count("Sent to held"), sum("taken for a retry" in each for each in told)) == (1, 3)
         assert await say(client, to="ana", how="elicit") == 'Sent to ana with {"code": "42"}'
 
     desk.talk(conversation, mode, wait=60, before_each=take_turns, elicitation_callback=fill_in)

@@ -1,6 +1,7 @@
 """Setting the gateway up, by each door, and what it keeps between requests."""
 
 import io
+import uuid
 from datetime import timedelta
 
 import pytest
@@ -13,8 +14,8 @@ from agents.models import Call, Run
 from agents.upstreams import catalogue, checks, configuration
 from agents.upstreams.models import Upstream
 from agents.upstreams.schemas import schema_of
-from approvals.gateway import calls, runs
-from approvals.gateway.models import Undelivered
+from approvals.gateway import calls, deliveries, runs, upstream_calls
+from approvals.gateway.models import Delivery
 from approvals.upkeep import erasure, sweeper
 from policies import foreign_schemas, schemas
 from tests.conftest import Person, add_agent, add_teams, add_upstream, entries, read, set_policy
@@ -32,6 +33,12 @@ def visto(line):
 
 def offered(agent):
     return [tool["name"] for tool in catalogue.offered(agent, {})]
+
+
+def offer(upstream, tools):
+    catalogue.note(upstream, tools)
+    for tool in upstream.tools.filter(accepted_json=""):
+        configuration.accept(tool, tool.changed_digest, by=COMMAND_LINE)
 
 
 @pytest.fixture
@@ -92,6 +99,20 @@ def test_only_the_difference_that_was_read_is_accepted(agent, admin):
     assert len(entries("upstream.tool_changed")) == len(entries("upstream.tool_accepted")) == 1
 
 
+@pytest.mark.parametrize("at_first", [{}, {"post_send": SEND}])
+def test_a_tool_that_is_added_later_waits_for_an_admin(agent, admin, at_first):
+    upstream = configuration.save(Upstream(name="post", url="https://a.example/"), by=COMMAND_LINE)
+    configuration.connect(agent, "post", by=COMMAND_LINE)
+    catalogue.note(upstream, at_first)
+    for _ in range(2):
+        catalogue.note(upstream, at_first | {"mass_send": SEND})
+    assert (len(offered(agent)), len(entries("upstream.tool_added"))) == (len(at_first), 1)
+    assert "This tool is new" in read(admin.browser.get(f"/admin/upstreams/{upstream.pk}/"))
+    tool = upstream.tools.get(name="mass_send")
+    admin.browser.post(f"/admin/upstreams/tools/{tool.pk}/accept/", {"digest": tool.changed_digest})
+    assert "post__mass_send" in offered(agent)
+
+
 def test_a_tool_that_leaves_and_comes_back_changed_is_still_a_change(agent):
     upstream = add_upstream(agent=agent)
     for listing, names in [({}, []), ({"post_send": {"title": "New"}}, []), ({"post_send": SEND}, [1])]:
@@ -123,12 +144,17 @@ def test_under_dual_control_an_upstream_waits_for_a_second_admin_and_its_token_s
 @pytest.fixture
 def ask(agent):
     upstream, key = add_upstream(agent=agent), canonical.sha256(keys.issue(agent, by=COMMAND_LINE))
-    catalogue.note(upstream, {"send": SEND, "pay": SEND})
+    offer(upstream, {"send": SEND, "pay": SEND})
 
-    def ask(tool="send", definition=SEND, revision=0, **arguments):
+    def ask(tool="send", definition=SEND, revision=0, run="", person="", **arguments):
+        """As a client with no session, which leaves without its answer."""
         upstream.revision = revision
-        sighting = calls.Sighting(upstream, definition)
-        return calls.ask(runs.Caller(key), f"post__{tool}", arguments, sighting, by=agent.actor)
+        request = calls.Request(uuid.uuid4().hex, f"post__{tool}", arguments)
+        caller = runs.Caller(agent.pk, key, run, on_behalf_of=person)
+        sighting = upstream_calls.Sighting(upstream, definition)
+        found = upstream_calls.ask(caller, request, sighting, None, by=agent.actor)
+        deliveries.leave(found.answer.call.pk, request.id)
+        return found
 
     return ask
 
@@ -144,7 +170,7 @@ def test_nothing_is_sent_by_a_tool_settings_or_a_key_that_are_not_current(ask, a
         ask()
 
 
-def test_a_keys_run_closes_after_half_an_hour_with_nothing_asked_or_waiting(ask, later, operator):
+def test_the_run_of_one_call_closes_after_half_an_hour_with_nothing_asked_or_waiting(ask, later, operator):
     first = ask("pay")
     later(minutes=31)
     sweeper.sweep()
@@ -153,16 +179,7 @@ def test_a_keys_run_closes_after_half_an_hour_with_nothing_asked_or_waiting(ask,
     later(minutes=31)
     sweeper.sweep()
     assert Run.objects.get().status == "completed"
-    assert ask().ticket.run != first.ticket.run
-
-
-def test_calls_past_its_limit_do_not_keep_a_keys_run_open(ask, later):
-    set_policy(allowed_tools=["*send"], max_iterations=1)
-    calls.report(ticket := ask().ticket, "Sent", None, {})
-    for minutes, is_new in [(20, False), (11, True)]:
-        later(minutes=minutes)
-        sweeper.sweep()
-        assert (ask(to=minutes).ticket.run != ticket.run) is is_new
+    assert ask().answer.call.run_id != first.answer.call.run_id
 
 
 def test_a_sending_that_failed_gives_an_approval_no_more_time(ask, operator, later):
@@ -170,14 +187,14 @@ def test_a_sending_that_failed_gives_an_approval_no_more_time(ask, operator, lat
     operator.post(f"approvals/{held.approval.pk}/approve", digest=held.call.digest)
     deadline = Call.objects.get().deadline
     later(hours=1)
-    calls.put_back(ask("pay").ticket, "It is down.")
+    calls.put_back(ask("pay").answer.call.pk, "It is down.")
     assert Call.objects.get().status == "approved"
     assert abs(Call.objects.get().deadline - deadline) < timedelta(seconds=1)
 
 
 def test_an_edit_must_fit_the_schema_of_a_tool_that_the_agent_still_has(ask, agent, operator):
     typed = {"inputSchema": {"properties": {"amount": {"type": "number"}}}}
-    catalogue.note(Upstream.objects.get(), {"repay": typed})
+    offer(Upstream.objects.get(), {"repay": typed})
     held = ask("repay", typed, amount=5).answer
 
     def edit(amount):
@@ -199,23 +216,57 @@ def test_over_rest_only_the_names_of_an_upstreams_tools_are_refused(runtime, run
 
 
 def test_a_result_that_is_cut_stays_masked(ask, auditor):
-    calls.report(ticket := ask().ticket, {"card": {"number": "4111000000000005"}, "z": "x" * 10**6}, None, {})
-    shown = auditor.get(f"runs/{ticket.run}").text
+    call = ask().answer.call
+    calls.report(call.pk, {"card": {"number": "4111000000000005"}, "z": "x" * 10**6}, None, {})
+    shown = auditor.get(f"runs/{call.run_id}").text
     assert ("cut from" in shown, "4111" in shown.partition('"result"')[2][:200]) == (True, False)
 
 
-def test_an_outcome_that_nobody_came_for_is_forgotten_in_time_and_by_erasure(ask, later):
-    answer = {"result": {"content": [{"type": "text", "text": "Ana's balance"}]}}
-    calls.report(ticket := ask().ticket, "Ana's balance", None, answer)
-    assert (ask().ticket, ask().kept) == (ticket, answer)
-    later(minutes=31)
+def test_an_outcome_that_nobody_came_for_is_forgotten_in_a_day_and_by_erasure(ask, later):
+    answer, first = {"result": {"content": [{"type": "text", "text": "Ana's balance"}]}}, ask().answer.call
+    calls.report(first.pk, "Ana's balance", None, answer)
+    later(hours=23)
+    assert (ask().answer.call, ask().kept) == (first, answer)
+    later(hours=2)
     sweeper.sweep()
-    again = ask().ticket
-    assert again != ticket
-    calls.report(again, "Ana's balance", None, answer)
+    second = ask().answer.call
+    assert second != first
+    calls.report(second.pk, "Ana's balance", None, answer)
     Run.objects.update(status="completed", finished_at=Run.objects.first().created_at, due_at=None)
-    erasure.erase_traces([again.run], [], by=COMMAND_LINE)
-    assert [each for each in Undelivered.objects.all() if each.answer] == []
+    erasure.erase_traces([second.run_id], [], by=COMMAND_LINE)
+    assert not Delivery.objects.exists()
+
+
+@pytest.mark.parametrize("left", ["unknown", "undelivered"])
+def test_an_equal_call_of_another_run_is_held_while_the_first_has_no_answer(ask, operator, left):
+    first = ask(run="one", person="ana", amount=100).answer.call
+    if left == "unknown":
+        calls.lose(first.pk)
+    else:
+        calls.report(first.pk, "Sent", None, {})
+    assert ask(run="another amount", amount=101).answer.decision == "allow"
+    twin = ask(run="two", person="Ana", amount=100.0)
+    assert (twin.answer.decision, "another conversation" in twin.doubts) == ("wait", True)
+    page = read(operator.browser.get(f"/admin/approvals/{twin.answer.approval.pk}/"))
+    assert "This may be a retry" in page
+    assert "The same call, at" in page
+
+    # A rejection says that it was a retry, so the next is one too.
+    operator.post(f"approvals/{twin.answer.approval.pk}/reject")
+    twin = ask(run="three", amount=100).answer
+    approve = f"approvals/{twin.approval.pk}/approve"
+    assert operator.post(approve, digest=twin.call.digest, grant={"for": "1h"}).status_code == 422
+    operator.post(approve, digest=twin.call.digest)
+    assert ask(run="three", amount=100).answer.decision == "allow"
+    deliveries.deliver(twin.call.pk, "")
+    assert ask(run="four", person="ana", amount=100).answer.decision == (
+        "wait" if left == "unknown" else "allow"
+    )
+
+
+def test_an_equal_call_for_another_named_person_is_no_retry(ask):
+    calls.lose(ask(run="one", person="ana").answer.call.pk)
+    assert ask(run="two", person="bruno").answer.decision == "allow"
 
 
 @pytest.mark.parametrize(

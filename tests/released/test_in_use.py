@@ -11,6 +11,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from tests.gateway.by_hand import said_in, tool_call
 from tests.released.databases import IN_USE, contents, load_in_use
 from tests.servers import Installation
 from tests.system.conftest import post
@@ -80,6 +81,18 @@ def test_earlier_calls_still_count_whether_sealed_or_not(upgraded, tool, argumen
 
 def test_an_upstreams_secret_opens(upgraded):
     assert upgraded.site.cli("shell", "--no-imports", "-c", _TOKEN) == IN_USE["upstream"]["token"]
+
+
+@pytest.mark.parametrize(
+    ("run", "told"),
+    [("undelivered", "Sent to undelivered"), ("unknown", "not sent again"), ("settled", "It did not run")],
+)
+def test_a_retry_through_the_gateway_is_still_known_for_one(upgraded, run, told):
+    (found,) = upgraded.olga.get(f"runs?agent=helper&external_id={run}").json()["results"]
+    (call,) = upgraded.olga.get(f"runs/{found['id']}/calls").json()["results"]
+    body, headers = tool_call(call["tool"], call["arguments"])
+    answer = upgraded.helper.post(f"{upgraded.site.url}/mcp", json=body, headers=headers | {"Visto-Run": run})
+    assert told in said_in(answer.text)
 
 
 def test_the_gateways_calls_are_as_they_were_left_and_the_held_ones_can_be_approved(upgraded):

@@ -27,7 +27,7 @@ WELCOME = [
     (NONE, ["slack/interactions"]),
     (OWNER, ["api/v1/runs/<id>/calls", "api/v1/runs/<id>/usage", "api/v1/runs/<id>/finish"]),
     (OWNER, ["api/v1/runs/<id>/messages"]),
-    (OWNER, ["api/v1/calls/<id>/result"]),
+    (OWNER, ["api/v1/calls/<id>/result", "api/v1/calls/<id>/delivery", "api/v1/runs/<id>/mcp-requests"]),
     (PEOPLE | OWNER, ["api/v1/runs/<id>", "api/v1/calls/<id>/wait"]),
     (PEOPLE, ["metrics", "api/v1/approvals", "api/v1/approvals/<id>", "admin/", "admin/password_change/"]),
     (
@@ -68,6 +68,8 @@ BODIES = {
     "api/v1/runs/<id>/usage": '{"id": "1", "tokens": 1}',
     "api/v1/runs/<id>/calls": '{"tool_call_id": "new", "tool": "search", "arguments": {}}',
     "api/v1/calls/<id>/result": '{"result": "ok"}',
+    "api/v1/calls/<id>/delivery": '{"request": "1", "state": "waiting"}',
+    "api/v1/runs/<id>/mcp-requests": '{"request": "1", "tool": "search", "arguments": {}}',
     "api/v1/approvals/<id>/approve": '{"digest": "stale"}',
 }
 

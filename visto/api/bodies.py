@@ -94,13 +94,16 @@ class StartRun(Body):
         return labels
 
 
+def tool_name() -> serializers.RegexField:
+    invalid = "Use 1 to 128 of A-Z a-z 0-9 _ . : / -"
+    return serializers.RegexField(
+        rf"^{TOOL_NAME.pattern}\Z", trim_whitespace=False, error_messages={"invalid": invalid}
+    )
+
+
 class Ask(Body):
     tool_call_id = Text(max_length=255)
-    tool = serializers.RegexField(
-        rf"^{TOOL_NAME.pattern}\Z",
-        trim_whitespace=False,
-        error_messages={"invalid": "Use 1 to 128 of A-Z a-z 0-9 _ . : / -"},
-    )
+    tool = tool_name()
     arguments = Object()
     attempt = Text(max_length=255, **OPTIONAL)
     cost_usd = Cost(**OPTIONAL)

@@ -1,12 +1,14 @@
 from django.urls import path, re_path
 from drf_spectacular.views import SpectacularAPIView, SpectacularSwaggerSplitView
 
-from visto.api import approvals, audit, grants, problems, proposals, runs, set_up
+from visto.api import approvals, audit, grants, mcp_requests, problems, proposals, runs, set_up
 
 urlpatterns = [
     path("runs/<uuid:id>/calls", runs.Ask.as_view()),
     path("calls/<uuid:id>/result", runs.Report.as_view()),
     path("calls/<uuid:id>/wait", runs.Wait.as_view()),
+    path("runs/<uuid:id>/mcp-requests", mcp_requests.Ask.as_view()),
+    path("calls/<uuid:id>/delivery", mcp_requests.Deliver.as_view()),
     path("runs/<uuid:id>/usage", runs.ReportUsage.as_view()),
     path("runs/<uuid:id>/messages", runs.AddMessage.as_view()),
     path("runs", runs.Runs.as_view()),

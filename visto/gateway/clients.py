@@ -1,6 +1,7 @@
 """What a web process keeps for an MCP client: its links to upstreams and, after a handshake, its session.
 
-None of it must last. A session's id says all that is needed to take it up again, here or in another process.
+None of it must last. A session's id says all that is needed to take it up again, here or in another process,
+and its sessions with upstreams are stored.
 """
 
 import asyncio
@@ -23,7 +24,9 @@ from mcp_types import version
 from agents.upstreams import catalogue
 from agents.upstreams.checks import UNREADABLE
 from agents.upstreams.models import Connection, Upstream
+from approvals.gateway import conversations
 from visto.gateway.database import Database
+from visto.gateway.upstream_sessions import Store
 from visto.serving.exchange import Refused
 from visto_relay import http, tasks
 from visto_relay.exchanges import Json, NotSent
@@ -43,11 +46,13 @@ class Handshake:
     capabilities: Json
 
     @classmethod
-    def new(cls, params: Any) -> "Handshake":
+    def new(cls, params: Any, key: str) -> "Handshake":
         given = params if isinstance(params, dict) else {}
         asked = given.get("protocolVersion")
         agreed = asked if asked in version.HANDSHAKE_PROTOCOL_VERSIONS else version.LATEST_HANDSHAKE_VERSION
-        return cls(uuid.uuid4().hex, agreed, relayed(given.get("capabilities")))
+        program = given.get("clientInfo")
+        mark = conversations.mark_of(key, str(program.get("name")) if isinstance(program, dict) else "")
+        return cls(mark + uuid.uuid4().hex, agreed, relayed(given.get("capabilities")))
 
     @classmethod
     def read(cls, id: str, key: str) -> "Handshake | None":
@@ -65,6 +70,8 @@ class Client:
     database: Database
     # Whose turns it takes.
     caller: str
+    # Empty if it names none. Then it is sent no call in an upstream's session.
+    conversation: str
     # Of a client with a handshake.
     transport: StreamableHTTPServerTransport | None = None
     requests: int = 0
@@ -88,13 +95,15 @@ class Client:
             except (Error, Refused):
                 raise NotSent("Visto could not check its tools") from None
 
-        def refuse() -> Any:
+        def refuse(_session: object) -> Any:
             raise NotSent(UNREADABLE)
 
         opener = refuse if upstream.is_unreadable else partial(http.connect, upstream.url, upstream.token)
         shares = tuple(kind for kind in ("resources", "prompts") if getattr(upstream, kind))
         details: Any = {"user": self.caller, "seconds": upstream.timeout, "shares": shares}
         details["secrets"] = http.secrets_of(str(upstream.url), str(upstream.token))
+        if self.conversation:
+            details["store"] = Store(self.database, self.caller, self.conversation, upstream)
         return Link(opener, self.session, upstream.name, connection.prefix, on_listing=note, **details)
 
     async def take_up(self, server: Any, handshake: Handshake, id: str) -> StreamableHTTPServerTransport:

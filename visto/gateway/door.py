@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from importlib.metadata import version
@@ -11,21 +12,24 @@ from cachetools import LRUCache, TTLCache
 from django.conf import settings
 from django.db import Error
 from mcp.server._streamable_http_modern import handle_modern_request
-from mcp_types import CLIENT_CAPABILITIES_META_KEY
+from mcp_types import CLIENT_CAPABILITIES_META_KEY, UNSUPPORTED_PROTOCOL_VERSION
 from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
 
 from agents import keys, pauses
 from agents.upstreams import catalogue
 from agents.upstreams.models import Connection
 from approvals.gateway import letters, runs
+from approvals.gateway.upstream_sessions import note_listeners
 from approvals.traces import parents
 from visto.api import auth
 from visto.api.parsers import TooLarge
+from visto.gateway import upstream_sessions
 from visto.gateway import wire as wires
 from visto.gateway.clients import Client, Clients, Handshake
 from visto.gateway.database import Database
 from visto.gateway.gate import GatewayGate
 from visto.gateway.mail import SharedMailbox
+from visto.gateway.presence import Presence
 from visto.gateway.wire import Wire
 from visto.serving import exchange
 from visto.serving.exchange import Message, Receive, Refused, Send
@@ -40,6 +44,7 @@ from visto_relay.sessions import Peer, Session, relayed
 
 # A list waits this long for an upstream whose tools are known, and then goes by what it had.
 _LISTING_SECONDS = 2
+_TIDY_SECONDS = 30
 _STRANGERS, _SCOPE_KEY = "(strangers)", "visto.request"
 
 # It logs whole messages that it cannot read, and those hold arguments and results.
@@ -48,6 +53,7 @@ logging.getLogger("mcp").setLevel(logging.CRITICAL)
 
 @dataclass(frozen=True)
 class _Agent:
+    id: int
     actor: Actor
     connections: list[Connection]
     is_paused: bool
@@ -71,6 +77,7 @@ class Door:
         self._agents: TTLCache[str, asyncio.Task[_Agent | None]] = TTLCache(10_000, ttl=1)
         self._callers: LRUCache[str, str] = LRUCache(10_000)
         self._mailboxes: dict[str, SharedMailbox] = {}
+        self._presences: dict[str, Presence] = {}
         self._ended: LRUCache[str, bool] = LRUCache(10_000)
         # Requests that only listen, and would keep the process from ending.
         self._listening: dict[Wire, tuple[str, Client]] = {}
@@ -109,7 +116,9 @@ class Door:
         name, params = str(agent.actor), message.get("params")
         person, run = wire.header("Visto-On-Behalf-Of", 254), wire.header("Visto-Run", 255)
         handshake = self._handshake(wire, message, key)
-        caller = runs.Caller(key, run, handshake.name if handshake else "", person)
+        caller = runs.Caller(agent.id, key, run, handshake.name if handshake else "", person)
+        if message.get("method") == "server/discover" and not (handshake or run):
+            return await _offer_only_sessions(wire, message)
         mailbox = self._mailboxes.get(name) or self._mailboxes.setdefault(
             name, SharedMailbox(self._database, name)
         )
@@ -123,8 +132,10 @@ class Door:
             capabilities=handshake.capabilities if handshake else declared,
             mailbox=mailbox,
         )
-        known_as = handshake.name if handshake else canonical.dumps([key, run, person, declared])
-        client = self._clients.get(name, known_as, lambda: Client(session(), self._database, name))
+        known_as = canonical.dumps([key, run, person, handshake.name if handshake else declared])
+        client = self._clients.get(
+            name, known_as, lambda: Client(session(), self._database, name, caller.conversation)
+        )
         scope = {**wire.scope, _SCOPE_KEY: _Request(wire, agent, caller, client, wire.wait())}
         if scope["method"] == "GET" or message.get("method") == "subscriptions/listen":
             self._listening[wire] = secret, client
@@ -140,6 +151,10 @@ class Door:
             if scope["method"] == "DELETE":
                 await self._do(name, partial(runs.end_session, handshake.name, by=agent.actor))
                 self._ended[handshake.name] = True
+                if not run:
+                    tasks.start(
+                        upstream_sessions.end_those_that_are_over(self._database, caller.conversation)
+                    )
             await transport.handle_request(scope, wire.receive, wire.send)
             if transport.is_terminated:
                 self._clients.drop(name, known_as)
@@ -151,7 +166,7 @@ class Door:
         def find() -> _Agent | None:
             if not (actor := keys.agent_for(secret)) or actor.id is None:
                 return None
-            return _Agent(actor, catalogue.connections(actor.id), pauses.is_paused(actor.id))
+            return _Agent(actor.id, actor, catalogue.connections(actor.id), pauses.is_paused(actor.id))
 
         if not secret.startswith(keys.PREFIX):
             raise Refused(401, "Send an agent's key, as `Authorization: Bearer KEY`.")
@@ -172,7 +187,7 @@ class Door:
         if not (id := wire.header("Mcp-Session-Id")):
             if message.get("method") != "initialize":
                 raise Refused(400, "Send `initialize` first, and then its Mcp-Session-Id with each request.")
-            return Handshake.new(message.get("params"))
+            return Handshake.new(message.get("params"), key)
         if not (handshake := Handshake.read(id, key)) or handshake.name in self._ended:
             raise Refused(404, "There is no such session. Send `initialize` again.")
         return handshake
@@ -195,15 +210,24 @@ class Door:
     def _visit(self, context: Any) -> server.Visit:
         request: _Request = context.request.scope[_SCOPE_KEY]
         agent, wire, upstreams = request.agent, request.wire, request.client.links(request.agent.connections)
-        peer = Peer(context, request.client.session, delivered=wire.when_delivered)
+        peer = Peer(context, request.client.session, wire.receipt)
         usual = wires.WAIT_WITH_PROGRESS_SECONDS if peer.takes_progress else wires.WAIT_SECONDS
         patience = usual if request.wait is None else request.wait
-        gate = GatewayGate(self._database, self._waiters, agent.actor, request.caller, upstreams, patience)
+        name = str(agent.actor)
+        presence = self._presences.setdefault(name, Presence(self._database, name))
+        gate = GatewayGate(
+            self._database,
+            self._waiters,
+            presence,
+            agent.actor,
+            request.caller,
+            upstreams,
+            wire.receipt,
+            patience,
+        )
         gate.parent = parents.in_headers(wire.scope["headers"])
         if request.caller.session:
             gate.cancellation = _cancellation(request.caller, context.request_id)
-            # The SDK lets such a request go on when its client has gone.
-            wire.when_over(gate.give_up)
         # No gate stands before resources and prompts, so a pause must.
         links = [] if agent.is_paused and not context.method.startswith("tools/") else list(upstreams)
 
@@ -227,7 +251,12 @@ class Door:
 
     async def _tidy(self) -> None:
         while True:
-            await asyncio.sleep(30)
+            with suppress(Error, Refused):
+                listening = {client.conversation for _secret, client in self._listening.values()}
+                await self._database.do(_STRANGERS, partial(note_listeners, listening))
+                await upstream_sessions.keep_those_with_a_held_call(self._database)
+                await upstream_sessions.end_those_that_are_over(self._database)
+            await asyncio.sleep(_TIDY_SECONDS)
             self._clients.drop_the_idle()
             await self._check_the_listeners()
 
@@ -240,6 +269,17 @@ class Door:
                 wire.hang_up()
             else:
                 client.links(connections)
+
+
+async def _offer_only_sessions(wire: Wire, message: Json) -> None:
+    """Keep a client from the revision without sessions, in which its conversations look alike."""
+    error = {
+        "code": UNSUPPORTED_PROTOCOL_VERSION,
+        "message": "Begin a session with `initialize`, or name the conversation in the header Visto-Run.",
+        "data": {"supported": HANDSHAKE_PROTOCOL_VERSIONS, "requested": wire.header("MCP-Protocol-Version")},
+    }
+    answer = {"jsonrpc": "2.0", "id": message.get("id"), "error": error}
+    await exchange.respond(wire.send, 400, answer, "application/json")
 
 
 def _cancellation(caller: runs.Caller, request_id: object) -> str:

@@ -1,12 +1,14 @@
-"""The gateway's gate: what the relay asks, put to approvals.gateway, and worded for a model."""
+"""The gateway's gate: the relay's questions, put to approvals.gateway, and the answers for a model."""
 
 import asyncio
 import logging
+import uuid
 from collections.abc import Callable
-from dataclasses import dataclass
-from datetime import timedelta
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
 from functools import partial
 from typing import Any
+from uuid import UUID
 
 from django.core.exceptions import PermissionDenied
 from django.db import Error
@@ -19,24 +21,24 @@ from agents.upstreams import catalogue
 from agents.upstreams.models import Upstream
 from approvals.errors import Conflict, TooMany
 from approvals.gate import Instruction
-from approvals.gateway import calls, letters
+from approvals.gateway import calls, deliveries, letters, upstream_calls, upstream_sessions
 from approvals.gateway.runs import Caller
 from approvals.traces import parents
 from policies.patterns import TOOL_NAME
 from visto.gateway.database import Database
+from visto.gateway.presence import Presence, Waiting
 from visto.serving.exchange import Refused
 from visto.serving.waiters import Waiters
 from visto_core import clock, shutdown
 from visto_core.actors import Actor
-from visto_relay import answers
+from visto_relay import answers, tasks
 from visto_relay.exchanges import Json
-from visto_relay.gates import ToolCall, Verdict
+from visto_relay.gates import AskAgain, Held, Over, Send, Stuck, ToolCall, UnderWay, Verdict
 from visto_relay.links import Link, Tools
+from visto_relay.sessions import Receipt
 
-# An outcome this young may be on its way to the client that asked for it, which may then ask anew.
-_BEING_DELIVERED = timedelta(seconds=1)
+# An outcome that is older comes with its time.
 _LATE = timedelta(minutes=1)
-_POLL_SECONDS = 0.25
 # What has happened is written down if the database is back within about two minutes.
 _PAUSES = (0.1, 0.5, 1, 2, *[5] * 24)
 
@@ -47,88 +49,96 @@ logger = logging.getLogger(__name__)
 class GatewayGate:
     database: Database
     waiters: Waiters
+    presence: Presence
     actor: Actor
     caller: Caller
     upstreams: dict[Link, Upstream]
+    receipt: Receipt
     patience: float
     # The address of a letter that would say that this request was cancelled.
     cancellation: str = ""
     # From the request's headers. A call's own `_meta` comes before it.
     parent: parents.Parent | None = None
-    _is_alone: bool = False
 
-    def give_up(self) -> None:
-        """The client has gone, so what is approved from now on runs only if it asks again."""
-        self._is_alone = True
+    _id: str = field(default_factory=lambda: uuid.uuid4().hex)
+    _since: datetime | None = None
+    _run: UUID | None = None
+    _call: UUID | None = None
+    # Set if the answer is the news that an upstream has lost the session.
+    _lost_session: upstream_calls.Sighting | None = None
 
     async def offered(self, listings: dict[Link, Tools | None]) -> list[Json]:
         by_name = {link.name: tools for link, tools in listings.items()}
         found = await self._do(
-            lambda: catalogue.offered(lookups.agent_as_of_now(self.actor.id or 0), by_name)
+            lambda: catalogue.offered(lookups.agent_as_of_now(self.caller.agent_id), by_name)
         )
         if not found and (silent := [name for name, tools in by_name.items() if tools is None]):
             # An empty list would say that there are none.
             raise MCPError(INTERNAL_ERROR, f"The server {silent[0]} gave no list of its tools.")
         return found
 
-    async def ask(self, call: ToolCall, joined: calls.Ticket | None) -> Verdict:
+    async def ask(self, call: ToolCall) -> Verdict:
         if not TOOL_NAME.fullmatch(call.tool):
             raise MCPError(INVALID_PARAMS, "A tool's name is 1 to 128 of A-Z a-z 0-9 _ . : / -")
+        if shutdown.seconds_since() is not None and self._since:
+            return Stuck("This request was not sent. Visto is restarting. Make the same call again.")
         try:
-            while (verdict := await self._do(partial(self._ask, call, joined))) is None:
-                await asyncio.sleep(0.02)
-            return verdict
-        except (Conflict, PermissionDenied, TooMany) as error:
-            why = str(error)
+            return await self._do(partial(self._ask, call))
+        except deliveries.AskAgain as again:
+            self._since = again.since
+            return AskAgain()
+        except upstream_sessions.NotItsSession:
+            assert call.link
+            call.link.disconnect()
+            return AskAgain()
+        except upstream_sessions.SessionLost:
+            self._lost_session = self._sighting(call)
+            return Over(answers.failure(answers.SESSION_LOST))
+        except calls.Replaced:
+            return Stuck(answers.REPLACED)
         except calls.CannotBeSent:
             why = call.obstacle or "The server's settings have just changed. Make the same call again."
+        except (Conflict, PermissionDenied, TooMany) as error:
+            why = str(error)
         except Refused as refusal:
             why = refusal.detail
         except Error as error:
             logger.warning("The gateway lost the database: %s", type(error).__name__)
             why = "Visto cannot reach its database. Make the same call again later."
-        return Verdict(None, message=f"This request was not sent. {why}", is_stuck=True)
+        return Stuck(f"This request was not sent. {why}")
 
-    def _ask(self, call: ToolCall, joined: calls.Ticket | None) -> Verdict | None:
-        """None is to ask again."""
-        if joined and (self._is_alone or self._was_cancelled()):
-            return Verdict(None, message="This request was cancelled.", is_stuck=True)
-        sighting = self._sighting(call)
+    def _ask(self, call: ToolCall) -> Verdict:
+        if self._since and self._was_cancelled():
+            return Stuck("This request was cancelled.")
+        request = calls.Request(
+            self._id, call.tool, call.arguments, call.is_read_only, call=self._call, since=self._since
+        )
         with parents.under(parents.read(call.meta) or self.parent):
-            found = calls.ask(self.caller, call.tool, call.arguments, sighting, by=self.actor, joined=joined)
-        ticket, answer, row = found.ticket, found.answer, found.answer.call
+            found = upstream_calls.ask(self.caller, request, self._sighting(call), self._run, by=self.actor)
+        answer, row = found.answer, found.answer.call
+        self._since, self._run, self._call = found.since, row.run_id, row.pk
         if answer.decision == Instruction.ALLOW:
-            return Verdict(ticket, arguments=row.arguments, message=row.message if row.was_edited else "")
+            return Send(str(row.pk), row.arguments, _edit_note(row))
         if answer.approval:
-            return Verdict(ticket, message=answers.pending(answer.approval.url), is_held=True)
+            return Held(answers.pending(answer.approval.url, found.doubts))
         if row.status == CallStatus.RUNNING:
-            return Verdict(ticket, answer=found.kept)
+            return UnderWay(str(row.pk), found.kept)
         if row.status == CallStatus.UNKNOWN:
-            return Verdict(ticket, message=answers.UNKNOWN, is_stuck=True)
-        age = clock.now() - (row.finished_at or clock.now())
-        if (
-            not joined
-            and row.status != CallStatus.DENIED
-            and (age < _BEING_DELIVERED or not found.is_undelivered)
-        ):
-            return None
+            return Stuck(answers.UNKNOWN)
         if answer.decision == Instruction.DENY:
-            return Verdict(ticket, answer=answers.not_run(answer.message))
-        return Verdict(ticket, answer=_outcome(row, found.kept, call, age))
+            return Over(answers.not_run(answer.message))
+        outcome = _outcome(row, found.kept, call)
+        return Over(answers.perhaps_delivered(outcome) if found.may_have_been_delivered else outcome)
 
-    def _sighting(self, call: ToolCall) -> calls.Sighting | None:
+    def _sighting(self, call: ToolCall) -> upstream_calls.Sighting | None:
         if not call.link or (call.definition is None and not call.obstacle):
             return None
-        return calls.Sighting(self.upstreams[call.link], None if call.obstacle else call.definition)
+        return upstream_calls.Sighting(self.upstreams[call.link], call.definition, call.upstream_session)
 
-    async def wait(self, verdict: Verdict, seconds: float) -> bool:
-        if not verdict.is_held:
-            await asyncio.sleep(min(seconds, _POLL_SECONDS))
-            return shutdown.seconds_since() is None
-        with self.waiters.watch(str(verdict.ticket.call)) as decided:
-            waiting = Call.objects.visible_to(self.actor).filter(
-                pk=verdict.ticket.call, status=CallStatus.PENDING
-            )
+    async def wait_for_a_decision(self, seconds: float) -> bool:
+        assert self._call
+        with self.waiters.watch(str(self._call)) as decided:
+            waiting = Call.objects.visible_to(self.actor).filter(pk=self._call, status=CallStatus.PENDING)
             try:
                 if not await self._do(waiting.exists):
                     return True
@@ -137,29 +147,68 @@ class GatewayGate:
             await asyncio.wait([decided], timeout=seconds)
             return decided.done() and shutdown.seconds_since() is None
 
-    async def put_question(self, ticket: calls.Ticket, question: Json | None) -> None:
-        await self._insist(partial(calls.put_question, ticket, question))
+    async def stay(self) -> None:
+        if self._call:
+            await self.presence.stay(Waiting(self._call, self._id, self.cancellation, self.receipt))
 
-    async def may_go_on(self, ticket: calls.Ticket, call: ToolCall) -> bool:
+    async def is_replaced(self) -> bool:
+        assert self._call
         try:
-            return await self._do(partial(calls.may_go_on, ticket, self._sighting(call)))
+            return not await self._do(partial(deliveries.has, self._call, self._id))
+        except (Error, Refused):
+            # Then no other request can have taken it over either.
+            return False
+
+    async def delivered(self) -> None:
+        await self._insist(self._deliver)
+
+    def _deliver(self) -> None:
+        was_cancelled = self._was_cancelled()
+        if self._lost_session and not was_cancelled:
+            lost = self._lost_session
+            upstream_sessions.note_that_it_was_told(self.caller.conversation, lost.upstream, lost.session_id)
+        if self._call is None or self._run is None:
+            return
+        if was_cancelled or self._lost_session:
+            deliveries.leave(self._call, self._id)
+        else:
+            upstream_calls.deliver(self.caller, self._run, self._call, self._id)
+
+    async def leave(self) -> None:
+        if self._call is None:
+            return
+        leaving = partial(deliveries.leave, self._call, self._id)
+        try:
+            await self._do(leaving)
+        except (Error, Refused):
+            # The client is not kept waiting for this.
+            tasks.start(self._insist(leaving))
+
+    async def put_question(self, question: Json | None) -> None:
+        assert self._call
+        await self._insist(partial(calls.put_question, self._call, question))
+
+    async def may_go_on(self, call: ToolCall) -> bool:
+        assert self._call
+        try:
+            return await self._do(partial(upstream_calls.may_go_on, self._call, self._sighting(call)))
         except (Error, Refused):
             return False
 
-    async def report(self, ticket: calls.Ticket, result: Any, error: str | None, answer: Json) -> None:
-        await self._insist(partial(calls.report, ticket, result, error, answer))
+    async def report(self, result: Any, error: str | None, answer: Json) -> None:
+        assert self._call
+        await self._insist(partial(calls.report, self._call, result, error, answer))
 
-    async def put_back(self, ticket: calls.Ticket, why: str) -> None:
-        await self._insist(partial(calls.put_back, ticket, why))
+    async def put_back(self, why: str) -> None:
+        assert self._call
+        await self._insist(partial(calls.put_back, self._call, why))
 
-    async def lose(self, ticket: calls.Ticket) -> None:
-        await self._insist(partial(calls.lose, ticket))
-
-    async def delivered(self, ticket: calls.Ticket) -> None:
-        await self._insist(lambda: None if self._was_cancelled() else calls.deliver(ticket))
+    async def lose(self) -> None:
+        assert self._call
+        await self._insist(partial(calls.lose, self._call))
 
     def _was_cancelled(self) -> bool:
-        return bool(self.cancellation and letters.collect([self.cancellation]))
+        return bool(self.cancellation and letters.has_come([self.cancellation]))
 
     async def _do(self, work: Callable[[], Any]) -> Any:
         return await self.database.do(str(self.actor), work)
@@ -178,13 +227,15 @@ class GatewayGate:
         logger.error("The gateway could not record what became of a call of %s", self.actor.name)
 
 
-def _outcome(row: Call, kept: Json | None, call: ToolCall, age: timedelta) -> Json:
-    if kept and not answers.is_a_question(kept):
-        answer = kept
-    elif row.status == CallStatus.FAILED:
-        answer = answers.failure(row.error)
-    else:
-        answer = answers.from_the_record(row.result, call.definition)
-    if age < _LATE:
-        return answer
-    return answers.with_note(answer, f"This is the outcome of the same call at {row.finished_at:%F %R} UTC.")
+def _edit_note(row: Call) -> str:
+    return answers.edit_note(row.message, row.arguments) if row.was_edited else ""
+
+
+def _outcome(row: Call, kept: Json | None, call: ToolCall) -> Json:
+    answer = kept
+    if not answer or answers.is_a_question(answer):
+        answer = answers.from_the_record(row.result, row.error, _edit_note(row), call.definition)
+    if row.finished_at and clock.now() - row.finished_at > _LATE:
+        note = f"This is the outcome of the same call at {row.finished_at:%F %R} UTC."
+        return answers.with_note(answer, note, call.definition)
+    return answer

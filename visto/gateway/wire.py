@@ -14,7 +14,7 @@ from visto.api import problems
 from visto.api.parsers import StrictJSONParser
 from visto.serving.exchange import Impatient, Message, Receive, Refused, Send
 from visto_relay import tasks
-from visto_relay.sessions import Delivery
+from visto_relay.sessions import Receipt
 
 # Some clients give up after 5 seconds, and most after 60 even if they hear of progress.
 WAIT_SECONDS, WAIT_WITH_PROGRESS_SECONDS, LONGEST_WAIT_SECONDS = 3, 25, 600
@@ -25,7 +25,7 @@ _READING = {"view": SimpleNamespace(lenient=("result", "error"))}
 class Wire:
     def __init__(self, scope: Message, body: bytes, receive: Receive, send: Send) -> None:
         self.scope, self._body, self._client = scope, body, Impatient(receive, send)
-        self._unread, self._deliveries = True, list[Delivery]()
+        self._unread, self.receipt = True, Receipt()
         self._gone = tasks.start(_until_disconnect(receive))
         self._hung_up = tasks.future()
         self._gone.add_done_callback(lambda _done: self.hang_up())
@@ -75,24 +75,14 @@ class Wire:
 
     async def send(self, message: Any) -> None:
         # What starts with a colon only keeps a stream open.
-        is_news = message.get("body", b":")[:1] not in (b":", b"")
-        was_there = not self.is_over
+        is_the_answer = self.receipt.is_due and message.get("body", b":")[:1] not in (b":", b"")
         await self._client.send(message)
-        while is_news and was_there and not self._client.gave_up and self._deliveries:
-            tasks.start(self._deliveries.pop()())
-
-    def when_delivered(self, tell: Delivery) -> None:
-        self._deliveries.append(tell)
-
-    def when_over(self, do: Any) -> None:
-        self._hung_up.add_done_callback(lambda _done: do())
-
-    @property
-    def is_over(self) -> bool:
-        return self._hung_up.done()
+        if is_the_answer:
+            self.receipt.settle(delivered=not self._client.gave_up)
 
     def hang_up(self) -> None:
         self._gone.cancel()
+        self.receipt.settle(delivered=False)
         if not self._hung_up.done():
             self._hung_up.set_result(None)
 

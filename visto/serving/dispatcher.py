@@ -6,14 +6,15 @@ import re
 import signal
 import sys
 from collections.abc import Callable
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from importlib import import_module
 from typing import Any
 
 from cachetools import LRUCache
 from django.conf import settings
-from django.db import connection
+from django.db import Error, connection
 
+from approvals.gateway.models import StoredSession
 from approvals.traces import spans
 from visto.api.parsers import TooLarge
 from visto.serving import exchange, threads, timing
@@ -49,6 +50,12 @@ class Dispatcher:
                 await (self._api if scope["path"].startswith("/api/") else self._page)(scope, receive, send)
         except Refused as refusal:
             await refusal.send_to(send)
+
+    async def _take_up_stored_sessions(self) -> None:
+        """Upstreams' sessions must be kept alive after a restart, even if no MCP client comes back yet."""
+        with suppress(Error):
+            if await asyncio.get_running_loop().run_in_executor(self._django.executor, _has_stored_sessions):
+                await self._open_the_gateway()
 
     async def _open_the_gateway(self) -> Any:
         """At its first request: the MCP package takes a second to import."""
@@ -130,7 +137,9 @@ class Dispatcher:
         if self._shortcut:
             await self._shortcut.pool.open()
         await send({"type": "lifespan.startup.complete"})
+        taking_up = asyncio.create_task(self._take_up_stored_sessions())
         await receive()
+        taking_up.cancel()
         self._waiters.stop()
         if self._gateway:
             await self._gateway.close()
@@ -150,6 +159,13 @@ class Dispatcher:
             handler(*args)
 
         return handle
+
+
+def _has_stored_sessions() -> bool:
+    try:
+        return StoredSession.objects.exists()
+    finally:
+        connection.close()
 
 
 def _check_length(scope: Message, limit: int, too_large: str) -> None:

@@ -1,98 +1,194 @@
-"""A client's `tools/call`: ask the gate, wait a little, and send the call if it may go."""
+"""A client's `tools/call`: ask the gate, wait a little, send what may go, and record the delivery."""
 
 import asyncio
 import time
 from collections import Counter
-from functools import partial
-from typing import Any
+from collections.abc import Coroutine
+from dataclasses import replace
+from typing import Any, TypeVar
 
 from visto_relay import answers, tasks
 from visto_relay.exchanges import Json, NotSent
-from visto_relay.flights import Flight
-from visto_relay.gates import Gate, ToolCall, Verdict
+from visto_relay.gates import AskAgain, Gate, Held, Over, Send, Stuck, ToolCall, UnderWay, Verdict
 from visto_relay.links import Link
+from visto_relay.sending import Sending
 from visto_relay.sessions import Peer
 
+T = TypeVar("T")
 # For each agent and upstream, so that one which hangs cannot take all of a process's sockets.
 MOST_AT_ONCE = 200
 _PROGRESS_SECONDS = 2
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.01, 0.25
 
 
 class Calls:
+    """The requests and the sendings that are under way in this process."""
+
     def __init__(self) -> None:
-        self._flights: dict[Any, Flight] = {}
+        self.sendings: dict[str, Sending] = {}
         self._under_way: Counter[tuple[str, str]] = Counter()
-        self._asking: set[asyncio.Task[Any]] = set()
+        self._requests: set[asyncio.Task[None]] = set()
 
     async def answer(self, gate: Gate, peer: Peer, link: Link | None, params: Json) -> Json:
-        until, ticket, answered = time.monotonic() + gate.patience, None, params.get("requestState")
-        if answered:
-            await peer.session.mailbox.post(answered, params.get("inputResponses") or {})
-        while True:
-            call = await self._prepared(link, params)
-            # A cancellation stops the wait below. It must not come between an `allow` and the sending.
-            asking = tasks.start(self._ask(gate, peer, call, ticket))
-            self._asking.add(asking)
-            asking.add_done_callback(self._asking.discard)
-            verdict, flight = await asyncio.shield(asking)
-            ticket, answer = verdict.ticket, verdict.answer
-            if flight:
-                answer = await flight.answer_for(peer, answered)
-            if answer and not (answered and answer.get("result", {}).get("requestState") == answered):
-                if not answers.is_a_question(answer) and (not flight or flight.is_settled):
-                    peer.when_delivered(partial(gate.delivered, ticket))
-                return answer
-            left = until - time.monotonic()
-            if left <= 0 or verdict.is_stuck or not await self._wait(gate, peer, verdict, left):
-                return answers.failure(verdict.message or answers.UNREPORTED)
+        request = _Request(self, gate, peer, link, params)
+        # In a task of its own, so that a cancellation never comes between a step and its record.
+        following = tasks.start(request.follow())
+        self._requests.add(following)
+        following.add_done_callback(self._requests.discard)
+        try:
+            answer = await asyncio.shield(request.answer)
+        except asyncio.CancelledError:
+            peer.receipt.settle(delivered=False)
+            raise
+        peer.receipt.expect()
+        return answer
 
-    async def finish(self, seconds: float | None) -> None:
+    async def finish(self, seconds: float) -> None:
         """Let the calls that are under way report. Those that take longer are lost."""
-        if self._asking:
-            await asyncio.wait(self._asking, timeout=seconds)
-        if flying := [flight.task for flight in self._flights.values()]:
-            for late in (await asyncio.wait(flying, timeout=seconds))[1]:
-                late.cancel()
-            await asyncio.wait(flying, timeout=2)
+        until = time.monotonic() + seconds
+        if self._requests:
+            await asyncio.wait(self._requests, timeout=seconds)
+        if sending := [each.task for each in self.sendings.values()]:
+            _done, late = await asyncio.wait(sending, timeout=max(until - time.monotonic(), 0))
+            for task in late:
+                task.cancel()
+            await asyncio.wait([*sending, *self._requests], timeout=2)
 
-    async def _prepared(self, link: Link | None, params: Json) -> ToolCall:
-        """Before the gate is asked, so that an upstream which is down uses up no approval."""
-        name, definition, obstacle = params["name"], None, ""
-        if link:
-            try:
-                await link.make_sure_of_the_session()
-                definition = (await link.tools()).get(name.removeprefix(link.prefix))
-                if self._under_way[link.user, link.name] >= MOST_AT_ONCE:
-                    raise NotSent(f"it has {MOST_AT_ONCE} calls of this agent unanswered")
-            except NotSent as error:
-                obstacle = f"{f'The server {link.name}'.strip()} is unavailable: {error}."
-        return ToolCall(
-            name, params.get("arguments") or {}, link, definition, obstacle, params.get("_meta") or {}
+    def is_full(self, link: Link) -> bool:
+        return self._under_way[link.user, link.name] >= MOST_AT_ONCE
+
+    def begin(self, call_id: str, sending: Sending) -> None:
+        def end(_done: object) -> None:
+            self._under_way[sending.link.user, sending.link.name] -= 1
+            if self.sendings.get(call_id) is sending:
+                del self.sendings[call_id]
+
+        self.sendings[call_id] = sending
+        self._under_way[sending.link.user, sending.link.name] += 1
+        sending.task.add_done_callback(end)
+
+
+class _ClientLeft(Exception):
+    pass
+
+
+class _Request:
+    def __init__(self, calls: Calls, gate: Gate, peer: Peer, link: Link | None, params: Json) -> None:
+        self._calls, self._gate, self._peer, self._params = calls, gate, peer, params
+        self._call = ToolCall(
+            params["name"], params.get("arguments") or {}, link, meta=params.get("_meta") or {}
         )
+        # The state of the tool's question that this request answers.
+        self._answered: str | None = params.get("requestState")
+        self._until = time.monotonic() + gate.patience
+        self._pause = _FIRST_PAUSE
+        self._staying: asyncio.Task[None] | None = None
+        self.answer: asyncio.Future[Json] = tasks.future()
 
-    async def _ask(
-        self, gate: Gate, peer: Peer, call: ToolCall, joined: Any
-    ) -> tuple[Verdict, Flight | None]:
-        verdict = await gate.ask(call, joined)
-        if verdict.arguments is not None:
-            flight = self._flights[verdict.ticket] = Flight(gate, peer, call, verdict)
-            self._under_way[flight.link.user, flight.link.name] += 1
-            flight.task.add_done_callback(lambda _done: self._land(verdict.ticket, flight))
-        return verdict, self._flights.get(verdict.ticket)
+    async def follow(self) -> None:
+        try:
+            answer, is_last_word = await self._find_the_answer()
+        except _ClientLeft:
+            answer, is_last_word = answers.failure("This request was cancelled."), False
+        except Exception as error:
+            await self._end(delivered=False)
+            self.answer.set_exception(error)
+            return
+        if is_last_word:
+            self.answer.set_result(answer)
+            await self._end(delivered=await self._peer.receipt.delivered)
+        else:
+            # In this order, so that the client's next request finds the call free.
+            await self._end(delivered=False)
+            self.answer.set_result(answer)
 
-    def _land(self, ticket: Any, flight: Flight) -> None:
-        self._under_way[flight.link.user, flight.link.name] -= 1
-        if self._flights.get(ticket) is flight:
-            del self._flights[ticket]
+    async def _end(self, *, delivered: bool) -> None:
+        if self._staying:
+            self._staying.cancel()
+        if delivered:
+            await self._gate.delivered()
+        else:
+            await self._gate.leave()
 
-    async def _wait(self, gate: Gate, peer: Peer, verdict: Verdict, seconds: float) -> bool:
+    async def _find_the_answer(self) -> tuple[Json, bool]:
+        """Give the answer, and whether it is the call's last word."""
+        if self._answered:
+            await self._peer.session.mailbox.post(self._answered, self._params.get("inputResponses") or {})
+        while True:
+            verdict = await self._ask()
+            if isinstance(verdict, Send | UnderWay | Over):
+                self._staying = self._staying or tasks.start(self._gate.stay())
+            if isinstance(verdict, Send | UnderWay) and verdict.call_id in self._calls.sendings:
+                return await self._outcome_of(self._calls.sendings[verdict.call_id])
+            match verdict:
+                case Over(answer):
+                    return answer, True
+                case Stuck(message):
+                    return answers.failure(message), False
+                case Held(message):
+                    if not await self._wait_for_a_person():
+                        return answers.failure(message), False
+                case UnderWay(_, dict(question)) if question["result"]["requestState"] != self._answered:
+                    return question, False
+                case UnderWay() if time.monotonic() >= self._until:
+                    return answers.failure(answers.UNREPORTED), False
+                case UnderWay() | AskAgain():
+                    await self._while_the_client_stays(asyncio.sleep(self._pause))
+                    self._pause = min(self._pause * 2, _LONGEST_PAUSE)
+
+    async def _ask(self) -> Verdict:
+        call = await self._prepared()
+        if self._peer.receipt.delivered.done():
+            raise _ClientLeft
+        verdict = await self._gate.ask(call)
+        if isinstance(verdict, Send):
+            self._calls.begin(verdict.call_id, Sending(self._gate, self._peer, call, verdict))
+        return verdict
+
+    async def _prepared(self) -> ToolCall:
+        """Reach the upstream before the gate is asked, so that one which is down uses up no approval."""
+        link = self._call.link
+        if link is None:
+            return self._call
+        try:
+            await link.make_sure_of_the_session()
+            definition = (await link.tools()).get(self._call.tool.removeprefix(link.prefix))
+            session = (await link.connection()).upstream_session
+            if self._calls.is_full(link):
+                raise NotSent(f"it has {MOST_AT_ONCE} calls of this agent unanswered")
+        except NotSent as error:
+            upstream = f"The server {link.name}".strip()
+            return replace(self._call, obstacle=f"{upstream} is unavailable: {error}.")
+        return replace(self._call, definition=definition, upstream_session=session.id)
+
+    async def _outcome_of(self, sending: Sending) -> tuple[Json, bool]:
+        answer = await self._while_the_client_stays(sending.answer_for(self._peer, self._answered))
+        if await self._gate.is_replaced():
+            return answers.failure(answers.REPLACED), False
+        return answer, sending.is_settled and not answers.is_a_question(answer)
+
+    async def _wait_for_a_person(self) -> bool:
+        """Say whether it is worth asking again."""
+
         async def keep_saying() -> None:
-            while peer.takes_progress and verdict.is_held:
-                await peer.say_it_waits("Waiting for a person's approval")
+            while self._peer.takes_progress:
+                await self._peer.say_it_waits("Waiting for a person's approval")
                 await asyncio.sleep(_PROGRESS_SECONDS)
 
+        left = self._until - time.monotonic()
+        if left <= 0:
+            return False
         saying = tasks.start(keep_saying())
         try:
-            return await gate.wait(verdict, seconds)
+            return await self._while_the_client_stays(self._gate.wait_for_a_decision(left))
         finally:
             saying.cancel()
+
+    async def _while_the_client_stays(self, work: Coroutine[Any, Any, T]) -> T:
+        task, left = tasks.start(work), self._peer.receipt.delivered
+        either: list[asyncio.Future[Any]] = [task, left]
+        await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
+        if left.done():
+            task.cancel()
+            raise _ClientLeft
+        return task.result()

@@ -5,37 +5,46 @@ import json
 import math
 import re
 import time
+import uuid
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, suppress
 from contextvars import Context
+from functools import partial
 from typing import Any
 
 import anyio
 import mcp_types as types
 from mcp.shared import inbound
-from mcp.shared.exceptions import ConnectionClosedError, MCPError, RequestTimeoutError
+from mcp.shared.exceptions import MCPError
 from mcp.shared.jsonrpc_dispatcher import JSONRPCDispatcher
 from mcp_types import version
 
-from visto_relay import exchanges, tasks
-from visto_relay.exchanges import Exchange, Forgotten, Json, Listener, Lost, NotSent
+from visto_relay import exchanges, outcomes, tasks
+from visto_relay.exchanges import Exchange, Forgotten, Json, Listener, Lost, NotSent, UpstreamSession
 from visto_relay.sessions import QUESTIONS, Session
 
-Opener = Callable[[], AbstractAsyncContextManager[Any]]
+# It takes up the session that it is given or, if that has no id, notes the id of the one that begins.
+Opener = Callable[[UpstreamSession], AbstractAsyncContextManager[Any]]
 _GREETING_SECONDS = 10
 _WHO = {"name": "visto", "version": "1"}
-_NOT_MCP, _BROKEN = "it does not speak MCP at this address", "the connection was lost"
+_NOT_MCP, _BROKEN = "it does not speak MCP at this address", outcomes.BROKEN
+# No server refuses these for what they ask, so a 400 is about the session.
+_PLAIN_REQUESTS = ("ping", "tools/list")
 _LISTS = ("tools", "prompts", "resources")
 
 
 class Connection:
     def __init__(
-        self, opener: Opener, session: Session, secrets: Sequence[str], tools_changed: Callable[[], None]
+        self,
+        opener: Opener,
+        session: Session,
+        secrets: Sequence[str],
+        tools_changed: Callable[[], None],
+        stored: UpstreamSession | None = None,
     ) -> None:
         self._session, self._secrets, self._tools_changed = session, secrets, tools_changed
         self.is_modern, self.is_usable, self._version = False, True, ""
-        # The answer to `initialize` or `server/discover`.
-        self.greeting: Json = {}
+        self.upstream_session, self.was_forgotten = stored or UpstreamSession(), False
         self._under_way: list[Exchange] = []
         self._done = asyncio.Event()
         # When an upstream on HTTP last showed that it knows this session.
@@ -57,11 +66,11 @@ class Connection:
         exchange = Exchange(listener)
         params, options = self._stamped(method, params, headers or {})
         options |= {"timeout": seconds, "cancel_on_abandon": self.opened.done()}
+        if self.upstream_session.is_stored:
+            # Other processes are in the same session, and the upstream sends each answer by its id.
+            options["request_id"] = uuid.uuid4().hex
         if listener:
-            options["on_progress"] = lambda progress, total, message: listener.notify(
-                "notifications/progress",
-                self._clean({"progress": progress, "total": total, "message": message}),
-            )
+            options["on_progress"] = partial(self._progressed, exchange, listener)
         self._under_way.append(exchange)
         token = exchanges.current.set(exchange)
         try:
@@ -70,7 +79,7 @@ class Connection:
             return self._clean(result)
         except MCPError as error:
             self._known_at = -math.inf if self._known_at < math.inf else math.inf
-            raise self._meaning(error, exchange, seconds, method == "tools/call") from None
+            raise self._meaning(error, exchange, seconds, method) from None
         finally:
             exchanges.current.reset(token)
             exchange.is_over = True
@@ -82,6 +91,10 @@ class Connection:
         await self._dispatcher.notify(method, *self._stamped(method, params or {}, {}))
 
     @property
+    def greeting(self) -> Json:
+        return self.upstream_session.greeting
+
+    @property
     def may_be_forgotten(self) -> bool:
         return not self.is_modern and time.monotonic() - self._known_at > 1
 
@@ -91,28 +104,15 @@ class Connection:
         if not any(each.listener for each in self._under_way):
             self._done.set()
 
-    def _meaning(self, error: MCPError, exchange: Exchange, seconds: float | None, acts: bool) -> Exception:
-        """The SDK words its own troubles as errors of the upstream's, and they mean something else."""
-        status, cause = exchange.status, type(error.__cause__).__name__
-        if not exchange.may_have_arrived:
-            return NotSent("it could not be reached")
-        may_have_run = acts and exchange.has_own_error
-        if status in (400, 404) and self.opened.done() and not self.is_modern:
-            self.is_usable = False
-            if not may_have_run:
-                return Forgotten(f"it answered HTTP {status}")
-        is_turned_away = status in (401, 403, 429) or (status // 100 in (3, 4) and not exchange.has_own_error)
-        if is_turned_away and not may_have_run:
-            return NotSent(f"it answered HTTP {status}")
-        if isinstance(error, RequestTimeoutError):
-            return Lost(f"it did not answer within {seconds or 0:g} s")
-        if isinstance(error, ConnectionClosedError) or error.message.startswith("SSE stream failed"):
-            return Lost("its answer was too large" if cause == "TooLarge" else _BROKEN)
-        if status >= 500 or status == 202:
-            return Lost(f"it answered HTTP {status}")
-        if error.code == types.PARSE_ERROR or not exchange.is_mcp:
-            return Lost("its answer was not MCP")
-        return MCPError(**self._clean({"code": error.code, "message": error.message, "data": error.data}))
+    def _meaning(self, error: MCPError, exchange: Exchange, seconds: float | None, method: str) -> Exception:
+        is_a_stranger = exchange.status == 404 or (exchange.status == 400 and method in _PLAIN_REQUESTS)
+        if is_a_stranger and self.opened.done() and not self.is_modern:
+            self.is_usable, self.was_forgotten = False, True
+            return Forgotten(f"it answered HTTP {exchange.status}")
+        said = self._clean({"code": error.code, "message": error.message, "data": error.data})
+        if method == "tools/call":
+            return outcomes.of_a_call(error, said, exchange, seconds)
+        return outcomes.of_another_request(error, said, exchange, seconds)
 
     def _stamped(self, method: str, params: Json, more: Mapping[str, str]) -> tuple[Json, Any]:
         headers = {inbound.MCP_PROTOCOL_VERSION_HEADER: self._version} if self._version else {}
@@ -140,7 +140,9 @@ class Connection:
 
     async def _run(self, opener: Opener) -> None:
         # In the client's own revision if the upstream has it, since then nothing needs translating.
-        greetings = [self._discover, self._initialize][:: 1 if self._session.is_modern else -1]
+        greetings = [self._initialize, self._discover]
+        if self._session.is_modern and not self.upstream_session.is_stored:
+            greetings.reverse()
         problem = "it could not be started"
         try:
             # A first request of the other revision ends some servers, or settles which they speak.
@@ -158,7 +160,7 @@ class Connection:
 
     async def _converse(self, opener: Opener, greetings: Sequence[Callable[[], Awaitable[None]]]) -> str:
         """Until it is closed. Returns why no greeting was answered, if none was."""
-        async with opener() as streams, anyio.create_task_group() as group:
+        async with opener(self.upstream_session) as streams, anyio.create_task_group() as group:
             self._dispatcher: Any = JSONRPCDispatcher(*streams)
             self._has_ended = False
             await group.start(self._dispatch)
@@ -180,7 +182,7 @@ class Connection:
 
     async def _discover(self) -> None:
         self.is_modern, self._version = True, version.LATEST_MODERN_VERSION
-        self.greeting = await self.request("server/discover", {}, seconds=_GREETING_SECONDS)
+        self.upstream_session.greeting = await self.request("server/discover", {}, seconds=_GREETING_SECONDS)
         if self._version not in self.greeting.get("supportedVersions", ()):
             raise MCPError(types.UNSUPPORTED_PROTOCOL_VERSION, "")
 
@@ -188,7 +190,7 @@ class Connection:
         self.is_modern, self._version = False, ""
         hello = {"protocolVersion": version.LATEST_HANDSHAKE_VERSION, "clientInfo": _WHO}
         hello["capabilities"] = self._session.capabilities
-        self.greeting = await self.request("initialize", hello, seconds=_GREETING_SECONDS)
+        self.upstream_session.greeting = await self.request("initialize", hello, seconds=_GREETING_SECONDS)
         if self.greeting.get("protocolVersion") not in version.HANDSHAKE_PROTOCOL_VERSIONS:
             raise MCPError(types.UNSUPPORTED_PROTOCOL_VERSION, "")
         self._version = self.greeting["protocolVersion"]
@@ -216,15 +218,31 @@ class Connection:
 
     def _listener(self) -> Listener:
         """Standard input and output do not say which request a message belongs to, so the newest gets it."""
-        found = [each for each in (*self._under_way, exchanges.current.get()) if each and each.listener]
+        current = exchanges.current.get()
+        for exchange in [current] if current else self._under_way:
+            exchange.was_heard = True
+        found = [each for each in (*self._under_way, current) if each and each.listener]
         return (found[-1].listener if found else None) or self._session
+
+    async def _progressed(
+        self,
+        exchange: Exchange,
+        listener: Listener,
+        progress: float,
+        total: float | None,
+        message: str | None,
+    ) -> None:
+        exchange.was_heard = True
+        news = self._clean({"progress": progress, "total": total, "message": message})
+        await listener.notify("notifications/progress", news)
 
     async def _asked(self, context: Any, method: str, params: Mapping[str, Any] | None) -> Json:
         if method == "ping":
             return {}
+        listener = self._listener()
         if QUESTIONS.get(method) not in self._session.capabilities:
             raise MCPError(types.METHOD_NOT_FOUND, "The client does not take this request.")
-        return await self._listener().request(method, self._clean(params))
+        return await listener.request(method, self._clean(params))
 
     async def _told(self, context: Any, method: str, params: Mapping[str, Any] | None) -> None:
         if method == "notifications/tools/list_changed":

@@ -1,7 +1,7 @@
 """One request to an upstream, and how far it got."""
 
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 Json = dict[str, Any]
@@ -10,13 +10,23 @@ Json = dict[str, Any]
 class NotSent(Exception):
     """The upstream did not get the request, or turned it away unread."""
 
+    def __init__(self, why: str, error: Json | None = None) -> None:
+        super().__init__(why)
+        # The upstream's own JSON-RPC error, where the client can do something about it.
+        self.error = error
+
 
 class Forgotten(NotSent):
     """The upstream no longer knows the session."""
 
 
 class Lost(Exception):
-    """The upstream may have got the request, and gave no answer."""
+    """The upstream may have acted on the request, and the tool's own answer never came."""
+
+    def __init__(self, why: str, error: Json | None = None) -> None:
+        super().__init__(why)
+        # The JSON-RPC error that came in its place, if one did.
+        self.error = error
 
 
 class Listener(Protocol):
@@ -28,14 +38,27 @@ class Listener(Protocol):
 
 
 @dataclass(eq=False)
+class UpstreamSession:
+    """What an upstream knows a conversation by. The id is empty if it keeps no sessions."""
+
+    id: str = ""
+    # The answer to `initialize` or `server/discover`.
+    greeting: Json = field(default_factory=dict)
+    # A session that is stored outlives its connection, and another process may take it up.
+    is_stored: bool = False
+
+
+@dataclass(eq=False)
 class Exchange:
     listener: Listener | None
     may_have_arrived: bool = True
+    # The upstream spoke before it answered, so it has read the request.
+    was_heard: bool = False
     is_over: bool = False
     # Over HTTP.
     status: int = 0
     is_mcp: bool = True
-    # Whether an error status came with a JSON-RPC error, which a tool that has run can cause.
+    # Whether an error status came with a JSON-RPC error. The SDK makes one up if it did not.
     has_own_error: bool = False
 
 

@@ -6,6 +6,9 @@ from typing import Any, Protocol
 from visto_relay.exchanges import Json
 from visto_relay.links import Link, Tools
 
+# How often Visto is told that the client of a call under way is still there.
+PRESENCE_SECONDS = 1
+
 
 @dataclass(frozen=True)
 class ToolCall:
@@ -15,54 +18,104 @@ class ToolCall:
     # None if no upstream could have such a tool.
     link: Link | None
     # As the upstream lists it. None if it does not.
-    definition: Json | None
+    definition: Json | None = None
+    # The id of the upstream's session, in which alone it may be sent.
+    upstream_session: str = ""
     # Why it could not be sent now. It may still have an outcome from earlier.
     obstacle: str = ""
     # The request's `_meta`, which may say where in a trace it belongs.
     meta: Json = field(default_factory=dict)
 
+    @property
+    def is_read_only(self) -> bool:
+        annotations = (self.definition or {}).get("annotations")
+        return isinstance(annotations, dict) and annotations.get("readOnlyHint") is True
+
 
 @dataclass(frozen=True)
-class Verdict:
-    """With neither `arguments` nor `answer`, the call waits: for a person, or for its outcome."""
+class Send:
+    """Send the call now, with these arguments."""
 
-    # The gate's name for the call. It is hashable.
-    ticket: Any
-    # Send it now, with these.
-    arguments: Json | None = None
-    answer: Json | None = None
-    # What the model is told: why it waits, or that a person changed the arguments.
-    message: str = ""
-    is_held: bool = False
-    # Waiting any longer would be in vain.
-    is_stuck: bool = False
+    call_id: str
+    arguments: Json
+    # What the model must be told beside the answer.
+    note: str = ""
+
+
+@dataclass(frozen=True)
+class Held:
+    """The call waits for a person."""
+
+    message: str
+
+
+@dataclass(frozen=True)
+class UnderWay:
+    """An earlier request has sent the call."""
+
+    call_id: str
+    # What the tool is asking the client, if it is.
+    question: Json | None = None
+
+
+@dataclass(frozen=True)
+class Over:
+    """This is the last word. Once it is delivered, the same request is a new call."""
+
+    answer: Json
+
+
+@dataclass(frozen=True)
+class Stuck:
+    """The request can get no further, and the call stays as it is."""
+
+    message: str
+
+
+@dataclass(frozen=True)
+class AskAgain:
+    """Visto is about to learn whether an equal call's client has its answer."""
+
+
+Verdict = Send | Held | UnderWay | Over | Stuck | AskAgain
 
 
 class Gate(Protocol):
-    # How long a request waits for a person.
+    """The gate as one request has it. From its first verdict on, it knows the request's call."""
+
+    # How long the request waits for a person.
     patience: float
 
     async def offered(self, listings: dict[Link, Tools | None]) -> list[Json]:
-        """The tools to list, under their full names. None stands for an upstream that gave no list."""
+        """Give the tools to list, under their full names. None stands for an upstream that gave no list."""
 
-    async def ask(self, call: ToolCall, joined: Any) -> Verdict:
-        """The same tool and arguments are the same call until its answer is delivered, or once `joined`."""
+    async def ask(self, call: ToolCall) -> Verdict: ...
 
-    async def wait(self, verdict: Verdict, seconds: float) -> bool:
-        """Until it is worth asking again. False if it is not."""
+    async def wait_for_a_decision(self, seconds: float) -> bool:
+        """Say whether it is worth asking again."""
 
-    async def put_question(self, ticket: Any, question: Json | None) -> None:
-        """While a running call needs input, this is the answer to whoever asks."""
+    async def stay(self) -> None:
+        """Keep telling Visto that the client is there, until this is cancelled."""
 
-    async def may_go_on(self, ticket: Any, call: ToolCall) -> bool:
-        """Whether a call that has waited for its client's input may still be given it."""
+    async def is_replaced(self) -> bool:
+        """Say whether a later request has taken the call over."""
 
-    async def report(self, ticket: Any, result: Any, error: str | None, answer: Json) -> None: ...
+    async def delivered(self) -> None:
+        """Record that the client has the last word."""
 
-    async def put_back(self, ticket: Any, why: str) -> None:
-        """It was allowed, and could not be sent."""
+    async def leave(self) -> None:
+        """Record that the request is over, and that its client does not have the last word."""
 
-    async def lose(self, ticket: Any) -> None:
-        """It was sent, and its answer never came."""
+    async def put_question(self, question: Json | None) -> None:
+        """While a running call needs input, make this the answer to whoever asks."""
 
-    async def delivered(self, ticket: Any) -> None: ...
+    async def may_go_on(self, call: ToolCall) -> bool:
+        """Say whether a call that has waited for its client's input may still be given it."""
+
+    async def report(self, result: Any, error: str | None, answer: Json) -> None: ...
+
+    async def put_back(self, why: str) -> None:
+        """Record that the call was allowed, and is known not to have been sent."""
+
+    async def lose(self) -> None:
+        """Record that the call was sent, and that the tool's own answer never came."""

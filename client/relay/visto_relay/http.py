@@ -1,22 +1,30 @@
 """Streamable HTTP to an upstream: with a cap on each answer, and knowing whether a request has left."""
 
+import asyncio
+import json
 import logging
 import re
 import ssl
+import uuid
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from functools import cache
 from typing import Any
-from urllib.parse import unquote, urlsplit
+from urllib.parse import quote, unquote, urlsplit
 
 import httpx2
-from mcp.client.streamable_http import streamable_http_client
+from mcp.client._message_kind import MESSAGE_KIND_EXTENSION
+from mcp.client.streamable_http import MCP_SESSION_ID, streamable_http_client
+from mcp.shared.inbound import MCP_PROTOCOL_VERSION_HEADER
 from mcp_types import JSONRPCError
 from pydantic import ValidationError
 
 from visto_relay import exchanges
+from visto_relay.exchanges import UpstreamSession
 
 MOST_BYTES = 8 * 2**20
+# In an address, for a server that wants its key there.
+TOKEN_PLACE = "{token}"
 _CONNECT_SECONDS = 5
 _HALVES = re.compile(rb"(\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w)|\\ud[89a-f]\w\w", re.IGNORECASE)
 
@@ -26,7 +34,9 @@ for _name in ("httpx2", "httpcore2"):
 
 
 @asynccontextmanager
-async def connect(url: str, token: str = "", most_bytes: int | None = MOST_BYTES) -> AsyncIterator[Any]:
+async def connect(
+    url: str, token: str, session: UpstreamSession, most_bytes: int | None = MOST_BYTES
+) -> AsyncIterator[Any]:
     async def cap(response: httpx2.Response) -> None:
         # A few bytes of a compressed answer can fill the memory.
         is_packed = response.headers.get("content-encoding", "identity") != "identity"
@@ -35,8 +45,10 @@ async def connect(url: str, token: str = "", most_bytes: int | None = MOST_BYTES
         if not is_packed:
             response.stream = _Mended(response.stream)
 
-    client = httpx2.AsyncClient(
-        headers={"accept-encoding": "identity", **({"authorization": f"Bearer {token}"} if token else {})},
+    url, headers = _with_the_token(url, token)
+    client = _Client(
+        session,
+        headers={"accept-encoding": "identity", **headers},
         verify=_trusted(),
         # A link has one deadline for a whole exchange.
         timeout=httpx2.Timeout(None, connect=_CONNECT_SECONDS),
@@ -48,14 +60,71 @@ async def connect(url: str, token: str = "", most_bytes: int | None = MOST_BYTES
         yield streams
 
 
-def _unanswered() -> exchanges.Exchange | None:
-    """What is posted in the same context afterwards is a reply to the upstream, or a cancellation."""
-    exchange = exchanges.current.get()
-    return exchange if exchange and not exchange.is_over and exchange.status // 100 in (0, 3) else None
+async def keep_alive(url: str, token: str, session: UpstreamSession) -> None:
+    """Use a session, so that the upstream does not drop it as idle."""
+    ping = {"jsonrpc": "2.0", "id": uuid.uuid4().hex, "method": "ping"}
+    await _send_and_forget("POST", url, token, session, ping)
+
+
+async def end(url: str, token: str, session: UpstreamSession) -> None:
+    await _send_and_forget("DELETE", url, token, session, None)
+
+
+async def _send_and_forget(method: str, url: str, token: str, session: UpstreamSession, body: Any) -> None:
+    url, headers = _with_the_token(url, token)
+    headers["accept"] = "application/json, text/event-stream"
+    headers[MCP_SESSION_ID] = session.id
+    headers[MCP_PROTOCOL_VERSION_HEADER] = session.greeting["protocolVersion"]
+    with suppress(httpx2.HTTPError, TimeoutError):
+        async with (
+            asyncio.timeout(_CONNECT_SECONDS),
+            httpx2.AsyncClient(verify=_trusted(), headers=headers) as client,
+            client.stream(method, url, json=body) as response,
+        ):
+            async for _chunk in _Capped(response.stream, MOST_BYTES):
+                pass
+
+
+class _Client(httpx2.AsyncClient):
+    """The SDK can only begin a session and end it. This lets it take up one that is stored, and leave it."""
+
+    def __init__(self, session: UpstreamSession, **options: Any) -> None:
+        super().__init__(**options)
+        self._session, self._takes_it_up = session, session.is_stored
+
+    async def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
+        session, kind = self._session, request.extensions.get(MESSAGE_KIND_EXTENSION)
+        is_a_greeting = kind == "request" and MCP_PROTOCOL_VERSION_HEADER not in request.headers
+        if self._takes_it_up and is_a_greeting:
+            answer = {"jsonrpc": "2.0", "id": json.loads(request.content)["id"], "result": session.greeting}
+            return httpx2.Response(200, json=answer, headers={MCP_SESSION_ID: session.id}, request=request)
+        if (self._takes_it_up and kind == "initialized") or (
+            session.is_stored and request.method == "DELETE"
+        ):
+            return httpx2.Response(204 if request.method == "DELETE" else 202, request=request)
+        response = await super().send(request, **options)
+        if is_a_greeting and response.is_success:
+            session.id = response.headers.get(MCP_SESSION_ID, "")
+        return response
+
+
+def _with_the_token(url: str, token: str) -> tuple[str, dict[str, str]]:
+    """Give the address and the headers, with the token in one of them."""
+    placed = url.replace(quote(TOKEN_PLACE), TOKEN_PLACE)
+    if TOKEN_PLACE in placed:
+        return placed.replace(TOKEN_PLACE, quote(token, safe="")), {}
+    return url, {"authorization": f"Bearer {token}"} if token else {}
+
+
+def _exchange_of(request: httpx2.Request) -> exchanges.Exchange | None:
+    """Find a request's exchange. A reply to the upstream or a cancellation has its context, and is not it."""
+    if request.extensions.get(MESSAGE_KIND_EXTENSION) != "request":
+        return None
+    return exchanges.current.get()
 
 
 async def _leaving(request: httpx2.Request) -> None:
-    if not (exchange := _unanswered()):
+    if not (exchange := _exchange_of(request)):
         return
 
     async def trace(event: str, details: Any) -> None:
@@ -69,7 +138,7 @@ async def _leaving(request: httpx2.Request) -> None:
 
 
 async def _answered(response: httpx2.Response) -> None:
-    if exchange := _unanswered():
+    if exchange := _exchange_of(response.request):
         kind = response.headers.get("content-type", "").lower()
         exchange.status = response.status_code
         exchange.is_mcp = kind.startswith(("application/json", "text/event-stream"))
@@ -129,8 +198,6 @@ def _trusted() -> ssl.SSLContext:
 
 
 def secrets_of(url: str, token: str) -> tuple[str, ...]:
-    """The token, and whatever in the address looks like a key."""
-    parts = urlsplit(url)
-    words = re.findall(r"[^/&=]{12,}", f"{parts.path}/{parts.query}")
-    keys = [word for word in words if re.search(r"\d", word) and re.search("[A-Za-z]", word)]
-    return tuple({token, parts.password or "", *keys, *map(unquote, keys)})
+    """List what was given as a secret: the token, and the address's password."""
+    password = urlsplit(url).password or ""
+    return tuple({token, quote(token, safe=""), password, unquote(password)})

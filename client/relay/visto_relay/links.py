@@ -5,13 +5,13 @@ import math
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Protocol
 
 from mcp.shared.exceptions import MCPError
 
 from visto_relay import tasks
 from visto_relay.connections import Connection, Opener
-from visto_relay.exchanges import Forgotten, Json, Lost, NotSent
+from visto_relay.exchanges import Forgotten, Json, Lost, NotSent, UpstreamSession
 from visto_relay.sessions import Session
 
 MOST_ITEMS = 2000
@@ -20,6 +20,17 @@ _LISTING_SECONDS = 10
 # How long a listing vouches for a tool, unless the upstream says that it has changed.
 FRESH_SECONDS = 10
 Tools = dict[str, Json]
+
+
+class SessionStore(Protocol):
+    """Where one conversation's session with one upstream is kept. Each method may raise NotSent."""
+
+    async def load(self) -> UpstreamSession | None: ...
+
+    async def keep(self, session: UpstreamSession) -> bool:
+        """Store a session that has just begun. False if the conversation has another by now."""
+
+    async def forget(self, session: UpstreamSession) -> None: ...
 
 
 @dataclass(eq=False)
@@ -38,8 +49,11 @@ class Link:
     shares: tuple[str, ...] = ("resources", "prompts")
     # Told of each listing, or of why there was none, before anybody else is.
     on_listing: Callable[[Tools | None, str], Awaitable[None]] | None = None
+    # With none, the upstream's session ends with the connection.
+    store: SessionStore | None = None
 
     _connection: Connection | None = None
+    _opening: asyncio.Task[Connection] | None = None
     _listing: asyncio.Task[Tools] | None = None
     _listed_at: float = 0
     _is_closed: bool = False
@@ -48,18 +62,22 @@ class Link:
         """Raises NotSent."""
         if self._is_closed:
             raise NotSent("its settings have just changed")
-        if not (self._connection and self._connection.is_usable):
-            # It may have been restarted with other tools.
-            self._listed_at = -math.inf
-            self._connection = Connection(self.opener, self.session, self.secrets, self._forget_tools)
-        connection = self._connection
-        await asyncio.shield(connection.opened)
-        return connection
+        if connection := self.if_open:
+            return connection
+        if self._opening is None or self._opening.done():
+            self._opening = tasks.start(self._open())
+        return await asyncio.shield(self._opening)
 
     @property
     def if_open(self) -> Connection | None:
-        found = self._connection
-        return found if found and found.is_usable and found.opened.done() else None
+        if self._connection and self._connection.is_usable:
+            return self._connection
+        return None
+
+    def disconnect(self) -> None:
+        """Have the next request connect again, in whichever session is stored by then."""
+        if self._connection:
+            self._connection.close()
 
     async def request(self, method: str, params: Json, **options: Any) -> Json:
         """For what is safe to send twice."""
@@ -104,7 +122,7 @@ class Link:
         return await asyncio.shield(listing)
 
     async def make_sure_of_the_session(self) -> None:
-        """A call is never sent twice, so it must not be what finds out that the session is gone."""
+        """Some servers refuse a call in a lost session with a 400, which would leave the call in doubt."""
         if (connection := self.if_open) and connection.may_be_forgotten:
             try:
                 await self.request("ping", {}, seconds=_LISTING_SECONDS)
@@ -116,9 +134,35 @@ class Link:
 
     async def close(self) -> None:
         self._is_closed = True
+        if self._opening:
+            await asyncio.wait([self._opening])
         if connection := self._connection:
             connection.close()
             await asyncio.wait([connection.task])
+
+    async def _open(self) -> Connection:
+        # It may have been restarted with other tools.
+        self._listed_at = -math.inf
+        if self.store and self._connection and self._connection.was_forgotten:
+            await self.store.forget(self._connection.upstream_session)
+        while True:
+            stored = await self.store.load() if self.store else None
+            connection = Connection(self.opener, self.session, self.secrets, self._forget_tools, stored)
+            try:
+                await connection.opened
+                if await self._is_the_conversations(connection.upstream_session):
+                    self._connection = connection
+                    return connection
+            finally:
+                if self._connection is not connection:
+                    connection.close()
+
+    async def _is_the_conversations(self, session: UpstreamSession) -> bool:
+        """Two processes can begin a session at once, and the first to store its own wins."""
+        if self.store is None or session.is_stored or not session.id:
+            return True
+        session.is_stored = await self.store.keep(session)
+        return session.is_stored
 
     def _forget_tools(self) -> None:
         self._listing = None

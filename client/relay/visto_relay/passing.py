@@ -7,8 +7,8 @@ import mcp_types as types
 from mcp.shared.exceptions import MCPError
 
 from visto_relay.exchanges import Json, Lost, NotSent
-from visto_relay.flights import MOST_ROUNDS
 from visto_relay.links import Link
+from visto_relay.sending import MOST_ROUNDS
 from visto_relay.sessions import Peer
 
 # Each with the key of its items.

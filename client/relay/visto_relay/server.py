@@ -1,6 +1,7 @@
 """The MCP server that a client meets. The SDK speaks both revisions to it, and checks every message."""
 
 import asyncio
+import json
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any
@@ -12,7 +13,7 @@ from mcp.shared.exceptions import MCPError
 from mcp_types import methods
 from pydantic import ValidationError
 
-from visto_relay import passing, tasks
+from visto_relay import answers, passing, tasks
 from visto_relay.calls import Calls
 from visto_relay.exchanges import Json, NotSent
 from visto_relay.gates import Gate
@@ -44,7 +45,8 @@ def build(name: str, version: str, calls: Calls, visit_of: Callable[[Any], Visit
         if method == "tools/call":
             return await _call(calls, visit, params)
         if method == "tools/list":
-            return _list(visit, method, "tools", await visit.gate.offered(await _listings(visit)))
+            tools = await visit.gate.offered(await _listings(visit))
+            return _list(visit, method, "tools", [answers.with_room_for_a_note(tool) for tool in tools])
         if method in passing.LISTS:
             return _list(visit, method, passing.LISTS[method], await passing.listed(visit.links, method))
         if method == "logging/setLevel":
@@ -92,7 +94,9 @@ async def _call(calls: Calls, visit: Visit, params: Json) -> Json:
         raise MCPError(**answer["error"])
     result = {"resultType": "complete", **answer["result"]}
     if not (visit.peer.session.is_modern or isinstance(result.get("structuredContent", {}), dict)):
-        del result["structuredContent"]
+        # The older revision has no structured result but an object.
+        structured = result.pop("structuredContent")
+        result["content"] = result["content"] or [{"type": "text", "text": json.dumps(structured)}]
     return result
 
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import uuid
-from collections.abc import Callable, Coroutine
 from typing import Any, get_args
 
 import mcp_types as types
@@ -15,7 +14,6 @@ from visto_relay.exchanges import Json
 # What an upstream may ask of a client, each with the capability that the client must have declared.
 QUESTIONS = {"elicitation/create": "elicitation", "sampling/createMessage": "sampling", "roots/list": "roots"}
 REPLY_SECONDS = 600
-Delivery = Callable[[], Coroutine[Any, Any, None]]
 _FEATURES = ("form", "url", "tools", "context")
 _LEVELS = get_args(types.LoggingLevel)
 _EVENTS: dict[str, Any] = {
@@ -95,17 +93,32 @@ class Session:
             posted.cancel()
 
 
+class Receipt:
+    """Whether a request's answer went out while its client was there."""
+
+    def __init__(self) -> None:
+        self.is_due = False
+        # It is false as soon as the client is known to have left.
+        self.delivered: asyncio.Future[bool] = tasks.future()
+
+    def expect(self) -> None:
+        """Note that what is written next is the answer."""
+        self.is_due = True
+
+    def settle(self, delivered: bool) -> None:
+        if not self.delivered.done():
+            self.delivered.set_result(delivered)
+
+
 class Peer:
     """A request of the client's, as the way back to it."""
 
-    def __init__(self, context: Any, session: Session, *, delivered: Callable[[Delivery], object]) -> None:
-        """`delivered` is given what to do once the answer has gone out, if it does."""
-        self.session, self.version = session, context.protocol_version
+    def __init__(self, context: Any, session: Session, receipt: Receipt) -> None:
+        self.session, self.version, self.receipt = session, context.protocol_version, receipt
         self._meta = (context.params or {}).get("_meta") or {}
         # The session's public methods choose a request's id, and those would collide between processes.
         self._channel = context.session._request_outbound
         self._progress = -1.0
-        self.when_delivered = delivered
 
     @property
     def takes_progress(self) -> bool:

@@ -10,6 +10,7 @@ from django.utils.translation import pgettext
 
 from agents import masking, pauses
 from approvals import decisions
+from approvals.gateway.holds import twins_of
 from approvals.grants import giving
 from approvals.models import Approval, ApprovalStatus
 from approvals.review import inbox
@@ -100,6 +101,7 @@ def review_page(request: HttpRequest, id: UUID, revealed: dict[str, Any] | None 
         hides_others=asked.may_decide and revealed is None and masking.hides_other_arguments(stored),
         changes=diffs.of_edit(stored, call) if call.was_edited else None,
         reasons=list(holds.reasons(approval)),
+        twins=twins_of(stored),
         rejected=inbox.rejected_before(reader, stored),
         presets=PRESETS,
         comment=request.POST.get("comment", ""),

@@ -170,7 +170,7 @@ def check_upstream(request: HttpRequest, id: int) -> HttpResponse:
 def accept_tool(request: HttpRequest, id: int) -> HttpResponse:
     tool = UpstreamTool.objects.visible_to(actor(request)).get(pk=id)
     configuration.accept(tool, request.POST.get("digest", ""), by=actor(request))
-    messages.success(request, _("Accepted. Agents have this tool again."))
+    messages.success(request, _("Accepted. Agents have this tool now."))
     return redirect("admin:upstream", tool.upstream_id)
 
 

@@ -31,7 +31,7 @@ _HEADINGS: dict[str, Any] = {
     Action.TOOL_CHANGED: _("Change the tool %(name)s"),
     Action.UPSTREAM_ADDED: _("Add the upstream %(name)s"),
     Action.UPSTREAM_CHANGED: _("Change the upstream %(name)s"),
-    Action.UPSTREAM_TOOL_ACCEPTED: _("Accept a change to the tool %(name)s"),
+    Action.UPSTREAM_TOOL_ACCEPTED: _("Accept the tool %(name)s as it is now"),
     Action.CHANNEL_ADDED: _("Add the channel %(name)s"),
     Action.CHANNEL_CHANGED: _("Change the channel %(name)s"),
     Action.CHANNEL_REMOVED: _("Remove the channel %(name)s"),

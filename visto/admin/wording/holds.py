@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy, ngettext
 
+from approvals.doubts import Doubt
 from approvals.models import Approval
 from approvals.review.votes import NeededVote
 from policies import versions
@@ -26,6 +27,7 @@ CAUSES = {
     Code.RULE_ERROR: gettext_lazy("A rule could not be evaluated"),
     Code.AGENT_PAUSED: gettext_lazy("Agent paused"),
     Code.RUN_CLOSED: gettext_lazy("Run closed"),
+    Code.RUN_NEEDED: gettext_lazy("Conversation not named"),
     Code.REJECTED: gettext_lazy("Already rejected"),
 }
 
@@ -38,6 +40,8 @@ def reasons(approval: Approval) -> Iterator[tuple[str, str]]:
     for name, terms in approval.demands.items():
         if rule := rules.get(name):
             why = rule.message or wording.rule(rule)
+        elif name in Doubt.values:
+            name, why = "", str(Doubt(name).label)
         elif call.tool not in policy.listed:
             why = _("The policy does not list %(tool)s, and asks about such tools.") % {"tool": call.tool}
         else:

@@ -6,6 +6,7 @@ from typing import Any
 from django.utils.translation import gettext as _
 
 from agents.models import Call, CallStatus
+from approvals.doubts import Doubt
 from policies import versions
 from policies.definition import AgentPolicy
 from policies.violations import Code
@@ -17,6 +18,8 @@ def sentence(violation: Mapping[str, Any], policy: AgentPolicy | None) -> str:
     code, name = violation.get("code"), violation.get("rule")
     rule = next((each for each in policy.rules if each.name == name), None) if policy else None
     values = {key: violation.get(key) for key in ("tool", "rule", "limit", "observed")}
+    if name in Doubt.values:
+        return str(Doubt(name).label)
     if code == Code.RULE and name and (name == "four_eyes" or (rule and rule.effect == "ask")):
         return _("It needs a second person, so the run must say whom it acts for.")
     if code in (Code.RULE, Code.ORDER, Code.DUPLICATE, Code.APPROVAL_REQUIRED) and name:
@@ -37,6 +40,7 @@ def sentence(violation: Mapping[str, Any], policy: AgentPolicy | None) -> str:
         Code.RULE_ERROR: _("The arguments could not be checked."),
         Code.AGENT_PAUSED: _("The agent was paused."),
         Code.RUN_CLOSED: _("The run was closed."),
+        Code.RUN_NEEDED: _("Its MCP client must name each conversation, in the header Visto-Run."),
         Code.REJECTED: _("A person has rejected this same call for the rest of the run."),
     }
     return sentences.get(code, _("The policy refuses it.")) % values

@@ -51,11 +51,16 @@ class Command(VistoCommand):
             raise CommandError(f"{name} is unavailable: {upstream.problem}.")
         tools = list(upstream.tools.filter(is_listed=True))
         for tool in tools:
-            self.stdout.write(f"{tool}{' (changed)' if tool.changed_json else ''}")
+            if not tool.accepted_json:
+                self.stdout.write(f"{tool} (new)")
+            elif tool.changed_json:
+                self.stdout.write(f"{tool} (changed)")
+            else:
+                self.stdout.write(str(tool))
             if keywords := unchecked_keywords(tool.accepted_json):
                 # The upstream chose these names, so none may reach the terminal as a control character.
                 self.stdout.write(f"  Visto does not check: {', '.join(map(repr, keywords))}")
         if changed := [tool for tool in tools if tool.changed_json]:
             raise CommandError(
-                f"{counted(len(changed), 'tool')} changed. An admin accepts that under Upstreams."
+                f"{counted(len(changed), 'tool')} changed or new. An admin accepts that under Upstreams."
             )

@@ -1,7 +1,6 @@
 """An allowed call, from its sending to its report. It goes on whatever becomes of the client."""
 
 import asyncio
-import json
 import logging
 
 import mcp_types as types
@@ -11,7 +10,7 @@ from pydantic import ValidationError
 
 from visto_relay import answers, tasks
 from visto_relay.exchanges import Json, Lost, NotSent
-from visto_relay.gates import Gate, ToolCall, Verdict
+from visto_relay.gates import Gate, Send, ToolCall
 from visto_relay.sessions import REPLY_SECONDS, Peer
 
 MOST_ROUNDS, MOST_BLOCKS = 20, 10_000
@@ -19,20 +18,21 @@ MOST_ROUNDS, MOST_BLOCKS = 20, 10_000
 logger = logging.getLogger(__name__)
 
 
-class Flight:
-    def __init__(self, gate: Gate, peer: Peer, call: ToolCall, verdict: Verdict) -> None:
+class Sending:
+    def __init__(self, gate: Gate, peer: Peer, call: ToolCall, permit: Send) -> None:
         assert call.link
-        self._gate, self._peer, self._verdict, self._call = gate, peer, verdict, call
+        self._gate, self._peer, self._permit, self._call = gate, peer, permit, call
         self.link, self._name = call.link, call.tool.removeprefix(call.link.prefix)
+        self._upstream = f"The server {self.link.name}".strip()
         self._question: Json | None = None
         self._one_at_a_time, self._news = asyncio.Lock(), asyncio.Event()
         # Whether the task's answer is the call's last word.
         self.is_settled = False
-        self.task = tasks.start(self._fly())
+        self.task = tasks.start(self._run())
         self.task.add_done_callback(lambda _done: self._news.set())
 
     async def answer_for(self, peer: Peer, answered: str | None) -> Json:
-        """Its outcome, or a question other than the one that has just been `answered`."""
+        """Wait for its outcome, or for a question other than the one that has just been `answered`."""
         self._peer = peer
         while not self.task.done():
             if self._question and self._question["result"]["requestState"] != answered:
@@ -51,29 +51,43 @@ class Flight:
         await self._require_leave_to_go_on()
         return reply
 
-    async def _fly(self) -> Json:
-        ticket, upstream = self._verdict.ticket, f"The server {self.link.name}".strip()
+    async def _run(self) -> Json:
+        if self._peer.receipt.delivered.done():
+            why = "The client left before it could be sent."
+            await self._gate.put_back(why)
+            return answers.not_run(why)
         try:
             answer = {"result": await self._rounds()}
         except MCPError as error:
             answer = {"error": {"code": error.code, "message": error.message, "data": error.data}}
         except NotSent as error:
-            await self._gate.put_back(ticket, why := f"{upstream} is unavailable: {error}.")
-            return answers.not_run(why)
-        except (Exception, asyncio.CancelledError) as error:
-            if not isinstance(error, Lost | asyncio.CancelledError):
-                logger.error("A call of %s broke off with %s", self._name, type(error).__name__)
-            await self._gate.lose(ticket)
-            why = f"{upstream} was sent this call, but {error}. " if isinstance(error, Lost) else ""
-            return answers.failure(why + answers.UNKNOWN)
+            return await self._put_back(error)
+        except Lost as error:
+            if not self._call.is_read_only:
+                return await self._lose(f"{self._upstream} was sent this call, but {error}. ")
+            answer = answers.failure(f"{self._upstream} was sent this call, but {error}.")
+            if error.error:
+                answer = {"error": error.error}
+        except asyncio.CancelledError:
+            return await self._lose("")
+        except Exception as error:
+            logger.error("A call of %s broke off with %s", self._name, type(error).__name__)
+            return await self._lose("")
         result, failure = answers.recorded(answer)
-        if note := self._verdict.message:
-            answer = answers.with_note(
-                answer, f"{note} {json.dumps(self._verdict.arguments, ensure_ascii=False)}"
-            )
-        await self._gate.report(ticket, result, failure, answer)
+        if self._permit.note:
+            answer = answers.with_note(answer, self._permit.note, self._call.definition)
+        await self._gate.report(result, failure, answer)
         self.is_settled = True
         return answer
+
+    async def _put_back(self, error: NotSent) -> Json:
+        why = f"{self._upstream} is unavailable: {error}."
+        await self._gate.put_back(why)
+        return {"error": error.error} if error.error else answers.not_run(why)
+
+    async def _lose(self, why: str) -> Json:
+        await self._gate.lose()
+        return answers.failure(why + answers.UNKNOWN)
 
     async def _rounds(self) -> Json:
         """A modern upstream asks for input by ending the request, which is then made again with it."""
@@ -94,18 +108,20 @@ class Flight:
         raise MCPError(types.INTERNAL_ERROR, f"The tool asked for input more than {MOST_ROUNDS} times.")
 
     async def _send(self, more: Json) -> Json:
-        link, arguments = self.link, self._verdict.arguments or {}
+        link, arguments = self.link, self._permit.arguments
         params = {"name": self._name, "arguments": arguments, **more}
         headers = inbound.mcp_param_headers(
             inbound.x_mcp_header_map((self._call.definition or {}).get("inputSchema")), arguments
         )
         connection = await link.connection()
+        if connection.upstream_session.id != self._call.upstream_session:
+            raise NotSent("it has lost this conversation's session")
         return await connection.request(
             "tools/call", params, seconds=link.seconds, listener=self, headers=headers
         )
 
     async def _require_leave_to_go_on(self) -> None:
-        if not await self._gate.may_go_on(self._verdict.ticket, self._call):
+        if not await self._gate.may_go_on(self._call):
             raise MCPError(types.INTERNAL_ERROR, "Visto stopped this call while it waited for input.")
 
     async def _inputs(self, requests: Json) -> Json:
@@ -126,7 +142,7 @@ class Flight:
 
     async def _put(self, question: Json | None) -> None:
         self._question = None
-        await self._gate.put_question(self._verdict.ticket, question)
+        await self._gate.put_question(question)
         self._question = question
         self._news.set()
 
