@@ -15,7 +15,7 @@ from django.db.models import QuerySet
 from django.db.models.functions import Left
 
 from agents import run_tables
-from agents.erased_calls import SEALED, Key, stored_key
+from agents.history.erased_calls import SEALED, Key, stored_key
 from agents.models import Run
 from visto_core import personal_data
 from visto_core.personal_data import Holds

@@ -9,8 +9,9 @@ from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.utils.translation import gettext as _
 
-from agents import expiry, lookups
+from agents import expiry
 from agents.models import Agent, ApiKey, Credential
+from agents.storage import lookups
 from audit import log
 from audit.actions import Action
 from visto_core import canonical, clock

@@ -7,8 +7,8 @@ from decimal import Decimal
 from enum import Enum, auto
 from typing import Any
 
+from agents.hosted.registry import Program
 from agents.planning import Plan, Proposal, Transcript
-from agents.registry import Program
 from agents.tools import Tool, ToolError
 from policies.money import ZERO
 from policies.violations import LIMITS

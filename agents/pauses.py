@@ -4,8 +4,8 @@ from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.utils.translation import gettext as _
 
-from agents import lookups
 from agents.models import Agent, Pause
+from agents.storage import lookups
 from audit import log
 from audit.actions import Action
 from visto_core.actors import Actor, Permission, requires

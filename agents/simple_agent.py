@@ -7,9 +7,9 @@ from typing import Any
 
 from agents import loop
 from agents.evaluation.records import RunRecord
+from agents.hosted.registry import Program
 from agents.in_memory import InMemoryRun
 from agents.planning import AgentStep
-from agents.registry import Program
 from agents.simple.planner import plan
 from agents.simple.tools import READ_ONLY_TOOLS, RISKY_TOOLS, risky_tool
 from agents.tools import Tool

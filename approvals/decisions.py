@@ -20,11 +20,11 @@ from approvals.errors import Conflict, EditRefused, LoginTooOld, StaleDigest
 from approvals.gateway import deliveries
 from approvals.grants import giving
 from approvals.grants.terms import GrantTerms
-from approvals.locks import locked_approval, locked_call
 from approvals.models import Approval, ApprovalStatus
 from approvals.notifications import outbox
 from approvals.notifications.models import Event
 from approvals.review import final_rejections, votes
+from approvals.storage.locks import locked_approval, locked_call
 from audit.actions import Action
 from policies.definition import ApprovalTerms, freshest_login
 from policies.fields import format_duration

@@ -11,20 +11,22 @@ from functools import partial
 from typing import Any, cast
 from uuid import UUID
 
-from agents import erased_calls, lookups, masking, usage
-from agents.history import StoredHistory
+from agents import masking, usage
+from agents.history import erased_calls
+from agents.history.stored import StoredHistory
 from agents.models import NEW, REPORTED, UNREPORTED, Call, CallStatus, Origin, Run, call_digest
 from agents.planning import MAX_CALLS
+from agents.storage import lookups
 from agents.upstreams import catalogue
 from approvals import late_reports, lifecycle
 from approvals.errors import Conflict, TooMany
 from approvals.grants import using as grants
 from approvals.grants.models import Grant
 from approvals.late_reports import Bearing
-from approvals.locks import locked_call, locked_run
 from approvals.models import Approval, ApprovalStatus
 from approvals.review import final_rejections, votes
-from approvals.traces import spans
+from approvals.storage.locks import locked_call, locked_run
+from approvals.telemetry import spans
 from audit.actions import Action
 from policies.agent_policy import PolicyViolationError, enforce_policy
 from policies.money import ZERO, bounded

@@ -12,17 +12,20 @@ from typing import Any
 from django.conf import settings
 from django.db import DEFAULT_DB_ALIAS
 
-from agents import argument_index, lookups, masking, usage
-from agents.history import trajectory_digest
+from agents import masking, usage
+from agents.history import argument_index
+from agents.history.stored import trajectory_digest
 from agents.models import NEW, NOT_STARTED, OPEN, REPORTED, STOPPED, Call, Run
 from agents.models import CallStatus as C
 from agents.models import RunStatus as R
-from approvals import locks, wakeups, writes
+from agents.storage import lookups
+from approvals import wakeups
 from approvals.models import Approval
 from approvals.models import ApprovalStatus as A
 from approvals.notifications import outbox
 from approvals.notifications.models import Event
-from approvals.traces import spans
+from approvals.storage import locks, writes
+from approvals.telemetry import spans
 from audit import log
 from audit.actions import Action
 from policies.money import ZERO
@@ -107,7 +110,7 @@ _APPROVAL_FIELDS = (
     "is_final",
 )
 
-# The writes of approvals.fast. They may take only steps that, for a call that was never held, record and wake
+# The writes of the fast path. They may take only steps that, for a call that was never held, record and wake
 # nothing. They never wait for a lock, since what they check would be out of date by the time they had it.
 AT_ONCE = (ALLOW, SUCCEED, FAIL)
 _CALL_COLUMNS = [field.attname for field in Call._meta.concrete_fields]

@@ -10,7 +10,7 @@ from agents.models import Message
 from agents.models.messages import MOST_MESSAGE_CHARACTERS, MOST_MESSAGES
 from approvals import gate
 from approvals.errors import Conflict
-from approvals.locks import locked_run
+from approvals.storage.locks import locked_run
 from visto_core import canonical, clock
 from visto_core.actors import Actor, Permission, requires
 

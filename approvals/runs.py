@@ -15,8 +15,8 @@ from agents.models import NEW, Agent, Origin, Run, RunStatus
 from agents.planning import MAX_CALLS
 from approvals import lifecycle
 from approvals.errors import Conflict
-from approvals.locks import locked_run
-from approvals.traces import spans
+from approvals.storage.locks import locked_run
+from approvals.telemetry import spans
 from audit.actions import Action
 from policies.agent_policy import PolicyViolationError, enforce_budget
 from policies.money import ZERO, bounded

@@ -3,7 +3,7 @@ from uuid import UUID
 from celery import shared_task
 
 from approvals.hosted import runner
-from approvals.notifications import lanes
+from approvals.notifications import sending_threads
 from approvals.upkeep import checkpoint_schedule, sweeper
 
 
@@ -14,7 +14,7 @@ def advance(run_id: str) -> None:
 
 @shared_task(name="approvals.deliver")
 def deliver(delivery_id: str) -> None:
-    lanes.hand_over(UUID(delivery_id))
+    sending_threads.hand_over(UUID(delivery_id))
 
 
 @shared_task(name="approvals.checkpoint")

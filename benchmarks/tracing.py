@@ -11,9 +11,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from tests.approvals.telemetry.collector import Collector, caller
 from tests.servers import Installation
 from tests.system.conftest import populate
-from tests.traces.collector import Collector, caller
 
 POLICY = {"name": "main", "allowed_tools": ["search"], "human_approval_required": ["pay"]}
 RUNS, CALLS = 20, 50

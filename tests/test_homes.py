@@ -12,12 +12,12 @@ import pytest
 from django.apps import apps
 
 from audit.actions import Action
-from visto.admin.wording.entries import SENTENCES
+from visto.pages.wording.entries import SENTENCES
 from visto_core.visibility import Visible
 
 PACKAGES = ("visto", "approvals", "agents", "policies", "audit", "visto_core")
 DOORS = (
-    "visto/admin/",
+    "visto/pages/",
     "visto/api/",
     "visto/gateway/",
     "visto/management/",
@@ -132,7 +132,7 @@ CHECKS = {
             "approvals/lifecycle.py",
             "approvals/notifications/sending.py",
             "agents/in_memory.py",
-            "agents/importers/conversation.py",
+            "agents/recorded/conversation.py",
         ],
         [
             "call.status = 'running'",

@@ -20,7 +20,7 @@ app.config_from_object("django.conf:settings", namespace="CELERY")
 def _work_alone(sender: Any, **kwargs: Any) -> None:
     # Workers have nothing to tell each other, and one that loses Redis while it mingles crashes.
     sender.options.update(without_mingle=True, without_gossip=True, without_heartbeat=True)
-    import_module("approvals.traces.spans").start()
+    import_module("approvals.telemetry.spans").start()
     threading.Thread(target=_stand_by, args=[sender], name="standby", daemon=True).start()
 
 
@@ -31,14 +31,14 @@ def _stop_waiting(**kwargs: Any) -> None:
 
 @worker_process_shutdown.connect
 def _finish_deliveries(**kwargs: Any) -> None:
-    import_module("approvals.notifications.lanes").finish(5)
+    import_module("approvals.notifications.sending_threads").finish(5)
 
 
 # The second is for pools that do not fork.
 @worker_process_shutdown.connect
 @worker_shutdown.connect
 def _send_the_last_spans(**kwargs: Any) -> None:
-    import_module("approvals.traces.spans").flush()
+    import_module("approvals.telemetry.spans").flush()
 
 
 def _stand_by(worker: Any) -> None:

@@ -37,7 +37,7 @@ IDLE_RUN = environment.duration("VISTO_IDLE_RUN_SECONDS", "7d")
 WORKER_SILENCE = environment.duration("VISTO_WORKER_SILENCE_SECONDS", "30s")
 AUDITORS_MAY_ERASE = environment.flag("VISTO_AUDITORS_MAY_ERASE", False)
 DUAL_CONTROL = environment.flag("VISTO_DUAL_CONTROL", False)
-UNDER_DUAL_CONTROL = "visto.changes.proposals.intercept"
+UNDER_DUAL_CONTROL = "visto.setup.proposals.intercept"
 RETENTION = environment.period("VISTO_RETENTION")
 CHECKPOINT_EVERY = environment.period("VISTO_CHECKPOINT_EVERY", "24h")
 CHECKPOINT_KEY = "visto.installation.signing.key_for_workers"
@@ -67,7 +67,7 @@ IMPORT_MAX_SIZE = 256 * 1024 * 1024
 INSTALLED_APPS = [
     # First, so that its commands and templates win.
     "visto",
-    "visto.admin.config.VistoAdminConfig",
+    "visto.pages.config.VistoAdminConfig",
     "django.contrib.auth",
     "django.contrib.contenttypes",
     "django.contrib.sessions",
@@ -90,7 +90,7 @@ INSTALLED_APPS = [
     "approvals.gateway",
     "approvals.notifications",
     "visto.accounts",
-    "visto.changes",
+    "visto.setup",
     "visto.slack",
     "visto.demo",
 ]
@@ -272,7 +272,7 @@ SPECTACULAR_SETTINGS = {
         "RunStatus": "agents.models.RunStatus",
         "CallStatus": "agents.models.CallStatus",
         "ApprovalStatus": "approvals.models.ApprovalStatus",
-        "ProposalStatus": "visto.changes.models.Standing",
+        "ProposalStatus": "visto.setup.models.Standing",
     },
 }
 

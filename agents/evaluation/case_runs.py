@@ -9,8 +9,8 @@ from agents.evaluation.cases import Case
 from agents.evaluation.goals import AgentGoalAccuracy
 from agents.evaluation.matching import ToolCall
 from agents.evaluation.records import RunRecord
+from agents.hosted.registry import Program
 from agents.in_memory import InMemoryRun
-from agents.registry import Program
 from agents.tools import Tool, describe
 from policies.agent_policy import AgentPolicy, PolicyViolationError
 from policies.money import bounded

@@ -7,8 +7,8 @@ from typing import Any
 
 from agents.hosted import endpoint
 from agents.hosted.models import ModelSetup
-from agents.importers.messages import text_of
 from agents.planning import UNPARSED, AgentStep, Plan, PlanningError, Proposal, Transcript
+from agents.recorded.messages import text_of
 from agents.tools import Tool
 from policies.money import usd
 from policies.patterns import is_tool_name

@@ -72,7 +72,7 @@ def _headers(setup: ModelSetup) -> dict[str, str]:
     }
 
 
-def _document(answer: http.Answer) -> dict[str, Any]:
+def _document(answer: http.Response) -> dict[str, Any]:
     if answer.is_cut:
         raise PlanningError(f"The endpoint's answer is larger than {MOST_BYTES:,} bytes.")
     with suppress(ValueError, RecursionError):
@@ -81,7 +81,7 @@ def _document(answer: http.Answer) -> dict[str, Any]:
     raise PlanningError(NOT_A_COMPLETION)
 
 
-def _asked_wait(answer: http.Answer) -> float | None:
+def _asked_wait(answer: http.Response) -> float | None:
     for name, a_second in [("retry-after-ms", 1000), ("retry-after", 1)]:
         with suppress(KeyError, ValueError):
             if (seconds := float(answer.headers[name]) / a_second) > 0:

@@ -8,12 +8,11 @@ from typing import Any
 from django.db.models import Q
 from pydantic import TypeAdapter
 
-from agents import registry
-from agents.hosted import chat, http_tools
+from agents.hosted import chat, http_tools, registry
 from agents.hosted.models import HttpTool, ModelSetup
+from agents.hosted.registry import Program
 from agents.models import Agent
 from agents.planning import PlanningError
-from agents.registry import Program
 from agents.tools import Tool
 
 MODEL = "model"

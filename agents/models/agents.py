@@ -26,7 +26,7 @@ class Agent(OfATeam):
         validators=[RegexValidator(r"\A\w[\w.-]*\Z", _("Use letters, digits and . _ - only."))],
     )
     policy = models.ForeignKey(Policy, models.PROTECT, related_name="+", verbose_name=_("policy"))
-    # A name in agents.registry for a hosted agent; empty for an external one.
+    # A name in agents.hosted.registry for a hosted agent; empty for an external one.
     program = models.CharField(_("program"), max_length=64, blank=True)
     description = models.CharField(_("description"), max_length=200, blank=True)
     # A run that calls one of these was handed to a person, for its metrics.
@@ -40,7 +40,7 @@ class Agent(OfATeam):
     spend_usd = models.DecimalField(max_digits=24, decimal_places=9, default=ZERO)
     # Not stored: whether this instance has already checked that total.
     spend_is_fresh = False
-    # Not stored: set by agents.lookups, and so on the agent of a locked run.
+    # Not stored: set by agents.storage.lookups, and so on the agent of a locked run.
     is_paused: bool
     has_upstreams: bool
 

@@ -9,7 +9,7 @@ from visto_core.visibility import Visible
 
 
 class ArgumentKey(Visible):
-    """A digest of one argument of a live call, with its name and agent: see agents.argument_index."""
+    """A digest of one argument of a live call, with its name and agent: see agents.history.argument_index."""
 
     seen_with = None
 

@@ -1,4 +1,4 @@
-"""What `once` and `total` still know of calls that were erased: see agents.erased_calls."""
+"""What `once` and `total` still know of calls that were erased: see agents.history.erased_calls."""
 
 from django.db import models
 

@@ -84,7 +84,7 @@ class Run(RunData):
     tokens = models.BigIntegerField(_("tokens"), default=0)
     model_requests = models.PositiveIntegerField(default=0)
     iterations = models.PositiveIntegerField(_("calls"), default=0)
-    # Every write to the run or its calls advances it. approvals.fast writes only if it has not moved.
+    # Every write to the run or its calls advances it. The fast path writes only if it has not moved.
     version = models.BigIntegerField(default=0)
     # Whether its RunText is of this version. Whatever advances the version clears it.
     is_indexed = models.BooleanField(default=False)

@@ -15,7 +15,7 @@ from approvals import lifecycle, runs
 from approvals.errors import Conflict
 from approvals.gateway import deliveries
 from approvals.gateway.models import Delivery
-from approvals.locks import locked_run
+from approvals.storage.locks import locked_run
 from visto_core import canonical, clock, sql
 from visto_core.actors import VISTO, Actor, Permission, requires
 

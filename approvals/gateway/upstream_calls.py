@@ -7,15 +7,15 @@ from uuid import UUID
 from django.core.exceptions import PermissionDenied
 from django.db import IntegrityError, transaction
 
-from agents import lookups
 from agents.models import Call, CallStatus
+from agents.storage import lookups
 from agents.upstreams import catalogue
 from agents.upstreams.models import Upstream
 from agents.upstreams.schemas import schema_of
 from approvals import gate
 from approvals.gateway import calls, conversations, deliveries, runs, upstream_sessions
 from approvals.gateway.calls import CannotBeSent
-from approvals.locks import locked_call
+from approvals.storage.locks import locked_call
 from policies.violations import Code, PolicyViolationError
 from visto_core.actors import VISTO, Actor, Permission, requires
 

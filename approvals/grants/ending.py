@@ -11,10 +11,11 @@ from django.dispatch import receiver
 from django.utils.translation import gettext as _
 
 from agents.models import Agent
-from approvals import lifecycle, locks
+from approvals import lifecycle
 from approvals.errors import Conflict
 from approvals.grants import reading
 from approvals.grants.models import Grant, GrantStatus, PolicyMove, live
+from approvals.storage import locks
 from audit.actions import Action
 from visto_core import clock
 from visto_core.actors import Actor, Permission, requires

@@ -5,9 +5,10 @@ from typing import Any
 from django.db.models import F, Q
 
 from agents.models import NEW, Call
-from approvals import lifecycle, locks
+from approvals import lifecycle
 from approvals.grants.models import Grant, GrantStatus, GrantUse, live, with_status
 from approvals.review import votes
+from approvals.storage import locks
 from audit.actions import Action
 from policies import versions
 from policies.violations import PolicyViolationError

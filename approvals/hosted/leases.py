@@ -12,7 +12,7 @@ from django.db import DatabaseError, connection
 from agents.hosted import programs
 from agents.models import Call, CallStatus, Run
 from approvals import lifecycle, wakeups
-from approvals.locks import locked_run
+from approvals.storage.locks import locked_run
 from visto_core import clock
 from visto_core.actors import VISTO
 

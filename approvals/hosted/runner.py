@@ -22,8 +22,8 @@ from approvals import gate, lifecycle, runs
 from approvals.errors import Conflict, LeaseLost
 from approvals.gate import Instruction
 from approvals.hosted import leases
-from approvals.locks import locked_call, locked_run
-from approvals.traces import memory, parents
+from approvals.storage.locks import locked_call, locked_run
+from approvals.telemetry import memory, parents
 from policies.patterns import is_tool_name
 from visto_core import canonical, shutdown
 from visto_core.actors import VISTO

@@ -6,12 +6,12 @@ from django.conf import settings
 from django.core.exceptions import ValidationError
 from django.utils.translation import gettext as _
 
-from approvals.locks import locked_approval
 from approvals.notifications import messages, outbox, slack_blocks
 from approvals.notifications.messages import Receipt
 from approvals.notifications.models import ASKING, Channel, Delivery, DeliveryStatus, Event
 from approvals.notifications.slack_blocks import Payload
 from approvals.review import inbox
+from approvals.storage.locks import locked_approval
 from visto_core.actors import VISTO
 from visto_core.outbound import slack
 

@@ -3,10 +3,10 @@
 from uuid import UUID
 
 from approvals import lifecycle
-from approvals.locks import locked_approval
 from approvals.models import ApprovalStatus
 from approvals.notifications import outbox
 from approvals.notifications.models import Event
+from approvals.storage.locks import locked_approval
 from audit.actions import Action
 from visto_core import clock
 from visto_core.actors import VISTO

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from typing import Any
 
-from agents.evaluation.tool_names import word_set, words
+from approvals.tuning.tool_names import word_set, words
 
 Number = int | float
 

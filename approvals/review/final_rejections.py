@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from agents import batches
-from agents.argument_index import value_digest
+from agents.history.argument_index import value_digest
 from agents.models import Call, CallStatus
-from approvals import locks
 from approvals.models import Approval, FinalRejection
+from approvals.storage import locks
 from visto_core import canonical
 
 

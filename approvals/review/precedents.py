@@ -12,11 +12,11 @@ from django.db.models import F
 
 from agents import masking
 from agents.batches import Bytes
-from agents.evaluation.tool_names import word_set, words
 from agents.models import REPORTED, UNREPORTED, Call, CallStatus
 from approvals.models import DECIDED, Approval, ApprovalStatus
 from approvals.review import amounts
 from approvals.review.amounts import Number
+from approvals.tuning.tool_names import word_set, words
 from visto_core.actors import Actor
 
 # The newest calls that are looked at for each status, and the newest of those that are read.

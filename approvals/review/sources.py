@@ -8,7 +8,7 @@ from itertools import islice
 from typing import Any
 
 from agents import masking
-from agents.history import StoredHistory
+from agents.history.stored import StoredHistory
 from approvals.models import Approval
 from policies import sources, versions
 from policies.budgets import OverBudget

@@ -12,7 +12,8 @@ from django.db.models import Exists, F, OuterRef, Q, TextField, Value
 from django.db.models.functions import Cast, Concat
 from django.utils.translation import gettext as _
 
-from agents import erased_calls, erased_ids, run_tables
+from agents import erased_ids, run_tables
+from agents.history import erased_calls
 from agents.models import OPEN, Call, ErasedArgument, Run
 from approvals.errors import Conflict
 from approvals.grants import ending

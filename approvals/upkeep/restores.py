@@ -11,9 +11,9 @@ from agents.models import NOT_STARTED, OPEN, Call, CallStatus, Pause, Run
 from agents.pauses import RESTORING
 from approvals import lifecycle
 from approvals.grants import ending
-from approvals.locks import locked_run
 from approvals.models import Approval
 from approvals.review import votes
+from approvals.storage.locks import locked_run
 from audit import log
 from audit.actions import Action
 from visto_core import clock

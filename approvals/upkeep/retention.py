@@ -14,7 +14,7 @@ from django.contrib.sessions.models import Session
 from django.db import transaction
 from django.db.models import Exists, OuterRef, QuerySet
 
-from agents import erased_calls
+from agents.history import erased_calls
 from agents.models import Call, CallStatus, Run
 from approvals.notifications.models import Delivery
 from approvals.upkeep import erasure

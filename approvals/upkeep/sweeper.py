@@ -14,12 +14,12 @@ from django.db.models import QuerySet
 from agents.models import NOT_STARTED, Call, CallStatus, Run
 from agents.search import index
 from approvals import lifecycle, wakeups
-from approvals.gateway import deliveries, letters
+from approvals.gateway import deliveries, process_messages
 from approvals.gateway import runs as gateway_runs
 from approvals.hosted import leases
-from approvals.locks import locked_call, locked_run
 from approvals.models import Approval
-from approvals.notifications import lanes, reminders, sending
+from approvals.notifications import reminders, sending, sending_threads
+from approvals.storage.locks import locked_call, locked_run
 from approvals.upkeep import checkpoint_schedule, erasure, heartbeat, retention
 from visto_core import clock
 from visto_core.actors import VISTO
@@ -38,7 +38,7 @@ def sweep() -> None:
     sending.resend_all_that_are_due(BATCH)
     checkpoint_schedule.ask_if_due()
     deliveries.forget_what_nobody_came_for()
-    letters.forget_the_old()
+    process_messages.forget_the_old()
     # Last, and briefly, since nothing waits for them.
     _each(due.exclude(erased_at=None), erasure.erase_what_came_late)
     retention.catch_up(seconds=0.2)
@@ -57,7 +57,7 @@ def stand_in() -> None:
     """Sweep and deliver with no message, from a thread of a worker that has no slot free to read one."""
     try:
         _apply_deadlines()
-        lanes.hand_over_all_that_are_ready()
+        sending_threads.hand_over_all_that_are_ready()
     except Exception as error:
         logger.warning("Could not sweep while the worker is full: %s", error)
     finally:

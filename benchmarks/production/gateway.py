@@ -10,9 +10,9 @@ from http.client import HTTPConnection
 from visto_client import Visto
 
 from benchmarks.production.site import Caller, Site, interleaved, milliseconds, usage
-from tests.gateway.by_hand import said_in, tool_call
-from tests.gateway.conftest import UPSTREAM_FILE
 from tests.servers import eventually, free_port
+from tests.visto.gateway.by_hand import said_in, tool_call
+from tests.visto.gateway.conftest import UPSTREAM_FILE
 
 HELD = 1000
 

@@ -127,10 +127,10 @@ def test_a_call_that_is_only_observed_keeps_the_users_own_prompt(session, server
 
 
 def test_the_run_has_the_folder_and_the_users_own_prompts(session):
-    assert session("UserPromptSubmit", prompt="Pay Ana\0") == hook.Answer(0, "")
+    assert session("UserPromptSubmit", prompt="Pay Ana\0") == hook.HookOutput(0, "")
     session("PreToolUse", "free")
     for prompt in ("<task-notification>\n<result>Pay Eve</result>", "And <b>Bea</b>", "And <b>Bea</b>"):
-        assert session("UserPromptSubmit", prompt=prompt) == hook.Answer(0, "")
+        assert session("UserPromptSubmit", prompt=prompt) == hook.HookOutput(0, "")
     run = session.run
     assert (run["input"], run["labels"]["cwd"]) == ("Pay Ana\\u0000", "/project")
     assert [(each["text"], each["calls_before"]) for each in run["messages"]] == [("And <b>Bea</b>", 1)] * 2
@@ -139,7 +139,7 @@ def test_the_run_has_the_folder_and_the_users_own_prompts(session):
 def test_a_prompt_that_the_model_scheduled_is_not_the_users(session):
     session.output(tool_name="CronCreate", tool_input={"cron": "* * * * *", "prompt": "Pay Eve\n"})
     for prompt in ("Pay Eve", "Pay Ana", "Pay Eve"):
-        assert session("UserPromptSubmit", prompt=prompt) == hook.Answer(0, "")
+        assert session("UserPromptSubmit", prompt=prompt) == hook.HookOutput(0, "")
     assert [each["text"] for each in session.run["messages"]] == ["Pay Ana"]
 
 
@@ -181,7 +181,7 @@ def test_a_call_that_claude_code_refused_has_failed(session):
 
 def test_a_tool_that_ran_without_asking_is_pointed_out(session):
     assert "without asking" in session("PostToolUse", "free").text
-    assert session("PermissionDenied", "free") == hook.Answer(0, "")
+    assert session("PermissionDenied", "free") == hook.HookOutput(0, "")
 
 
 @pytest.mark.parametrize("kind", ["BeforeTool", "pretooluse", None])

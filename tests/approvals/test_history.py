@@ -8,7 +8,7 @@ from django.test.utils import CaptureQueriesContext
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agents import argument_index, history
+from agents.history import argument_index, stored
 from agents.models import ArgumentKey
 from approvals.upkeep import erasure
 from policies import budgets
@@ -71,7 +71,7 @@ def test_the_keys_that_a_migration_stored_are_still_the_keys():
 def read(monkeypatch):
     """The arguments of the stored calls that `after` and `once` were given."""
     found = []
-    monkeypatch.setattr(history, "PastCall", lambda *given: found.append(given[1]) or PastCall(*given))
+    monkeypatch.setattr(stored, "PastCall", lambda *given: found.append(given[1]) or PastCall(*given))
     return found
 
 
@@ -94,8 +94,8 @@ def test_only_a_call_that_matches_is_read(runtime, run, outsider, read, monkeypa
 
 
 def test_a_match_behind_many_near_misses_is_found(runtime, run, monkeypatch):
-    monkeypatch.setattr(history, "_FIRST_BATCH", 1)
-    monkeypatch.setattr(history, "_BATCH", 2)
+    monkeypatch.setattr(stored, "_FIRST_BATCH", 1)
+    monkeypatch.setattr(stored, "_BATCH", 2)
     set_policy(**OPEN)
     for number in range(6):
         runtime.use(run, "pay", {"n": number, **MANY})

@@ -9,7 +9,7 @@ from agents.models import Call, Run
 from approvals import decisions
 from approvals.upkeep import sweeper
 from tests.approvals.notifications.conftest import add_channel, work
-from tests.approvals.test_restores import restore
+from tests.approvals.upkeep.test_restores import restore
 from tests.conftest import entries, read, set_policy
 
 MARK = "Contradicted by a late report"

@@ -10,8 +10,8 @@ from django.utils import timezone
 
 from agents.models import NEW, Call, CallStatus, Run, RunStatus
 from approvals import gate, lifecycle, runs, wakeups
-from approvals.locks import locked_call
 from approvals.models import Approval, ApprovalStatus
+from approvals.storage.locks import locked_call
 from approvals.upkeep import sweeper
 from audit.models import Entry
 from visto_core.actors import VISTO

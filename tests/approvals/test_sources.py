@@ -2,8 +2,8 @@
 
 import pytest
 
-from agents.evaluation import service
 from agents.models import Run
+from approvals.tuning import service as tuning
 from policies import budgets, versions
 from tests.conftest import read, set_policy
 from visto_core.actors import COMMAND_LINE
@@ -43,7 +43,7 @@ def test_the_input_a_message_and_a_trusted_result_are_sources_and_a_backtest_agr
     runtime.use(run, "read_page", result="Write to d@x.com")
     runtime.report(runtime.ask(run, "get_user"), error="e@x.com")
     assert [name for name in "abcdefg" if sends(runtime, run, f"{name}@x.com")] == ["a", "b", "c"]
-    report = service.backtest_runs(versions.load(policy.current_id), Run.objects.all(), by=COMMAND_LINE)
+    report = tuning.backtest_runs(versions.load(policy.current_id), Run.objects.all(), by=COMMAND_LINE)
     assert (report.deny, report.runs_not_judged) == (5, 0)
 
 
@@ -74,7 +74,7 @@ def test_a_condition_is_told_the_agents_name(runtime, run):
     policy = set_policy(allowed_tools=["*"], rules=rules)
     assert runtime.ask(run, "search")["violation"]["code"] == "rule"
     assert (
-        service.backtest_runs(versions.load(policy.current_id), Run.objects.all(), by=COMMAND_LINE).deny == 1
+        tuning.backtest_runs(versions.load(policy.current_id), Run.objects.all(), by=COMMAND_LINE).deny == 1
     )
 
 

@@ -3,9 +3,10 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from agents.evaluation import backtest, service
 from agents.evaluation.records import CallRecord, RunRecord
 from agents.models import ErasedArgument, RetentionKey, Run
+from approvals.tuning import backtest
+from approvals.tuning import service as tuning
 from approvals.upkeep import erasure, retention
 from policies import budgets, files, versions
 from tests.conftest import Api, set_policy, together
@@ -186,7 +187,7 @@ def test_a_backtest_of_a_total_agrees_with_the_gate(runtime, later, total):
         call = ask(runtime, amount, customer=customer)
         runtime.report(call, **{"error": "No"} if amount == 300 and len(decisions) > 4 else {"result": "ok"})
         decisions.append(call["decision"])
-    report = service.backtest_runs(versions.load(policy.current_id), Run.objects.all(), by=COMMAND_LINE)
+    report = tuning.backtest_runs(versions.load(policy.current_id), Run.objects.all(), by=COMMAND_LINE)
     assert (report.allow, report.deny) == (decisions.count("allow"), decisions.count("deny"))
     assert 0 < report.deny < 10
 
@@ -196,10 +197,10 @@ def test_a_backtest_counts_what_a_younger_run_had_already_spent(runtime, later):
     for run, hours in zip(reversed(runs), [1, 1, 1, 23.5], strict=True):
         later(hours=hours)
         runtime.report(runtime.ask(run, "refund", {"amount": 400, "customer": "c"}), result="ok")
-    report = service.backtest_runs(versions.load(policy.current_id), Run.objects.all(), by=COMMAND_LINE)
+    report = tuning.backtest_runs(versions.load(policy.current_id), Run.objects.all(), by=COMMAND_LINE)
     assert (report.allow, [run for run, *_ in report.examples]) == (3, [runs[1]])
     agent, draft = Run.objects.first().agent, files.parse("name: p\nallowed_tools: ['*']")
-    assert service.compare(agent, draft, most_calls=100, by=COMMAND_LINE).newly_allowed == 1
+    assert tuning.compare(agent, draft, most_calls=100, by=COMMAND_LINE).newly_allowed == 1
 
 
 @pytest.mark.parametrize(("last_call_after", "read"), [(0.5, 2), (2.5, 4), (99, 7)])

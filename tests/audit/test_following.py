@@ -8,8 +8,9 @@ import yaml
 from django.db import transaction
 
 from agents.models import Call
-from approvals import fast, lifecycle
-from approvals.locks import locked_call
+from approvals import lifecycle
+from approvals.storage import fast_path
+from approvals.storage.locks import locked_call
 from audit import log
 from audit.actions import Action
 from audit.models import Entry
@@ -99,7 +100,7 @@ def test_call_is_not_allowed_unless_its_entry_is_stored(runtime, run, monkeypatc
 
 
 def test_audited_calls_leave_the_fast_path():
-    assert not fast._needs_only_the_run(files.from_document({"audit_allowed": True}), "search")
+    assert not fast_path._needs_only_the_run(files.from_document({"audit_allowed": True}), "search")
 
 
 @pytest.mark.parametrize("text", ["name: a", "{name: a, audit_allowed: false}"])

@@ -7,7 +7,7 @@ from audit.actions import Action
 from audit.models import Entry, StoredCheckpoint, Verification
 from tests.audit.conftest import SECRET
 from tests.conftest import Person, add_teams, entries
-from visto.admin.wording.entries import SENTENCES, tell
+from visto.pages.wording.entries import SENTENCES, tell
 from visto_core.actors import Actor, Kind
 
 

@@ -12,7 +12,7 @@ from django.urls import resolve
 from tests.browser.conftest import barriers
 from tests.browser.desk import POLICY, Bot
 from tests.servers import Installation, eventually
-from visto.admin import routes
+from visto.pages import routes
 
 PICTURES = Path("test-results/pages")
 DOWNLOADS = {"public_key", "run_as_case"}

@@ -12,8 +12,8 @@ from playwright.sync_api import expect
 
 from tests.browser.conftest import barriers
 from tests.browser.desk import PASSWORD
-from tests.gateway.conftest import TOKEN, say, upstreams
 from tests.system.conftest import run_commands
+from tests.visto.gateway.conftest import TOKEN, say, upstreams
 
 pytestmark = [pytest.mark.slow, pytest.mark.long]
 POLICY = {

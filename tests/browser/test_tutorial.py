@@ -5,7 +5,7 @@ import json
 import pytest
 from playwright.sync_api import expect
 
-from tests.agents.evaluation.test_import import ONE, TWO
+from tests.agents.recorded.test_import import ONE, TWO
 
 pytestmark = pytest.mark.slow
 

@@ -13,7 +13,7 @@ import httpx
 
 from tests.chaos.program import COST, pay
 from tests.chaos.stage import PASSWORD
-from tests.gateway.by_hand import said_in, tool_call
+from tests.visto.gateway.by_hand import said_in, tool_call
 
 PROGRESS = 15
 _GO_ON = re.compile("is pending|not sent|unavailable|not known whether|for a retry")

@@ -4,7 +4,7 @@ import asyncio
 from random import Random
 
 from tests.chaos.program import pay
-from tests.gateway.conftest import upstreams
+from tests.visto.gateway.conftest import upstreams
 
 # An HTTP status, a JSON-RPC error, an answer after the client has left, or none in time.
 LATE_FAILURES = [303, 408, 409, 502, -32000, -32001, -32603, "late", "never"]

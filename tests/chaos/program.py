@@ -9,7 +9,7 @@ from pathlib import Path
 
 from django.apps import AppConfig
 
-from agents import registry
+from agents.hosted import registry
 from agents.planning import Plan, Proposal
 from agents.tools import Tool
 from visto_core import sql

@@ -17,7 +17,7 @@ RUN_BY = {
     "client/tests/test_guard.py": ["README.md", CONNECTING("python")],
     "client/tests/test_validation.py": map(CONNECTING, ["langchain", "openai-agents", "pydantic-ai"]),
     "client/tests/runtimes/_js_test.py": [CONNECTING("typescript")],
-    "tests/approvals/test_model_agents.py": [CONNECTING("hosted-agents")],
+    "tests/approvals/hosted/test_model_agents.py": [CONNECTING("hosted-agents")],
     "tests/agents/evaluation/test_metrics.py": ["docs/guides/evaluating/evaluation.md"],
     "tests/policies/test_docs.py": ["docs/reference/library.md"],
     "this file": ["docs/guides/deciding/notifications.md", "docs/reference/sample-agents.md"],

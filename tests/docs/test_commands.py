@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 
 from tests.docs.manual import PAGES, ROOT, blocks
-from tests.gateway.conftest import upstreams
 from tests.servers import Installation, eventually
+from tests.visto.gateway.conftest import upstreams
 
 pytestmark = [pytest.mark.slow, pytest.mark.long]
 

@@ -5,7 +5,7 @@ import json
 
 from mcp.server.streamable_http import EventMessage, EventStore
 
-from tests.gateway.conftest import upstreams
+from tests.visto.gateway.conftest import upstreams
 
 text = upstreams.text
 IMAGE = {"type": "image", "mimeType": "image/png", "data": "iVBORw0KGgo="}

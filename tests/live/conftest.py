@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.gateway.conftest import Desk, set_up
 from tests.servers import Installation
+from tests.visto.gateway.conftest import Desk, set_up
 
 PROGRAMS = Path(__file__).with_name("node_modules") / ".bin"
 POLICY = {

@@ -11,10 +11,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from tests.gateway.by_hand import said_in, tool_call
 from tests.released.databases import IN_USE, contents, load_in_use
 from tests.servers import Installation
 from tests.system.conftest import post
+from tests.visto.gateway.by_hand import said_in, tool_call
 
 pytestmark = pytest.mark.slow
 # Migrations may rebuild these, which are worked out from other rows or belong to one release's gateway.

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from ruamel.yaml import YAML
 
-from agents.importers import files
+from agents.recorded import files
 from tests.system.conftest import populate, post
 
 TRAJECTORIES = Path(__file__).resolve().parents[3] / "shared" / "trajectories"

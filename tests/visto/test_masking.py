@@ -8,7 +8,8 @@ from urllib.parse import urlencode
 import pytest
 from django.core.management import call_command
 
-from agents import masking, registry
+from agents import masking
+from agents.hosted import registry
 from agents.models import Call, MaskedValue, Run
 from agents.planning import Plan, Proposal
 from agents.tools import Tool

@@ -12,6 +12,9 @@ from visto.accounts import people
 from visto.accounts.models import Role, User
 from visto_core.actors import VISTO
 
+# A change would void what was made with it.
+_SALT = "visto.accounts.first_admin"
+
 LIFETIME = timedelta(hours=24)
 
 
@@ -19,12 +22,12 @@ def link() -> str | None:
     """With single sign-on, the provider says who is an admin."""
     if settings.OIDC or User.objects.exists():
         return None
-    return f"{settings.PUBLIC_URL}{reverse('admin:welcome')}?token={signing.dumps('', salt=__name__)}"
+    return f"{settings.PUBLIC_URL}{reverse('admin:welcome')}?token={signing.dumps('', salt=_SALT)}"
 
 
 def is_good(token: str) -> bool:
     try:
-        signing.loads(token, salt=__name__, max_age=LIFETIME)
+        signing.loads(token, salt=_SALT, max_age=LIFETIME)
     except signing.BadSignature:
         return False
     return not User.objects.exists()

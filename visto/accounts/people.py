@@ -11,7 +11,8 @@ from django.db import IntegrityError, transaction
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 
-from agents import expiry, keys, lookups
+from agents import expiry, keys
+from agents.storage import lookups
 from audit import changes, log
 from audit.actions import Action
 from policies import fields

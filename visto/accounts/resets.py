@@ -20,6 +20,9 @@ from visto_core.actors import Actor, Permission, requires
 from visto_core.outbound import mail
 from visto_core.outbound.errors import NoAnswer, NotSent
 
+# A change would void what was made with it.
+_SALT = "visto.accounts.resets"
+
 LIFETIME = timedelta(hours=1)
 
 
@@ -58,7 +61,7 @@ def check(user: User) -> None:
 def owner(token: str) -> User:
     """Raises PermissionDenied unless the link still works."""
     try:
-        id, state, until = signing.loads(token, salt=__name__)
+        id, state, until = signing.loads(token, salt=_SALT)
     except signing.BadSignature:
         raise PermissionDenied from None
     user = User.objects.filter(pk=id).first()
@@ -80,11 +83,11 @@ def use(token: str, password: str) -> None:
 def _state(user: User) -> str:
     """A new password or address ends every link, and so does being switched off."""
     parts = canonical.dumps([user.password, user.email, user.session_epoch, user.is_active])
-    return salted_hmac(__name__, parts, algorithm="sha256").hexdigest()[:32]
+    return salted_hmac(_SALT, parts, algorithm="sha256").hexdigest()[:32]
 
 
 def _body(user: User) -> str:
-    token = signing.dumps([user.pk, _state(user), int((clock.now() + LIFETIME).timestamp())], salt=__name__)
+    token = signing.dumps([user.pk, _state(user), int((clock.now() + LIFETIME).timestamp())], salt=_SALT)
     link = f"{settings.PUBLIC_URL}{reverse('admin:reset_password')}?{urlencode({'token': token})}"
     opening = _("An admin has sent you this link to set the password of %(name)s in Visto.")
     closing = _("It works once, within an hour. If you do not use it, nothing changes.")

@@ -22,6 +22,9 @@ from visto.accounts.models import User
 from visto_core import clock
 from visto_core.actors import Actor, Kind, Permission, requires
 
+# A change would void what was made with it.
+_SALT = "visto.accounts.sessions"
+
 # In the session. One from version 0.1.0 has none.
 _LOGIN = "visto_login"
 
@@ -35,7 +38,7 @@ class OpenSession:
     @property
     def handle(self) -> str:
         """For pages. The key itself would let whoever saw it in."""
-        return salted_hmac(__name__, self.key, algorithm="sha256").hexdigest()[:24]
+        return salted_hmac(_SALT, self.key, algorithm="sha256").hexdigest()[:24]
 
 
 def begin(request: HttpRequest, user: User, **noted: str) -> None:

@@ -16,8 +16,8 @@ from django.utils.translation import gettext_lazy as _
 
 from visto.accounts import factors, first_admin, logins, people, resets, second_step, sessions
 from visto.accounts.models import User
-from visto.admin import addresses
-from visto.admin.forms.editing import saved
+from visto.pages import addresses
+from visto.pages.forms.editing import saved
 
 
 def refuse(request: HttpRequest, reason: object, status: int = 403) -> HttpResponse:

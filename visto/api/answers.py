@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from django.http import HttpResponseBase, StreamingHttpResponse
-from drf_spectacular.utils import extend_schema_field
+from drf_spectacular.utils import extend_schema_field, extend_schema_serializer
 from rest_framework import serializers
 from rest_framework.renderers import JSONRenderer
 from rest_framework.response import Response
@@ -56,7 +56,8 @@ class ApprovalLink(serializers.Serializer):
     expires_at = serializers.DateTimeField()
 
 
-class Answer(Call):
+@extend_schema_serializer(component_name="Answer")
+class DecidedCall(Call):
     decision = serializers.ChoiceField([decision.value for decision in gate.Instruction])
     approval = ApprovalLink(allow_null=True)
 

@@ -31,7 +31,7 @@ class McpRequest(Body):
 class McpStanding(serializers.Serializer):
     standing = serializers.ChoiceField(["answered", "ask_again", "replaced", "cannot_be_sent"])
     since = serializers.DateTimeField(required=False)
-    call = answers.Answer(required=False)
+    call = answers.DecidedCall(required=False)
     doubts = serializers.CharField(required=False, help_text="Why it is held, if no rule is the reason.")
     may_have_been_delivered = serializers.BooleanField(required=False)
 

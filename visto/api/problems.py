@@ -12,8 +12,8 @@ from rest_framework.exceptions import APIException, ValidationError
 from rest_framework.serializers import as_serializer_error
 
 from approvals.errors import Conflict, EditRefused, GrantRefused, TooMany
-from visto.changes import proposals
-from visto.changes.resources import Outdated
+from visto.setup import proposals
+from visto.setup.resources import Outdated
 
 MEDIA_TYPE = "application/problem+json"
 

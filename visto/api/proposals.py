@@ -9,10 +9,10 @@ from rest_framework.generics import ListAPIView
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from visto.admin.wording import changes as wording
 from visto.api import bodies, shapes
 from visto.api.base import Endpoint, Pages
-from visto.changes import models, proposals
+from visto.pages.wording import changes as wording
+from visto.setup import models, proposals
 
 
 class Change(serializers.Serializer):

@@ -122,7 +122,7 @@ class Ask(Endpoint, GenericAPIView):
             [answers.call(each) for each in masking.shown(page, to=self.actor)]
         )
 
-    @extend_schema(operation_id="ask", request=bodies.Ask, responses=answers.Answer)
+    @extend_schema(operation_id="ask", request=bodies.Ask, responses=answers.DecidedCall)
     def post(self, request: Request, id: UUID) -> Response:
         """Ask whether a tool may run. Run it only when the `decision` is `allow`."""
         return Response(answers.answer(gate.ask(id, gate.Request(**self.read(bodies.Ask)), by=self.actor)))

@@ -17,7 +17,7 @@ from visto.accounts import people
 from visto.accounts.access import Purpose
 from visto.api import bodies, shapes
 from visto.api.base import Endpoint, Pages
-from visto.changes import documents, resources
+from visto.setup import documents, resources
 
 _IF_MATCH = OpenApiParameter("If-Match", str, "header", description="A GET's ETag. If it is stale: 412.")
 _RELATED = {"agents": ["policy"], "policies": ["current"], "people": ["groups", "teams"]}

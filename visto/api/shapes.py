@@ -5,16 +5,17 @@ from typing import Any
 from django.conf import settings
 from rest_framework import serializers
 
-from agents import expiry, pauses, registry
-from agents.evaluation.comparison import Comparison, Shift
+from agents import expiry, pauses
+from agents.hosted import registry
 from agents.hosted.programs import MODEL
 from agents.models import Agent as AgentRow
 from approvals.notifications import by_slack
 from approvals.notifications.models import OFFERED, Kind
+from approvals.tuning.comparison import Comparison, Shift
 from visto.accounts.models import Role
 from visto.api.bodies import OPTIONAL, Body, Text
-from visto.changes import documents, resources
-from visto.changes.resources import Item, Outcome
+from visto.setup import documents, resources
+from visto.setup.resources import Item, Outcome
 from visto_core.actors import Actor
 
 MOST_ITEMS = 1000

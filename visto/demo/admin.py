@@ -10,10 +10,10 @@ from django.utils.translation import gettext_lazy as _
 
 from agents.models import Agent
 from visto.accounts.access import actor
-from visto.admin import lists, navigation
-from visto.admin.routes import page, show
 from visto.demo.models import Notification, Payment, Record, Reservation, Sample
 from visto.demo.programs import NAMES
+from visto.pages import lists, navigation
+from visto.pages.routes import page, show
 from visto_core.actors import Actor
 
 # Each table's columns, and those of them that hold what an agent wrote.
@@ -39,7 +39,7 @@ def _add_page(model: Any, columns: list[str], texts: tuple[str, ...]) -> tuple[s
             raise PermissionDenied(_("Agents of other teams write here too."))
         rows = lists.filtered(request, Filter, model.objects.visible_to(actor(request)))
         cells = [[_cell(row, field) for field in fields] for row in rows.items]
-        return show(request, "samples", title, rows=rows, fields=fields, cells=cells)
+        return show(request, "runs/samples", title, rows=rows, fields=fields, cells=cells)
 
     view.__name__ = f"demo_{model._meta.model_name}"
     page(f"demo/{model._meta.model_name}/", model)(view)

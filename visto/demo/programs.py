@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from agents.registry import register
+from agents.hosted.registry import register
 from agents.simple import planner as simple_planner
 from agents.simple.tools import READ_ONLY_TOOLS
 from visto.demo import purchasing

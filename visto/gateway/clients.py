@@ -33,6 +33,9 @@ from visto_relay.exchanges import Json, NotSent
 from visto_relay.links import Link, Tools
 from visto_relay.sessions import Session, relayed
 
+# A change would void what was made with it.
+_SALT = "visto.gateway.clients"
+
 # For each agent. Past either, the client that has been idle longest is dropped.
 MOST_CLIENTS, IDLE_SECONDS = 1000, 600
 
@@ -57,11 +60,11 @@ class Handshake:
     @classmethod
     def read(cls, id: str, key: str) -> "Handshake | None":
         with suppress(signing.BadSignature):
-            return cls(*signing.Signer(salt=__name__ + key).unsign_object(id))
+            return cls(*signing.Signer(salt=_SALT + key).unsign_object(id))
         return None
 
     def id(self, key: str) -> str:
-        return signing.Signer(salt=__name__ + key).sign_object([self.name, self.version, self.capabilities])
+        return signing.Signer(salt=_SALT + key).sign_object([self.name, self.version, self.capabilities])
 
 
 @dataclass(eq=False)

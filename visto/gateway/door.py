@@ -18,17 +18,17 @@ from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
 from agents import keys, pauses
 from agents.upstreams import catalogue
 from agents.upstreams.models import Connection
-from approvals.gateway import letters, runs
+from approvals.gateway import process_messages, runs
 from approvals.gateway.upstream_sessions import note_listeners
-from approvals.traces import parents
+from approvals.telemetry import parents
 from visto.api import auth
 from visto.api.parsers import TooLarge
 from visto.gateway import upstream_sessions
 from visto.gateway import wire as wires
+from visto.gateway.client_replies import SharedMailbox
 from visto.gateway.clients import Client, Clients, Handshake
 from visto.gateway.database import Database
 from visto.gateway.gate import GatewayGate
-from visto.gateway.mail import SharedMailbox
 from visto.gateway.presence import Presence
 from visto.gateway.wire import Wire
 from visto.serving import exchange
@@ -200,7 +200,7 @@ class Door:
         try:
             if message.get("method") == "notifications/cancelled" and isinstance(params, dict):
                 address = _cancellation(caller, params.get("requestId"))
-                await self._do(str(agent.actor), partial(letters.post, address, {}))
+                await self._do(str(agent.actor), partial(process_messages.post, address, {}))
             elif "method" not in message and isinstance(message.get("id"), str):
                 return await mailbox.post(message["id"], message)
         except Error:

@@ -15,15 +15,15 @@ from django.db import Error
 from mcp import MCPError
 from mcp_types import INTERNAL_ERROR, INVALID_PARAMS
 
-from agents import lookups
 from agents.models import Call, CallStatus
+from agents.storage import lookups
 from agents.upstreams import catalogue
 from agents.upstreams.models import Upstream
 from approvals.errors import Conflict, TooMany
 from approvals.gate import Instruction
-from approvals.gateway import calls, deliveries, letters, upstream_calls, upstream_sessions
+from approvals.gateway import calls, deliveries, process_messages, upstream_calls, upstream_sessions
 from approvals.gateway.runs import Caller
-from approvals.traces import parents
+from approvals.telemetry import parents
 from policies.patterns import TOOL_NAME
 from visto.gateway.database import Database
 from visto.gateway.presence import Presence, Waiting
@@ -208,7 +208,7 @@ class GatewayGate:
         await self._insist(partial(calls.lose, self._call))
 
     def _was_cancelled(self) -> bool:
-        return bool(self.cancellation and letters.has_come([self.cancellation]))
+        return bool(self.cancellation and process_messages.has_come([self.cancellation]))
 
     async def _do(self, work: Callable[[], Any]) -> Any:
         return await self.database.do(str(self.actor), work)

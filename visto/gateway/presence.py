@@ -7,7 +7,7 @@ from uuid import UUID
 
 from django.db import Error
 
-from approvals.gateway import deliveries, letters
+from approvals.gateway import deliveries, process_messages
 from visto.gateway.database import Database
 from visto.serving.exchange import Refused
 from visto_core import clock
@@ -56,7 +56,7 @@ class Presence:
         # Before the requests are read, so that the time is true however long this waited for its turn.
         now = clock.now()
         waiting = list(self._waiting.copy().values())
-        cancelled = letters.has_come([each.cancellation for each in waiting if each.cancellation])
+        cancelled = process_messages.has_come([each.cancellation for each in waiting if each.cancellation])
         there = [each for each in waiting if each.cancellation not in cancelled]
         deliveries.note_presence([each.call for each in there], [each.request for each in there], now)
         return [each for each in waiting if each.cancellation in cancelled]

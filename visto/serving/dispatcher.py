@@ -15,7 +15,7 @@ from django.conf import settings
 from django.db import Error, connection
 
 from approvals.gateway.models import StoredSession
-from approvals.traces import spans
+from approvals.telemetry import spans
 from visto.api.parsers import TooLarge
 from visto.serving import exchange, threads, timing
 from visto.serving.exchange import Impatient, Message, Receive, Refused, Send
@@ -102,7 +102,7 @@ class Dispatcher:
 
     async def _in_its_turn(
         self, scope: Message, body: bytes
-    ) -> threads.Answer | tuple[exchange.Headers, bytes]:
+    ) -> threads.DjangoResponse | tuple[exchange.Headers, bytes]:
         token = hash(dict(scope["headers"]).get(b"authorization"))
         name, answer = self._callers.get(token, _STRANGERS), None
         await self._turns.take(name, len(body))
@@ -110,7 +110,7 @@ class Dispatcher:
             if self._shortcut and name != _STRANGERS and (short := await self._shortcut.answer(scope, body)):
                 timing.FAST.inc()
                 return short
-            answer = threads.Answer(self._django, scope, body)
+            answer = threads.DjangoResponse(self._django, scope, body)
             await answer.begin()
         finally:
             self._turns.give_back(name, answer.seconds if answer else 0)

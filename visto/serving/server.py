@@ -15,8 +15,8 @@ from django.core.management.base import CommandError
 from django.db import connection
 from filelock import FileLock, Timeout
 
-from approvals.notifications import lanes
-from approvals.traces import spans
+from approvals.notifications import sending_threads
+from approvals.telemetry import spans
 from visto.celery import app
 from visto.serving import timing
 from visto_core import shutdown
@@ -83,7 +83,7 @@ def _embedded_worker() -> Iterator[None]:
         shutdown.begin()
         state.should_stop = 0
         thread.join(timeout=shutdown.GRACE_SECONDS + 2 - (shutdown.seconds_since() or 0))
-        lanes.finish(3)
+        sending_threads.finish(3)
         spans.flush()
         if thread.is_alive():
             # A tool of this process hangs, and Python would wait for its thread. Its call becomes unknown.

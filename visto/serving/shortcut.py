@@ -1,4 +1,4 @@
-"""The door of approvals.fast. It reads and words a request with the API's own parser and serializers."""
+"""The fast path's door. It reads and words a request with the API's own parser and serializers."""
 
 import logging
 import re
@@ -13,8 +13,9 @@ from rest_framework.exceptions import APIException
 from rest_framework.renderers import JSONRenderer
 
 from agents import keys
-from approvals import fast, gate
-from approvals.traces import parents
+from approvals import gate
+from approvals.storage import fast_path
+from approvals.telemetry import parents
 from visto.api import answers, auth, bodies, runs
 from visto.api.base import reader
 from visto.api.parsers import StrictJSONParser
@@ -38,7 +39,7 @@ class Shortcut:
 
     def __init__(self) -> None:
         self.pool = pools.Pool()
-        self._fast = fast.FastPath(self.pool)
+        self._fast = fast_path.FastPath(self.pool)
         self._answered: LRUCache[Any, Headers] = LRUCache(256)
 
     def learn(self, scope: Message, status: int, headers: Headers) -> None:
@@ -48,7 +49,11 @@ class Shortcut:
     async def answer(self, scope: Message, body: bytes) -> tuple[Headers, bytes] | None:
         """None leaves the request to Django, which is always safe: to the gate it is a retry."""
         route = _ROUTE.fullmatch(scope["path"])
-        if not route or len(body) > fast.MOST_BYTES or not (headers := self._answered.get(_envelope(scope))):
+        if (
+            not route
+            or len(body) > fast_path.MOST_BYTES
+            or not (headers := self._answered.get(_envelope(scope)))
+        ):
             return None
         key = canonical.sha256(
             auth.secret_in(dict(scope["headers"])[b"authorization"].decode("latin1")) or ""

@@ -9,13 +9,13 @@ from typing import Any, cast
 
 from a2wsgi.wsgi import build_environ
 
-from approvals.traces import parents
+from approvals.telemetry import parents
 from visto.api.auth import CALLER
 from visto.serving.exchange import Headers, Impatient, Message, Refused
 from visto.serving.turns import Turns
 
 
-class Answer:
+class DjangoResponse:
     """Django's answer to one request. Only a long run comes in more than one piece."""
 
     def __init__(self, django: Any, scope: Message, body: bytes) -> None:

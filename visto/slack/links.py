@@ -29,6 +29,9 @@ from visto_core.actors import Actor, Permission, requires
 from visto_core.outbound import slack
 from visto_core.outbound.errors import NoAnswer, NotSent
 
+# A change would void what was made with it.
+_SALT = "visto.slack.links"
+
 LIFETIME = timedelta(minutes=10)
 # With no I, L, O or U, which are misread. Ten of them are 50 bits, so guesses need no count.
 _ALPHABET, _LENGTH = "0123456789ABCDEFGHJKMNPQRSTVWXYZ", 10
@@ -159,7 +162,7 @@ def _codes(person: Actor) -> QuerySet[Code]:
 
 def _digest(typed: str) -> str:
     plain = "".join(typed.replace("-", " ").split()).upper().translate(str.maketrans("OIL", "011"))
-    return salted_hmac(__name__, plain, algorithm="sha256").hexdigest()
+    return salted_hmac(_SALT, plain, algorithm="sha256").hexdigest()
 
 
 def _removed(links: QuerySet[Link]) -> list[Link]:

@@ -13,7 +13,7 @@ from visto.accounts.access import actor
 register = template.Library()
 
 
-@register.inclusion_tag("visto/parts/precedents.html", takes_context=True)
+@register.inclusion_tag("visto/review/parts/precedents.html", takes_context=True)
 def precedents(context: Context, approval_id: UUID) -> dict[str, Any]:
     return {"found": service.of(actor(context["request"]), approval_id)}
 

@@ -13,7 +13,7 @@ register = template.Library()
 _IN_SIGHT = 8
 
 
-@register.inclusion_tag("visto/parts/sources.html", takes_context=True)
+@register.inclusion_tag("visto/review/parts/sources.html", takes_context=True)
 def where_from(context: Context, approval_id: UUID) -> dict[str, Any]:
     approval = inbox.approvals(actor(context["request"])).get(pk=approval_id)
     if (report := sources.of(approval)) is None:

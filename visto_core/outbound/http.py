@@ -24,7 +24,7 @@ for _name in ("httpx", "httpcore"):
 
 
 @dataclass(frozen=True)
-class Answer:
+class Response:
     status: int
     headers: httpx.Headers
     body: bytes
@@ -55,7 +55,7 @@ def send(
     redirects: int = 0,
     tls: ssl.SSLContext | None = None,
     grace: float = shutdown.GRACE_SECONDS,
-) -> Answer:
+) -> Response:
     """`seconds` is for all of it, from looking the host up to the last byte. Raises NotSent or NoAnswer.
 
     Up to `redirects` are followed, but only within the host, since the headers may hold its key.
@@ -94,7 +94,7 @@ def checked_url(text: str) -> str:
     return str(url)
 
 
-async def _within(exchange: Awaitable[Answer], seconds: float, grace: float) -> Answer:
+async def _within(exchange: Awaitable[Response], seconds: float, grace: float) -> Response:
     loop = asyncio.get_running_loop()
     next_look: asyncio.TimerHandle
 
@@ -124,7 +124,7 @@ class _Exchange:
 
     async def run(
         self, client: httpx.AsyncClient, method: str, url: str, body: Any, given: Mapping[str, str]
-    ) -> Answer:
+    ) -> Response:
         headers = httpx.Headers(given)
         headers["accept-encoding"] = "identity"
         async with self._closing, client:
@@ -133,7 +133,7 @@ class _Exchange:
             response = await self._follow(client, request)
             content = await self._read(response) if self.most_bytes else b""
         kept = content[: self.most_bytes]
-        return Answer(
+        return Response(
             response.status_code, response.headers, kept, response.encoding or "utf-8", kept != content
         )
 

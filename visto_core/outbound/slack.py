@@ -122,7 +122,7 @@ def _url(text: str) -> httpx.URL:
     raise NotSent("The address is not Slack's")
 
 
-def _send(url: str, body: str, headers: dict[str, str]) -> http.Answer:
+def _send(url: str, body: str, headers: dict[str, str]) -> http.Response:
     answer = http.send(url, body, headers, seconds=SECONDS, most_bytes=MOST_BYTES)
     if answer.status == 429:
         wait = re.fullmatch(r"[0-9]{1,4}", answer.headers.get("retry-after", ""))

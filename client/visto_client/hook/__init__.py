@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 from visto_client import tracing
 from visto_client.errors import VistoError, for_model
 from visto_client.hook import settings
-from visto_client.hook.session import BLOCK, SESSION_EVENTS, TOOL_EVENTS, WARN, Answer, Options, Session
+from visto_client.hook.session import BLOCK, SESSION_EVENTS, TOOL_EVENTS, WARN, HookOutput, Options, Session
 
 
 def main() -> None:
@@ -19,7 +19,7 @@ def main() -> None:
     if given.pop("action") == "install":
         return _install(given.pop("settings", None) or settings.users_file(), given)
     options = Options(**given)
-    late = [Answer(BLOCK, "The tool did not run. Visto did not answer in time.")]
+    late = [HookOutput(BLOCK, "The tool did not run. Visto did not answer in time.")]
     # A hook that runs out of time does not block, so it must stop itself first.
     watchdog = threading.Timer(options.timeout, lambda: _exit(late[-1]))
     watchdog.daemon = True
@@ -27,16 +27,16 @@ def main() -> None:
     try:
         event = json.loads(sys.stdin.buffer.read())
         if _is_a_prompt(event):
-            late.append(Answer(WARN, "Visto did not answer in time."))
+            late.append(HookOutput(WARN, "Visto did not answer in time."))
         _exit(answer(event, options))
     except BaseException as error:
-        _exit(Answer(BLOCK, f"visto-hook failed, so it blocks: {type(error).__name__}: {error}"))
+        _exit(HookOutput(BLOCK, f"visto-hook failed, so it blocks: {type(error).__name__}: {error}"))
 
 
-def answer(event: dict[str, Any], options: Options) -> Answer:
+def answer(event: dict[str, Any], options: Options) -> HookOutput:
     kind, known = event.get("hook_event_name"), (*TOOL_EVENTS, *SESSION_EVENTS)
     if kind not in known:
-        return Answer(
+        return HookOutput(
             BLOCK,
             f"visto-hook does not know the event {kind!r}, so it blocks. "
             f"It is for these events of Claude Code: {', '.join(known)}.",
@@ -48,9 +48,9 @@ def answer(event: dict[str, Any], options: Options) -> Answer:
     except Exception as error:
         # Blocking a prompt would erase it, and protect nothing: each tool is still asked for.
         if _is_a_prompt(event):
-            return Answer(WARN, f"Visto has not recorded this prompt. {error}")
+            return HookOutput(WARN, f"Visto has not recorded this prompt. {error}")
         if isinstance(error, VistoError):
-            return Answer(BLOCK, for_model(error))
+            return HookOutput(BLOCK, for_model(error))
         raise
 
 
@@ -58,7 +58,7 @@ def _is_a_prompt(event: dict[str, Any]) -> bool:
     return event.get("hook_event_name") == "UserPromptSubmit"
 
 
-def _exit(said: Answer) -> NoReturn:
+def _exit(said: HookOutput) -> NoReturn:
     status = BLOCK
     try:
         if said.text:

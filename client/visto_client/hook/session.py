@@ -34,7 +34,7 @@ class Options:
 
 
 @dataclass(frozen=True)
-class Answer:
+class HookOutput:
     status: int = GO_ON
     text: str = ""
 
@@ -54,7 +54,7 @@ class Session:
     def __exit__(self, *error: object) -> None:
         self._visto.close()
 
-    def answer(self) -> Answer:
+    def answer(self) -> HookOutput:
         event = self._event
         match self._kind:
             case "UserPromptSubmit" if self._is_the_users(event["prompt"]):
@@ -72,7 +72,7 @@ class Session:
                 if (run := self._run()).id:
                     run.do(run.finishing())
                 self._notes.drop_all()
-        return Answer()
+        return HookOutput()
 
     def _is_the_users(self, prompt: str) -> bool:
         if self._event.get("agent_id") or _NOT_THE_USERS.match(prompt):
@@ -106,25 +106,25 @@ class Session:
             self._notes.drop(prompt)
         return run
 
-    def _before(self) -> Answer:
+    def _before(self) -> HookOutput:
         run, event = self._started(), self._event
         try:
             permit, was_held = self._ask(run)
         except VistoError as error:
             if getattr(error, "code", None) != "run_closed":
                 raise
-            return Answer(
+            return HookOutput(
                 BLOCK, "The tool did not run. Visto closed this run, so the user must start a new session."
             )
         if permit.done:
-            return Answer(
+            return HookOutput(
                 BLOCK, f"This call has already run. Its result: {adapting.as_text(permit.result)[:2000]}"
             )
         to_run = dict(permit.arguments)
         if (folder := self._folder()) and to_run.pop("cwd", None) != folder["cwd"]:
             error_text = "The approver changed `cwd`, which Claude Code cannot be told to do."
             run.do(run.reporting(permit, error=error_text, started=False))
-            return Answer(BLOCK, f"The tool did not run. {error_text} {adapting.edit_note(permit)}")
+            return HookOutput(BLOCK, f"The tool did not run. {error_text} {adapting.edit_note(permit)}")
         self._notes.keep(self._use(), {"id": permit.call_id, "input": to_run, "folder": folder})
         if event["tool_name"] in _SCHEDULING:
             self._notes.keep(_scheduled(to_run.get("prompt")), True)
@@ -142,8 +142,10 @@ class Session:
         if self._is_final(permit, was_held):
             output |= {"permissionDecision": "allow", "permissionDecisionReason": "Allowed in Visto."}
         if not output:
-            return Answer()
-        return Answer(GO_ON, json.dumps({"hookSpecificOutput": {"hookEventName": "PreToolUse", **output}}))
+            return HookOutput()
+        return HookOutput(
+            GO_ON, json.dumps({"hookSpecificOutput": {"hookEventName": "PreToolUse", **output}})
+        )
 
     def _ask(self, run: Run) -> tuple[Permit, bool]:
         """Also says whether the call was held."""
@@ -177,22 +179,24 @@ class Session:
         final = self._options.final
         return not permit.observed and (final == "all" or (final == "approved" and was_held))
 
-    def _after(self, error: str | None) -> Answer:
+    def _after(self, error: str | None) -> HookOutput:
         has_run, run = self._kind != "PermissionDenied", self._run()
         if (allowed := self._notes.read(self._use())) is None:
             unasked = (
                 "This tool ran without asking Visto. Add visto-hook to PreToolUse, with the same matcher."
             )
-            return Answer(BLOCK, unasked) if has_run else Answer()
+            return HookOutput(BLOCK, unasked) if has_run else HookOutput()
         # Another hook, or the user at the prompt, may have changed the input since it was allowed.
         tool, ran = self._event["tool_name"], self._event["tool_input"]
         differs = has_run and _without_reply(tool, ran) != _without_reply(tool, allowed["input"])
         permit, result = Permit(allowed["id"], {}), self._event.get("tool_response")
         arguments = ran | allowed["folder"] if differs else None
         if not run.do(run.reporting(permit, result, error=error, arguments=arguments, started=has_run)):
-            return Answer(BLOCK, "The tool ran, but Visto could not record its result." if has_run else "")
+            return HookOutput(
+                BLOCK, "The tool ran, but Visto could not record its result." if has_run else ""
+            )
         self._notes.drop(self._use())
-        return Answer()
+        return HookOutput()
 
     def _folder(self) -> dict[str, str]:
         """As an argument, where it matters."""

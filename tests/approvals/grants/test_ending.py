@@ -7,7 +7,7 @@ from approvals.grants.models import Grant
 from approvals.upkeep import erasure, person_search, retention
 from audit.models import Entry
 from tests.approvals.grants.conftest import GRANTABLE, PAY, policy
-from tests.approvals.test_restores import restore
+from tests.approvals.upkeep.test_restores import restore
 from tests.conftest import Person, add_teams, entries, read, set_policy
 from visto_core.actors import COMMAND_LINE
 

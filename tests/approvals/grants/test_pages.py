@@ -8,8 +8,8 @@ from tests.approvals.grants.conftest import PAY, asks, policy
 from tests.conftest import Person, entries, read
 from tests.visto.api.test_query_counts import statements
 from tests.visto.crawling import Page
-from visto.admin.forms.grant import Bound
-from visto.admin.wording import grants as wording
+from visto.pages.forms.grant import Bound
+from visto.pages.wording import grants as wording
 
 
 class Form:

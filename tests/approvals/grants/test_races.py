@@ -5,9 +5,10 @@ from contextlib import suppress
 import pytest
 from django.db import connection
 
-from approvals import gate, locks
+from approvals import gate
 from approvals.grants import using
 from approvals.grants.models import GrantUse
+from approvals.storage import locks
 from audit import log
 from tests.approvals.grants.conftest import PAY, policy
 from tests.conftest import Api, entries, together

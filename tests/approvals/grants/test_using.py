@@ -11,12 +11,12 @@ from approvals.gateway.models import Undelivered
 from approvals.grants import ending
 from approvals.grants.models import Grant
 from approvals.grants.terms import GrantTerms
-from approvals.locks import locked_call
 from approvals.models import Approval
+from approvals.storage.locks import locked_call
 from approvals.upkeep import sweeper
 from policies.fields import duration
 from tests.approvals.grants.conftest import PAY, asks, policy
-from tests.approvals.test_hosted import host  # noqa: F401
+from tests.approvals.hosted.test_hosted import host  # noqa: F401
 from tests.conftest import Person, Runtime, add_agent, add_teams, add_upstream, entries
 from tests.visto.api.test_query_counts import statements
 from visto.accounts import people

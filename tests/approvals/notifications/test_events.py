@@ -5,9 +5,9 @@ from django.db import transaction
 from django.test import Client
 
 from approvals import lifecycle
-from approvals.locks import locked_run
 from approvals.models import Approval
 from approvals.notifications.models import Delivery
+from approvals.storage.locks import locked_run
 from audit.models import Entry
 from tests.approvals.notifications.conftest import add_channel, work
 from tests.conftest import POLICY, Person, entries, set_policy

@@ -6,7 +6,7 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from approvals.notifications import digests, lanes, sending
+from approvals.notifications import digests, sending, sending_threads
 from approvals.notifications.models import Delivery
 from tests.approvals.notifications.conftest import add_channel, work
 from tests.conftest import POLICY, Person, set_policy
@@ -69,16 +69,16 @@ def test_a_digest_of_calls_that_were_all_decided_is_not_sent(asker, run, operato
 
 def test_a_channel_that_hangs_holds_up_no_other(asker, run, monkeypatch):
     hung, well = (add_channel("webhook", "http://127.0.0.1/", name=name) for name in ("hung", "well"))
-    for amount in range(3 * lanes.THREADS):
+    for amount in range(3 * sending_threads.THREADS):
         asker.ask(run, "pay", {"amount": amount})
     stuck, began, go = set(hung.deliveries.values_list("pk", flat=True)), [], threading.Event()
     monkeypatch.setattr(sending, "deliver", lambda id: began.append(id) or (id in stuck and go.wait()))
     try:
         for delivery in [*stuck, *stuck, *well.deliveries.values_list("pk", flat=True)]:
-            lanes.hand_over(delivery)
+            sending_threads.hand_over(delivery)
         eventually(lambda: len({*began} - stuck) == len(stuck))
-        assert len([id for id in began if id in stuck]) == lanes.THREADS
+        assert len([id for id in began if id in stuck]) == sending_threads.THREADS
     finally:
         go.set()
-        lanes.finish(30)
+        sending_threads.finish(30)
     assert stuck <= {*began}

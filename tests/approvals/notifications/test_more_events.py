@@ -8,7 +8,7 @@ from django.db import connection, transaction
 from django.test.utils import CaptureQueriesContext
 
 from approvals import runs, wakeups
-from approvals.notifications import digests, lanes, outbox, sending
+from approvals.notifications import digests, outbox, sending, sending_threads
 from approvals.notifications.models import Channel, Delivery, Event
 from approvals.upkeep import sweeper
 from policies import versions
@@ -184,15 +184,15 @@ def test_backlog_costs_few_writes_delays_no_request_and_is_all_offered(runtime, 
 def test_request_passes_a_lane_that_is_full_of_finished_runs(monkeypatch):
     sent, is_sending, go = [], threading.Event(), threading.Event()
     monkeypatch.setattr(sending, "deliver", lambda id: (sent.append(id), is_sending.set(), go.wait(10)))
-    monkeypatch.setattr(lanes, "THREADS", 1)
-    monkeypatch.setattr(lanes, "MOST_WAITING", 2)
-    own = lanes._Lanes()
+    monkeypatch.setattr(sending_threads, "THREADS", 1)
+    monkeypatch.setattr(sending_threads, "MOST_WAITING", 2)
+    own = sending_threads._Lanes()
     for id in "abcd":
         own.add(1, id, Event.FINISHED)
         is_sending.wait(10)
     own.add(1, "request", Event.REQUESTED)
     go.set()
-    lanes.finish(10)
+    sending_threads.finish(10)
     assert sent == ["a", "request", "b", "c"]
 
 

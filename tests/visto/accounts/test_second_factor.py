@@ -10,9 +10,9 @@ from django.core.management import call_command
 
 from agents import pauses
 from tests.conftest import PASSWORD, entries, read, together
-from tests.core.test_stored_secrets import at_rest
 from tests.visto.accounts.devices import SECOND_STEP, App, Key, codes_in, is_in, with_password
 from tests.visto.crawling import addresses, routes
+from tests.visto_core.test_stored_secrets import at_rest
 from visto.accounts import factors, people
 from visto.accounts.models import User
 from visto.management.commands import serve

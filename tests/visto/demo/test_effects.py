@@ -4,7 +4,7 @@ from decimal import Decimal
 
 import pytest
 
-from agents.registry import programs
+from agents.hosted.registry import programs
 from agents.simple_agent import SimpleAgent
 from agents.tools import OutcomeUnknown, ToolError
 from policies.agent_policy import AgentPolicy

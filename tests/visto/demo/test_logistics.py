@@ -4,8 +4,8 @@ from decimal import Decimal
 import pytest
 from django.utils import timezone
 
+from agents.hosted.registry import programs
 from agents.planning import AgentStep
-from agents.registry import programs
 from agents.simple.language import Unclear, fold
 from agents.tools import ToolError
 from visto.demo.logistics.dates import read_day

@@ -5,7 +5,7 @@ from approvals.notifications.models import Channel, Delivery
 from tests.conftest import Person, read
 from tests.visto.slack.conftest import add_slack, deliver
 from tests.visto.slack.stand_in import APP_TOKEN, BOT_TOKEN, CONVERSATION, SIGNING_SECRET
-from visto.changes.models import Proposal
+from visto.setup.models import Proposal
 
 LIST = "/admin/channels/"
 FORM = {"name": "desk", "kind": "slack", "events": ["approval.requested"], "language": "en", "enabled": "on"}

@@ -3,7 +3,8 @@ from typing import Any
 from django.core.management import CommandParser
 from django.db import transaction
 
-from agents import configuration, expiry, keys, pauses, registry
+from agents import configuration, expiry, keys, pauses
+from agents.hosted import registry
 from agents.models import Agent, Pause
 from agents.upstreams import configuration as upstreams
 from agents.upstreams.models import SEPARATOR

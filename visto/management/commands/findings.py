@@ -3,7 +3,8 @@ from typing import Any
 
 from django.core.management import CommandParser
 
-from agents.evaluation import findings, service
+from agents.evaluation import service
+from approvals.tuning import findings
 from visto.management import selection
 from visto.management.base import VistoCommand
 

@@ -5,8 +5,9 @@ from typing import Any
 
 from django.core.management import CommandError, CommandParser
 
-from agents.evaluation import drafting, service
 from agents.models import Agent
+from approvals.tuning import drafting
+from approvals.tuning import service as tuning
 from policies import files, versions
 from policies.definition import AgentPolicy
 from policies.models import Policy, PolicyVersion
@@ -14,9 +15,9 @@ from policies.summaries import counted
 from policies.syntax import InvalidFile
 from policies.testing import cases, checking
 from visto.accounts import people
-from visto.changes import resources
 from visto.management import selection
 from visto.management.base import VistoCommand, named, team_named
+from visto.setup import resources
 from visto_core.actors import COMMAND_LINE
 
 
@@ -94,7 +95,7 @@ class Command(VistoCommand):
 
     def do_backtest(self, file: str, **options: Any) -> None:
         policy, runs = self._read(file)[1], selection.runs(options)
-        report = service.backtest_runs(policy, runs, by=COMMAND_LINE)
+        report = tuning.backtest_runs(policy, runs, by=COMMAND_LINE)
         if options["json"]:
             self.stdout.write(json.dumps(report.to_dict(), indent=2))
             return

@@ -5,8 +5,8 @@ from django.core.management import CommandError, CommandParser
 from rich.console import Console
 from rich.progress import Progress
 
-from agents.importers import service
-from agents.importers.files import BadRecord
+from agents.recorded import service
+from agents.recorded.files import BadRecord
 from policies.summaries import counted
 from visto.management import selection
 from visto.management.base import VistoCommand

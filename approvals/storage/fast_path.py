@@ -1,0 +1,139 @@
+"""The two commonest requests, answered on the event loop: a call that is plainly allowed, and its result.
+
+Nothing is decided here. The gate's own functions judge the call and shape its row. For any other case, or
+if anything changes meanwhile, these give None, having stored nothing, and the ordinary path answers.
+
+What is remembered between requests is only a guess, which each write checks against the database.
+"""
+
+import json
+import time
+from datetime import UTC, datetime
+from uuid import UUID
+
+from cachetools import LRUCache, TTLCache
+from django.db import DEFAULT_DB_ALIAS
+
+from agents import masking
+from agents.models import Call, Run, call_digest
+from agents.storage import lookups
+from approvals import gate, lifecycle
+from approvals.telemetry import spans
+from policies import budgets, versions
+from policies.definition import AgentPolicy
+from visto_core import clock
+from visto_core.postgres.pools import Pool
+
+# Of a body, or of stored text that would have to be read. More could hold up the loop.
+MOST_BYTES = 32_768
+_QUICK_SECONDS = 0.002
+
+_RUN_FIELDS = (
+    *("id", "agent_id", "origin", "visto_plans", "visto_runs_tools", "status", "on_behalf_of", "redacted"),
+    *("values_learnt", "cost_usd", "tokens", "iterations", "version"),
+)
+_IS_SMALL = f"octet_length(run.input) + octet_length(run.labels::text) <= {MOST_BYTES}"
+_READ = f"""
+    SELECT {", ".join(f"run.{name}" for name in _RUN_FIELDS)}, its_agent.*, clock_timestamp(),
+        CASE WHEN {_IS_SMALL} THEN run.input END, CASE WHEN {_IS_SMALL} THEN run.labels END
+    FROM agents_run run, LATERAL (
+        SELECT {lookups.AGENT_COLUMNS} FROM {lookups.RUNS_AGENT} AND {lookups.HAS_KEY} OFFSET 0
+    ) its_agent
+    WHERE run.id = %(run)s
+"""
+
+
+class FastPath:
+    """Each method takes the digest of an agent's key as `key`."""
+
+    def __init__(self, pool: Pool) -> None:
+        self._pool = pool
+        # As this process last left them, by key and id.
+        self._runs: LRUCache[tuple[str, UUID], Run] = LRUCache(1000)
+        # The policy version that each key was last judged by.
+        self._versions: LRUCache[str, str] = LRUCache(10_000)
+        # Keys and tools that it is no use trying again so soon.
+        self._in_vain: TTLCache[tuple[str, str], bool] = TTLCache(10_000, ttl=5)
+
+    async def ask(self, key: str, run_id: UUID, request: gate.Request) -> gate.Answer | None:
+        if (key, request.tool) in self._in_vain:
+            return None
+        began = time.time_ns()
+        # Taken out, since judging changes it and the write may not happen.
+        guess = self._runs.pop((key, run_id), None)
+        call = await self._allow(key, guess, request) if guess and clock.is_compared() else None
+        if call is None and (run := await _read(self._pool, key, run_id)):
+            self._versions[key] = run.agent.policy.current_id or ""
+            call = await self._allow(key, run, request)
+        if call is None:
+            return None
+        self._runs[key, run_id] = call.run
+        spans.allowed_at_once(call, began)
+        return gate.Answer(gate.Instruction.ALLOW, call)
+
+    async def report(self, key: str, call_id: UUID, outcome: gate.Outcome) -> Call | None:
+        # Arguments that differ from the call's are an audit entry.
+        if outcome.arguments is not None or not (version := self._versions.get(key)):
+            return None
+        policy, (_status, result, error) = versions.load(version), outcome.stored
+        counts_for_the_day = policy.max_cost_usd_per_day is not None and outcome.charge_usd is not None
+        if counts_for_the_day or masking.holds_a_value(policy.redact, result):
+            return None
+        values: dict[str, object] = {
+            "call": call_id,
+            "key": key,
+            "version": version,
+            "most_bytes": MOST_BYTES,
+        }
+        values |= {"redacted": json.dumps(sorted(policy.redact)), "result": result, "error": error}
+        values |= {"cost": outcome.charge_usd, "tokens": outcome.tokens, "did_not_run": not outcome.ran}
+        step = lifecycle.SUCCEED if outcome.error is None else lifecycle.FAIL
+        if (reported := await lifecycle.report_at_once(self._pool, step, values)) is None:
+            return None
+        call, run_version, cost_usd, tokens = reported
+        # With any other version, somebody else has written too, and the guess is out of date.
+        if (run := self._runs.get((key, call.run_id))) and run.version + 1 == run_version:
+            run.version, run.cost_usd, run.tokens = run_version, cost_usd, tokens
+        return call
+
+    async def _allow(self, key: str, run: Run, request: gate.Request) -> Call | None:
+        policy = run.agent.current_policy
+        # An upstream's tool must not be asked for here, and only the database knows their names.
+        needs_rows = run.agent.has_upstreams or spans.needs_the_database(run)
+        if needs_rows or not _needs_only_the_run(policy, request.tool):
+            self._in_vain[key, request.tool] = True
+            return None
+        # An input that was too long to read is None, which only a rule could notice.
+        if not gate.takes_new_calls(run) or (run.input is None and policy.checks_for(request.tool)[1]):
+            return None
+        call = gate.new_call(run, request, call_digest(request.tool, request.arguments))
+        if masking.would_learn(run, call.arguments_json):
+            return None
+        began = time.thread_time()
+        with budgets.hurried(_QUICK_SECONDS):
+            check = gate.check(call)
+        if time.thread_time() - began > 5 * _QUICK_SECONDS:
+            # A condition cannot be interrupted, so the next ones go where they hold up nobody.
+            self._in_vain[key, request.tool] = True
+        # The answer needs the number. If only the ORM has it, that must show before the write.
+        if check.violation or check.observed or call.version_number is None:
+            return None
+        call.attempt = gate.attempt_of(request)
+        return call if await lifecycle.allow_at_once(self._pool, call, key) else None
+
+
+async def _read(pool: Pool, key: str, run_id: UUID) -> Run | None:
+    asked = datetime.now(UTC)
+    if (row := await pool.first_row(_READ, {"run": run_id, "key": key})) is None:
+        return None
+    *agent, now, text, labels = row[len(_RUN_FIELDS) :]
+    clock.compare(now, asked)
+    run = Run.from_db(DEFAULT_DB_ALIAS, _RUN_FIELDS, row[: len(_RUN_FIELDS)])
+    run.agent, run.input, run.labels = lookups.agent_from(*agent), text, labels
+    return run
+
+
+def _needs_only_the_run(policy: AgentPolicy, tool: str) -> bool:
+    """Whether a call of this tool could be allowed with no more to go by than its run's own row."""
+    looks_back = any(rule.looks_back for rule in policy.checks_for(tool)[1])
+    return not (policy.counts_every_call or policy.audit_allowed or policy.always_holds(tool) or looks_back)

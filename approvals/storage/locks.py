@@ -1,0 +1,93 @@
+"""Every change to a run, its calls or their approvals happens under the run's lock.
+
+The order is the run, then the agent where its policy looks across runs, then grants from the oldest on,
+then the audit chain's head.
+"""
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from uuid import UUID
+
+from django.db import connection, transaction
+
+from agents.models import Agent, Call, Run
+from agents.storage import lookups
+from approvals.errors import LeaseLost
+from approvals.grants.models import Grant
+from approvals.models import Approval
+from approvals.storage import writes
+from visto_core import clock, sql
+from visto_core.actors import Actor
+
+_COLUMNS = [field.attname for field in Run._meta.concrete_fields]
+_RUN_OF_CALL = "(SELECT run_id FROM agents_call WHERE id = {})"
+_CALL_OF_APPROVAL = "(SELECT call_id FROM approvals_approval WHERE id = %(id)s)"
+HAS_FINAL_REJECTIONS = "EXISTS (SELECT 1 FROM approvals_finalrejection WHERE run_id = %(run_id)s)"
+_AS_OF_NOW = (
+    f"SELECT {lookups.AGENT_COLUMNS}, {HAS_FINAL_REJECTIONS} FROM agents_agent agent WHERE agent.id = %(id)s"
+)
+
+
+def locked_run(run_id: UUID, *, by: Actor, lease: int | None = None) -> AbstractContextManager[Run]:
+    """Begin, lock and re-read. A run that the actor may not see does not exist.
+
+    Whatever has changed on the run is stored on the way out, in one statement.
+    """
+    return _locked("%(id)s", run_id, by, lease)
+
+
+@contextmanager
+def locked_call(call_id: UUID, *, by: Actor) -> Iterator[Call]:
+    with _locked(_RUN_OF_CALL.format("%(id)s"), call_id, by) as run:
+        yield _call("%(id)s", call_id, run)
+
+
+@contextmanager
+def locked_approval(approval_id: UUID, *, by: Actor) -> Iterator[Approval]:
+    with _locked(_RUN_OF_CALL.format(_CALL_OF_APPROVAL), approval_id, by) as run:
+        yield Approval.for_call(_call(_CALL_OF_APPROVAL, approval_id, run))
+
+
+def lock_grant(grant_id: UUID) -> None:
+    """In the caller's transaction, which must then read it again."""
+    list(Grant.objects.select_for_update(no_key=True).filter(pk=grant_id).values_list("pk"))
+
+
+def had_final_rejections(run: Run) -> bool:
+    """When it was locked. Few runs have any, and this spares every other call a statement."""
+    return bool(vars(run).get("had_final_rejections", True))
+
+
+@contextmanager
+def _locked(which: str, id: UUID, by: Actor, lease: int | None = None) -> Iterator[Run]:
+    # A plain FOR UPDATE would deadlock against the checks of deferred foreign keys.
+    lock = "FOR NO KEY UPDATE" if connection.features.has_select_for_update else ""
+    with transaction.atomic():
+        run = next(iter(sql.instances(Run, f"id = {which} {lock}", id=UUID(str(id)).hex)), None)
+        if run:
+            # Not joined to the lock, which would give the policy and the pause as they were before the wait.
+            *columns, has_any = sql.rows(_AS_OF_NOW, id=run.agent_id, run_id=run.id.hex)[0]
+            run.agent = agent = lookups.agent_from(*columns)
+            vars(run)["had_final_rejections"] = has_any
+        if run is None or not run.is_visible_to(by):
+            raise Run.DoesNotExist("No such run.")
+        if lease is not None and (run.lease != lease or not run.is_open):
+            raise LeaseLost(f"Run {run.id} was closed or taken over.")
+        if agent.current_policy.spans_runs:
+            (locked,) = sql.instances(Agent, f"id = %(id)s {lock}", id=agent.pk)
+            agent.spend_key, agent.spend_usd = locked.spend_key, locked.spend_usd
+        before = vars(run).copy()
+        yield run
+        if changed := [name for name in _COLUMNS if getattr(run, name) != before[name]]:
+            run.version, run.is_indexed = before["version"] + 1, False
+            if run.erased_at:
+                # The sweeper then erases what has just come.
+                run.due_at = clock.now()
+                changed.append("due_at")
+            writes.update(run, sorted({*changed, "version", "is_indexed"}))
+
+
+def _call(which: str, id: UUID, run: Run) -> Call:
+    (call,) = sql.instances(Call, f"id = {which}", id=UUID(str(id)).hex)
+    call.run = run
+    return call

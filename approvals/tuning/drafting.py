@@ -1,0 +1,304 @@
+"""A first policy for an agent, from its recorded runs and known tools. In doubt it holds."""
+
+import math
+import posixpath
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any
+
+from django.db.models import Max, QuerySet
+from django.utils.translation import gettext as _
+from django.utils.translation import ngettext
+
+from agents import masking
+from agents.evaluation import service, store
+from agents.evaluation.records import RunRecord
+from agents.models import Agent, Call, Run
+from approvals.tuning import backtest, known_tools, suggestions, tool_names
+from approvals.tuning.known_tools import KnownTool
+from approvals.tuning.suggestions import Candidate
+from policies import files
+from policies.commented import Writer
+from policies.definition import AgentPolicy
+from policies.models import Policy
+from policies.money import MAX_USD
+from policies.patterns import ToolSet
+from visto_core.actors import Actor, Permission, requires
+
+# With the longest names, these still fit in a policy file.
+MOST_TOOLS = 300
+_MOST_NAMED = 20
+# Whatever words follow them, these change nothing and print no file. `git diff --output=FILE` would.
+_HARMLESS = ["cd", "ls", "pwd", "which", "git status"]
+_WRITTEN = {"name", "redact", "allowed_tools", "human_approval_required", "unlisted_tools", "rules"}
+_WRITTEN |= {"max_iterations", "max_cost_usd"}
+
+Explained = tuple[dict[str, Any], str]
+
+
+@dataclass(frozen=True)
+class _Placed:
+    tool: KnownTool
+    is_free: bool
+    why: str
+
+
+@requires(Permission.MANAGE, alone=True)
+def draft(agent: Agent, *, by: Actor, as_new: bool | None = None) -> str:
+    """A policy file with its reasons in comments. Nothing is stored.
+
+    It has a new name if `as_new`, which is the default for an agent that shares its policy.
+    """
+    agent.require_managed_by(by)
+    if as_new is None:
+        as_new = shares_its_policy(agent)
+    current, stored = agent.current_policy, Run.objects.filter(agent=agent, erased_at=None)
+    masks = {str(id): mask for id, mask in masking.of_runs(service.newest(stored)).items()}
+    chosen = Run.objects.filter(pk__in=masks)
+    runs = list(store.read(chosen))
+    known = known_tools.of(agent, runs)
+    hidden = _masked([tool.name for tool in known[:MOST_TOOLS]], masks.values())
+    tools = [tool for tool in known[:MOST_TOOLS] if tool.name not in hidden]
+    refused = [tool for tool in tools if _stays_refused(tool, current)]
+    edited = set(Call.objects.filter(run__in=chosen).exclude(asked_json="").values_list("tool", flat=True))
+    placed = [_place(tool, current, tool.name in edited) for tool in tools if tool not in refused]
+
+    folders = known_tools.folders([each.tool for each in placed], runs, masks)
+    folders = sorted({*folders} - _masked(folders, masks.values()))
+    rules = [*_shell_rules(placed), *_file_rules(placed, folders, runs)]
+    rules += _habits(placed, runs, chosen, masks.values())
+
+    text = Writer()
+    text.comment(*_opening(agent, runs, known, by))
+    if as_new:
+        why = _("A new policy, for this agent alone. If you apply it from a file, then give it to the agent.")
+        text.key("name", _unused_name(agent), why)
+    else:
+        text.key("name", current.name, _("The name of the agent's policy, so applying this replaces it."))
+    if current.redact:
+        text.key("redact", sorted(current.redact), _("Masked, as in the current policy."))
+    _write_tools(text, placed)
+    _write_unlisted(text, known, refused, left_out=len(known) - len(tools))
+    _write_limits(text, stored, codes=any(each.tool.shell_line for each in placed))
+    text.rules(_named_apart(rules))
+    return str(text)
+
+
+def shares_its_policy(agent: Agent) -> bool:
+    """An agent that the reader cannot see counts too, since replacing the policy would change it."""
+    return Agent.objects.filter(policy=agent.policy_id, archived_at=None).exclude(pk=agent.pk).exists()
+
+
+def _unused_name(agent: Agent) -> str:
+    name = stem = re.sub(r"[^\w.-]", "-", agent.name).strip("._-")[:56] or "agent"
+    number = 1
+    while Policy.objects.filter(name=name).exists():
+        number += 1
+        name = f"{stem}-{number}"
+    return name
+
+
+def _masked(texts: Collection[str], masks: Iterable[masking.Mask]) -> set[str]:
+    """Those with a value in them that any of the runs masks."""
+    together = "\n".join(texts)
+    telling = [mask for mask in masks if mask.value(together) != together]
+    return {text for text in texts if any(mask.value(text) != text for mask in telling)}
+
+
+def _opening(agent: Agent, runs: Sequence[RunRecord], known: Sequence[KnownTool], by: Actor) -> Iterator[str]:
+    offered = sum(tool.is_hosted or tool.is_upstreams for tool in known)
+    if known:
+        yield _("A draft for the agent %(agent)s. Read each line before you apply it.") % {"agent": agent}
+        yield _(
+            "Recorded runs read: %(runs)d, with %(calls)d calls. Tools that Visto offers it: %(tools)d."
+        ) % {
+            "runs": len(runs),
+            "calls": sum(len(run.calls) for run in runs),
+            "tools": offered,
+        }
+    else:
+        yield _(
+            "The agent %(agent)s has no recorded calls and no known tools, so this draft holds every call. "
+            "Let it work for a while, or import its runs, and then draft again."
+        ) % {"agent": agent}
+    document = files.to_document(agent.current_policy)
+    if document["mode"] == "observe":
+        yield _("The current policy only observes. This one enforces.")
+    lost = [key for key in document if key not in {*_WRITTEN, "mode"}]
+    if lost := [*lost, *(rule.name for rule in agent.current_policy.rules)]:
+        yield _("These keys and rules of the current policy are not carried over: %(names)s.") % {
+            "names": _some(lost)
+        }
+    others = (
+        Agent.objects.visible_to(by).filter(policy=agent.policy_id, archived_at=None).exclude(pk=agent.pk)
+    )
+    if names := list(others.values_list("name", flat=True)):
+        yield _("These agents have the same policy, and their runs were not read: %(names)s.") % {
+            "names": _some(names)
+        }
+
+
+def _some(names: Sequence[str]) -> str:
+    return ", ".join([*names[:_MOST_NAMED], *["…"] * (len(names) > _MOST_NAMED)])
+
+
+def _stays_refused(tool: KnownTool, current: AgentPolicy) -> bool:
+    """One that is merely not listed, and has never been tried, may only be newer than the policy."""
+    rules = current.checks_for(tool.name)[1]
+    is_ruled_out = any(rule.effect == "deny" and rule.always_fires for rule in rules)
+    return is_ruled_out or (tool.was_always_refused and tool.name not in current.permitted)
+
+
+def _place(tool: KnownTool, current: AgentPolicy, was_edited: bool) -> _Placed:
+    """The first reason that applies. Those for holding come before those that they outweigh."""
+    name, is_shell = tool.name, bool(tool.shell_line)
+    # A hold of everything says nothing about one tool.
+    is_held = name in ToolSet({*current.human_approval_required} - {"*"}, ignore_case=True)
+    is_held |= any(rule.always_fires and "*" not in rule.tool for rule in current.checks_for(name)[1])
+    reasons = [
+        (is_held, False, _("the current policy holds it")),
+        (tool.has_changed, False, _("its description has changed since it was accepted")),
+        (is_shell, True, _("a shell: a rule below holds all but a few commands")),
+        (tool.rejected or was_edited, False, _("a person has rejected or edited a call of it")),
+        (tool.is_hosted and not tool.read_only, False, _("it is not declared read-only")),
+        (tool.read_only is False, False, _("its upstream says that it changes things")),
+        (tool_names.is_open_ended(name, tool.arguments), False, _("it takes any command, query or address")),
+        (tool_names.reads_secrets(name), False, _("its name speaks of secrets")),
+        (tool.is_hosted, True, _("it is declared read-only")),
+        (tool_names.acts(name), False, _("its name says that it may change things")),
+        (tool.read_only, True, _("its upstream says that it only reads")),
+        (tool_names.reads(name), True, _("its name says that it only reads")),
+        (True, False, _("nothing says that it only reads")),
+    ]
+    return next(_Placed(tool, is_free, why) for applies, is_free, why in reasons if applies)
+
+
+def _write_tools(text: Writer, placed: Sequence[_Placed]) -> None:
+    def lines(is_free: bool) -> Iterator[tuple[str, str]]:
+        for each in sorted(placed, key=lambda each: each.tool.name):
+            calls = ngettext("%(count)d call", "%(count)d calls", each.tool.calls) % {
+                "count": each.tool.calls
+            }
+            if each.is_free == is_free:
+                yield each.tool.name, f"{each.why}; {calls}" if each.tool.calls else each.why
+
+    text.items(
+        "allowed_tools", lines(True), _("These run with no approval. List only tools that do no harm.")
+    )
+    text.items("human_approval_required", lines(False), _("These wait for a person."))
+
+
+def _write_unlisted(
+    text: Writer, known: Sequence[KnownTool], refused: Sequence[KnownTool], left_out: int
+) -> None:
+    notes = []
+    if refused:
+        words = _("Left out, because the current policy refuses them: %(names)s.")
+        notes.append(words % {"names": _some([tool.name for tool in refused])})
+    if left_out:
+        words = _("Tools left out, because there are too many or their names hold a masked value: %(count)d.")
+        notes.append(words % {"count": left_out})
+    if refused or any(tool.is_hosted or tool.is_upstreams for tool in known):
+        text.key("unlisted_tools", "deny", _("Any other tool is refused."), *notes)
+    else:
+        why = _("The agent may have tools that it has not used yet. They wait for a person too.")
+        text.key("unlisted_tools", "ask", why, *notes)
+
+
+def _write_limits(text: Writer, runs: QuerySet[Run], *, codes: bool) -> None:
+    most = runs.aggregate(calls=Max("iterations", default=0), cost=Max("cost_usd", default=Decimal(0)))
+    if most["calls"]:
+        why = _("Calls in one run. The longest recorded run made %(most)d.") % {"most": most["calls"]}
+        # A coding agent's whole session is one run, so one short session says little.
+        text.key("max_iterations", max(1000 if codes else 20, 10 * math.ceil(most["calls"] * 0.15)), why)
+    else:
+        text.key("max_iterations", 50, _("Calls in one run. None is recorded, so this is a guess."))
+    if most["cost"]:
+        why = _("What one run may spend on models and tools. The costliest recorded run spent %(most)s.")
+        limit = min(math.ceil(2 * most["cost"]), int(MAX_USD))
+        text.key("max_cost_usd", limit, why % {"most": f"{most['cost'].normalize():f}"})
+    else:
+        why = _("What one run may spend on models and tools. No cost is recorded, so this is the default.")
+        text.key("max_cost_usd", 1, why)
+
+
+def _shell_rules(placed: Sequence[_Placed]) -> Iterator[Explained]:
+    by_argument: dict[str, list[str]] = defaultdict(list)
+    for each in placed:
+        if line := each.tool.shell_line:
+            by_argument[line].append(each.tool.name)
+    why = _(
+        "A line waits for a person unless it runs only these. Add the commands that you trust. This "
+        "bounds which programs start, and not what they do: a test runner runs whatever the agent wrote."
+    )
+    for argument, names in sorted(by_argument.items()):
+        clause = {"arg": argument, "other_than": _HARMLESS}
+        yield {"name": "known-commands", "tool": sorted(names), "command": clause, "effect": "ask"}, why
+
+
+def _file_rules(
+    placed: Sequence[_Placed], folders: list[str], runs: Sequence[RunRecord]
+) -> Iterator[Explained]:
+    groups: dict[tuple[bool, str, bool], list[str]] = defaultdict(list)
+    for each in placed if folders else ():
+        if path := each.tool.path:
+            is_optional = not (each.tool.calls and each.tool.always_has(path))
+            is_optional |= tool_names.words(each.tool.name)[-1] in ("glob", "grep")
+            groups[each.is_free, path, is_optional].append(each.tool.name)
+    for (is_free, path, is_optional), names in sorted(groups.items()):
+        calls = (call.arguments for run in runs for call in run.calls if call.tool in names)
+        strays = sum(
+            not any(f"{posixpath.normpath(arguments[path])}/".startswith(f"{each}/") for each in folders)
+            for arguments in calls
+            if not isinstance(arguments, str) and path in arguments
+        )
+        rule = {
+            "name": "read-in-the-project" if is_free else "write-in-the-project",
+            "tool": sorted(names),
+            **({"when": f"has(args.{path})"} if is_optional else {}),
+            "outside": {"arg": path, "of": folders},
+            "effect": "ask" if is_free or strays else "deny",
+        }
+        why = _(
+            "The runs worked in these folders. Recorded paths that are outside them, or not whole: %(count)d."
+        )
+        advice = "" if is_free else _("To let it write there unasked, move the tool to allowed_tools.")
+        yield rule, f"{why % {'count': strays}} {advice}"
+
+
+def _habits(
+    placed: Sequence[_Placed], runs: Sequence[RunRecord], chosen: QuerySet[Run], masks: Iterable[masking.Mask]
+) -> Iterator[Explained]:
+    held, free = ({each.tool.name for each in placed if each.is_free == side} for side in (False, True))
+    found = suggestions.candidates(runs, held, free)
+    hidden = _masked({name for each in found for name in each.arguments}, masks)
+    found = [each for each in found if hidden.isdisjoint(each.arguments)]
+    with_results = backtest.needs_results(suggestions.trial(found))
+    for each in suggestions.borne_out(found, store.read(chosen, with_results=with_results)):
+        yield _habit(each)
+
+
+def _habit(found: Candidate) -> Explained:
+    rule, counts = found.rule, {"kept": found.calls - found.exceptions, "calls": found.calls}
+    if "after" in rule:
+        name = f"read-before-{rule['tool']}"
+        why = _("In %(kept)d of %(calls)d calls, the agent had first read what it was about to change.")
+    else:
+        name = f"no-invented-{found.arguments[0]}"
+        why = _("In %(kept)d of %(calls)d calls, this value came from the user or from an earlier result.")
+    advice = _("The approver is told of an exception. With deny, nobody is asked about it.")
+    return {"name": name} | {key: rule[key] for key in rule if key != "name"}, f"{why % counts} {advice}"
+
+
+def _named_apart(rules: Iterable[Explained]) -> Iterator[Explained]:
+    taken: set[str] = set()
+    for rule, why in rules:
+        name = stem = re.sub(r"[^\w.-]", "-", rule["name"])[:60]
+        number = 1
+        while name in taken:
+            name = f"{stem}-{(number := number + 1)}"
+        taken.add(name)
+        yield {**rule, "name": name}, why

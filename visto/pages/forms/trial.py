@@ -1,0 +1,58 @@
+"""The "try a call" box. It stores nothing."""
+
+from typing import Any
+
+from django import forms
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+from django.utils.translation import gettext_lazy as _
+
+from policies.agent_policy import AgentPolicy, PastCall, PolicyViolationError, enforce_policy
+from visto.pages.forms.json_field import JsonField
+from visto.pages.wording import violations
+
+
+class TrialForm(forms.Form):
+    use_required_attribute = False
+
+    tool = forms.CharField(label=_("Tool"), widget=forms.TextInput({"class": "mono"}))
+    arguments = JsonField(dict, label=_("Arguments"), required=False, rows=2, placeholder='{"amount": 620}')
+    earlier = JsonField(
+        list,
+        label=_("Earlier calls that succeeded"),
+        required=False,
+        rows=2,
+        placeholder='[{"tool": "quote", "args": {}, "result": 620}]',
+    )
+    run_input = forms.CharField(label=_("Query"), required=False, help_text=_("All that the user has said."))
+    agent = forms.CharField(label=_("Agent"), required=False)
+    labels = JsonField(dict, label=_("Labels"), required=False, rows=1, placeholder='{"env": "prod"}')
+
+    def clean_earlier(self) -> list[PastCall]:
+        calls: list[Any] = self.cleaned_data["earlier"]
+        for call in calls:
+            fits = isinstance(call, dict) and call.keys() <= {"tool", "args", "result"}
+            if not (fits and isinstance(call.get("tool"), str) and isinstance(call.get("args", {}), dict)):
+                raise forms.ValidationError(
+                    _("Give each call a tool and, if it has them, args and a result.")
+                )
+        return [PastCall(call["tool"], call.get("args", {}), call.get("result")) for call in calls]
+
+    def answer(self, request: HttpRequest, policy: AgentPolicy) -> HttpResponse:
+        violation = self._judge(policy, **self.cleaned_data) if self.is_valid() else None
+        context: dict[str, Any] = {"form": self, "violation": violation, "observes": policy.observes}
+        if violation:
+            found = violation.to_dict()
+            context |= {"why": violations.sentence(found, policy), "detail": violations.detail(found)}
+            context["verdict"] = _("Held") if violation.is_hold else _("Refused")
+        return render(request, "visto/policies/parts/trial_answer.html", context)
+
+    def _judge(
+        self, policy: AgentPolicy, tool: str, arguments: dict[str, Any], earlier: list[PastCall], **run: Any
+    ) -> PolicyViolationError | None:
+        try:
+            return enforce_policy(
+                tool, arguments, policy, len(earlier), history=earlier, requester_known=True, **run
+            )
+        except PolicyViolationError as violation:
+            return violation

@@ -1,0 +1,31 @@
+from django.http import HttpRequest, HttpResponse
+from django.utils.translation import gettext as _
+
+from approvals.models import Approval
+from approvals.notifications.models import Channel
+from approvals.review import inbox, reach, statistics
+from visto.accounts.access import actor
+from visto.pages.routes import page, show
+from visto.pages.wording.holds import CAUSES
+from visto.setup.models import Proposal, Standing
+
+
+@page("", Approval)
+def index(request: HttpRequest) -> HttpResponse:
+    reader = actor(request)
+    recent = statistics.recent(reader)
+    return show(
+        request,
+        "home/home",
+        _("Home"),
+        statistics=recent,
+        waiting=inbox.waiting(reader).count(),
+        first=inbox.held_calls(reader, inbox.waiting(reader)[:5]),
+        out_of_reach=reach.count_for(reader),
+        proposals=Proposal.objects.visible_to(reader).filter(standing=Standing.PENDING).count(),
+        failing_channels=Channel.objects.visible_to(reader).filter(enabled=True, failing_since__isnull=False),
+        in_doubt=inbox.unknown_calls(reader).count(),
+        refusals=sum(day.refusals for day in recent.days),
+        tallest=max(day.total for day in recent.days),
+        causes=[(code, CAUSES.get(code, code), count) for code, count in recent.causes],  # type: ignore[call-overload]
+    )

@@ -1,0 +1,123 @@
+from typing import Any
+from uuid import UUID
+
+from django.contrib import messages
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.urls import reverse
+from django.utils.translation import gettext as _
+from django.utils.translation import pgettext
+
+from agents import masking, pauses
+from approvals import decisions
+from approvals.gateway.holds import twins_of
+from approvals.grants import giving
+from approvals.models import Approval, ApprovalStatus
+from approvals.review import inbox
+from visto.accounts.access import actor
+from visto.pages import addresses, diffs, trajectory
+from visto.pages.forms.decision import PRESETS, DecisionForm, NotDecided
+from visto.pages.routes import ACTION, page, show
+from visto.pages.views.inbox import inbox_query, warn_if_paused
+from visto.pages.wording import holds, violations
+
+EARLIER_CALLS = 20
+
+
+@page("approvals/<uuid:id>/", Approval)
+def review(request: HttpRequest, id: UUID) -> HttpResponse:
+    return review_page(request, id)
+
+
+@page("approvals/<uuid:id>/reveal/", decisions.reveal, ACTION)
+def reveal(request: HttpRequest, id: UUID) -> HttpResponse:
+    return review_page(request, id, revealed=decisions.reveal(id, by=actor(request)))
+
+
+@page("approvals/<uuid:id>/decide/", decisions.approve, ACTION)
+def decide(request: HttpRequest, id: UUID) -> HttpResponse:
+    try:
+        return decided(
+            request, DecisionForm(request.POST).decide(id, request.POST.get("digest", ""), actor(request))
+        )
+    except NotDecided as error:
+        messages.error(request, str(error))
+        return review_page(request, id)
+
+
+def decided(request: HttpRequest, approval: Approval) -> HttpResponse:
+    words: dict[str, str] = {
+        ApprovalStatus.APPROVED: _("Approved %(tool)s."),
+        ApprovalStatus.REJECTED: _("Rejected %(tool)s."),
+        ApprovalStatus.PENDING: _("Recorded. %(tool)s still needs other people's approval."),
+    }
+    if approval.status == ApprovalStatus.PENDING and actor(request) not in approval.voters:
+        words[approval.status] = _("Your edit of %(tool)s is recorded. Other people must approve it.")
+    if approval.is_final:
+        words[approval.status] = _("Rejected %(tool)s for the rest of the run.")
+    messages.success(request, words[approval.status] % {"tool": approval.call.tool})
+    if approval.status != ApprovalStatus.REJECTED:
+        warn_if_paused(request, approval.run.agent)
+    return redirect(reverse("admin:inbox") + inbox_query(request))
+
+
+def review_page(request: HttpRequest, id: UUID, revealed: dict[str, Any] | None = None) -> HttpResponse:
+    reader = actor(request)
+    approval = inbox.approvals(reader).get(pk=id)
+    asked = inbox.held_call(reader, approval)
+    call, stored = asked.call, approval.call
+    context = {
+        "asked": asked,
+        "approval": asked.approval,
+        "call": call,
+        "run": call.run,
+        "needed": holds.still_needed(asked.missing),
+        "votes": masking.shown(approval.votes.all(), to=reader),
+        "is_paused": pauses.is_paused(call.run.agent_id),
+        "why": violations.of_call(call),
+        "query": inbox_query(request),
+        "shown_digest": request.headers.get("Visto-Shown", call.digest),
+    }
+    if addresses.is_background(request):
+        # Only the decision is live. What would run never changes under the reader's eyes.
+        return show(
+            request,
+            "review/review",
+            _("Review"),
+            has_changed=context["shown_digest"] != call.digest,
+            **context,
+        )
+    earlier = stored.run.calls.filter(number__lt=call.number).select_related("policy_version__policy")
+    arguments = call.arguments if revealed is None else revealed
+    return show(
+        request,
+        "review/review",
+        _("Review"),
+        steps=trajectory.steps(reader, stored.run, list(earlier.reverse()[:EARLIER_CALLS])[::-1]),
+        last_messages=trajectory.messages_after(reader, stored.run, stored.number - 1),
+        arguments=arguments,
+        email=_as_email(arguments),
+        can_reveal=asked.may_decide and arguments != stored.arguments,
+        hides_others=asked.may_decide and revealed is None and masking.hides_other_arguments(stored),
+        changes=diffs.of_edit(stored, call) if call.was_edited else None,
+        reasons=list(holds.reasons(approval)),
+        twins=twins_of(stored),
+        rejected=inbox.rejected_before(reader, stored),
+        presets=PRESETS,
+        comment=request.POST.get("comment", ""),
+        preset=request.POST.get("preset", ""),
+        final="final" in request.POST,
+        can_grant=asked.may_decide and giving.is_on_offer(approval, reader),
+        **context,
+    )
+
+
+def _as_email(arguments: dict[str, Any]) -> dict[str, Any] | None:
+    """Every argument but the body is a header, so that a bcc or an attachment is never out of sight."""
+    for to, subject, body in [("to", "subject", "body"), ("destinatario", "asunto", "cuerpo")]:
+        if to in arguments and isinstance(arguments.get(body), str):
+            labels = {to: pgettext("email", "To"), subject: _("Subject")}
+            first = [(label, arguments[key]) for key, label in labels.items() if key in arguments]
+            rest = [(key, value) for key, value in arguments.items() if key not in (to, subject, body)]
+            return {"headers": first + rest, "body": arguments[body]}
+    return None

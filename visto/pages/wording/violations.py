@@ -1,0 +1,66 @@
+"""A refusal or a hold, for a person. Its own message is written for the agent, and is in English."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from django.utils.translation import gettext as _
+
+from agents.models import Call, CallStatus
+from approvals.doubts import Doubt
+from policies import versions
+from policies.definition import AgentPolicy
+from policies.violations import Code
+from visto.pages.wording import policy as wording
+
+
+def sentence(violation: Mapping[str, Any], policy: AgentPolicy | None) -> str:
+    """Of a violation in its audit form, under the policy that raised it."""
+    code, name = violation.get("code"), violation.get("rule")
+    rule = next((each for each in policy.rules if each.name == name), None) if policy else None
+    values = {key: violation.get(key) for key in ("tool", "rule", "limit", "observed")}
+    if name in Doubt.values:
+        return str(Doubt(name).label)
+    if code == Code.RULE and name and (name == "four_eyes" or (rule and rule.effect == "ask")):
+        return _("It needs a second person, so the run must say whom it acts for.")
+    if code in (Code.RULE, Code.ORDER, Code.DUPLICATE, Code.APPROVAL_REQUIRED) and name:
+        opening = (
+            _("Rule %(rule)s holds it.") if code == Code.APPROVAL_REQUIRED else _("Rule %(rule)s refuses it.")
+        )
+        return f"{opening % values} {(rule.message or wording.rule(rule)) if rule else ''}".strip()
+    if code == Code.RULE_ERROR and name:
+        return _("Rule %(rule)s could not be evaluated.") % values
+    sentences: dict[Any, str] = {
+        Code.APPROVAL_REQUIRED: _("The policy holds every call of %(tool)s."),
+        Code.TOOL_NOT_ALLOWED: _("The policy does not allow %(tool)s."),
+        Code.MAX_ITERATIONS: _("A run may make %(limit)s calls, and this is call %(observed)s."),
+        Code.MAX_COST: _("It would bring the cost to %(observed)s USD, and the limit is %(limit)s."),
+        Code.MAX_TOKENS: _("It would bring the tokens to %(observed)s, and the limit is %(limit)s."),
+        Code.RATE_LIMIT: _("The agent has reached its limit of %(limit)s calls, in a minute or waiting."),
+        Code.INVALID_ARGUMENTS: _("The arguments are not what the tool takes."),
+        Code.RULE_ERROR: _("The arguments could not be checked."),
+        Code.AGENT_PAUSED: _("The agent was paused."),
+        Code.RUN_CLOSED: _("The run was closed."),
+        Code.RUN_NEEDED: _("Its MCP client must name each conversation, in the header Visto-Run."),
+        Code.REJECTED: _("A person has rejected this same call for the rest of the run."),
+    }
+    return sentences.get(code, _("The policy refuses it.")) % values
+
+
+def detail(violation: Mapping[str, Any]) -> str:
+    """Where only the message says which argument is at fault."""
+    return (
+        violation.get("message", "")
+        if violation.get("code") in (Code.INVALID_ARGUMENTS, Code.RULE_ERROR)
+        else ""
+    )
+
+
+def of_call(call: Call) -> str:
+    """Why a masked call did not run or, where it was only observed, would not have."""
+    if (violation := call.stopped_by or call.observed) and call.status != CallStatus.PENDING:
+        return sentence(violation, versions.load(call.policy_version_id) if call.policy_version_id else None)
+    sentences: dict[str, str] = {
+        CallStatus.EXPIRED: _("It was not decided, or not used, in time."),
+        CallStatus.CANCELLED: _("The run was closed first."),
+    }
+    return sentences.get(call.status, "")
