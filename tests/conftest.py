@@ -1,6 +1,7 @@
 import html
 import json
 import re
+import shutil
 import threading
 import warnings
 from concurrent.futures import ThreadPoolExecutor
@@ -10,6 +11,7 @@ from itertools import count
 
 import hypothesis
 import pytest
+from django.conf import settings
 from django.db import connection
 from django.test import Client
 from django.utils import timezone
@@ -22,6 +24,7 @@ from agents.upstreams.models import Upstream
 from audit import triggers
 from audit.models import Entry
 from policies import versions
+from tests import databases
 from tests.servers import free_port
 from visto.accounts import people, teams
 from visto_core.actors import COMMAND_LINE
@@ -29,6 +32,22 @@ from visto_core.teams.models import Team
 
 PASSWORD = "correct horse"
 POLICY = {"allowed_tools": ["search", "get_*"], "human_approval_required": ["pay", "write", "send_email"]}
+
+
+@pytest.fixture(scope="session")
+def django_db_setup(django_test_environment, migrated):
+    """Replaces pytest-django's, which would run every migration again."""
+    connection.close()
+    if connection.vendor == "sqlite":
+        # A file, because races between threads mean nothing on an in-memory database.
+        name = shutil.copy(migrated.data_dir / databases.FILE, str(settings.DATA_DIR / "test.sqlite3"))
+    else:
+        name = databases.create(migrated.database)
+    settings.DATABASES["default"]["NAME"] = connection.settings_dict["NAME"] = name
+    yield
+    connection.close()
+    if connection.vendor != "sqlite":
+        databases.drop(name)
 
 
 @pytest.fixture(autouse=True)

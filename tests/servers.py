@@ -11,25 +11,16 @@ import socket
 import subprocess
 import sys
 import time
-import uuid
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from urllib.parse import urlsplit
+from types import SimpleNamespace
 
 import httpx
-import psycopg
 import pytest
 
+from tests import databases
+
 PATIENCE = 90
-_NOT_INHERITED = (
-    "DJANGO_SETTINGS_MODULE",
-    "DATABASE_URL",
-    "REDIS_URL",
-    "EMAIL_URL",
-    "PYTHON",
-    "VISTO_",
-    "OTEL_",
-)
 
 
 def pytest_configure():
@@ -63,11 +54,6 @@ def answers(url):
         return False
 
 
-def _on_postgres(statement):
-    with psycopg.connect(os.environ["DATABASE_URL"], autocommit=True) as connection:
-        connection.execute(statement)
-
-
 def _end(process, number):
     """Signal a child, wait for it, and leave nothing of its process group."""
     if process is None or process.returncode is not None:
@@ -91,19 +77,17 @@ class Installation:
         self.bin_dir = Path(bin_dir or Path(sys.executable).parent)
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
-        self.env = {name: value for name, value in os.environ.items() if not name.startswith(_NOT_INHERITED)}
+        self.env = databases.plain_environment()
         self.env |= {"VISTO_DATA_DIR": str(self.data_dir), "VISTO_PUBLIC_URL": self.url}
         self.server = self.worker = self.beat = self.redis = self.database = None
         self.uses_redis = bool(os.environ.get("REDIS_URL")) if redis is None else redis
         if self.uses_redis and not shutil.which("redis-server"):
             pytest.skip("redis-server is not installed")
         self._cleanup = ExitStack()
-        if server_url := os.environ.get("DATABASE_URL"):
-            self.database = f"visto_{uuid.uuid4().hex}"
-            source = template.database if template else "template0"
-            _on_postgres(f"CREATE DATABASE {self.database} TEMPLATE {source}")
-            self._cleanup.callback(_on_postgres, f"DROP DATABASE {self.database} WITH (FORCE)")
-            self.env["DATABASE_URL"] = urlsplit(server_url)._replace(path=f"/{self.database}").geturl()
+        if os.environ.get("DATABASE_URL"):
+            self.database = databases.create(template.database if template else "template0")
+            self._cleanup.callback(databases.drop, self.database)
+            self.env["DATABASE_URL"] = databases.url_of(self.database)
         elif template:
             for file in template.data_dir.glob("visto.sqlite3*"):
                 shutil.copy(file, self.data_dir)
@@ -204,11 +188,11 @@ class Installation:
 
 
 @pytest.fixture(scope="session")
-def migrated(tmp_path_factory):
-    """An empty, migrated installation, for `Installation(template=...)` to copy."""
-    with Installation(tmp_path_factory.mktemp("migrated"), redis=False) as template:
-        template.cli("audit", "verify")
-        yield template
+def migrated():
+    """An empty, migrated database, for `Installation(template=...)` to copy."""
+    if os.environ.get("DATABASE_URL"):
+        return SimpleNamespace(database=databases.migrated_template())
+    return SimpleNamespace(data_dir=databases.migrated_folder())
 
 
 @pytest.fixture

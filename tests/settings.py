@@ -10,13 +10,7 @@ os.environ["VISTO_DATA_DIR"] = tempfile.mkdtemp(prefix="visto-test-")
 atexit.register(shutil.rmtree, os.environ["VISTO_DATA_DIR"], ignore_errors=True)
 
 from visto.settings import *  # noqa: E402, F403
-from visto.settings import DATA_DIR, DATABASES  # noqa: E402
 
-# A file, because races between threads mean nothing on an in-memory database.
-_on_sqlite = "sqlite" in DATABASES["default"]["ENGINE"]
-DATABASES["default"]["TEST"] = {
-    "NAME": str(DATA_DIR / "test.sqlite3") if _on_sqlite else f"test_{os.getpid()}"
-}
 # Each test is one long transaction.
 DATABASE_TIMEOUT = timedelta(minutes=10)
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]

@@ -62,6 +62,7 @@ class Server:
         self.url = free_url()
         self.env = {**os.environ, "VISTO_DATA_DIR": str(folder), "DATABASE_URL": "", "REDIS_URL": ""}
         self.env["OTEL_TRACES_EXPORTER"] = "none"
+        subprocess.run([ROOT / ".venv/bin/python", "-m", "tests.databases", folder], cwd=ROOT, check=True)
         (folder / "policy.yaml").write_text(POLICY)
         self.cli("policy", "apply", folder / "policy.yaml")
         self.key = self.cli("agent", "add", "bot", "--policy", "test")
