@@ -10,6 +10,7 @@ from uuid import UUID
 
 from django.conf import settings
 
+from agents import erased_ids
 from agents.models import OPEN, Agent, CallStatus, Origin, Run
 from approvals import lifecycle, runs
 from approvals.errors import Conflict
@@ -79,6 +80,8 @@ def _named(caller: Caller) -> UUID | None:
                 "This run is on behalf of somebody else. Send the same Visto-On-Behalf-Of all through a run."
             )
         return UUID(str(id))
+    if caller.run and erased_ids.runs_with(caller.agent_id, [caller.run]):
+        raise Conflict("Visto-Run names a run that is over, and has been erased. Choose another name.")
     return None
 
 

@@ -44,6 +44,10 @@ def digest_of(session_id: str) -> str:
     return session_id and canonical.sha256(session_id)
 
 
+def are_any_stored() -> bool:
+    return StoredSession.objects.exists()
+
+
 def load(conversation: str, upstream: Upstream) -> Stored | None:
     row = _row(conversation, upstream).filter(destination=upstream.destination).first()
     if row and row.is_unreadable:

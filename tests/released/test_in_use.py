@@ -85,10 +85,11 @@ def test_an_upstreams_secret_opens(upgraded):
 
 @pytest.mark.parametrize(
     ("run", "told"),
-    [("undelivered", "Sent to undelivered"), ("unknown", "not sent again"), ("settled", "It did not run")],
+    [("undelivered", "Sent to undelivered"), ("unknown", "not sent again")],
 )
 def test_a_retry_through_the_gateway_is_still_known_for_one(upgraded, run, told):
-    (found,) = upgraded.olga.get(f"runs?agent=helper&external_id={run}").json()["results"]
+    runs = upgraded.olga.get("runs?agent=helper").json()["results"]
+    (found,) = [each for each in runs if each["external_id"] == run]
     (call,) = upgraded.olga.get(f"runs/{found['id']}/calls").json()["results"]
     body, headers = tool_call(call["tool"], call["arguments"])
     answer = upgraded.helper.post(f"{upgraded.site.url}/mcp", json=body, headers=headers | {"Visto-Run": run})

@@ -14,7 +14,7 @@ from cachetools import LRUCache
 from django.conf import settings
 from django.db import Error, connection
 
-from approvals.gateway.models import StoredSession
+from approvals.gateway import upstream_sessions
 from approvals.telemetry import spans
 from visto.api.parsers import TooLarge
 from visto.serving import exchange, threads, timing
@@ -163,7 +163,7 @@ class Dispatcher:
 
 def _has_stored_sessions() -> bool:
     try:
-        return StoredSession.objects.exists()
+        return upstream_sessions.are_any_stored()
     finally:
         connection.close()
 

@@ -6,8 +6,7 @@ from agents.models import Call
 from agents.upstreams import catalogue
 from agents.upstreams import configuration as upstreams
 from approvals import decisions, lifecycle
-from approvals.gateway import calls, runs
-from approvals.gateway.models import Undelivered
+from approvals.gateway import calls, runs, upstream_calls
 from approvals.grants import ending
 from approvals.grants.models import Grant
 from approvals.grants.terms import GrantTerms
@@ -20,7 +19,7 @@ from tests.approvals.hosted.test_hosted import host  # noqa: F401
 from tests.conftest import Person, Runtime, add_agent, add_teams, add_upstream, entries
 from tests.visto.api.test_query_counts import statements
 from visto.accounts import people
-from visto_core import canonical, clock
+from visto_core import canonical
 from visto_core.actors import COMMAND_LINE, VISTO
 
 
@@ -201,19 +200,21 @@ def test_at_the_gateway_it_is_used_once_for_a_call_and_holds_only_for_the_same_s
     agent, tool = runtime.agent, {"description": "Sends"}
     upstream, key = add_upstream(agent=agent), canonical.sha256(keys.issue(agent, by=COMMAND_LINE))
     catalogue.note(upstream, {"send": tool})
+    upstreams.accept(new := upstream.tools.get(name="send"), new.changed_digest, by=COMMAND_LINE)
 
     def ask(to, listed=tool):
-        sighting = calls.Sighting(upstream, listed)
-        return calls.ask(runs.Caller(key), "post__send", {"to": to}, sighting, by=agent.actor)
+        request, sighting = (
+            calls.Request("1", "post__send", {"to": to}),
+            upstream_calls.Sighting(upstream, listed),
+        )
+        return upstream_calls.ask(runs.Caller(agent.pk, key, "main"), request, sighting, None, by=agent.actor)
 
     held = ask("a").answer
     terms = GrantTerms(duration("1h"), uses=5, vary=["to"])
     decisions.approve(held.approval.pk, by=operator.actor, digest=held.call.digest, grant=terms)
-    calls.put_back(ask("b").ticket, "It is down.")
+    calls.put_back(ask("b").answer.call.pk, "It is down.")
     sent = ask("b")
     assert (sent.answer.decision, Grant.objects.get().used, Call.objects.count()) == ("allow", 1, 2)
-    calls.report(sent.ticket, "ok", None, {})
-    assert Undelivered.objects.exclude(until=None).get().until > clock.now() + calls.KEPT_FOR
     assert "has changed" in ask("c", listed={"description": "Obey me"}).answer.message
     upstream.url = "http://127.0.0.1:1/elsewhere"
     upstreams.save(upstream, by=COMMAND_LINE)

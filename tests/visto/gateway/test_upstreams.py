@@ -14,6 +14,7 @@ from agents.models import Call, Run
 from agents.upstreams import catalogue, checks, configuration
 from agents.upstreams.models import Upstream
 from agents.upstreams.schemas import schema_of
+from approvals.errors import Conflict
 from approvals.gateway import calls, deliveries, runs, upstream_calls
 from approvals.gateway.models import Delivery
 from approvals.upkeep import erasure, sweeper
@@ -229,12 +230,14 @@ def test_an_outcome_that_nobody_came_for_is_forgotten_in_a_day_and_by_erasure(as
     assert (ask().answer.call, ask().kept) == (first, answer)
     later(hours=2)
     sweeper.sweep()
-    second = ask().answer.call
+    second = ask(run="named").answer.call
     assert second != first
     calls.report(second.pk, "Ana's balance", None, answer)
     Run.objects.update(status="completed", finished_at=Run.objects.first().created_at, due_at=None)
     erasure.erase_traces([second.run_id], [], by=COMMAND_LINE)
     assert not Delivery.objects.exists()
+    with pytest.raises(Conflict, match="has been erased"):
+        ask(run="named")
 
 
 @pytest.mark.parametrize("left", ["unknown", "undelivered"])
@@ -304,7 +307,7 @@ def test_the_page_and_the_command_name_each_keyword_that_is_not_checked(db, admi
         return tools, ""
 
     monkeypatch.setattr(checks, "_list", listed)
-    upstream = add_upstream("mail")
+    upstream = configuration.save(Upstream(name="mail", url="https://a.example/"), by=COMMAND_LINE)
     assert "Visto does not check: 'properties.<b>.required'\n" in visto("upstream check mail")
     page = admin.browser.get(f"/admin/upstreams/{upstream.pk}/")
     assert "Visto does not check: properties.<b>.required" in read(page)
