@@ -8,7 +8,7 @@ from typing import Any
 
 from agents.evaluation.goals import AgentGoalAccuracy, mentions
 from agents.evaluation.matching import Match, ToolCall, assert_trajectory, match_trajectory
-from policies.schemas import Schema
+from policies.engine.schemas import Schema
 
 __all__ = [
     "AgentGoalAccuracy",

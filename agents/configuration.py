@@ -14,9 +14,11 @@ from agents.hosted.models import HttpTool, ModelSetup
 from agents.models import OPEN, Agent
 from audit import changes, log
 from audit.actions import Action
-from policies import fields, schemas, versions
+from policies import versions
+from policies.engine import schemas
+from policies.engine.money import format_usd
+from policies.format import fields
 from policies.models import Policy
-from policies.money import format_usd
 from visto_core import clock
 from visto_core.actors import Actor, Permission, requires
 

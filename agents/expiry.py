@@ -7,7 +7,7 @@ from django.core.exceptions import ValidationError
 from django.utils import timezone
 from django.utils.translation import gettext as _
 
-from policies import fields
+from policies.format import fields
 from visto_core import clock
 
 

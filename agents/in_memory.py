@@ -17,7 +17,7 @@ from policies.agent_policy import (
     enforce_budget,
     enforce_policy,
 )
-from policies.money import ZERO, bounded
+from policies.engine.money import ZERO, bounded
 
 _STATUSES = {loop.Ending.ANSWERED: "completed", loop.Ending.FAILED: "failed", loop.Ending.BLOCKED: "blocked"}
 

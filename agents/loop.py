@@ -10,8 +10,8 @@ from typing import Any
 from agents.hosted.registry import Program
 from agents.planning import Plan, Proposal, Transcript
 from agents.tools import Tool, ToolError
-from policies.money import ZERO
-from policies.violations import LIMITS
+from policies.engine.money import ZERO
+from policies.engine.violations import LIMITS
 
 
 class Ending(Enum):

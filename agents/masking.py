@@ -15,8 +15,8 @@ from django.db.models import Q
 
 from agents import batches, erased_ids
 from agents.models import Call, MaskedValue, Run, RunData
-from policies.redaction import MOST_VALUES, Redactor
-from policies.result_secrets import ResultSecrets
+from policies.engine.redaction import MOST_VALUES, Redactor
+from policies.engine.result_secrets import ResultSecrets
 from visto_core import canonical, personal_data
 from visto_core.actors import Actor
 from visto_core.personal_data import ERASED, Holds

@@ -8,7 +8,7 @@ from decimal import Decimal
 from typing import Any
 
 from agents.planning import PlanningError
-from policies.schemas import Schema
+from policies.engine.schemas import Schema
 
 
 class ToolError(Exception):

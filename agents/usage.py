@@ -9,7 +9,7 @@ from django.utils import timezone
 
 from agents.batches import Bytes
 from agents.models import Agent, Call, CallStatus, Run, Spend
-from policies.money import ZERO
+from policies.engine.money import ZERO
 from visto_core import clock, sql
 
 _MINUTE = timedelta(minutes=1)

@@ -26,10 +26,10 @@ from approvals.notifications.models import Event
 from approvals.review import final_rejections, votes
 from approvals.storage.locks import locked_approval, locked_call
 from audit.actions import Action
-from policies.definition import ApprovalTerms, freshest_login
-from policies.fields import format_duration
-from policies.schemas import Schema
-from policies.violations import Code, PolicyViolationError
+from policies.engine.schemas import Schema
+from policies.engine.violations import Code, PolicyViolationError
+from policies.format.definition import ApprovalTerms, freshest_login
+from policies.format.fields import format_duration
 from visto_core import canonical, clock
 from visto_core.actors import Actor, Permission, requires
 

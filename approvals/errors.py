@@ -2,7 +2,7 @@ from typing import Any
 
 from django.core.exceptions import PermissionDenied
 
-from policies.definition import AgentPolicy
+from policies.format.definition import AgentPolicy
 
 
 class Conflict(Exception):

@@ -29,8 +29,8 @@ from approvals.storage.locks import locked_call, locked_run
 from approvals.telemetry import spans
 from audit.actions import Action
 from policies.agent_policy import PolicyViolationError, enforce_policy
-from policies.money import ZERO, bounded
-from policies.violations import Code
+from policies.engine.money import ZERO, bounded
+from policies.engine.violations import Code
 from visto_core import canonical, clock
 from visto_core.actors import VISTO, Actor, Permission, requires
 

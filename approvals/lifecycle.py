@@ -28,7 +28,7 @@ from approvals.storage import locks, writes
 from approvals.telemetry import spans
 from audit import log
 from audit.actions import Action
-from policies.money import ZERO
+from policies.engine.money import ZERO
 from visto_core import clock
 from visto_core.actors import VISTO, Actor
 from visto_core.postgres.pools import Pool

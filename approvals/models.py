@@ -12,7 +12,7 @@ from pydantic import TypeAdapter
 
 from agents.models import NEW, REPORTED, Call, Run, RunData
 from approvals.grants.models import Grant
-from policies.definition import ApprovalTerms, freshest_login
+from policies.format.definition import ApprovalTerms, freshest_login
 from visto_core import clock, sql
 from visto_core.actors import Actor
 from visto_core.personal_data import own, personal, personal_copy

@@ -19,7 +19,7 @@ from approvals.storage.locks import locked_run
 from approvals.telemetry import spans
 from audit.actions import Action
 from policies.agent_policy import PolicyViolationError, enforce_budget
-from policies.money import ZERO, bounded
+from policies.engine.money import ZERO, bounded
 from visto_core import canonical, clock
 from visto_core.actors import VISTO, Actor, Permission, requires
 

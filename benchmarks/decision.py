@@ -9,7 +9,7 @@ from unittest.mock import patch
 
 from policies import files
 from policies.agent_policy import AgentPolicy, History, PastCall, enforce_policy
-from policies.conditions import Condition
+from policies.engine.conditions import Condition
 
 TARGET_US = 50
 BATCHES, BATCH = 150, 10

@@ -7,22 +7,32 @@ import re
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from pydantic import TypeAdapter, ValidationError
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import ErrorDetails, core_schema
 from ruamel.yaml import YAML, RoundTripRepresenter, ScalarNode
 
-from policies import fields, lint, syntax
-from policies.clauses import After, Command, Once, Outside, Total, Unsourced
-from policies.definition import AgentPolicy, ApprovalTerms, RepeatedRule, Rule
-from policies.spelling import suggest
-from policies.syntax import MAX_CHARACTERS, Document, InvalidFile, Problem
+from policies.format import fields, lint, syntax
+from policies.format.definition import AgentPolicy, RepeatedRule
+from policies.format.spelling import suggest
+from policies.format.syntax import MAX_CHARACTERS, Document, InvalidFile, Problem
 
 _adapter = TypeAdapter(AgentPolicy)
-SECTIONS: dict[str | int, Any] = {"approval": ApprovalTerms, "rules": Rule}
-SECTIONS |= {kind.__name__.lower(): kind for kind in (After, Once, Unsourced, Total, Command, Outside)}
+
+
+def _sections(section: Any) -> dict[str | int, Any]:
+    """Find the class of each key, at any depth, that has keys of its own."""
+    found: dict[str | int, Any] = {}
+    for field in dataclasses.fields(section):
+        for kind in (field.type, *get_args(field.type)):
+            if dataclasses.is_dataclass(kind):
+                found |= {field.name: kind, **_sections(kind)}
+    return found
+
+
+SECTIONS = _sections(AgentPolicy)
 _MOST_PROBLEMS = 50
 # The nearest real key to these is allowed_tools, which means the opposite.
 _A_DENY_LIST = re.compile(r"(?i)den[iye]|block|forbid|disallow|(not|un).?allow|ban|exclu|prohib|black|bloque")

@@ -11,8 +11,10 @@ from django.utils.translation import gettext as _
 
 from audit import log
 from audit.actions import Action
-from policies import drafts, fields, files
+from policies import files
 from policies.agent_policy import AgentPolicy
+from policies.editing import drafts
+from policies.format import fields
 from policies.models import Policy, PolicyVersion
 from visto_core import canonical
 from visto_core.actors import Actor, Permission, requires

@@ -13,7 +13,7 @@ from agents.hosted.registry import Program
 from agents.in_memory import InMemoryRun
 from agents.tools import Tool, describe
 from policies.agent_policy import AgentPolicy, PolicyViolationError
-from policies.money import bounded
+from policies.engine.money import bounded
 from visto_core import canonical
 
 

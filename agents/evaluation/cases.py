@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from agents.evaluation.matching import ToolCall
-from policies.patterns import is_tool_name
-from policies.spelling import suggest
-from policies.syntax import Document, InvalidFile
+from policies.engine.patterns import is_tool_name
+from policies.format.spelling import suggest
+from policies.format.syntax import Document, InvalidFile
 from visto_core import canonical
 
 MAX_CHARACTERS = 32 * 1024 * 1024

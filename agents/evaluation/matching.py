@@ -8,8 +8,8 @@ from itertools import islice
 from math import inf
 from typing import Any
 
-from policies.history import same_value
-from policies.summaries import listed
+from policies.engine.history import same_value
+from policies.engine.summaries import listed
 
 MODES = ("exact", "in_order", "unordered", "superset", "subset")
 ARGUMENT_MODES = ("exact", "subset", "ignored")

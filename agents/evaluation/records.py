@@ -7,7 +7,7 @@ from decimal import Decimal
 from typing import Any
 
 from agents.evaluation.matching import ToolCall
-from policies.money import ZERO
+from policies.engine.money import ZERO
 
 # The label of an imported run that has calls whose arguments its trace left out.
 NO_ARGUMENTS = {"arguments": "not recorded"}

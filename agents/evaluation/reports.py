@@ -8,7 +8,7 @@ from rich.table import Table
 from rich.text import Text
 
 from agents.evaluation.scores import Gate, Tally, plain
-from policies.summaries import counted
+from policies.engine.summaries import counted
 
 _VERDICTS = {True: Text("pass", "green"), False: Text("FAIL", "bold red"), None: Text("no data", "dim")}
 

@@ -14,8 +14,8 @@ from agents import agent_metrics
 from agents.agent_metrics import AgentMetricsReport
 from agents.evaluation.matching import MODES, ToolCall, match_in_modes
 from agents.evaluation.records import RunRecord
-from policies.money import format_usd
-from policies.patterns import ToolSet
+from policies.engine.money import format_usd
+from policies.engine.patterns import ToolSet
 
 METRICS = (
     "tool_accuracy",

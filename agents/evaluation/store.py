@@ -15,8 +15,8 @@ from agents.evaluation.matching import ToolCall
 from agents.evaluation.records import CallRecord, MessageRecord, RunRecord
 from agents.models import Agent, Call, Message, Origin, Run, call_digest
 from agents.planning import UNPARSED
-from policies.money import ZERO, usd
-from policies.violations import Code
+from policies.engine.money import ZERO, usd
+from policies.engine.violations import Code
 from visto_core import canonical, clock
 from visto_core.postgres import deadlines
 

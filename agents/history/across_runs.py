@@ -10,10 +10,10 @@ from itertools import count
 from typing import Any
 
 from agents.evaluation.records import CallRecord, RunRecord
-from policies.definition import AgentPolicy
-from policies.history import ALL_ARGUMENTS, EXACT, MADE, MISSING, PastCall, argument, comparable, share
-from policies.money import MAX_USD
-from policies.patterns import ToolSet
+from policies.engine.history import ALL_ARGUMENTS, EXACT, MADE, MISSING, PastCall, argument, comparable, share
+from policies.engine.money import MAX_USD
+from policies.engine.patterns import ToolSet
+from policies.format.definition import AgentPolicy
 
 _MINUTE = timedelta(minutes=1)
 # When a call was asked for, and its place among all that were read, which settles a tie.

@@ -15,8 +15,8 @@ from typing import Any
 from django.db import connection
 
 from agents.models import Call
-from policies.history import ALL_ARGUMENTS, MADE, MISSING
-from policies.patterns import ToolSet
+from policies.engine.history import ALL_ARGUMENTS, MADE, MISSING
+from policies.engine.patterns import ToolSet
 from visto_core import canonical, sql
 
 # A call with more names than this, counting those inside objects, is a candidate in every search.
@@ -117,7 +117,7 @@ def _unlisted(agent_id: int) -> int:
 
 
 def value_digest(value: Any, known: dict[int, bytes]) -> bytes:
-    """Equal where `policies.history.comparable` is. `known` keeps what is nested from being read again."""
+    """Equal where `comparable` is. `known` keeps what is nested from being read again."""
     if not isinstance(value, dict | list):
         return _hash([json.dumps(canonical.with_whole_numbers(value)).encode()])
     if id(value) not in known:

@@ -22,7 +22,7 @@ from agents.batches import Bytes
 from agents.history.argument_index import MOST_NAMES, Wanted, value_digest
 from agents.models import Call, CallStatus, ErasedArgument, RetentionKey
 from agents.storage import lookups
-from policies.history import ALL_ARGUMENTS, MADE, MISSING, Unknowable, argument, share
+from policies.engine.history import ALL_ARGUMENTS, MADE, MISSING, Unknowable, argument, share
 
 # Starts a call's `digest` once it is keyed.
 SEALED = "erased:"
@@ -237,7 +237,7 @@ def _rows(call: Call, key: Key) -> list[ErasedArgument]:
 
 
 def _named(arguments: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
-    """Each name that `policies.history.argument` finds, once, outermost first."""
+    """Each name that `policies.engine.history.argument` finds, once, outermost first."""
     objects = deque([("", arguments)])
     while objects:
         path, inside = objects.popleft()

@@ -15,10 +15,10 @@ from agents import batches
 from agents.history import argument_index, erased_calls, totals
 from agents.history.argument_index import Wanted
 from agents.models import NOT_STARTED, UNREPORTED, Call, CallStatus, Message, Run
-from policies import budgets
-from policies.history import History, PastCall, Seen
-from policies.patterns import ToolSet
-from policies.reading import Reads
+from policies.engine import budgets
+from policies.engine.condition_reads import Reads
+from policies.engine.history import History, PastCall, Seen
+from policies.engine.patterns import ToolSet
 from visto_core import canonical
 
 _FIRST_BATCH = 10

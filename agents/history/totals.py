@@ -10,9 +10,9 @@ from agents import batches
 from agents.history import argument_index, erased_calls
 from agents.history.argument_index import Wanted
 from agents.models import NOT_STARTED, UNREPORTED, ArgumentKey, Call, CallStatus
-from policies import budgets
-from policies.history import add_up, has_values, share
-from policies.patterns import ToolSet
+from policies.engine import budgets
+from policies.engine.history import add_up, has_values, share
+from policies.engine.patterns import ToolSet
 from visto_core import sql
 
 _BATCH = 500

@@ -10,8 +10,8 @@ from agents.hosted.models import ModelSetup
 from agents.planning import UNPARSED, AgentStep, Plan, PlanningError, Proposal, Transcript
 from agents.recorded.messages import text_of
 from agents.tools import Tool
-from policies.money import usd
-from policies.patterns import is_tool_name
+from policies.engine.money import usd
+from policies.engine.patterns import is_tool_name
 from visto_core import canonical
 
 # How endpoints say that an answer is whole. Some say nothing.

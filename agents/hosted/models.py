@@ -6,7 +6,7 @@ from django.core.validators import MaxValueValidator, MinValueValidator, RegexVa
 from django.db import models
 from django.utils.translation import gettext_lazy as _
 
-from policies.money import ZERO
+from policies.engine.money import ZERO
 from visto_core.actors import Permission
 from visto_core.outbound.webhooks import new_secret
 from visto_core.stored_secrets import HasSecrets, SecretField

@@ -7,9 +7,9 @@ from django.utils.translation import gettext_lazy as _
 
 from audit.models import OF_AGENTS
 from policies import versions
-from policies.definition import AgentPolicy
+from policies.engine.money import ZERO
+from policies.format.definition import AgentPolicy
 from policies.models import Policy
-from policies.money import ZERO
 from visto_core import clock
 from visto_core.actors import Actor, Permission
 from visto_core.teams.models import OfATeam

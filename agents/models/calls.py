@@ -13,8 +13,8 @@ from agents.models.agents import Agent
 from agents.models.runs import Run, RunData
 from audit.log import Subject
 from policies import versions
+from policies.engine.money import ZERO
 from policies.models import PolicyVersion
-from policies.money import ZERO
 from visto_core import canonical, clock
 from visto_core.personal_data import own, personal, personal_id
 

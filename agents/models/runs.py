@@ -10,7 +10,7 @@ from django.utils.translation import pgettext_lazy
 
 from agents.models.agents import Agent
 from audit.log import Subject
-from policies.money import ZERO
+from policies.engine.money import ZERO
 from visto_core import clock
 from visto_core.actors import Permission
 from visto_core.personal_data import ERASED, own, personal, personal_id

@@ -9,7 +9,7 @@ from agents.recorded.apis import adk, bedrock, blocks, gemini, langchain, langgr
 from agents.recorded.conversation import Conversation
 from agents.recorded.source import Source, external_id
 from agents.recorded.times import moment
-from policies.money import usd
+from policies.engine.money import usd
 
 # In a request, function_call chooses a function.
 _SETTINGS = gemini.spellings("function_call", "usage", "usage_metadata")

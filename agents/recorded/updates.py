@@ -16,7 +16,7 @@ from agents.models import Agent, CallStatus, Origin, Run, call_digest
 from agents.planning import MAX_CALLS
 from agents.recorded.conversation import MAX_TOKENS, is_unique
 from agents.recorded.source import TRACE, is_session
-from policies.money import MAX_USD
+from policies.engine.money import MAX_USD
 from visto_core import canonical
 from visto_core.postgres import deadlines
 

@@ -12,7 +12,7 @@ from agents.models import Agent
 from agents.upstreams.models import SEPARATOR, Connection, Upstream, UpstreamTool
 from audit import log
 from audit.actions import Action
-from policies.patterns import TOOL_NAME
+from policies.engine.patterns import TOOL_NAME
 from visto_core import canonical, clock, sql
 from visto_core.actors import VISTO
 

@@ -3,8 +3,8 @@
 import json
 from functools import lru_cache
 
-from policies import foreign_schemas
-from policies.schemas import Schema
+from policies.engine import foreign_schemas
+from policies.engine.schemas import Schema
 
 
 def schema_of(accepted_json: str) -> Schema:

@@ -20,7 +20,7 @@ from approvals.gateway import deliveries, holds
 from approvals.gateway.deliveries import AskAgain
 from approvals.gateway.models import Delivery
 from approvals.storage.locks import locked_call, locked_run
-from policies.violations import PolicyViolationError
+from policies.engine.violations import PolicyViolationError
 from visto_core import canonical, clock
 from visto_core.actors import VISTO, Actor, Permission, requires
 

@@ -13,8 +13,8 @@ from approvals.gateway import deliveries
 from approvals.gateway.models import Delivery, Twin
 from approvals.models import Approval, ApprovalStatus
 from approvals.review import votes
-from policies.agent_policy import too_many_pending
-from policies.violations import Code, PolicyViolationError
+from policies.engine.judging import too_many_pending
+from policies.engine.violations import Code, PolicyViolationError
 
 _MOST_TWINS = 100
 

@@ -16,7 +16,7 @@ from approvals import gate
 from approvals.gateway import calls, conversations, deliveries, runs, upstream_sessions
 from approvals.gateway.calls import CannotBeSent
 from approvals.storage.locks import locked_call
-from policies.violations import Code, PolicyViolationError
+from policies.engine.violations import Code, PolicyViolationError
 from visto_core.actors import VISTO, Actor, Permission, requires
 
 

@@ -14,9 +14,9 @@ from approvals.grants.terms import GrantTerms, Scope
 from approvals.models import Approval
 from approvals.review import votes
 from audit.actions import Action
-from policies.definition import Rule
-from policies.fields import format_duration
-from policies.history import amount
+from policies.engine.history import amount
+from policies.format.definition import Rule
+from policies.format.fields import format_duration
 from visto_core import canonical, clock
 from visto_core.actors import Actor
 

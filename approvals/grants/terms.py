@@ -11,7 +11,7 @@ from django.db import models
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 
-from policies.history import amount, same_value
+from policies.engine.history import amount, same_value
 
 MOST_USES = 1_000_000
 

@@ -11,7 +11,7 @@ from approvals.review import votes
 from approvals.storage import locks
 from audit.actions import Action
 from policies import versions
-from policies.violations import PolicyViolationError
+from policies.engine.violations import PolicyViolationError
 
 
 def answering(call: Call, hold: PolicyViolationError, destination: str) -> Grant | None:

@@ -24,7 +24,7 @@ from approvals.gate import Instruction
 from approvals.hosted import leases
 from approvals.storage.locks import locked_call, locked_run
 from approvals.telemetry import memory, parents
-from policies.patterns import is_tool_name
+from policies.engine.patterns import is_tool_name
 from visto_core import canonical, shutdown
 from visto_core.actors import VISTO
 

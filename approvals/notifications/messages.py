@@ -15,8 +15,8 @@ from approvals.models import Approval
 from approvals.notifications.models import ASKING, Delivery, DeliveryStatus, Event
 from approvals.review import inbox
 from policies import versions
+from policies.engine.summaries import summary
 from policies.models import PolicyVersion
-from policies.summaries import summary
 from visto_core.actors import COMMAND_LINE, VISTO
 from visto_core.invisible import spelled_out
 

@@ -15,7 +15,7 @@ from approvals.notifications import messages
 from approvals.notifications.models import Event
 from approvals.review import votes
 from policies import versions
-from policies.summaries import summary
+from policies.engine.summaries import summary
 from visto_core.actors import VISTO
 from visto_core.invisible import is_invisible
 

@@ -14,7 +14,7 @@ from approvals.models import Approval, ApprovalStatus, Vote
 from approvals.review import votes
 from audit.actions import Action
 from audit.models import Entry
-from policies.summaries import summary
+from policies.engine.summaries import summary
 from visto_core import clock
 from visto_core.actors import Actor
 

@@ -10,10 +10,11 @@ from typing import Any
 from agents import masking
 from agents.history.stored import StoredHistory
 from approvals.models import Approval
-from policies import sources, versions
-from policies.budgets import OverBudget
-from policies.patterns import ToolSet
-from policies.sources import Path, Source, Value
+from policies import versions
+from policies.engine import sources
+from policies.engine.budgets import OverBudget
+from policies.engine.patterns import ToolSet
+from policies.engine.sources import Path, Source, Value
 
 MOST_VALUES = 50
 _AROUND = 70

@@ -11,7 +11,7 @@ from agents.models import Agent
 from approvals.models import DECIDED, Approval, ApprovalStatus
 from audit.actions import Action
 from audit.models import Entry
-from policies.violations import Code
+from policies.engine.violations import Code
 from visto_core.actors import Actor
 
 DAYS = 14

@@ -9,7 +9,7 @@ from django.db.models import Q
 
 from agents.models import NEW, Call
 from approvals.models import Approval, Vote
-from policies.definition import ApprovalTerms, freshest_login
+from policies.format.definition import ApprovalTerms, freshest_login
 from visto_core import clock
 from visto_core.actors import Actor, Permission
 

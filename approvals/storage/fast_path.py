@@ -19,8 +19,9 @@ from agents.models import Call, Run, call_digest
 from agents.storage import lookups
 from approvals import gate, lifecycle
 from approvals.telemetry import spans
-from policies import budgets, versions
-from policies.definition import AgentPolicy
+from policies import versions
+from policies.engine import budgets
+from policies.format.definition import AgentPolicy
 from visto_core import clock
 from visto_core.postgres.pools import Pool
 

@@ -11,9 +11,10 @@ from typing import Any
 from agents.evaluation.records import RunRecord
 from agents.history.across_runs import AcrossRuns
 from policies.agent_policy import AgentPolicy, History, PastCall, PolicyViolationError, enforce_policy
-from policies.definition import Rule
-from policies.money import MAX_USD, ZERO
-from policies.patterns import ToolSet
+from policies.clauses.base import Needs
+from policies.engine.money import MAX_USD, ZERO
+from policies.engine.patterns import ToolSet
+from policies.format.definition import Rule
 
 _MOST_EXAMPLES = 20
 _WORDS = re.compile(r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|(\w+)""")
@@ -65,7 +66,7 @@ class Backtest:
 
 
 def needs_results(policy: AgentPolicy) -> bool:
-    return any(rule.unsourced or (rule.condition and rule.condition.reads) for rule in policy.rules)
+    return any(Needs.RESULTS in rule.needs for rule in policy.rules)
 
 
 def backtest(policy: AgentPolicy, runs: Iterable[RunRecord], zone: tzinfo = UTC) -> Backtest:

@@ -21,11 +21,11 @@ from approvals.tuning import backtest, known_tools, suggestions, tool_names
 from approvals.tuning.known_tools import KnownTool
 from approvals.tuning.suggestions import Candidate
 from policies import files
-from policies.commented import Writer
-from policies.definition import AgentPolicy
+from policies.editing.commented import Writer
+from policies.engine.money import MAX_USD
+from policies.engine.patterns import ToolSet
+from policies.format.definition import AgentPolicy
 from policies.models import Policy
-from policies.money import MAX_USD
-from policies.patterns import ToolSet
 from visto_core.actors import Actor, Permission, requires
 
 # With the longest names, these still fit in a policy file.

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from agents.evaluation.records import CallRecord, RunRecord
-from policies.patterns import is_tool_name
+from policies.engine.patterns import is_tool_name
 
 # A pair is a habit when it holds in this share of at least this many runs.
 USUALLY = 0.7

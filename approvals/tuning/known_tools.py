@@ -13,7 +13,7 @@ from agents.masking import Mask
 from agents.models import Agent
 from agents.upstreams import catalogue
 from approvals.tuning import tool_names
-from policies.patterns import is_tool_name
+from policies.engine.patterns import is_tool_name
 
 _MOST_ARGUMENTS = 100
 _MOST_FOLDERS = 10

@@ -7,7 +7,7 @@ from agents.evaluation import store
 from agents.evaluation.service import RECENT_RUNS
 from agents.models import Agent, Run
 from approvals.tuning import backtest, comparison
-from policies.definition import AgentPolicy
+from policies.format.definition import AgentPolicy
 from visto_core.actors import Actor, Permission, requires
 
 

@@ -10,9 +10,10 @@ from typing import Any
 from agents.evaluation.records import RunRecord
 from approvals.tuning import findings, tool_names
 from approvals.tuning.backtest import Replay
-from policies import files, sources
-from policies.definition import AgentPolicy
-from policies.money import MAX_USD
+from policies import files
+from policies.engine import sources
+from policies.engine.money import MAX_USD
+from policies.format.definition import AgentPolicy
 
 # A rule is offered when it was kept in this share of the calls, of at least this many runs.
 KEPT = 0.9

@@ -18,7 +18,7 @@ from agents.history import erased_calls
 from agents.models import Call, CallStatus, Run
 from approvals.notifications.models import Delivery
 from approvals.upkeep import erasure
-from policies.fields import format_duration
+from policies.format.fields import format_duration
 from visto_core import clock
 from visto_core.actors import VISTO
 

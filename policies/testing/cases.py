@@ -7,13 +7,13 @@ from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from typing import Any
 
-from policies import fields
-from policies.definition import AgentPolicy
-from policies.history import MADE
-from policies.money import ZERO, usd
-from policies.spelling import suggest
-from policies.syntax import Document, InvalidFile, Path, Problem
-from policies.violations import Code
+from policies.engine.history import MADE
+from policies.engine.money import ZERO, usd
+from policies.engine.violations import Code
+from policies.format import fields
+from policies.format.definition import AgentPolicy
+from policies.format.spelling import suggest
+from policies.format.syntax import Document, InvalidFile, Path, Problem
 
 # A Monday. Not the clock, so that a file gives the same result at any hour.
 DEFAULT_NOW = datetime(2030, 1, 7, 12, tzinfo=UTC)

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field, replace
 from datetime import timedelta
 
 from policies.agent_policy import AgentPolicy, History, PastCall, PolicyViolationError, enforce_policy
-from policies.history import add_up
-from policies.money import MAX_USD
+from policies.engine.history import add_up
+from policies.engine.money import MAX_USD
+from policies.engine.violations import Code
 from policies.testing.cases import Call, Case
-from policies.violations import Code
 
 _MINUTE = timedelta(minutes=1)
 

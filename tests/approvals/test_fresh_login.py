@@ -6,7 +6,7 @@ import pytest
 from approvals import decisions
 from approvals.errors import LoginTooOld
 from approvals.models import Approval
-from policies.definition import ApprovalTerms
+from policies.format.definition import ApprovalTerms
 from tests.conftest import PASSWORD, POLICY, Person, read, set_policy
 from visto_core import clock
 

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from agents.history import argument_index, stored
 from agents.models import ArgumentKey
 from approvals.upkeep import erasure
-from policies import budgets
 from policies.agent_policy import PastCall, PolicyViolationError, enforce_policy
+from policies.engine import budgets
 from tests.conftest import Runtime, add_agent, quickly, set_policy
 from visto_core.actors import COMMAND_LINE
 

@@ -4,7 +4,7 @@ import pytest
 
 from agents.models import Run
 from approvals.upkeep import person_search
-from policies.redaction import MASK
+from policies.engine.redaction import MASK
 from tests.conftest import entries, set_policy
 
 

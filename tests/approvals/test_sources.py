@@ -4,7 +4,8 @@ import pytest
 
 from agents.models import Run
 from approvals.tuning import service as tuning
-from policies import budgets, versions
+from policies import versions
+from policies.engine import budgets
 from tests.conftest import read, set_policy
 from visto_core.actors import COMMAND_LINE
 

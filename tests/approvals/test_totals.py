@@ -8,7 +8,8 @@ from agents.models import ErasedArgument, RetentionKey, Run
 from approvals.tuning import backtest
 from approvals.tuning import service as tuning
 from approvals.upkeep import erasure, retention
-from policies import budgets, files, versions
+from policies import files, versions
+from policies.engine import budgets
 from tests.conftest import Api, set_policy, together
 from visto_core.actors import COMMAND_LINE
 

@@ -7,7 +7,7 @@ import pytest
 from standardwebhooks import WebhookVerificationError
 
 from policies import files
-from policies.syntax import Document
+from policies.format.syntax import Document
 from tests.approvals.notifications.conftest import add_channel, work
 from tests.docs.manual import PAGES, blocks
 

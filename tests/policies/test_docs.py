@@ -9,7 +9,7 @@ from jsonschema import Draft202012Validator
 
 from policies import files
 from policies.agent_policy import History, PastCall
-from policies.syntax import Document
+from policies.format.syntax import Document
 from tests.policies.judging import ROOT, outcome
 
 

@@ -15,7 +15,7 @@ from agents.planning import Plan, Proposal
 from agents.tools import Tool
 from approvals.hosted import runner
 from approvals.upkeep import erasure, sweeper
-from policies.redaction import MASK, MOST_VALUES
+from policies.engine.redaction import MASK, MOST_VALUES
 from tests.approvals.notifications.conftest import add_channel, work
 from tests.conftest import Person, Runtime, add_agent, entries, set_policy
 from tests.visto.crawling import Page, Visitor, addresses

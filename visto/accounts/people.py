@@ -15,7 +15,7 @@ from agents import expiry, keys
 from agents.storage import lookups
 from audit import changes, log
 from audit.actions import Action
-from policies import fields
+from policies.format import fields
 from visto.accounts import logins
 from visto.accounts.models import OVERSEERS, PERMISSIONS, Token, User
 from visto.accounts.teams import known as known_teams

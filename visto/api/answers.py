@@ -13,7 +13,7 @@ from agents import batches, masking, models
 from approvals import gate
 from approvals import models as approvals
 from audit.models import Entry
-from policies.money import format_usd
+from policies.engine.money import format_usd
 from visto.api.bodies import Cost, Object
 from visto_core.actors import Actor
 

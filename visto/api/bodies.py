@@ -10,9 +10,9 @@ from rest_framework import serializers
 
 from agents.models.messages import LONGEST_MESSAGE
 from approvals.grants.terms import MOST_USES, GrantTerms, Scope
-from policies import fields
-from policies.money import MAX_USD, format_usd, usd
-from policies.patterns import TOOL_NAME
+from policies.engine.money import MAX_USD, format_usd, usd
+from policies.engine.patterns import TOOL_NAME
+from policies.format import fields
 
 OPTIONAL: dict[str, Any] = {"required": False, "allow_null": True}
 MAX_TOKENS = 10**12

@@ -15,7 +15,7 @@ from agents.models import Agent, Call, CallStatus, Run
 from approvals.models import DECIDED, Approval, ApprovalStatus
 from approvals.review import statistics
 from approvals.upkeep import heartbeat
-from policies.violations import Code
+from policies.engine.violations import Code
 from visto.api.base import Endpoint
 from visto.serving import timing
 from visto_core import clock

@@ -24,7 +24,7 @@ from approvals.gate import Instruction
 from approvals.gateway import calls, deliveries, process_messages, upstream_calls, upstream_sessions
 from approvals.gateway.runs import Caller
 from approvals.telemetry import parents
-from policies.patterns import TOOL_NAME
+from policies.engine.patterns import TOOL_NAME
 from visto.gateway.database import Database
 from visto.gateway.presence import Presence, Waiting
 from visto.serving.exchange import Refused

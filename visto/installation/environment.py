@@ -12,7 +12,7 @@ from zoneinfo import ZoneInfo
 import environ
 from psycopg import pq
 
-from policies import fields
+from policies.format import fields
 
 T = TypeVar("T")
 env = environ.Env()

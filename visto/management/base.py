@@ -14,7 +14,7 @@ from approvals.notifications.models import Channel
 from approvals.upkeep import restore_risks, restores
 from audit import triggers
 from audit.models import Entry
-from policies.summaries import counted
+from policies.engine.summaries import counted
 from visto_core.actors import COMMAND_LINE
 from visto_core.postgres import deadlines
 from visto_core.teams.models import Team

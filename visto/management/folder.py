@@ -9,8 +9,8 @@ from rest_framework.exceptions import ValidationError
 
 from approvals.notifications.models import USUAL
 from policies import files
-from policies.spelling import suggest
-from policies.syntax import Document, InvalidFile, Problem
+from policies.format.spelling import suggest
+from policies.format.syntax import Document, InvalidFile, Problem
 from visto.api import shapes
 from visto.api.problems import sentences
 

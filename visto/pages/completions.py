@@ -6,7 +6,7 @@ from typing import Any
 from agents.hosted import programs
 from agents.models import Call, HttpTool, Run
 from policies import files
-from policies.patterns import is_tool_name
+from policies.engine.patterns import is_tool_name
 from visto_core.actors import Actor
 
 _RECENT_RUNS = 500

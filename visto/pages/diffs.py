@@ -5,7 +5,7 @@ from typing import Any
 from django.utils.translation import gettext as _
 
 from agents.models import Call
-from policies.history import same_value
+from policies.engine.history import same_value
 
 _KINDS = {"+": "added", "-": "removed", "@": "gap", " ": "same"}
 

@@ -6,7 +6,7 @@ from agents.models import Agent
 from approvals.tuning import service as tuning
 from approvals.tuning.comparison import Comparison
 from policies import files, versions
-from policies.definition import AgentPolicy
+from policies.format.definition import AgentPolicy
 from policies.models import Policy
 from visto.setup.effects import Change
 from visto_core.actors import Actor

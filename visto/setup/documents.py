@@ -10,8 +10,8 @@ from agents.models import Agent, Pause
 from agents.upstreams.configuration import connections_of
 from agents.upstreams.models import Upstream, UpstreamTool
 from approvals.notifications.models import Channel
+from policies.engine.money import format_usd
 from policies.models import Policy
-from policies.money import format_usd
 from visto.accounts.models import User
 from visto_core import canonical
 from visto_core.teams.models import Team

@@ -17,7 +17,7 @@ from approvals.tuning.comparison import Comparison
 from approvals.upkeep import restore_risks
 from audit import log
 from audit.actions import Action
-from policies.syntax import InvalidFile
+from policies.format.syntax import InvalidFile
 from policies.versions import Superseded
 from visto.accounts import people
 from visto.setup import backtests, effects, writes

@@ -18,8 +18,8 @@ from approvals.notifications import channels
 from approvals.notifications.models import USUAL, Channel
 from approvals.tuning.comparison import Comparison
 from policies import files, versions
+from policies.format.syntax import InvalidFile
 from policies.models import Policy
-from policies.syntax import InvalidFile
 from visto.accounts import people, teams
 from visto.accounts.models import User
 from visto.setup import backtests, documents, effects, writes

@@ -16,8 +16,8 @@ from django.utils.timesince import timesince
 from django.utils.translation import gettext as _
 from django.utils.translation import ngettext
 
-from policies.money import format_usd
-from policies.summaries import listed
+from policies.engine.money import format_usd
+from policies.engine.summaries import listed
 from visto_core import clock
 from visto_core.invisible import is_invisible
 

@@ -7,7 +7,7 @@ from agents.recorded.conversation import PassOver
 from agents.recorded.spans import contents, events, executions, left_out
 from agents.recorded.spans.parts import decoded
 from agents.recorded.spans.span import Kind, Span, Step
-from policies.money import usd
+from policies.engine.money import usd
 
 _KIND_KEYS = (
     *("gen_ai.operation.name", "openinference.span.kind", "traceloop.span.kind", "llm.request.type"),

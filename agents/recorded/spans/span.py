@@ -9,7 +9,7 @@ from typing import Any
 
 from agents.recorded.spans.parts import Call, Part, Result
 from agents.recorded.times import HOW_TO_WRITE, moment
-from policies.money import ZERO
+from policies.engine.money import ZERO
 
 
 @dataclass(slots=True)

@@ -11,7 +11,7 @@ from operator import itemgetter
 
 from agents.recorded.spans.parts import Call
 from agents.recorded.spans.span import Kind, Span, Step
-from policies.money import ZERO
+from policies.engine.money import ZERO
 
 _SCHEMA = """
     PRAGMA journal_mode = OFF;

@@ -14,7 +14,7 @@ from agents.recorded.spans.calls import Calls, Seen
 from agents.recorded.spans.events import Events
 from agents.recorded.spans.parts import Call, Words
 from agents.recorded.spans.span import Kind, Step
-from policies.money import ZERO, usd
+from policies.engine.money import ZERO, usd
 
 # What frameworks themselves say to a model in the user's name.
 _INJECTED = re.compile(

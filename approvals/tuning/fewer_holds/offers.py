@@ -14,9 +14,10 @@ from approvals.tuning import tool_names
 from approvals.tuning.fewer_holds import holds
 from approvals.tuning.fewer_holds.holds import Hold, Outcome, Period
 from approvals.tuning.fewer_holds.tallies import Tally
-from policies import lifting, versions
-from policies.definition import AgentPolicy, Rule
-from policies.lifting import Exemption
+from policies import versions
+from policies.editing import exemptions
+from policies.editing.exemptions import Exemption
+from policies.format.definition import AgentPolicy, Rule
 from policies.models import Policy
 from visto_core.actors import Actor, Permission, requires
 
@@ -111,14 +112,14 @@ def _within_amounts(
         return []
     currencies = [amounts.currency(each.arguments or {}) for each in approved]
     currency = Counter(currencies).most_common(1)[0][0]
-    if currency and not (all(map(lifting.can_be_named, currency)) and len(currency[1]) <= 5):
+    if currency and not (all(map(exemptions.can_be_named, currency)) and len(currency[1]) <= 5):
         return []
     alike = [each for each, its in zip(approved, currencies, strict=True) if its == currency]
     values = {each.call: amounts.plain(each.arguments or {}) for each in alike}
     paths = sorted(
         {path for each in alike for path in values[each.call]}, key=lambda p: (not amounts.is_money(p), p)
     )
-    if not 0 < len(paths) <= _MOST_AMOUNTS or not all(map(lifting.can_be_named, paths)):
+    if not 0 < len(paths) <= _MOST_AMOUNTS or not all(map(exemptions.can_be_named, paths)):
         return []
 
     def numbers(found: Iterable[Hold]) -> list[tuple[Hold, dict[str, Number]]]:
@@ -144,7 +145,7 @@ def _within_amounts(
     if _is_masked({path: each for path, (each, _row) in largest.items()}, by):
         return []
     names = sorted({name for each, _row in covered for name in each.arguments or ()})
-    if not all(map(lifting.can_be_named, names)):
+    if not all(map(exemptions.can_be_named, names)):
         return []
     return [Offer(replace(whole, at_most=at_most, currency=currency, only=names), len(covered))]
 

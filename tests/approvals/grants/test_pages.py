@@ -3,7 +3,7 @@ from django.core.exceptions import ValidationError
 
 from approvals.grants.models import Grant
 from approvals.models import Approval
-from policies.fields import duration
+from policies.format.fields import duration
 from tests.approvals.grants.conftest import PAY, asks, policy
 from tests.conftest import Person, entries, read
 from tests.visto.api.test_query_counts import statements

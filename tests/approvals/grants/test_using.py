@@ -13,7 +13,7 @@ from approvals.grants.terms import GrantTerms
 from approvals.models import Approval
 from approvals.storage.locks import locked_call
 from approvals.upkeep import sweeper
-from policies.fields import duration
+from policies.format.fields import duration
 from tests.approvals.grants.conftest import PAY, asks, policy
 from tests.approvals.hosted.test_hosted import host  # noqa: F401
 from tests.conftest import Person, Runtime, add_agent, add_teams, add_upstream, entries

@@ -14,8 +14,9 @@ from agents.recorded.service import import_runs
 from agents.upstreams import catalogue
 from approvals.tuning import drafting, tool_names
 from approvals.tuning import service as tuning
-from policies import files, syntax
-from policies.commented import Writer
+from policies import files
+from policies.editing.commented import Writer
+from policies.format import syntax
 from policies.models import PolicyVersion
 from tests.conftest import Person, add_agent, add_teams, add_upstream, quickly, read, set_policy
 from visto.setup import proposals

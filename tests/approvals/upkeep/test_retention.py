@@ -15,8 +15,9 @@ from approvals.errors import Conflict
 from approvals.notifications.models import Delivery, Event
 from approvals.upkeep import erasure, retention, sweeper
 from audit import log
-from policies import files, rules
-from policies.history import History, PastCall
+from policies import files
+from policies.engine.history import History, PastCall
+from policies.engine.situation import Situation
 from tests.approvals.notifications.conftest import add_channel
 from tests.conftest import entries, set_policy, together
 from visto.installation import environment
@@ -141,10 +142,10 @@ def test_once_judges_erased_calls_as_it_would_have_judged_them_whole(runtime, ag
         terms = {} if same is None else {"same": same}
         document = {"rules": [{"name": "r", "tool": "pay*card", "once": terms, "effect": "deny"}]}
         whole, erased = (
-            rules.fires(
-                files.from_document(document).rules[0],
-                rules.Situation("pay_card", arguments, history, clock.now(), "", {}, 0, 0),
-            )
+            files.from_document(document)
+            .rules[0]
+            .check(Situation("pay_card", arguments, history, clock.now()))
+            is not None
             for history in (History([PastCall("Pay_card", paid)]), stored)
         )
         assert erased == whole, (same, arguments)

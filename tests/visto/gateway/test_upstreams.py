@@ -18,7 +18,7 @@ from approvals.errors import Conflict
 from approvals.gateway import calls, deliveries, runs, upstream_calls
 from approvals.gateway.models import Delivery
 from approvals.upkeep import erasure, sweeper
-from policies import foreign_schemas, schemas
+from policies.engine import foreign_schemas, schemas
 from tests.conftest import Person, add_agent, add_teams, add_upstream, entries, read, set_policy
 from tests.visto.gateway.conftest import TOKEN, upstreams
 from visto_core import canonical

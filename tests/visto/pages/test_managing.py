@@ -10,9 +10,10 @@ from django.test import Client
 
 from agents import keys
 from agents.models import Agent, ApiKey
-from policies import drafts, files
+from policies import files
+from policies.editing import drafts
+from policies.format.syntax import InvalidFile
 from policies.models import Policy
-from policies.syntax import InvalidFile
 from tests.approvals.notifications.conftest import add_channel
 from tests.conftest import PASSWORD, Person, add_agent, entries, read, set_policy, together
 from visto.accounts import first_admin

@@ -3,7 +3,7 @@
 import pytest
 
 from agents import pauses
-from policies.violations import Code
+from policies.engine.violations import Code
 from tests.conftest import Person, entries, read, set_policy
 from visto.pages.wording import violations
 from visto_core.actors import COMMAND_LINE

@@ -8,7 +8,7 @@ from django.core.management import CommandError, CommandParser
 from rest_framework import exceptions
 
 from approvals.errors import Conflict
-from policies.summaries import counted
+from policies.engine.summaries import counted
 from visto.api import problems, shapes
 from visto.management import folder
 from visto.management.base import VistoCommand, require_the_servers_key

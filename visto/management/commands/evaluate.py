@@ -9,9 +9,9 @@ from agents.evaluation import cases, reports, scores, service, store
 from agents.evaluation.matching import ARGUMENT_MODES
 from agents.evaluation.scores import THRESHOLDS, Tally
 from agents.models import OPEN, Agent
-from policies.fields import count
-from policies.money import usd
-from policies.patterns import check_pattern
+from policies.engine.money import usd
+from policies.engine.patterns import check_pattern
+from policies.format.fields import count
 from visto.management import selection
 from visto.management.base import VistoCommand, named
 from visto_core.actors import COMMAND_LINE

@@ -9,10 +9,10 @@ from agents.models import Agent
 from approvals.tuning import drafting
 from approvals.tuning import service as tuning
 from policies import files, versions
-from policies.definition import AgentPolicy
+from policies.engine.summaries import counted
+from policies.format.definition import AgentPolicy
+from policies.format.syntax import InvalidFile
 from policies.models import Policy, PolicyVersion
-from policies.summaries import counted
-from policies.syntax import InvalidFile
 from policies.testing import cases, checking
 from visto.accounts import people
 from visto.management import selection

@@ -9,7 +9,7 @@ from agents import pauses
 from approvals.upkeep import restores
 from audit import log
 from audit.chain import BrokenChain
-from policies.summaries import counted
+from policies.engine.summaries import counted
 from visto.installation import backups
 from visto.management.base import entries, migrate, risks_of_a_restore
 from visto.management.commands import backup

@@ -7,7 +7,7 @@ from rich.progress import Progress
 
 from agents.recorded import service
 from agents.recorded.files import BadRecord
-from policies.summaries import counted
+from policies.engine.summaries import counted
 from visto.management import selection
 from visto.management.base import VistoCommand
 from visto_core.actors import COMMAND_LINE

@@ -6,7 +6,7 @@ from django.core.management import CommandError, CommandParser
 from agents.upstreams import checks, configuration
 from agents.upstreams.models import Upstream
 from agents.upstreams.schemas import unchecked_keywords
-from policies.summaries import counted
+from policies.engine.summaries import counted
 from visto.management.base import VistoCommand, named, require_the_servers_key, team_named
 from visto_core.actors import COMMAND_LINE
 

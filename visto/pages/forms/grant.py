@@ -10,8 +10,8 @@ from django.utils.translation import gettext_lazy as _
 
 from approvals.grants.giving import Offer
 from approvals.grants.terms import MOST_USES, GrantTerms, Scope
-from policies import fields
-from policies.history import amount
+from policies.engine.history import amount
+from policies.format import fields
 from visto.pages.wording.grants import length
 from visto_core import canonical
 

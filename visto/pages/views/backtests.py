@@ -11,8 +11,9 @@ from agents.evaluation import service
 from agents.models import Agent, Run
 from approvals.tuning import findings
 from approvals.tuning import service as tuning
-from policies import drafts, versions
-from policies.definition import AgentPolicy
+from policies import versions
+from policies.editing import drafts
+from policies.format.definition import AgentPolicy
 from visto.accounts.access import actor
 from visto.pages.routes import ACTION, FORM, number, page
 from visto.pages.views import editor

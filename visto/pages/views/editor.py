@@ -12,10 +12,11 @@ from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 
 from agents.models import Agent
-from policies import drafts, files, versions
-from policies.definition import AgentPolicy
+from policies import files, versions
+from policies.editing import drafts
+from policies.format.definition import AgentPolicy
+from policies.format.syntax import InvalidFile
 from policies.models import Policy
-from policies.syntax import InvalidFile
 from visto.accounts import people
 from visto.accounts.access import actor
 from visto.pages import completions, diffs

@@ -11,10 +11,11 @@ from django.utils.translation import gettext as _
 from agents.models import Agent
 from approvals.models import Approval
 from approvals.tuning.fewer_holds import backtest, holds, offers, tallies
-from policies import lifting, versions
-from policies.definition import AgentPolicy
+from policies import versions
+from policies.editing import exemptions
+from policies.format.definition import AgentPolicy
+from policies.format.syntax import InvalidFile
 from policies.models import Policy
-from policies.syntax import InvalidFile
 from visto.accounts.access import actor
 from visto.pages.routes import ACTION, FORM, number, open_to, page, show
 from visto.pages.views import editor
@@ -66,7 +67,7 @@ def lift_hold(request: HttpRequest, id: int) -> HttpResponse:
         return back
     try:
         message = wording.message(offer.exemption, versions.load(policy.current_id))
-        source = lifting.lifted(policy.current.source, offer.exemption, wording.note(offer), message)
+        source = exemptions.lifted(policy.current.source, offer.exemption, wording.note(offer), message)
     except InvalidFile as error:
         messages.error(request, _("The policy cannot take that change: %(why)s") % {"why": error})
         return back

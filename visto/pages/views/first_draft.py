@@ -13,7 +13,7 @@ from agents.models import Agent
 from approvals.tuning import drafting
 from approvals.tuning import service as tuning
 from policies import files, versions
-from policies.syntax import InvalidFile
+from policies.format.syntax import InvalidFile
 from visto.accounts.access import actor
 from visto.pages.routes import FORM, open_to, page
 from visto.pages.views import editor

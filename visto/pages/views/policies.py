@@ -10,8 +10,10 @@ from django.utils.translation import gettext_lazy
 
 from agents import configuration
 from agents.models import Agent
-from policies import drafts, lint, versions
-from policies.definition import AgentPolicy
+from policies import versions
+from policies.editing import drafts
+from policies.format import lint
+from policies.format.definition import AgentPolicy
 from policies.models import Policy, PolicyVersion
 from visto.accounts import people
 from visto.accounts.access import actor

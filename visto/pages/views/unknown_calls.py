@@ -15,7 +15,7 @@ from agents.models import Call
 from approvals import decisions
 from approvals.errors import Conflict
 from approvals.review import inbox
-from policies.summaries import summary
+from policies.engine.summaries import summary
 from visto.accounts.access import actor
 from visto.pages import addresses, lists
 from visto.pages.routes import ACTION, page, show

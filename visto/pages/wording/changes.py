@@ -10,8 +10,9 @@ from django.utils.translation import gettext_lazy as _
 
 from approvals.tuning.comparison import Shift
 from audit.actions import Action
-from policies import drafts, files
-from policies.syntax import InvalidFile
+from policies import files
+from policies.editing import drafts
+from policies.format.syntax import InvalidFile
 from visto.pages import diffs
 from visto.pages.wording import fields
 from visto.pages.wording import policy as policy_wording

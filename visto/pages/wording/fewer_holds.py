@@ -9,8 +9,8 @@ from django.utils.translation import gettext_lazy, pgettext_lazy
 from approvals.tuning.fewer_holds.holds import Outcome
 from approvals.tuning.fewer_holds.offers import Advice, Offer, Reason, rule_named
 from approvals.tuning.fewer_holds.tallies import Tally
-from policies.definition import AgentPolicy
-from policies.lifting import Exemption
+from policies.editing.exemptions import Exemption
+from policies.format.definition import AgentPolicy
 
 OUTCOMES = {
     Outcome.APPROVED: gettext_lazy("Approved as asked"),

@@ -12,7 +12,7 @@ from django.utils.translation import ngettext
 
 from approvals.grants.models import Grant
 from approvals.grants.terms import GrantTerms, Scope
-from policies.history import EXACT, amount
+from policies.engine.history import EXACT, amount
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from approvals.doubts import Doubt
 from approvals.models import Approval
 from approvals.review.votes import NeededVote
 from policies import versions
-from policies.violations import Code
+from policies.engine.violations import Code
 from visto.pages.wording import policy as wording
 
 CAUSES = {

@@ -5,10 +5,10 @@ from collections.abc import Collection, Iterator
 from django.utils.translation import gettext as _
 from django.utils.translation import ngettext
 
-from policies.clauses import Command, Total, Unsourced
-from policies.definition import AgentPolicy, ApprovalTerms, Rule
-from policies.fields import format_duration
-from policies.money import format_usd, usd
+from policies.clauses.base import Clause
+from policies.engine.money import format_usd, usd
+from policies.format.definition import AgentPolicy, ApprovalTerms, Rule
+from policies.format.fields import format_duration
 
 
 def sentences(policy: AgentPolicy) -> Iterator[str]:
@@ -63,25 +63,7 @@ def statements(policy: AgentPolicy) -> list[str]:
 
 
 def rule(rule: Rule) -> str:
-    clauses = []
-    if rule.when:
-        clauses.append(_("when %(condition)s") % {"condition": " ".join(rule.when.split())})
-    if after := rule.after:
-        same = [ours if ours == theirs else f"{ours} = {theirs}" for ours, theirs in after.same.items()]
-        clause = _("unless %(tools)s has succeeded in the run") % {"tools": _names(after.tool)}
-        clauses.append(clause + _matching(same) + _within(after))
-    if once := rule.once:
-        matching = " " + _("with the same arguments") if once.same is None else _matching(once.same)
-        clauses.append(_("if the agent has already made such a call") + matching + _within(once))
-    if rule.unsourced:
-        clauses.append(_unsourced(rule.unsourced))
-    if rule.total:
-        clauses.append(_total(rule.total))
-    if rule.command:
-        clauses.append(_command(rule.command))
-    if outside := rule.outside:
-        clause = _("unless %(name)s is a path inside %(folders)s")
-        clauses.append(clause % {"name": outside.arg, "folders": _names(outside.of)})
+    clauses = [_clause(clause) for clause in rule.clauses.values()]
     opening = _("Refuses %(tools)s") if rule.effect == "deny" else _("Asks about %(tools)s")
     when = _(", and ").join(clauses) or _("always")
     return f"{opening % {'tools': _names(rule.tool)}} {when}."
@@ -113,37 +95,8 @@ def terms(terms: ApprovalTerms) -> str:
     return words + "."
 
 
-def _unsourced(unsourced: Unsourced) -> str:
-    names = _("any argument") if "*" in unsourced.args else _names(unsourced.args)
-    if unsourced.tools is not None and not unsourced.tools:
-        return _("if a value of %(names)s is not in the user's words") % {"names": names}
-    clause = _("if a value of %(names)s is neither in the user's words nor in an earlier result of %(tools)s")
-    return clause % {"names": names, "tools": _names(unsourced.tools or ["*"])}
-
-
-def _total(total: Total) -> str:
-    if total.of:
-        clause = _("if the agent's total of %(name)s would pass %(limit)s")
-    else:
-        clause = _("if the agent's count of such calls would pass %(limit)s")
-    return clause % {"name": total.of, "limit": f"{total.over:f}"} + _matching(total.same) + _within(total)
-
-
-def _command(command: Command) -> str:
-    if command.runs:
-        clause = _("if the shell line in %(name)s may run %(commands)s")
-    else:
-        clause = _("unless the shell line in %(name)s plainly runs only %(commands)s")
-    return clause % {"name": command.arg, "commands": _names(command.runs or command.other_than or ())}
-
-
-def _matching(names: Collection[str]) -> str:
-    return " " + _("with the same %(names)s") % {"names": _names(names)} if names else ""
-
-
-def _within(clause: object) -> str:
-    within = getattr(clause, "within", None)
-    return " " + _("in the last %(time)s") % {"time": format_duration(within)} if within else ""
+def _clause(clause: Clause) -> str:
+    return " ".join(phrase.render(_) for phrase in clause.describe())
 
 
 def _names(names: Collection[str]) -> str:

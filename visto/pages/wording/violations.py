@@ -8,8 +8,8 @@ from django.utils.translation import gettext as _
 from agents.models import Call, CallStatus
 from approvals.doubts import Doubt
 from policies import versions
-from policies.definition import AgentPolicy
-from policies.violations import Code
+from policies.engine.violations import Code
+from policies.format.definition import AgentPolicy
 from visto.pages.wording import policy as wording
 
 

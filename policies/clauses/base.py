@@ -1,0 +1,105 @@
+"""What every clause must say about itself. The rest of Visto knows a clause only through this."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from enum import Enum, Flag, auto
+from typing import Any
+
+from pydantic import ConfigDict
+
+from policies.clauses.phrases import Phrase
+from policies.engine.patterns import ToolSet
+from policies.engine.situation import Situation
+from policies.engine.sources import Path, Source
+from policies.engine.violations import Code
+
+STRICT = ConfigDict(extra="forbid", use_attribute_docstrings=True)
+
+
+class Needs(Flag):
+    """What a clause reads. Locks, the fast path, the gateway and replays all go by this."""
+
+    NOTHING = 0
+    ARGUMENTS = auto()
+    # The time of day. A window over earlier calls does not need it.
+    CLOCK = auto()
+    # What a run is given when it starts, such as its input and labels.
+    RUN_DETAILS = auto()
+    RUN_ITERATIONS = auto()
+    RUN_COST = auto()
+    # The earlier calls of this run, and what they returned.
+    RUN_CALLS = auto()
+    RESULTS = auto()
+    # What the user has said.
+    MESSAGES = auto()
+    # The calls of all of the agent's runs.
+    OTHER_RUNS = auto()
+
+
+class Stage(Enum):
+    """When a clause is checked, among the others of its rule."""
+
+    # If it does not fire, no other clause is checked.
+    GUARD = auto()
+    # Checked whatever the other clauses find, so that none hides a call that it cannot judge.
+    ALWAYS = auto()
+    # Checked only if all before it have fired, because it is slow.
+    LAST = auto()
+
+
+@dataclass(slots=True)
+class Finding:
+    """Why a clause fired. Its words are for the model: they name arguments, and never their values."""
+
+    fact: str
+    # What to do about a refusal.
+    advice: str
+    code: Code = Code.RULE
+    # Whether the rule's own `message` takes the place of these words.
+    yields_to_message: bool = False
+    # For the review page: each value that was traced, with its accepted source or None.
+    sources: Mapping[Path, Source | None] = field(default_factory=dict)
+
+
+class Clause(ABC):
+    """A part of a rule. No method has a default, so a forgotten one is an error and never an allow."""
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        # ABC alone would complain only once a policy used the clause.
+        super().__init_subclass__(**kwargs)
+        missing = [name for name in Clause.__abstractmethods__ if getattr(cls, name) is getattr(Clause, name)]
+        if missing:
+            raise TypeError(f"The clause {cls.__name__} must define {', '.join(sorted(missing))}.")
+
+    @abstractmethod
+    def check(self, call: Situation, tools: ToolSet) -> Finding | None:
+        """Return a finding if it fires. `tools` are its rule's. Raise Unknowable if it cannot tell."""
+
+    @abstractmethod
+    def stage(self) -> Stage:
+        """Say when it is checked."""
+
+    @abstractmethod
+    def needs(self) -> Needs:
+        """Say what `check` reads."""
+
+    @abstractmethod
+    def arguments_read(self) -> Collection[str]:
+        """Return the names or dotted paths of the arguments that `check` looks up."""
+
+    @abstractmethod
+    def tools_named(self) -> Mapping[str, Collection[str]]:
+        """Return the tools that it names, under each of its keys, so that a misspelt one is found."""
+
+    @abstractmethod
+    def can_be_granted(self) -> bool:
+        """Say whether a grant may answer it. Not if it fires on what the arguments do not show."""
+
+    @abstractmethod
+    def fixed_arguments(self) -> Collection[str]:
+        """Return the arguments that a grant may not vary. A rule with any is never offered for relaxing."""
+
+    @abstractmethod
+    def describe(self) -> list[Phrase]:
+        """Return the words that follow "Refuses pay" or "Asks about pay", for people."""

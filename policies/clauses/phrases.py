@@ -1,0 +1,47 @@
+"""Words for people. The engine has no Django, so it marks them here and the pages translate them."""
+
+from collections.abc import Callable, Collection
+from datetime import timedelta
+
+from policies.format.fields import format_duration
+
+
+def gettext_noop(text: str) -> str:
+    """Mark a text for `make messages`, which looks for this name."""
+    return text
+
+
+class Phrase:
+    """A marked text, and the values of its %(placeholders)s."""
+
+    def __init__(self, text: str, /, **values: "str | Phrase") -> None:
+        self.text = text
+        self.values = values
+
+    def render(self, translate: Callable[[str], str]) -> str:
+        values = {}
+        for name, value in self.values.items():
+            values[name] = value.render(translate) if isinstance(value, Phrase) else value
+        return translate(self.text) % values
+
+
+def listed(names: Collection[str]) -> str:
+    return ", ".join(sorted(names))
+
+
+def tools(names: Collection[str]) -> str | Phrase:
+    if "*" in names:
+        return Phrase(gettext_noop("any tool"))
+    return listed(names)
+
+
+def with_the_same(names: Collection[str]) -> list[Phrase]:
+    if not names:
+        return []
+    return [Phrase(gettext_noop("with the same %(names)s"), names=listed(names))]
+
+
+def in_the_last(length: timedelta | None) -> list[Phrase]:
+    if not length:
+        return []
+    return [Phrase(gettext_noop("in the last %(time)s"), time=format_duration(length))]

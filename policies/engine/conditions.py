@@ -1,0 +1,143 @@
+"""Conditions in CEL. This is the only module that knows the CEL package."""
+
+import math
+import re
+from collections.abc import Callable, Mapping
+from functools import lru_cache
+from typing import Any
+
+from cel_expr_python import cel
+from cel_expr_python.ext import ext_bindings, ext_lists, ext_math, ext_optional, ext_strings
+
+from policies.engine import budgets
+from policies.engine import condition_reads as reading
+
+MAX_LENGTH = 4000
+
+_OBJECT = cel.Type.Map(cel.Type.STRING, cel.Type.DYN)
+# Declared one by one, so that a misspelt field is found when the policy is read.
+_ABOUT_THE_CALL = {
+    "args": _OBJECT,
+    "tool": cel.Type.STRING,
+    "agent": cel.Type.STRING,
+    "now": cel.Type.TIMESTAMP,
+    "run.input": cel.Type.STRING,
+    "run.labels": _OBJECT,
+    "run.iterations": cel.Type.DYN,
+    "run.cost_usd": cel.Type.DYN,
+}
+VARIABLES = (*_ABOUT_THE_CALL, "calls")
+_LITERAL_PATTERN = re.compile(r"""\.matches\(\s*([rR]?(?:"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'))\s*\)""")
+_INT_MIN, _INT_MAX, _UINT_MAX = -(2**63), 2**63 - 1, 2**64 - 1
+_HUGE = "It may read an integer of more than 64 bits"
+_TOO_MANY_STEPS = (
+    f"it passed its budget of {budgets.CONDITION_STEPS:,} steps, one for each item that it goes through. "
+    "Start a new run, or send shorter lists"
+)
+_STAND_INS: tuple[Callable[[int], Any], ...] = (
+    # Equal only to itself, and an error in any sum or comparison.
+    lambda number: {"huge": hex(number)},
+    lambda number: _INT_MAX if number > 0 else _INT_MIN,
+    lambda number: float(number) if number.bit_length() < 1024 else math.inf,
+)
+
+
+def _environment(variables: Mapping[str, cel.Type]) -> cel.Env:
+    extensions: list[Any] = [
+        ext_strings.ExtStrings(),
+        ext_math.ExtMath(),
+        ext_lists.ExtLists(),
+        ext_bindings.ExtBindings(),
+        ext_optional.ExtOptional(),
+    ]
+    return cel.NewEnv(variables=variables, extensions=extensions)
+
+
+_WITHOUT_HISTORY = _environment(_ABOUT_THE_CALL)
+_WITH_HISTORY = _environment({**_ABOUT_THE_CALL, "calls": cel.Type.List(_OBJECT)})
+_RUN_TOTALS = re.compile(r"\brun\s*\.\s*(iterations|cost_usd)\b")
+
+
+class ConditionError(ValueError):
+    # CEL's message can quote a value, even as the key that it did not find.
+    quotes_no_value = False
+
+
+class Condition:
+    def __init__(self, source: str) -> None:
+        if len(source) > MAX_LENGTH:
+            raise ConditionError(f"A condition is at most {MAX_LENGTH} characters long.")
+        self._source = source
+        # What it reads of `calls`, if it reads them at all.
+        self.reads: reading.Reads | None = None
+        try:
+            self._program = _WITHOUT_HISTORY.compile(source)
+        except RuntimeError:
+            try:
+                self._program, self.reads = _WITH_HISTORY.compile(source), reading.of(source)
+            except RuntimeError as error:
+                raise ConditionError(_explain(str(error))) from None
+        if self._program.return_type() not in (cel.Type.BOOL, cel.Type.DYN):
+            raise ConditionError("A condition must be true or false, like args.amount > 500.")
+        self.reads_its_run = self.reads is not None or bool(_RUN_TOTALS.search(source))
+        # CEL would find a bad regular expression only when a call reaches it.
+        for literal in _LITERAL_PATTERN.findall(source):
+            _evaluate(_WITHOUT_HISTORY.compile(f"tool.matches({literal})"), {"tool": ""})
+
+    def holds(self, variables: Mapping[str, Any]) -> bool:
+        try:
+            return _evaluate(self._program, variables)
+        except ConditionError as error:
+            if not str(error).startswith("Integer value"):
+                missing = re.fullmatch(r'Key not found in map : "?(\w+)"?', str(error))
+                error.quotes_no_value = missing is not None and missing[1] in self._source
+                raise
+        # CEL refuses a whole variable for one integer beyond 64 bits, read or not. If unlike things can take
+        # its place and the answer stays, the condition does not depend on it.
+        answers = set()
+        for stand_in in _STAND_INS:
+            try:
+                answers.add(_evaluate(self._program, _without_huge(variables, stand_in)))
+            except ConditionError:
+                raise ConditionError(_HUGE) from None
+        if len(answers) > 1:
+            raise ConditionError(_HUGE)
+        return answers.pop()
+
+
+@lru_cache(maxsize=4096)
+def compiled(source: str) -> Condition:
+    return Condition(source)
+
+
+def _evaluate(program: cel.Expression, variables: Mapping[str, Any]) -> bool:
+    try:
+        value = program.eval(data=variables).value()
+    except Exception as error:
+        if "Iteration budget exceeded" in str(error):
+            raise budgets.OverBudget(_TOO_MANY_STEPS) from None
+        raise ConditionError(_without_status(str(error))) from None
+    # An error comes back as a value, and a truthy one.
+    if not isinstance(value, bool):
+        raise ConditionError(_without_status(value) if isinstance(value, str) else "It is not true or false")
+    return value
+
+
+def _without_huge(value: Any, stand_in: Callable[[int], Any]) -> Any:
+    if isinstance(value, Mapping):
+        return {key: _without_huge(item, stand_in) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_without_huge(item, stand_in) for item in value]
+    return stand_in(value) if isinstance(value, int) and not _INT_MIN <= value <= _UINT_MAX else value
+
+
+def _without_status(message: str) -> str:
+    return re.sub(r"^[A-Z_]+: | \[[A-Z_]+\]$", "", message[:300])
+
+
+def _explain(message: str) -> str:
+    first = _without_status(message.partition("\n")[0])
+    first = re.sub(r"^ERROR: <input>:\d+:(\d+): (.*?)( \(in container ''\))?$", r"\2, at column \1", first)
+    if "undeclared reference" in first:
+        return f"The condition has an {first}. It can use {', '.join(VARIABLES)}; text needs quotes."
+    return f"The condition is not valid CEL: {first}. Compare with ==, and combine with &&, || and !."

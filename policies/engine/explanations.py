@@ -1,0 +1,34 @@
+"""What the agent is told when a rule fires, or cannot be evaluated."""
+
+from policies.clauses.base import Finding
+from policies.engine.budgets import OverBudget
+from policies.engine.conditions import ConditionError
+from policies.engine.history import Unknowable
+from policies.format.definition import Rule
+
+
+def of(rule: Rule, findings: list[Finding]) -> str:
+    """Join what each clause found, its advice if the call is refused, and the rule's own message."""
+    is_refusal = rule.effect == "deny"
+    parts = []
+    for finding in findings:
+        if rule.message and finding.yields_to_message:
+            continue
+        parts.append(finding.fact)
+        if is_refusal and finding.advice:
+            parts.append(finding.advice)
+    if rule.message:
+        parts.append(rule.message)
+    elif is_refusal and not any(finding.advice for finding in findings):
+        parts.append("Do not try it again as it is.")
+    return " ".join(parts)
+
+
+def of_an_error(error: Exception, rule: Rule | None, *, may_quote_values: bool) -> str:
+    what = f"Rule {rule.name}" if rule else "The tool's schema"
+    if isinstance(error, OverBudget | Unknowable):
+        return f"{what} could not be evaluated: {error}."
+    detail = ""
+    if may_quote_values or (isinstance(error, ConditionError) and error.quotes_no_value):
+        detail = f" ({error})"
+    return f"{what} could not be evaluated{detail}. Check that each argument is present and of its type."

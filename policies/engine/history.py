@@ -1,0 +1,172 @@
+"""What happened before a call, as rules see it."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from decimal import MAX_PREC, Context, Decimal
+from functools import cached_property, partial, reduce
+from itertools import chain
+from typing import Any
+
+from policies.engine.condition_reads import Reads
+from policies.engine.patterns import ToolSet
+from visto_core import canonical
+
+MISSING = object()
+# In place of a name: the arguments as a whole.
+ALL_ARGUMENTS = ""
+# Calls as a condition sees them.
+Seen = list[dict[str, Any]]
+# A call that has been made, may have been made, or is on its way.
+MADE = frozenset({"pending", "approved", "running", "unknown", "succeeded"})
+# Adds and subtracts without rounding.
+EXACT = Context(prec=MAX_PREC)
+
+
+class Unknowable(ValueError):
+    """The call or the history cannot say what a rule asks. Its message says why, and never names a value."""
+
+
+@dataclass(frozen=True)
+class PastCall:
+    tool: str
+    arguments: Mapping[str, Any] = field(default_factory=dict)
+    result: Any = None
+    status: str = "succeeded"
+    # When it finished or, if it has not, when it was asked for.
+    at: datetime = field(default_factory=partial(datetime.now, UTC))
+    # Its place in its run, where that is known.
+    number: int | None = None
+
+    def counts(self, since: datetime | None) -> bool:
+        """For `once` and `total`. A call that is not over counts at any age."""
+        return self.status in MADE and (since is None or self.at >= since or self.status != "succeeded")
+
+    @cached_property
+    def for_conditions(self) -> dict[str, Any]:
+        seen = {"tool": self.tool, "args": self.arguments, "status": self.status, "result": self.result}
+        return canonical.storable(seen, depth=0)
+
+
+class History:
+    """Calls held in memory. A subclass can read them from a database, and only when a rule asks.
+
+    `results`, `succeeded` and `made` may return too much, never too little: their arguments are hints.
+    """
+
+    def __init__(
+        self,
+        calls: Iterable[PastCall] = (),
+        other_runs: Iterable[PastCall] = (),
+        messages: Iterable[str] = (),
+    ) -> None:
+        self._calls = list(calls)
+        self._messages = list(messages)
+        self._other_runs = list(other_runs)
+        self._by_tool: dict[str, list[PastCall]] = defaultdict(list)
+        for call in self._calls:
+            self._by_tool[call.tool.lower()].append(call)
+
+    def add(self, call: PastCall) -> None:
+        self._calls.append(call)
+        self._by_tool[call.tool.lower()].append(call)
+
+    def add_message(self, text: str) -> None:
+        self._messages.append(text)
+
+    def messages(self) -> Iterable[str]:
+        """What the user has said since the run's input, and before this call."""
+        return self._messages
+
+    def results(self, tools: ToolSet) -> Iterable[PastCall]:
+        """This run's earlier successes of `tools`, with their results, best newest first."""
+        return reversed(self._calls)
+
+    def calls(self) -> Sequence[PastCall]:
+        """Every earlier call of this run, in order."""
+        return self._calls
+
+    def for_condition(self, reads: Reads) -> tuple[Seen, Seen]:
+        """The run's calls before this one, and after it. Only one that is judged again has any after it."""
+        return [past.for_conditions for past in self.calls()], []
+
+    def succeeded(
+        self, tools: ToolSet, values: Mapping[str, Any], since: datetime | None
+    ) -> Iterable[PastCall]:
+        """This run's successes of `tools` with `values` among their arguments, best newest first."""
+        found: list[PastCall] = []
+        for tool in tools.among(self._by_tool) if tools.wildcards else tools.names:
+            found += reversed(self._by_tool.get(tool, ()))
+        return found
+
+    def made(self, tools: ToolSet, values: Mapping[str, Any], since: datetime | None) -> Iterable[PastCall]:
+        """Likewise the calls, in any run of this agent, that have been made or are on their way."""
+        return chain(History.succeeded(self, tools, values, since), self._other_runs)
+
+    def made_and_erased(self, tools: ToolSet, values: Mapping[str, Any], since: datetime | None) -> bool:
+        """Whether exactly such a call was made, whose arguments `made` can no longer give."""
+        return False
+
+    def total(
+        self, tools: ToolSet, values: Mapping[str, Any], since: datetime | None, of: str | None
+    ) -> Decimal:
+        """What exactly the calls that `made` is about add up to."""
+        calls = (
+            past for past in self.made(tools, values, since) if past.counts(since) and past.tool in tools
+        )
+        return add_up(
+            share(past.arguments, of) for past in calls if has_values(past.arguments, values.items())
+        )
+
+
+def amount(value: Any) -> Decimal | None:
+    """A JSON number of 0 or more, as it was written."""
+    is_number = isinstance(value, int | float) and not isinstance(value, bool)
+    return Decimal(repr(value) if isinstance(value, float) else value) if is_number and value >= 0 else None
+
+
+def share(arguments: Mapping[str, Any], of: str | None) -> Decimal:
+    """What an earlier call adds to a total. One with no amount is older than the rule, which refuses such."""
+    return Decimal(1) if of is None else amount(argument(arguments, of)) or Decimal(0)
+
+
+def add_up(amounts: Iterable[Decimal]) -> Decimal:
+    return reduce(EXACT.add, amounts, Decimal(0))
+
+
+def has_values(arguments: Mapping[str, Any], wanted: Iterable[tuple[str, Any]]) -> bool:
+    for name, value in wanted:
+        found = argument(arguments, name)
+        # Python's own comparison is quick, and only ever too generous.
+        if type(value) is str or type(value) is int:
+            if found != value or type(found) is bool:
+                return False
+        elif not same_value(found, value):
+            return False
+    return True
+
+
+def argument(arguments: Mapping[str, Any], name: str) -> Any:
+    """The argument with this name or dotted path, or MISSING."""
+    if name in arguments:
+        return arguments[name]
+    value: Any = arguments
+    for key in name.split("."):
+        value = value.get(key, MISSING) if isinstance(value, dict) else MISSING
+    return value
+
+
+def comparable(value: Any) -> Hashable:
+    """Equal for equal JSON: 1 is 1.0, true is not 1, and the order of keys does not count."""
+    if isinstance(value, bool):
+        return ("boolean", value)
+    if isinstance(value, dict):
+        return frozenset((key, comparable(item)) for key, item in value.items())
+    if isinstance(value, list | tuple):
+        return ("list", *map(comparable, value))
+    return value
+
+
+def same_value(one: Any, other: Any) -> bool:
+    return comparable(one) == comparable(other)

@@ -1,0 +1,200 @@
+"""Puts a call to a policy: what no policy can lift, then permission, limits, schemas and rules."""
+
+from collections.abc import Callable
+from decimal import Decimal
+
+from policies.clauses.base import Finding
+from policies.engine import argument_names, explanations
+from policies.engine.budgets import OverBudget
+from policies.engine.conditions import ConditionError
+from policies.engine.history import Unknowable
+from policies.engine.money import SMALLEST, ZERO, format_usd
+from policies.engine.patterns import is_tool_name
+from policies.engine.situation import Situation
+from policies.engine.violations import Code, PolicyViolationError
+from policies.format.definition import AgentPolicy, Rule
+from visto_core import canonical
+
+_STOP = "Stop and answer with what you have."
+_LIMITS = {
+    "max_iterations": (Code.MAX_ITERATIONS, "A run may make {} calls. " + _STOP),
+    "max_cost_usd": (Code.MAX_COST, "A run may spend {} USD. " + _STOP),
+    "max_tokens": (Code.MAX_TOKENS, "A run may use {} tokens. " + _STOP),
+    "max_cost_usd_per_day": (Code.MAX_COST, "An agent may spend {} USD a day. " + _STOP),
+    "max_calls_per_minute": (Code.RATE_LIMIT, "An agent may make {} calls a minute. Wait, then retry."),
+    "max_pending": (
+        Code.RATE_LIMIT,
+        "An agent may have {} calls waiting for approval. Wait for those, then retry.",
+    ),
+}
+
+
+def enforce(policy: AgentPolicy, call: Situation) -> PolicyViolationError | None:
+    """Return if the call may run now, or raise PolicyViolationError. A policy that observes returns it."""
+    binding = _stopped(call) or _malformed(call)
+    if binding:
+        raise _addressed(binding, call, policy)
+    found = _not_permitted(call, policy) or _over_a_limit(call, policy) or _against_a_check(call, policy)
+    if found and found.is_hold:
+        found = too_many_pending(policy, call.pending) or found
+    return _by_mode(found, call, policy)
+
+
+def enforce_for_a_model(policy: AgentPolicy, request: Situation) -> PolicyViolationError | None:
+    """Do the same for a request to a model. It meets no limit on calls, but needs some budget left."""
+    binding = _stopped(request)
+    if binding:
+        raise _addressed(binding, request, policy)
+    least = SMALLEST if request.cost_usd or request.cost_today else ZERO
+    found = _first_passed(
+        policy,
+        max_cost_usd=request.cost_usd + least,
+        max_tokens=request.tokens + 1,
+        max_cost_usd_per_day=request.cost_today + least,
+    )
+    return _by_mode(found, request, policy)
+
+
+def too_many_pending(policy: AgentPolicy, pending: int | Callable[[], int]) -> PolicyViolationError | None:
+    if policy.max_pending is None:
+        return None
+    waiting = pending() if callable(pending) else pending
+    return _first_passed(policy, max_pending=waiting + 1)
+
+
+def _by_mode(
+    found: PolicyViolationError | None, call: Situation, policy: AgentPolicy
+) -> PolicyViolationError | None:
+    if found is None:
+        return None
+    if policy.observes:
+        return _addressed(found, call, policy)
+    raise _addressed(found, call, policy)
+
+
+def _addressed(violation: PolicyViolationError, call: Situation, policy: AgentPolicy) -> PolicyViolationError:
+    violation.tool = call.tool
+    violation.arguments = call.arguments
+    violation.policy = policy.name
+    violation.redact = policy.redact
+    return violation
+
+
+def _stopped(call: Situation) -> PolicyViolationError | None:
+    if call.run_closed:
+        return PolicyViolationError("This run is closed. Start a new run.", code=Code.RUN_CLOSED)
+    if call.paused:
+        return PolicyViolationError("This agent has been paused. Stop, and say so.", code=Code.AGENT_PAUSED)
+    return None
+
+
+def _malformed(call: Situation) -> PolicyViolationError | None:
+    if not is_tool_name(call.tool):
+        message = "A tool's name is 1 to 128 of A-Z a-z 0-9 _ . : / -. Use a tool that you were given."
+        return PolicyViolationError(message, code=Code.TOOL_NOT_ALLOWED)
+    try:
+        if not isinstance(call.arguments, dict):
+            problem = "or repeat a key, or have a number with more digits than a float holds"
+            raise canonical.UnclearJSON(f"The arguments are not a JSON object, {problem}.")
+        canonical.check(call.arguments, "arguments")
+    except canonical.UnclearJSON as error:
+        return PolicyViolationError(f"{error} Correct the arguments.", code=Code.INVALID_ARGUMENTS)
+    if argument_names.have_two_readings(call.arguments):
+        # It names no key, since one inside a masked argument may be a secret.
+        message = (
+            'A name in the arguments has two readings, as in {"a": {"b": 1}, "a.b": 2}. '
+            "Send the object or the key with the dot, and not both."
+        )
+        return PolicyViolationError(message, code=Code.INVALID_ARGUMENTS)
+    return None
+
+
+def _not_permitted(call: Situation, policy: AgentPolicy) -> PolicyViolationError | None:
+    if call.tool in policy.permitted:
+        return None
+    message = f"{call.tool} is not allowed. Use another tool, or say that you cannot do this."
+    return PolicyViolationError(message, code=Code.TOOL_NOT_ALLOWED)
+
+
+def _over_a_limit(call: Situation, policy: AgentPolicy) -> PolicyViolationError | None:
+    return _first_passed(
+        policy,
+        max_iterations=call.iterations + 1,
+        max_cost_usd=call.cost_usd + call.call_cost,
+        max_tokens=call.tokens + call.call_tokens,
+        max_cost_usd_per_day=call.cost_today + call.call_cost,
+        max_calls_per_minute=call.calls_last_minute + 1,
+    )
+
+
+def _first_passed(policy: AgentPolicy, **figures: Decimal | int) -> PolicyViolationError | None:
+    """Compare each figure with the policy's limit of the same name."""
+    for key, observed in figures.items():
+        limit = getattr(policy, key)
+        # Written so that NaN refuses.
+        if limit is None or observed <= limit:
+            continue
+        code, sentence = _LIMITS[key]
+        shown = format_usd(limit) if isinstance(limit, Decimal) else limit
+        message = "This call would pass a limit. " + sentence.format(shown)
+        return PolicyViolationError(message, code=code, limit=limit, observed=observed)
+    return None
+
+
+def _against_a_check(call: Situation, policy: AgentPolicy) -> PolicyViolationError | None:
+    schemas, rules = policy.checks_for(call.tool)
+    asking: list[tuple[Rule, list[Finding]]] = []
+    rule = None
+    try:
+        for schema in schemas:
+            problem = schema.check(call.arguments)
+            if problem:
+                message = f"{problem} Correct it and try again."
+                return PolicyViolationError(message, code=Code.INVALID_ARGUMENTS)
+        for rule in rules:
+            findings = rule.check(call)
+            if findings is None:
+                continue
+            if rule.effect == "deny":
+                return _refusal(rule, findings)
+            asking.append((rule, findings))
+    except (ConditionError, OverBudget, Unknowable, RecursionError, OverflowError) as error:
+        message = explanations.of_an_error(error, rule, may_quote_values=not policy.redact)
+        return PolicyViolationError(message, code=Code.RULE_ERROR, rule=rule.name if rule else None)
+    return _hold(call, policy, asking)
+
+
+def _refusal(rule: Rule, findings: list[Finding]) -> PolicyViolationError:
+    message = f"Rule {rule.name} refuses this call. {explanations.of(rule, findings)}"
+    for finding in findings:
+        if finding.code != Code.RULE:
+            return PolicyViolationError(message, code=finding.code, rule=rule.name)
+    return PolicyViolationError(message, code=Code.RULE, rule=rule.name)
+
+
+def _hold(
+    call: Situation, policy: AgentPolicy, asking: list[tuple[Rule, list[Finding]]]
+) -> PolicyViolationError | None:
+    names = [rule.name for rule, _ in asking]
+    if policy.always_holds(call.tool):
+        names.append("")
+    if not names:
+        return None
+    demands = {name: policy.terms[name] for name in names}
+    strict = [name for name in names if demands[name].four_eyes]
+    if strict and not _knows_the_requester(call):
+        message = "Under four_eyes the run must name a known person in on_behalf_of. Start a run that does."
+        return PolicyViolationError(message, code=Code.RULE, rule=strict[0] or "four_eyes")
+    if call.is_approved:
+        return None
+    message = f"{call.tool} needs a person's approval."
+    for rule, findings in asking:
+        message += f" Rule {rule.name} asks. {explanations.of(rule, findings)}".rstrip()
+    message += " Wait for the decision."
+    return PolicyViolationError(message, code=Code.APPROVAL_REQUIRED, rule=names[0] or None, demands=demands)
+
+
+def _knows_the_requester(call: Situation) -> bool:
+    if callable(call.requester_known):
+        return call.requester_known()
+    return call.requester_known

@@ -1,0 +1,161 @@
+"""JSON Schema checks of a call's arguments."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+from contextvars import ContextVar
+from fractions import Fraction
+from functools import lru_cache
+from itertools import islice
+from typing import Any
+
+import re2
+from jsonschema import Draft202012Validator, FormatChecker, SchemaError, ValidationError, validators
+from jsonschema.exceptions import best_match
+from referencing import Registry
+from referencing.exceptions import Unresolvable
+from referencing.jsonschema import DRAFT202012
+
+from policies.engine.budgets import OverBudget, SchemaTime
+from policies.engine.history import comparable
+from policies.format.spelling import suggest
+
+_KEYWORDS = {
+    *Draft202012Validator.VALIDATORS,
+    *("then", "else", "minContains", "maxContains", "$defs", "definitions", "$anchor", "$comment"),
+    *("title", "description", "default", "examples", "deprecated", "readOnly", "writeOnly"),
+}
+_FORMATS = FormatChecker(())
+_FORMATS.checkers.update(Draft202012Validator.FORMAT_CHECKER.checkers)
+_time: ContextVar[SchemaTime] = ContextVar("schema_time")
+_ONE_ADDRESS = re.compile(r"[\w.!#$%&'*+/=?^`{|}~-]{1,64}@[\w-]{1,63}(\.[\w-]{1,63}){0,20}")
+
+
+@_FORMATS.checks("email")
+@_FORMATS.checks("idn-email")
+def _is_one_address(value: object) -> bool:
+    # The library's check takes any text with an @, so "a@theirs.com, b@ours.com" would pass.
+    return not isinstance(value, str) or _ONE_ADDRESS.fullmatch(value) is not None
+
+
+def _pattern(validator: Any, pattern: str, value: Any, schema: Any) -> Iterator[ValidationError]:
+    if isinstance(value, str):
+        _time.get().spend(len(value))
+        if not compiled_pattern(pattern).search(value.encode(errors="replace")):
+            yield ValidationError("")
+
+
+@lru_cache(maxsize=1024)
+def compiled_pattern(pattern: str) -> Any:
+    """In RE2, whose time grows only in step with the text."""
+    options = re2.Options()
+    options.log_errors, options.never_capture = False, True
+    try:
+        return re2.compile(pattern.encode(), options)
+    except re2.error as error:
+        why = error.args[0].decode(errors="replace")[:200]
+        raise ValueError(f"This is an invalid regular expression for RE2: {why}.") from None
+
+
+def _unique_items(validator: Any, unique: bool, value: Any, schema: Any) -> Iterator[ValidationError]:
+    if unique and isinstance(value, list) and len(set(map(comparable, value))) < len(value):
+        yield ValidationError("")
+
+
+def _multiple_of(validator: Any, step: float, value: Any, schema: Any) -> Iterator[ValidationError]:
+    # Read from their text: as floats, 19.99 is no multiple of 0.01.
+    if validator.is_type(value, "number") and Fraction(str(value)) % Fraction(str(step)):
+        yield ValidationError("")
+
+
+def _timed(keyword: Callable[..., Any]) -> Callable[..., Any]:
+    def check(*given: Any) -> Any:
+        _time.get().spend()
+        return keyword(*given)
+
+    return check
+
+
+# Agents choose the values, and the library's first two take exponential and quadratic time on some.
+_OURS = {"pattern": _pattern, "uniqueItems": _unique_items, "multipleOf": _multiple_of}
+_Validator = validators.extend(
+    Draft202012Validator,
+    {name: _timed(keyword) for name, keyword in {**Draft202012Validator.VALIDATORS, **_OURS}.items()},
+)
+
+
+class Schema:
+    def __init__(self, document: Mapping[str, Any]) -> None:
+        # An empty registry, because the default one fetches a remote $ref.
+        self._validator = _Validator(document, registry=Registry(), format_checker=_FORMATS)
+
+    def check(self, arguments: Mapping[str, Any]) -> str | None:
+        """What is wrong, in words that never repeat a value: it may be a secret. Raises OverBudget."""
+        error = best_match(self._errors(arguments, 20))
+        return None if error is None else _in_words(error)
+
+    def problem(self, arguments: Mapping[str, Any]) -> str | None:
+        """Likewise, for a caller to whom arguments that cannot be checked are just as wrong."""
+        try:
+            return self.check(arguments)
+        except OverBudget as error:
+            return f"The schema could not be evaluated: {error}."
+
+    def problems_by_field(self, arguments: Mapping[str, Any]) -> dict[str, str]:
+        """Likewise for each top-level argument. What is wrong with them as a whole is under no name."""
+        try:
+            errors = self._errors(arguments, 100)
+        except OverBudget:
+            return {}
+        return {str(error.path[0]) if error.path else "": _in_words(error) for error in errors}
+
+    def _errors(self, arguments: Mapping[str, Any], most: int) -> list[ValidationError]:
+        """Timed, because a `oneOf` whose branches recurse takes exponential time."""
+        token = _time.set(SchemaTime(arguments))
+        try:
+            return list(islice(self._validator.iter_errors(dict(arguments)), most))
+        finally:
+            _time.reset(token)
+
+
+def _in_words(error: ValidationError) -> str:
+    place = error.json_path.replace("$", "arguments", 1)[:200]
+    if error.validator in ("required", "dependentRequired", "additionalProperties"):
+        return f"{place}: {error.message[:300]}."
+    return f"{place} must meet {error.validator or 'the schema'}: {error.validator_value!r:.300}."
+
+
+def checked(document: object) -> dict[str, Any]:
+    """Refuse what JSON Schema would silently ignore, since an ignored keyword is a check that is off."""
+    if not isinstance(document, dict):
+        raise ValueError("A schema is a mapping, like {type: object, required: [to]}.")
+    document = {key: value for key, value in document.items() if key != "$schema"}
+    try:
+        Draft202012Validator.check_schema(document)
+    except SchemaError as error:
+        raise ValueError(f"This is not a JSON Schema at {error.json_path}: {error.message[:200]}.") from None
+    resolver = Registry().resolver_with_root(DRAFT202012.create_resource(document))
+    pending: list[Any] = [document]
+    while pending:
+        if isinstance(schema := pending.pop(), dict):
+            _check_keywords(schema, resolver)
+            pending += DRAFT202012.subresources_of(schema)
+    return document
+
+
+def _check_keywords(schema: dict[str, Any], resolver: Any) -> None:
+    for keyword, value in schema.items():
+        if keyword not in _KEYWORDS and not keyword.startswith("x-"):
+            hint = suggest(keyword, _KEYWORDS) or "An argument's name goes under `properties`."
+            raise ValueError(f"The schema keyword {keyword!r} is unknown. {hint}")
+        if keyword == "format" and value not in _FORMATS.checkers:
+            hint = suggest(value, _FORMATS.checkers) or "Use `pattern`."
+            raise ValueError(f"The format {value!r} cannot be checked. {hint}")
+        if keyword == "pattern":
+            compiled_pattern(value)
+        if keyword in ("$ref", "$dynamicRef"):
+            try:
+                resolver.lookup(value)
+            except Unresolvable:
+                raise ValueError(
+                    f"{value!r} is not in this schema, and nothing is fetched. Use $defs."
+                ) from None

@@ -1,0 +1,94 @@
+"""How a policy says no, or not yet."""
+
+from collections.abc import Collection, Mapping
+from decimal import Decimal
+from enum import StrEnum
+from typing import TYPE_CHECKING, Any
+
+from policies.engine.money import format_usd
+from policies.engine.redaction import Redactor
+from visto_core import canonical
+
+if TYPE_CHECKING:
+    from policies.format.definition import ApprovalTerms
+
+
+class Code(StrEnum):
+    TOOL_NOT_ALLOWED = "tool_not_allowed"
+    MAX_ITERATIONS = "max_iterations"
+    MAX_COST = "max_cost"
+    MAX_TOKENS = "max_tokens"
+    RATE_LIMIT = "rate_limit"
+    INVALID_ARGUMENTS = "invalid_arguments"
+    RULE = "rule"
+    ORDER = "order"
+    DUPLICATE = "duplicate"
+    RULE_ERROR = "rule_error"
+    AGENT_PAUSED = "agent_paused"
+    RUN_CLOSED = "run_closed"
+    # A person has refused this call for the rest of its run.
+    REJECTED = "rejected"
+    # An MCP client must name its conversations before this call can be judged or sent.
+    RUN_NEEDED = "run_needed"
+    APPROVAL_REQUIRED = "approval_required"
+
+
+# The refusals that end a hosted run, since no other call would fare better.
+LIMITS = {Code.MAX_ITERATIONS, Code.MAX_COST, Code.MAX_TOKENS, Code.RATE_LIMIT, Code.AGENT_PAUSED}
+
+
+class PolicyViolationError(Exception):
+    """A refusal or, with the code `approval_required`, a hold. The message is written for the agent."""
+
+    def __init__(
+        self,
+        message: str,
+        *,
+        code: str = Code.RULE,
+        tool: str = "",
+        arguments: Mapping[str, Any] | None = None,
+        policy: str = "",
+        rule: str | None = None,
+        limit: Decimal | int | None = None,
+        observed: Decimal | int | None = None,
+        demands: Mapping[str, "ApprovalTerms"] | None = None,
+        redact: Collection[str] = (),
+    ) -> None:
+        # Only the message goes to Exception; pickle restores the rest from __dict__.
+        super().__init__(message)
+        self.message = message
+        self.code = str(code)
+        self.tool = tool
+        self.arguments = {} if arguments is None else arguments
+        self.policy = policy
+        self.rule = rule
+        self.limit = limit
+        self.observed = observed
+        # For a hold: the terms of each rule that asks. A tool that is always held has the empty name.
+        self.demands = dict(demands or {})
+        self.redact = redact
+
+    @property
+    def is_hold(self) -> bool:
+        return self.code == Code.APPROVAL_REQUIRED
+
+    def to_dict(self) -> dict[str, Any]:
+        """The audit form: plain JSON, with amounts as strings and redacted arguments masked."""
+        arguments = canonical.storable(self.arguments)
+        return canonical.storable(
+            {
+                "code": self.code,
+                "message": self.message,
+                "tool": self.tool,
+                "arguments": Redactor(self.redact, arguments).mask(arguments),
+                "policy": self.policy,
+                "rule": self.rule,
+                "limit": _plain(self.limit),
+                "observed": _plain(self.observed),
+            },
+            depth=0,
+        )
+
+
+def _plain(figure: Decimal | int | None) -> str | int | None:
+    return format_usd(figure) if isinstance(figure, Decimal) else figure

@@ -1,0 +1,260 @@
+"""What a policy is. These classes and the clauses are the one description of the file format."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, field, fields, replace
+from datetime import timedelta
+from decimal import Decimal
+from functools import cached_property
+from typing import Annotated, Any
+
+from pydantic.dataclasses import dataclass
+
+from policies.clauses.base import STRICT, Clause, Finding, Needs, Stage
+from policies.clauses.registry import Clauses
+from policies.engine.patterns import REMEMBERED, ToolSet
+from policies.engine.schemas import Schema
+from policies.engine.situation import Situation
+from policies.format import fields as f
+
+DEFAULT_EXPIRY = timedelta(hours=24)
+
+
+@dataclass(frozen=True, config=STRICT)
+class ApprovalTerms:
+    """Who approves, and by when. A rule takes what it leaves out from the policy's own terms."""
+
+    expires_after: f.Duration | None = None
+    """How long people have to decide, and then the agent to act. 24h if left out."""
+    group: f.Group | None = None
+    """Only members of this group may decide."""
+    quorum: f.Quorum | None = None
+    """How many different people must approve. 1 if left out."""
+    four_eyes: f.Flag | None = None
+    """Whether the person that a run acts for is barred from approving."""
+    escalate_after: f.Duration | None = None
+    escalate_to: f.Group | None = None
+    """A group that is notified, and may decide too, once `escalate_after` has passed."""
+    fresh_login: f.Duration | None = None
+    """Approving or editing needs a login at most this old, so a token cannot. A rule can only shorten it."""
+    grantable: f.DurationOrNever | None = None
+    """For how long, at most, an approval may also cover later calls like it. Never if left out."""
+
+    def over(self, base: "ApprovalTerms") -> "ApprovalTerms":
+        merged: dict[str, Any] = {"expires_after": DEFAULT_EXPIRY, "quorum": 1}
+        for terms in (base, self):
+            merged |= {key: value for key, value in asdict(terms).items() if value is not None}
+        merged["fresh_login"] = freshest_login([base, self])
+        merged["grantable"] = merged.get("grantable") or None
+        return ApprovalTerms(**{**merged, "four_eyes": bool(base.four_eyes or self.four_eyes)})
+
+
+def freshest_login(demands: Iterable[ApprovalTerms]) -> timedelta | None:
+    return min((terms.fresh_login for terms in demands if terms.fresh_login), default=None)
+
+
+@dataclass(frozen=True, config=STRICT)
+class _RuleHead:
+    """The keys that a rule must have. They come before its clauses."""
+
+    name: f.Name
+    tool: f.SomeTools
+    effect: Annotated[str, f.one_of("deny", "ask")]
+
+
+@dataclass(frozen=True, config=STRICT)
+class Rule(Clauses, _RuleHead):
+    """Denies or holds the calls of `tool` for which every clause fires."""
+
+    message: f.Sentence | None = None
+    """What the agent and the operator are told."""
+    approval: ApprovalTerms | None = None
+
+    @cached_property
+    def tools(self) -> ToolSet:
+        return ToolSet(self.tool, ignore_case=True)
+
+    @cached_property
+    def clauses(self) -> dict[str, Clause]:
+        """The clauses that it has, by their keys."""
+        values = {each.name: getattr(self, each.name) for each in fields(self)}
+        return {key: value for key, value in values.items() if isinstance(value, Clause)}
+
+    def check(self, call: Situation) -> list[Finding] | None:
+        """Return what each clause found, or None if the rule does not fire."""
+        findings = []
+        has_fired = True
+        for clause, is_always_checked, is_guard in self._in_stages:
+            if not has_fired and not is_always_checked:
+                return None
+            finding = clause.check(call, self.tools)
+            if finding is not None:
+                findings.append(finding)
+            elif is_guard:
+                return None
+            else:
+                has_fired = False
+        return findings if has_fired else None
+
+    @cached_property
+    def _in_stages(self) -> list[tuple[Clause, bool, bool]]:
+        ordered = sorted(self.clauses.values(), key=lambda clause: clause.stage().value)
+        return [(each, each.stage() is Stage.ALWAYS, each.stage() is Stage.GUARD) for each in ordered]
+
+    @cached_property
+    def needs(self) -> Needs:
+        needs = Needs.NOTHING
+        for clause in self.clauses.values():
+            needs |= clause.needs()
+        return needs
+
+    @property
+    def always_fires(self) -> bool:
+        return not self.clauses
+
+    @cached_property
+    def spans_runs(self) -> bool:
+        return Needs.OTHER_RUNS in self.needs
+
+    @cached_property
+    def looks_back(self) -> bool:
+        """Whether it needs more than the call and its run's own row."""
+        return bool(self.needs & (Needs.RUN_CALLS | Needs.RESULTS | Needs.MESSAGES | Needs.OTHER_RUNS))
+
+    @cached_property
+    def reads_its_run(self) -> bool:
+        """Whether its answer depends on which calls share a run with this one."""
+        of_the_run = Needs.RUN_CALLS | Needs.RESULTS | Needs.MESSAGES | Needs.RUN_ITERATIONS | Needs.RUN_COST
+        return bool(self.needs & of_the_run)
+
+    @property
+    def can_be_granted(self) -> bool:
+        return all(clause.can_be_granted() for clause in self.clauses.values())
+
+    @property
+    def fixed_arguments(self) -> set[str]:
+        """The arguments that a grant may not vary."""
+        return {name for clause in self.clauses.values() for name in clause.fixed_arguments()}
+
+
+@dataclass(frozen=True, config=STRICT)
+class AgentPolicy:
+    """What an agent may do."""
+
+    allowed_tools: f.Tools = frozenset()
+    """Names or * patterns of the tools that may run."""
+    max_iterations: f.Count = 12
+    """The most calls that one run may ask for, refused ones included."""
+    max_cost_usd: f.Money = Decimal("1.00")
+    """The most that one run may spend on models and tools."""
+    human_approval_required: f.Tools = frozenset()
+    """Tools that may run only once a person approves."""
+    name: f.Name = "default"
+    mode: Annotated[str, f.one_of("enforce", "observe")] = "enforce"
+    """`observe` records what would have been refused or held, and lets it run."""
+    max_tokens: f.Count | None = None
+    """The most tokens that one run may use."""
+    max_cost_usd_per_day: f.Money | None = None
+    """The most that an agent may spend in a calendar day, across its runs."""
+    max_calls_per_minute: f.Count | None = None
+    """The most calls that an agent may make in any 60 seconds, across its runs."""
+    approval: ApprovalTerms = field(default_factory=ApprovalTerms)
+    redact: f.ArgumentNames = frozenset()
+    """Arguments to mask, at any depth."""
+    schemas: Mapping[f.ToolPattern, f.JsonSchema] = field(default_factory=dict)
+    """A JSON Schema for the arguments of each tool."""
+    summaries: Mapping[f.ToolPattern, f.Sentence] = field(default_factory=dict)
+    """A sentence for each tool, with {argument} placeholders, that operators read."""
+    rules: tuple[Rule, ...] = ()
+    max_pending: f.Count | None = None
+    """The most calls of an agent that may wait for approval at once, across its runs."""
+    audit_allowed: f.Flag = False
+    """Whether calls that are allowed with no approval are entries in the audit log too."""
+    unlisted_tools: Annotated[str, f.one_of("deny", "ask")] = "deny"
+    """What becomes of a call to a tool that neither list has."""
+
+    def __post_init__(self) -> None:
+        if len({rule.name for rule in self.rules}) < len(self.rules):
+            raise RepeatedRule([rule.name for rule in self.rules])
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {key: value for key, value in vars(self).items() if key in self.__dataclass_fields__}
+
+    @property
+    def observes(self) -> bool:
+        return self.mode == "observe"
+
+    @property
+    def expires_after(self) -> timedelta:
+        return self.approval.expires_after or DEFAULT_EXPIRY
+
+    @cached_property
+    def spans_runs(self) -> bool:
+        """Whether a call can depend on the agent's other runs."""
+        limits = self.counts_every_call or self.max_pending is not None
+        return limits or any(rule.spans_runs for rule in self.rules)
+
+    @property
+    def counts_every_call(self) -> bool:
+        """Whether it has a limit that all of the agent's calls count against, in any run."""
+        return self.max_cost_usd_per_day is not None or self.max_calls_per_minute is not None
+
+    @cached_property
+    def listed(self) -> ToolSet:
+        return ToolSet([*self.allowed_tools, *self.human_approval_required])
+
+    @cached_property
+    def permitted(self) -> ToolSet:
+        return ToolSet(["*"]) if self.unlisted_tools == "ask" else self.listed
+
+    @cached_property
+    def held(self) -> ToolSet:
+        return ToolSet(self.human_approval_required, ignore_case=True)
+
+    def always_holds(self, tool: str) -> bool:
+        """Of a permitted tool: whether it is held with no rule asking."""
+        return tool in self.held or tool not in self.listed
+
+    @cached_property
+    def terms(self) -> dict[str, ApprovalTerms]:
+        """The full terms of each rule that asks and, under the empty name, of `always_holds`."""
+        asking = {rule.name: rule.approval for rule in self.rules if rule.effect == "ask"}
+        found = {
+            name: (own or self.approval).over(self.approval) for name, own in {"": None, **asking}.items()
+        }
+        never = {rule.name for rule in self.rules if not rule.can_be_granted}
+        return {
+            name: replace(terms, grantable=None) if name in never or terms.fresh_login else terms
+            for name, terms in found.items()
+        }
+
+    def could_permit(self, tool: str) -> bool:
+        """False only if no call of it could ever run."""
+        is_ruled_out = any(rule.effect == "deny" and rule.always_fires for rule in self.checks_for(tool)[1])
+        return self.observes or (tool in self.permitted and not is_ruled_out)
+
+    def checks_for(self, tool: str) -> tuple[list[Schema], list[Rule]]:
+        """The tool's schemas, and its rules by name, so that their order in the file never matters."""
+        if (known := self._checks.get(tool)) is None:
+            known = (
+                [schema for tools, schema in self._schemas if tool in tools],
+                sorted((rule for rule in self.rules if tool in rule.tools), key=lambda rule: rule.name),
+            )
+            if len(self._checks) < REMEMBERED:
+                self._checks[tool] = known
+        return known
+
+    @cached_property
+    def _checks(self) -> dict[str, tuple[list[Schema], list[Rule]]]:
+        return {}
+
+    @cached_property
+    def _schemas(self) -> list[tuple[ToolSet, Schema]]:
+        return [
+            (ToolSet([tool], ignore_case=True), Schema(self.schemas[tool])) for tool in sorted(self.schemas)
+        ]
+
+
+class RepeatedRule(ValueError):
+    def __init__(self, names: list[str]) -> None:
+        self.index = next(index for index, name in enumerate(names) if name in names[:index])
+        super().__init__(f"Two rules are named {names[self.index]!r}. Give each a name of its own.")

@@ -1,0 +1,81 @@
+"""Mistakes that only show across the parts of a policy."""
+
+import difflib
+from collections.abc import Callable, Iterable, Iterator
+
+from policies.engine.patterns import overlap
+from policies.format.definition import DEFAULT_EXPIRY, AgentPolicy, ApprovalTerms
+from policies.format.spelling import suggest
+from policies.format.syntax import Path
+
+EmptyGroups = Callable[[Iterable[str]], Iterable[str]]
+
+
+def errors(policy: AgentPolicy) -> Iterator[tuple[Path, str]]:
+    permitted = {*policy.allowed_tools, *policy.human_approval_required}
+    for path, tool in _tools_named(policy) if policy.unlisted_tools == "deny" else ():
+        if tool not in permitted and not any(overlap(tool, pattern) for pattern in permitted):
+            hint = suggest(tool, permitted) or "Add it to allowed_tools, or remove this."
+            yield path, f"{tool} is never permitted, so this would never apply. {hint}"
+    yield from _escalation(("approval",), policy.terms[""])
+    for index, rule in enumerate(policy.rules):
+        if rule.approval and rule.effect == "deny":
+            yield ("rules", index, "approval"), "Nobody can approve what a rule denies. Use `effect: ask`."
+        elif rule.approval:
+            yield from _escalation(("rules", index, "approval"), policy.terms[rule.name])
+
+
+def warnings(policy: AgentPolicy) -> Iterator[tuple[Path, str]]:
+    """What is valid, but looks like a slip that leaves a tool open."""
+    free = [tool for tool in sorted(policy.allowed_tools) if tool not in policy.held]
+    for held in sorted(set(policy.human_approval_required) - set(policy.allowed_tools)):
+        for twin in difflib.get_close_matches(held, free, n=1, cutoff=0.88):
+            yield ("human_approval_required",), f"{held} is held, but {twin} runs freely. Is one misspelt?"
+    for name in sorted(policy.redact):
+        if " " in name:
+            yield ("redact",), f"{name!r} is read as one name. Is a comma missing?"
+    for index, rule in enumerate(policy.rules):
+        if rule.approval and rule.approval.grantable and not rule.can_be_granted:
+            yield (
+                ("rules", index, "approval", "grantable"),
+                "No grant covers a call that this rule asks about.",
+            )
+    if policy.observes:
+        yield ("mode",), "This policy only observes: it refuses and holds nothing."
+
+
+def unstaffed(policy: AgentPolicy, empty_groups: EmptyGroups) -> Iterator[tuple[Path, str]]:
+    named = groups_named(policy)
+    empty = set(empty_groups(named.values())) if named else set()
+    for path, group in named.items():
+        if group in empty:
+            yield path, f"Nobody who may decide is in the group {group}. Is it misspelt?"
+
+
+def groups_named(policy: AgentPolicy) -> dict[Path, str]:
+    places: dict[Path, ApprovalTerms | None] = {("approval",): policy.approval}
+    places |= {("rules", index, "approval"): rule.approval for index, rule in enumerate(policy.rules)}
+    return {
+        (*path, key): group
+        for path, terms in places.items()
+        for key in ("group", "escalate_to")
+        if (group := getattr(terms, key, None))
+    }
+
+
+def _tools_named(policy: AgentPolicy) -> Iterator[tuple[Path, str]]:
+    for section in ("schemas", "summaries"):
+        yield from (((section, tool), tool) for tool in getattr(policy, section))
+    for index, rule in enumerate(policy.rules):
+        yield from ((("rules", index, "tool"), tool) for tool in sorted(rule.tool))
+        for key, clause in rule.clauses.items():
+            for inner_key, tools in clause.tools_named().items():
+                for tool in sorted(tools):
+                    yield ("rules", index, key, inner_key), tool
+
+
+def _escalation(path: Path, terms: ApprovalTerms) -> Iterator[tuple[Path, str]]:
+    if (terms.escalate_after is None) != (terms.escalate_to is None):
+        yield path, "escalate_after and escalate_to go together. Give both."
+    elif terms.escalate_after and terms.escalate_after >= (terms.expires_after or DEFAULT_EXPIRY):
+        yield path, "The request would expire before it escalates. Shorten escalate_after."
