@@ -3,14 +3,14 @@
 from datetime import timedelta
 from decimal import Decimal
 
-from django.db import connection
 from django.db.models import Count, Sum
 from django.utils import timezone
 
 from agents.batches import Bytes
 from agents.models import Agent, Call, CallStatus, Run, Spend
+from agents.storage import lookups
 from policies.engine.money import ZERO
-from visto_core import clock, sql
+from visto_core import clock
 
 _MINUTE = timedelta(minutes=1)
 
@@ -35,9 +35,7 @@ def charge_request(run: Run, key: str, cost_usd: Decimal, tokens: int) -> None:
 
 def calls_last_minute(agent: Agent) -> int:
     """Refused calls are left out, or an agent that retries would never get through again."""
-    statement = "SELECT count(*) FROM agents_call WHERE live_agent_id = %(agent)s AND created_at > %(since)s"
-    since = connection.ops.adapt_datetimefield_value(clock.now() - _MINUTE)
-    return sql.rows(f"{statement} AND status <> 'denied'", agent=agent.pk, since=since)[0][0]
+    return lookups.calls_since(agent.pk, clock.now() - _MINUTE)
 
 
 def refused_last_minute(agent: Agent, message: str) -> tuple[int, int]:

@@ -12,8 +12,9 @@ from pydantic import TypeAdapter
 
 from agents.models import NEW, REPORTED, Call, Run, RunData
 from approvals.grants.models import Grant
+from approvals.storage import statements
 from policies.format.definition import ApprovalTerms, freshest_login
-from visto_core import clock, sql
+from visto_core import clock
 from visto_core.actors import Actor
 from visto_core.personal_data import own, personal, personal_copy
 from visto_core.visibility import Visible
@@ -95,7 +96,7 @@ class Approval(RunData):
     def for_call(cls, call: Call) -> "Approval":
         """A locked call's approval or, if it has none, a new one that is not stored yet."""
         if not Call.approval.is_cached(call):
-            stored = sql.instances(cls, "call_id = %(id)s", id=call.pk.hex)[0] if call.was_held else None
+            stored = statements.approval_of(cls, call.pk) if call.was_held else None
             (stored or cls(status=NEW, created_at=clock.now())).call = call
         return call.approval
 
@@ -123,8 +124,9 @@ class Approval(RunData):
         if "votes" in getattr(self, "_prefetched_objects_cache", ()):
             return [vote.person.actor for vote in self.votes.all()]
         # Nearly always there is none yet.
-        has_any = sql.rows("SELECT 1 FROM approvals_vote WHERE approval_id = %(id)s LIMIT 1", id=self.pk.hex)
-        return [vote.person.actor for vote in self.votes.select_related("person")] if has_any else []
+        if not statements.has_votes(self.pk):
+            return []
+        return [vote.person.actor for vote in self.votes.select_related("person")]
 
     @property
     def time_allowed(self) -> timedelta:

@@ -9,10 +9,10 @@ from django.db import connection, transaction
 from django.dispatch import Signal
 
 from agents.models import Call, Run
-from visto_core import clock, sql
+from approvals.storage import statements
+from visto_core import clock
 
-CHANNEL = "visto_calls"
-# Sent with `call_id` and `status`. On PostgreSQL the channel carries this, to every process.
+# Sent with `call_id` and `status`. On PostgreSQL a NOTIFY carries this, to every process.
 call_decided = Signal()
 
 logger = logging.getLogger(__name__)
@@ -20,7 +20,7 @@ logger = logging.getLogger(__name__)
 
 def wake_waiters(call: Call) -> None:
     if connection.vendor == "postgresql":
-        sql.rows(f"SELECT pg_notify('{CHANNEL}', %(news)s)", news=f"{call.id} {call.status}")
+        statements.notify_waiters(f"{call.id} {call.status}")
     else:
         transaction.on_commit(
             partial(call_decided.send_robust, None, call_id=str(call.id), status=call.status)

@@ -2,19 +2,17 @@
 
 import secrets
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
-from django.core.exceptions import EmptyResultSet
 from django.db import connection
 from django.db.models import Case, Func, QuerySet, TextField, When
 from django.db.models.functions import Length
 from django.db.models.lookups import LessThanOrEqual
-from django.db.transaction import TransactionManagementError
 
-from audit import chain
+from audit import chain, storage
 from audit.actions import Action
 from audit.models import Entry, Head, Mention
 from visto_core import canonical, clock, sql
@@ -24,12 +22,6 @@ from visto_core.visibility import Visible
 _BATCH = 2000
 # A longer payload is read on its own, which bounds the size of a batch.
 _SHORT = 8000
-# Plain SQL, because every other entry waits for the head's lock meanwhile.
-_APPEND = "INSERT INTO audit_entry ({}) VALUES ({})".format(
-    ", ".join(f'"{name}"' for name in chain.Link._fields),
-    ", ".join(f"%({name})s" for name in chain.Link._fields),
-)
-_MOVE_HEAD = "UPDATE audit_head SET sequence = %(sequence)s, hash = %(hash)s WHERE id = 1"
 _COPIED = chain.Link._fields[2:-1]
 
 
@@ -72,7 +64,7 @@ def record(
     `row` is the part of the set-up that has changed. The entry is visible to that row's team.
     """
     data = {**(data or {}), **({"seconded_by": actor.seconded_by} if actor.seconded_by else {})}
-    head = _locked_head()
+    head = storage.locked_head()
     at, salt = clock.now(), secrets.token_hex(chain.SALT_LENGTH // 2)
     payload = canonical.dumps(canonical.storable(data, depth=-2))
     link = chain.Link(
@@ -89,27 +81,13 @@ def record(
         payload=payload,
     )
     values = {**link._asdict(), "at": connection.ops.adapt_datetimefield_value(at), "hash": link.own_hash()}
-    if connection.vendor == "postgresql":
-        sql.rows(f"WITH entry AS ({_APPEND}) {_MOVE_HEAD}", **values)
-    else:
-        sql.rows(_APPEND, **values)
-        sql.rows(_MOVE_HEAD, **values)
+    storage.append(values)
     if row and row.team_path and not about.agent:
         Mention.objects.create(sequence=link.sequence, table=row._meta.label, row=str(row.pk))
     entry = Entry(**{**values, "at": at})
     if (written := _watched.get()) is not None:
         written.append((entry, row))
     return entry
-
-
-def _locked_head() -> chain.Tip:
-    if not connection.in_atomic_block:
-        raise TransactionManagementError("An entry is written in the transaction of what it records.")
-    lock = " FOR NO KEY UPDATE" if connection.features.has_select_for_update else ""
-    if found := sql.rows(f"SELECT sequence, hash FROM audit_head WHERE id = 1{lock}"):
-        return chain.Tip(*found[0])
-    Head.objects.get_or_create(pk=1)
-    return _locked_head()
 
 
 def erase(entries: QuerySet[Entry], *, by: Actor, about: Subject = Subject(), **data: Any) -> int:  # noqa: B008, RUF100
@@ -134,7 +112,7 @@ def links(entries: QuerySet[Entry], after: int | None = None) -> Iterator[chain.
     """
     short = Case(When(LessThanOrEqual(Length("payload"), _SHORT), "payload"))
     rows = entries.order_by("sequence").values_list("sequence", _Timestamp("at"), *_COPIED, short)
-    while batch := _plainly((rows if after is None else rows.filter(sequence__gt=after))[:_BATCH]):
+    while batch := sql.plain_rows((rows if after is None else rows.filter(sequence__gt=after))[:_BATCH]):
         for row in batch:
             if row[-1] is None:
                 # With its salt, in case it was erased since.
@@ -157,14 +135,6 @@ class _Timestamp(Func):
         # It is stored with a space, and with no fraction when that is zero.
         ending = "CASE length(%(expressions)s) WHEN 19 THEN '.000000Z' ELSE 'Z' END"
         return self.as_sql(compiler, connection, template=f"replace(%(expressions)s, ' ', 'T') || {ending}")
-
-
-def _plainly(rows: QuerySet[Any, Any]) -> list[Any]:
-    """With none of the ORM's work for each row."""
-    with suppress(EmptyResultSet), connection.cursor() as cursor:
-        cursor.execute(*rows.query.sql_with_params())
-        return cursor.fetchall()
-    return []
 
 
 def tip() -> chain.Tip:

@@ -123,6 +123,14 @@ def logs_about_a_run(node):
     )
 
 
+def writes_sql(node):
+    if called(node) in ("cursor", "extra", "RawSQL", "executemany", "executescript"):
+        return True
+    if called(node) and ast.unparse(node.func).endswith(("sql.rows", "sql.instances", "objects.raw")):
+        return True
+    return bool(re.match(r"[\s(]*(SELECT|INSERT|UPDATE|DELETE|WITH|EXISTS|CREATE|LISTEN)\s", text(node)))
+
+
 # Each check: where it applies, where it does not, and code that it must catch.
 CHECKS = {
     writes_a_status: (
@@ -130,9 +138,11 @@ CHECKS = {
         # Deliveries have a status of their own. An in-memory record is no row, and is stored only once it is over.
         [
             "approvals/lifecycle.py",
+            "approvals/storage/fast_writes.py",
             "approvals/notifications/sending.py",
             "agents/in_memory.py",
             "agents/recorded/conversation.py",
+            "agents/recorded/turns.py",
         ],
         [
             "call.status = 'running'",
@@ -163,6 +173,32 @@ CHECKS = {
         PACKAGES,
         ["visto_core/outbound/"],
         ["from urllib.request import urlopen", "from django.core import mail", "import openai"],
+    ),
+    writes_sql: (
+        PACKAGES,
+        [
+            "approvals/storage/",
+            "agents/storage/",
+            "agents/history/",
+            "audit/storage.py",
+            "visto/accounts/storage.py",
+            # These are about the database itself: its driver, triggers, clock, migrations and backups.
+            "visto_core/sql.py",
+            "visto_core/postgres/",
+            "visto_core/clock.py",
+            "visto_core/migrating.py",
+            "audit/triggers.py",
+            "visto/installation/backups.py",
+            # Each of these has a temporary database of its own.
+            "agents/recorded/turns.py",
+            "agents/recorded/spans/spool.py",
+        ],
+        [
+            "sql.instances(Channel, 'enabled')",
+            "connection.cursor()",
+            "Run.objects.raw(statement)",
+            "statement = f'SELECT {columns} FROM agents_run'",
+        ],
     ),
     asks_a_planner: (PACKAGES, ["agents/loop.py"], ["program.planner(query, steps)", "plan(query, steps)"]),
     logs_about_a_run: (

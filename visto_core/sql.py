@@ -1,10 +1,12 @@
 """For the few statements of every call, which the ORM takes longer to write than the database to run."""
 
+from contextlib import suppress
 from functools import cache
 from typing import Any, TypeVar
 
-from django.db import DEFAULT_DB_ALIAS, connections
-from django.db.models import Model
+from django.core.exceptions import EmptyResultSet
+from django.db import DEFAULT_DB_ALIAS, connection, connections
+from django.db.models import Model, QuerySet
 
 M = TypeVar("M", bound=Model)
 
@@ -17,6 +19,14 @@ def rows(statement: str, **values: Any) -> list[Any]:
     with database.preparing_cursor() if prepares else database.cursor() as cursor:
         cursor.execute(statement, values)
         return cursor.fetchall() if statement.startswith("SELECT") else []
+
+
+def plain_rows(rows: QuerySet[Any, Any]) -> list[Any]:
+    """Run a query with none of the ORM's work for each row."""
+    with suppress(EmptyResultSet), connection.cursor() as cursor:
+        cursor.execute(*rows.query.sql_with_params())
+        return cursor.fetchall()
+    return []
 
 
 def instances(model: type[M], where: str, **values: Any) -> list[M]:

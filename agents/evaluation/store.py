@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from itertools import islice
 from typing import Any
@@ -15,9 +15,10 @@ from agents.evaluation.matching import ToolCall
 from agents.evaluation.records import CallRecord, MessageRecord, RunRecord
 from agents.models import Agent, Call, Message, Origin, Run, call_digest
 from agents.planning import UNPARSED
+from agents.storage import bulk
 from policies.engine.money import ZERO, usd
 from policies.engine.violations import Code
-from visto_core import canonical, clock
+from visto_core import canonical, clock, sql
 from visto_core.postgres import deadlines
 
 _CALLS_A_BATCH = 2000
@@ -105,14 +106,7 @@ def insert_messages(messages: Iterable[tuple[Run, int, MessageRecord]]) -> None:
         )
         for run, number, each in messages
     ]
-    _insert(Message, ["run_id", "key", "text", "calls_before", "created_at"], rows)
-
-
-def _insert(model: type[Call | Message], columns: Collection[str], rows: list[Any]) -> None:
-    """Plain SQL, because making and preparing a model instance for each row took most of an import."""
-    names, places = ", ".join(map(connection.ops.quote_name, columns)), ", ".join(["%s"] * len(columns))
-    with connection.cursor() as cursor:
-        cursor.executemany(f"INSERT INTO {model._meta.db_table} ({names}) VALUES ({places})", rows)
+    bulk.insert(Message, ["run_id", "key", "text", "calls_before", "created_at"], rows)
 
 
 def run_row(agent: Agent, record: RunRecord) -> Run:
@@ -189,7 +183,7 @@ def insert_calls(calls: list[tuple[Run, int, CallRecord]]) -> None:
             "finished_at": adapt(call.finished_at),
         }
         rows.append(tuple(row.values()))
-    _insert(Call, defaults, rows)
+    bulk.insert(Call, defaults, rows)
 
 
 def read(runs: QuerySet[Run], *, with_results: bool = False) -> Iterator[RunRecord]:
@@ -201,13 +195,11 @@ def read(runs: QuerySet[Run], *, with_results: bool = False) -> Iterator[RunReco
     sizes = _sizes(rows)
     while ids := list(_one_batch(sizes)):
         found = Call.objects.filter(run__in=ids).order_by("run_id", "number")
-        query = found.values_list("run", *_CALL_COLUMNS, "result_json" if with_results else Value("")).query
+        query = found.values_list("run", *_CALL_COLUMNS, "result_json" if with_results else Value(""))
         calls = defaultdict(list)
         # Round the ORM's converters, which took a quarter of a backtest.
-        with connection.cursor() as cursor:
-            cursor.execute(*query.sql_with_params())
-            for run_id, *values in cursor.fetchall():
-                calls[getattr(run_id, "hex", run_id)].append(_call_record(*values))
+        for run_id, *values in sql.plain_rows(query):
+            calls[getattr(run_id, "hex", run_id)].append(_call_record(*values))
         batch = Run.objects.filter(pk__in=ids).order_by("created_at", "id")
         said = defaultdict(list)
         messages = Message.objects.filter(run__in=ids if with_results else [])

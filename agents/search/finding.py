@@ -1,6 +1,5 @@
 """The one search of runs, for the pages and the API."""
 
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import time
@@ -8,15 +7,14 @@ from typing import Any
 
 import django_filters as filters
 from django import forms
-from django.db import connection
 from django.db.models import Exists, OuterRef, Q, QuerySet, TextField, Value
-from django.db.models.expressions import RawSQL
 from django.db.models.functions import Cast, StrIndex
 from django.db.models.lookups import GreaterThan
 from django.utils.translation import gettext_lazy as _
 
 from agents.models import Origin, Run, RunStatus, RunText
 from agents.search import index, text
+from agents.storage import bulk
 from visto_core.actors import Actor, Permission, requires
 from visto_core.filtering import MomentFilter, NameFilter, id_range
 
@@ -96,14 +94,7 @@ def containing(among: QuerySet[Run], words: str, lines: Sequence[str] = ()) -> F
         also += among.filter(pk__range=short_id).values_list("pk", flat=True)
     unsearched = (backlog.count() if len(late) > index.BATCH else len(late)) - len(fresh)
     if len(ids) <= _FEW:
-        matching = _one_of([*ids, *(run_id.hex for run_id in also)])
+        matching = bulk.one_of([*ids, *(run_id.hex for run_id in also)])
     else:
         matching = Q(Exists(texts.filter(run=OuterRef("pk"))), is_indexed=True) | Q(pk__in=also)
     return Found(among.filter(matching), max(unsearched, 0))
-
-
-def _one_of(ids: list[str]) -> Q:
-    """As one parameter. The ORM would take longer over thousands than the search did."""
-    is_postgres = connection.vendor == "postgresql"
-    each = "jsonb_array_elements_text(%s::jsonb)::uuid" if is_postgres else "value FROM json_each(%s)"
-    return Q(pk__in=RawSQL(f"SELECT {each}", [json.dumps(ids)]))

@@ -16,20 +16,13 @@ from django.db.models import Q, QuerySet, Sum
 from agents.batches import Bytes
 from agents.models import CLOSED, Agent, Call, Message, Run, RunText
 from agents.search import text
-from visto_core import canonical, clock, sql
+from agents.storage import bulk
+from visto_core import canonical, clock
 
 BATCH = 200
 _BYTES_AT_ONCE = 2_000_000
 # An open run is read again after each change, so it has to be quiet first: a long one for longer.
 _QUIET, _LONG_RUN, _LONG_QUIET = timedelta(seconds=2), 100, timedelta(minutes=5)
-# One step down the index for each different key.
-_KEYS_IN_USE = """SELECT key FROM (
-    WITH RECURSIVE found(key) AS (
-        SELECT min(mask_key) FROM agents_runtext UNION ALL
-        SELECT (SELECT min(mask_key) FROM agents_runtext WHERE mask_key > key)
-        FROM found WHERE key IS NOT NULL
-    ) SELECT key FROM found
-) keys WHERE key IS NOT NULL"""
 
 
 def mask_key(agent: Agent) -> int:
@@ -39,7 +32,7 @@ def mask_key(agent: Agent) -> int:
 
 def outdated_keys() -> list[int]:
     current = {mask_key(agent) for agent in Agent.objects.select_related("policy")}
-    return [key for (key,) in sql.rows(_KEYS_IN_USE) if key not in current]
+    return [key for key in bulk.mask_keys_in_use() if key not in current]
 
 
 def backlog(runs: QuerySet[Run], outdated: list[int]) -> QuerySet[Run]:

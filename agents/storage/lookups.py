@@ -1,5 +1,6 @@
-"""What every call asks."""
+"""The statements that every call makes about its agent and its run, by name."""
 
+from datetime import datetime
 from typing import Any
 from uuid import UUID
 
@@ -24,6 +25,13 @@ AGENT_COLUMNS = (
     f"{VERSION}, {IS_PAUSED}, {HAS_UPSTREAMS}"
 )
 RUNS_AGENT = "agents_agent agent WHERE agent.id = run.agent_id"
+_UPSTREAM_TOOL = """SELECT upstream.id, upstream.revision, tool.accepted_json, tool.changed_json
+    FROM upstreams_connection link JOIN upstreams_upstream upstream ON upstream.id = link.upstream_id
+    LEFT JOIN upstreams_upstreamtool tool ON tool.upstream_id = upstream.id
+        AND tool.name = CASE WHEN link.is_prefixed THEN %(rest)s ELSE %(name)s END
+    WHERE link.agent_id = %(agent)s AND upstream.enabled
+        AND (upstream.name = %(upstream)s OR NOT link.is_prefixed)
+    ORDER BY link.is_prefixed DESC LIMIT 1"""
 
 
 def agent_with_key(digest: str) -> tuple[int, str] | None:
@@ -78,3 +86,19 @@ def call_number(run_id: UUID, tool_call_id: str, digest: str) -> int | None:
 def has_call_that_is(run_id: UUID, status: str, or_else: str) -> bool:
     statement = "SELECT 1 FROM agents_call WHERE run_id = %(run)s AND status IN (%(one)s, %(other)s) LIMIT 1"
     return bool(sql.rows(statement, run=run_id.hex, one=str(status), other=str(or_else)))
+
+
+def calls_since(agent_id: int, since: datetime) -> int:
+    """Count the agent's live calls after this moment, other than those that were denied."""
+    found = sql.rows(
+        "SELECT count(*) FROM agents_call"
+        " WHERE live_agent_id = %(agent)s AND created_at > %(since)s AND status <> 'denied'",
+        agent=agent_id,
+        since=connection.ops.adapt_datetimefield_value(since),
+    )
+    return found[0][0]
+
+
+def upstream_tool(agent_id: int, name: str, upstream: str, rest: str) -> list[Any]:
+    """Find a tool by its whole name or, where the connection has a prefix, by `upstream` and `rest`."""
+    return sql.rows(_UPSTREAM_TOOL, agent=agent_id, name=name, upstream=upstream, rest=rest)

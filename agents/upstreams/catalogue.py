@@ -9,11 +9,12 @@ from django.db import transaction
 from django.db.models import Q
 
 from agents.models import Agent
+from agents.storage import lookups
 from agents.upstreams.models import SEPARATOR, Connection, Upstream, UpstreamTool
 from audit import log
 from audit.actions import Action
 from policies.engine.patterns import TOOL_NAME
-from visto_core import canonical, clock, sql
+from visto_core import canonical, clock
 from visto_core.actors import VISTO
 
 Definition = Mapping[str, Any]
@@ -21,13 +22,6 @@ Definition = Mapping[str, Any]
 MOST_TOOLS, MOST_CHARACTERS = 5000, 200_000
 _PINNED = ("title", "description", "inputSchema", "outputSchema", "annotations")
 _HEALTH_EVERY = timedelta(minutes=1)
-_FIND = """SELECT upstream.id, upstream.revision, tool.accepted_json, tool.changed_json
-    FROM upstreams_connection link JOIN upstreams_upstream upstream ON upstream.id = link.upstream_id
-    LEFT JOIN upstreams_upstreamtool tool ON tool.upstream_id = upstream.id
-        AND tool.name = CASE WHEN link.is_prefixed THEN %(rest)s ELSE %(name)s END
-    WHERE link.agent_id = %(agent)s AND upstream.enabled
-        AND (upstream.name = %(upstream)s OR NOT link.is_prefixed)
-    ORDER BY link.is_prefixed DESC LIMIT 1"""
 
 
 @dataclass(frozen=True)
@@ -114,7 +108,7 @@ def offered(agent: Agent, listings: Mapping[str, Mapping[str, Definition] | None
 def find(agent_id: int, name: str) -> Pinned | None:
     """By the name that the policy sees, as `_owner` has it."""
     upstream, separator, rest = name.partition(SEPARATOR)
-    found = sql.rows(_FIND, agent=agent_id, name=name, upstream=upstream if separator else "", rest=rest)
+    found = lookups.upstream_tool(agent_id, name, upstream if separator else "", rest)
     return Pinned(*found[0]) if found and found[0][2] is not None else None
 
 

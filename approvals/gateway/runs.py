@@ -16,15 +16,14 @@ from approvals import lifecycle, runs
 from approvals.errors import Conflict
 from approvals.gateway import deliveries
 from approvals.gateway.models import Delivery
+from approvals.storage import statements
 from approvals.storage.locks import locked_run
-from visto_core import canonical, clock, sql
+from visto_core import canonical, clock
 from visto_core.actors import VISTO, Actor, Permission, requires
 
 # For the run of one call.
 IDLE = timedelta(minutes=30)
 SESSION = "mcp-session:"
-_NAMED = """SELECT id, on_behalf_of, origin, visto_runs_tools, visto_plans FROM agents_run
-    WHERE agent_id = %(agent)s AND external_id = %(name)s AND external_id <> ''"""
 _BUSY = (CallStatus.PENDING, CallStatus.APPROVED, CallStatus.RUNNING, CallStatus.UNKNOWN)
 
 
@@ -72,7 +71,7 @@ def run_for(caller: Caller, key: str, request: str, *, by: Actor) -> UUID:
 
 
 def _named(caller: Caller) -> UUID | None:
-    for id, person, *kind in sql.rows(_NAMED, agent=caller.agent_id, name=caller.external_id):
+    for id, person, *kind in statements.runs_named(caller.agent_id, caller.external_id):
         if kind != [Origin.LIVE, True, False]:
             raise Conflict("Visto-Run names a run that did not begin at the gateway. Choose another name.")
         if caller.on_behalf_of != person:

@@ -13,8 +13,9 @@ from approvals.models import Approval, ApprovalStatus
 from approvals.notifications import digests
 from approvals.notifications.models import COMES_WITH, Channel, Delivery, Event, Kind
 from approvals.review import reach, votes
+from approvals.storage import statements
 from policies.models import PolicyVersion
-from visto_core import clock, sql
+from visto_core import clock
 from visto_core.actors import Actor, Permission
 
 RESEND_AFTER = timedelta(seconds=15)
@@ -49,7 +50,7 @@ def listening(event: str, among: Sequence[Channel] | None = None) -> list[Channe
 
 
 def _enabled() -> list[Channel]:
-    return sql.instances(Channel, "enabled ORDER BY name")
+    return statements.enabled_channels(Channel)
 
 
 def reaching_nobody(channels: Sequence[Channel]) -> list[Channel]:

@@ -12,15 +12,14 @@ from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 
 from agents import expiry, keys
-from agents.storage import lookups
 from audit import changes, log
 from audit.actions import Action
 from policies.format import fields
-from visto.accounts import logins
+from visto.accounts import logins, storage
 from visto.accounts.models import OVERSEERS, PERMISSIONS, Token, User
 from visto.accounts.teams import known as known_teams
 from visto.slack import links as slack_links
-from visto_core import canonical, clock, sql
+from visto_core import canonical, clock
 from visto_core.actors import Actor, Kind, Permission, requires
 from visto_core.teams.models import Team
 
@@ -175,9 +174,9 @@ def revoke_token(token: Token, *, by: Actor) -> None:
 
 
 def person_for(secret: str) -> Actor | None:
-    its_owner = f"SELECT user_id FROM accounts_token WHERE {lookups.WORKS}"
     digest = canonical.sha256(secret)
-    if not (found := sql.instances(User, f"is_active AND id = ({its_owner})", key=digest, now=lookups.now())):
+    owner = storage.owner_of_token(digest)
+    if owner is None:
         return None
     keys.note_use(Token, digest)
-    return found[0].actor
+    return owner.actor

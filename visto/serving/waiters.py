@@ -12,6 +12,7 @@ from django.db import connection
 
 from agents.models import Call, CallStatus
 from approvals import wakeups
+from approvals.storage import statements
 from visto_core.actors import VISTO
 from visto_core.postgres import direct
 
@@ -105,7 +106,7 @@ class Waiters:
             try:
                 while not self._stopping.is_set():
                     # Said again and again, because a link that has gone silent looks like one with no news.
-                    listener.connection.execute(f"LISTEN {wakeups.CHANNEL}")
+                    listener.connection.execute(statements.LISTEN)
                     self._listening_until = time.monotonic() + SLOW_POLL_SECONDS + POLL_SECONDS
                     self._missed.set()
                     for notice in listener.connection.notifies(timeout=SLOW_POLL_SECONDS):
