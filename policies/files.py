@@ -27,7 +27,8 @@ def _sections(section: Any) -> dict[str | int, Any]:
     found: dict[str | int, Any] = {}
     for field in dataclasses.fields(section):
         for kind in (field.type, *get_args(field.type)):
-            if dataclasses.is_dataclass(kind):
+            # An annotation, such as WithJsonSchema, can be an instance of a dataclass.
+            if isinstance(kind, type) and dataclasses.is_dataclass(kind):
                 found |= {field.name: kind, **_sections(kind)}
     return found
 
