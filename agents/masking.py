@@ -124,16 +124,15 @@ def learn(run: Run, *, arguments: Sequence[str] = (), results: Sequence[str] = (
     found = _Found(names) if _has_learnt(run) else _search(run)
     run.redacted, run.values_learnt = sorted(names), True
     found.add(arguments, results)
-    if not (found.in_arguments or found.in_results):
+    if not found.values:
         return
     known = set(run.masked_values.values_list("digest", flat=True))
     new = []
-    # Results get half the room, so that one long list cannot crowd out the agent's own arguments.
-    for values, room in [(found.in_arguments, 2 * MOST_VALUES), (found.in_results, MOST_VALUES)]:
-        for value in values:
-            if len(known) < room and (digest := canonical.sha256(value)) not in known:
-                known.add(digest)
-                new.append(MaskedValue(run=run, digest=digest, value=value))
+    for value in found.values:
+        # The one too many is what tells a mask that others were not kept.
+        if len(known) <= MOST_VALUES and (digest := canonical.sha256(value)) not in known:
+            known.add(digest)
+            new.append(MaskedValue(run=run, digest=digest, value=value))
     MaskedValue.objects.bulk_create(new)
 
 
@@ -148,29 +147,23 @@ def holds_a_value(names: Collection[str], text: str) -> bool:
 
 
 class _Found:
-    """The first values under the redacted names, in order."""
+    """The values under the redacted names, until there are too many."""
 
     def __init__(self, names: set[str]) -> None:
         self.redactor = Redactor(names)
         self._for_results = ResultSecrets(names)
-        self.in_arguments: list[str] = []
-        self.in_results: list[str] = []
+        self.values: set[str] = set()
 
     def add(self, arguments: Iterable[str], results: Iterable[str] = ()) -> None:
-        _extend(self.in_arguments, self.redactor, arguments)
-        _extend(self.in_results, self._for_results, results)
-
-
-def _extend(values: list[str], redactor: Redactor, texts: Iterable[str]) -> None:
-    if len(values) < MOST_VALUES:
-        found = redactor.values_in([json.loads(text) for text in texts if text])
-        values[:] = list(dict.fromkeys([*values, *found]))[:MOST_VALUES]
+        for redactor, texts in [(self.redactor, arguments), (self._for_results, results)]:
+            if len(self.values) <= MOST_VALUES:
+                self.values.update(redactor.values_in([json.loads(text) for text in texts if text]))
 
 
 def _masks(runs: Sequence[Run], calls: Sequence[Call]) -> dict[Any, Mask]:
     hiding = {run.pk: run for run in runs if _names(run) and not run.erased_at}
     found = {pk: _Found(_names(run)) for pk, run in hiding.items()}
-    # A call that is shown hides its own values, even when its run has more than are kept.
+    # A call that is shown hides its own values, even before its run has learnt them.
     for call in calls:
         if call.run_id in found:
             found[call.run_id].add([call.arguments_json, call.asked_json])
@@ -180,7 +173,7 @@ def _masks(runs: Sequence[Run], calls: Sequence[Call]) -> dict[Any, Mask]:
             learnt[run_id].append(value)
     masks = {run.pk: _EVERYTHING if run.erased_at else NOTHING for run in runs}
     for pk, its in found.items():
-        masks[pk] = Mask(its.redactor.names, [*learnt[pk], *its.in_arguments, *its.in_results])
+        masks[pk] = Mask(its.redactor.names, [*learnt[pk], *its.values])
     return masks
 
 
@@ -207,8 +200,7 @@ def _search(run: Run) -> _Found:
 )
 def _searched(run: Run) -> list[str]:
     """Kept while the run stands still, or an open inbox would read its runs again every two seconds."""
-    found = _search(run)
-    return [*found.in_arguments, *found.in_results]
+    return list(_search(run).values)
 
 
 def _call_of(row: RunData) -> Call | None:

@@ -282,7 +282,7 @@ def _refuse_edit(
     )
     mask = masking.of(edit)
     by_field = {
-        name: mask.value(problem)
+        mask.value(name): mask.value(problem)
         for schema in schemas
         for name, problem in schema.problems_by_field(edit.arguments).items()
     }

@@ -15,7 +15,9 @@ from agents.evaluation.records import RunRecord
 from agents.hosted import programs
 from agents.models import Agent, Run
 from agents.planning import PlanningError
+from visto_core import personal_data
 from visto_core.actors import Actor, Permission, requires
+from visto_core.personal_data import Holds
 
 # Pages and findings hold their runs in memory, so they look at the newest only.
 RECENT_RUNS = 2000
@@ -60,7 +62,8 @@ def recent(runs: QuerySet[Run]) -> list[RunRecord]:
 
 
 def _masked(record: RunRecord, mask: masking.Mask) -> RunRecord:
-    names = [each.name for each in fields(record) if each.name not in ("id", "calls", "expected")]
+    personal = {column.name for column in personal_data.columns(Run, Holds.TEXT, Holds.ID)}
+    names = [each.name for each in fields(record) if each.name in personal]
     return replace(record, **mask.fields({name: getattr(record, name) for name in names}))
 
 

@@ -74,7 +74,7 @@ def _report(approval: Approval) -> Report:
 
     def traced() -> Iterator[Traced]:
         for path in paths:
-            value, (shown_path, shown) = every[path], _follow(masked, path)
+            value, (shown_path, shown) = every[path], _follow(arguments, masked, path)
             source = (path not in doubted and accepted.get(path)) or anywhere.get(value)
             quoted = source or unclear.get(value)
             yield Traced(
@@ -92,13 +92,16 @@ def _report(approval: Approval) -> Report:
     return Report(list(dict.fromkeys(traced())), len(every) - len(paths))
 
 
-def _follow(masked: Any, path: Path) -> tuple[Path, Any]:
-    """As far as a mask lets one."""
-    for depth, step in enumerate(path):
+def _follow(real: Any, masked: Any, path: Path) -> tuple[Path, Any]:
+    """Follow a path as far as a mask lets one. Return it as it is shown, and what is there."""
+    shown: list[Any] = []
+    for step in path:
         if isinstance(masked, str):
-            return path[:depth], masked
-        masked = masked[step]
-    return path, masked
+            break
+        # A key may be masked too, but it keeps its place.
+        shown.append(list(masked)[list(real).index(step)] if isinstance(real, dict) else step)
+        real, masked = real[step], masked[shown[-1]]
+    return tuple(shown), masked
 
 
 def _masked_texts(mask: masking.Mask) -> Callable[[Source], str]:

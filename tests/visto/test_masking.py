@@ -2,10 +2,13 @@
 
 import json
 import logging
+from importlib import import_module
 from io import StringIO
+from pathlib import Path
 from urllib.parse import urlencode
 
 import pytest
+from django.apps import apps
 from django.core.management import call_command
 
 from agents import masking
@@ -212,14 +215,42 @@ def test_a_name_that_is_redacted_later_is_masked_in_old_runs_and_stays_so(runtim
     assert MARKER not in auditor.get(f"runs/{run}").text
 
 
-def test_a_value_that_first_comes_late_in_a_long_run_is_masked(runtime, run, operator):
+@pytest.mark.parametrize("others", [MOST_VALUES - 1, MOST_VALUES + 5])
+def test_a_value_that_comes_after_many_others_is_masked(runtime, run, operator, auditor, others):
+    set_policy(**POLICY | {"schemas": {}})
+    runtime.use(run, "note", result=[{"card": f"other-{n}"} for n in range(others)])
+    runtime.use(run, "note", result={"card": MARKER})
+    runtime.ask(run, "pay", {**ECHO, MARKER: int(MARKER[:4]), "memo": "no secret"})
+    approval = operator.get("approvals").json()["results"][0]["id"]
+    pages = [f"/admin/approvals/{approval}/", f"/admin/runs/{run}/", "/admin/approvals/"]
+    answers = [operator.get("approvals"), auditor.get(f"runs/{run}"), *map(operator.browser.get, pages)]
+    assert {answer.status_code for answer in answers} == {200}
+    shown = "".join(answer.text for answer in answers) + entries("policy.violation")[-1].payload
+    assert (MARKER in shown, "no secret" in shown) == (False, others < MOST_VALUES)
+
+
+def test_a_run_whose_values_were_cut_off_at_200_is_read_again(runtime, run, auditor):
     set_policy(**POLICY)
-    runtime.use(run, "note", result=[{"card": f"other-{n}"} for n in range(2 * MOST_VALUES)])
-    for _ in range(MOST_VALUES + 1):
-        runtime.ask(run, "charge", {"card": "always the same"})
-    runtime.ask(run, "charge", {"card": MARKER})
-    runtime.ask(run, "pay", ECHO)
-    assert MARKER not in operator.get("approvals").text + entries("policy.violation")[-1].payload
+    runtime.use(run, "note", result=[{"card": f"other-{n}"} for n in range(200)])
+    runtime.use(run, "note", ECHO, result={"card": MARKER})
+    MaskedValue.objects.filter(value=MARKER).delete()
+    assert MARKER in auditor.get(f"runs/{run}").text
+    (migration,) = Path("agents/migrations").glob("*_more_masked_values.py")
+    import_module(f"agents.migrations.{migration.stem}").forget(apps, None)
+    assert MARKER not in auditor.get(f"runs/{run}").text
+
+
+def test_a_value_that_is_a_key_is_masked_and_outlasts_an_edit(runtime, run, operator):
+    set_policy(**POLICY | {"schemas": {}})
+    arguments = {"card": [MARKER, "second"], "shares": {MARKER: 1, "second": 2, f"{MASK} #1": 3}}
+    call = runtime.ask(run, "pay", arguments)
+    (shown,) = operator.get("approvals").json()["results"]
+    shares = shown["arguments"]["shares"]
+    assert (sorted(shares.values()), MARKER in json.dumps(shown)) == ([1, 2, 3], False)
+    assert operator.approve(call, arguments={"shares": {f"{MASK} #9": 1}}).status_code in (400, 422)
+    doubled = {key: 2 * share for key, share in shares.items()}
+    assert operator.approve(call, arguments={"card": MASK, "shares": doubled}).status_code == 200
+    assert Call.objects.get().arguments["shares"] == {MARKER: 2, "second": 4, f"{MASK} #1": 6}
 
 
 def test_a_value_that_an_edit_replaced_stays_masked(runtime, run, operator):
