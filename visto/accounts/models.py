@@ -4,7 +4,6 @@ from typing import Any, ClassVar
 
 from django.conf import settings
 from django.contrib.auth.models import AbstractUser, UserManager
-from django.contrib.auth.password_validation import validate_password
 from django.core.exceptions import ValidationError
 from django.db import models
 from django.utils.translation import gettext_lazy as _
@@ -55,14 +54,6 @@ class NameField(models.CharField):
 
 class People(UserManager["User"]):
     use_in_migrations = False
-
-    def create_superuser(
-        self, username: str, email: str | None = None, password: str | None = None, **more: Any
-    ) -> "User":
-        """Django's `createsuperuser` would take any password."""
-        if password is not None:
-            validate_password(password, User(username=username, email=email or ""))
-        return super().create_superuser(username, email, password, **more)
 
     def visible_to(self, actor: Actor) -> "VisibleRows[User]":
         return VisibleRows[User](self.model).visible_to(actor)

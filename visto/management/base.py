@@ -137,3 +137,17 @@ def named(model: type[M], name: str, field: str = "name") -> M:
 
 def team_named(name: str | None) -> str | None:
     return None if name is None else named(Team, name.lower()).pk
+
+
+class Replaced(BaseCommand):
+    """Stands in for a library's command that would change a person with no audit entry."""
+
+    instead: str
+    requires_system_checks: list[str] = []
+
+    def run_from_argv(self, argv: list[str]) -> None:
+        # Whatever options the original took.
+        super().run_from_argv(argv[:2])
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        raise CommandError(f"Nothing was changed, as the audit log would not show it. Run: {self.instead}")

@@ -1,7 +1,7 @@
 from io import StringIO
 
 import pytest
-from django.core.management import CommandError, call_command
+from django.core.management import CommandError, call_command, execute_from_command_line
 
 from tests.conftest import PASSWORD, Person, read
 from visto.accounts import first_admin, resets
@@ -29,9 +29,6 @@ def test_nobody_is_added_with_a_weak_password(admin, monkeypatch):
         monkeypatch.setattr("sys.stdin", StringIO(password))
         with pytest.raises(CommandError, match=why):
             call_command("user", "add", NAME, "--role", "operator", "--password-stdin")
-        monkeypatch.setenv("DJANGO_SUPERUSER_PASSWORD", password)
-        with pytest.raises(CommandError, match=why):
-            call_command("createsuperuser", "--noinput", username=NAME, email="m@example.com")
     assert not User.objects.filter(username=NAME).exists()
 
 
@@ -49,3 +46,12 @@ def test_no_door_changes_a_password_to_a_weak_one(admin, client, mailoutbox, mon
         with pytest.raises(CommandError, match=why):
             call_command("user", "password", NAME, "--password-stdin")
     assert User.objects.get(username=NAME).check_password(PASSWORD)
+
+
+@pytest.mark.parametrize(
+    "command", ["createsuperuser", "changepassword", "axes_reset", "axes_reset_username"]
+)
+def test_a_librarys_command_that_would_leave_no_entry_names_ours(command, capsys):
+    with pytest.raises(SystemExit, match="1"):
+        execute_from_command_line(["visto", command, "--noinput", NAME])
+    assert "Run: visto user " in capsys.readouterr().err

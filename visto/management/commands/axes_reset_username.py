@@ -1,0 +1,5 @@
+from visto.management.base import Replaced
+
+
+class Command(Replaced):
+    instead = "visto user unlock NAME"
