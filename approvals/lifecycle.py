@@ -174,6 +174,8 @@ async def report_at_once(
 
     The call comes with its run's version, cost and tokens.
     """
+    if step not in AT_ONCE:
+        raise ValueError(f"The step to {step.to} needs the run's lock.")
     (source,) = step.sources
     row = await pool.first_row(
         fast_writes.REPORT_AT_ONCE, {**values, "source": str(source), "to": str(step.to)}

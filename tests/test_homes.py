@@ -22,6 +22,7 @@ DOORS = (
     "visto/gateway/",
     "visto/management/",
     "visto/serving/",
+    "visto/slack/",
     "visto/templatetags/",
 )
 WRITES = {
@@ -56,6 +57,10 @@ def writes_a_status(node):
             if text(each) == "status"
         ]
         return bool(spelt) or any(ast.unparse(value) != "NEW" for value in named)
+    if isinstance(node, ast.keyword) and node.arg is None:
+        # Whoever is called may pass it on to a write.
+        keys = [key for each in ast.walk(node) if isinstance(each, ast.Dict) for key in each.keys]
+        return "status" in map(text, keys)
     return bool(re.search(r"(?is)\bUPDATE\b.*\bSET\b.*\bstatus\b", text(node)))
 
 
@@ -142,7 +147,7 @@ CHECKS = {
             "approvals/notifications/sending.py",
             "agents/in_memory.py",
             "agents/recorded/conversation.py",
-            "agents/recorded/turns.py",
+            "agents/evaluation/store.py",
         ],
         [
             "call.status = 'running'",
@@ -150,6 +155,7 @@ CHECKS = {
             "Call.objects.filter(pk=1).update(status=RUNNING)",
             "Run(status=COMPLETED).save()",
             "setattr(call, 'status', RUNNING)",
+            "store(run, **({'status': FAILED} if is_later else {}))",
             "call.save(update_fields=['status'])",
             "cursor.execute('UPDATE agents_call SET status = 1')",
         ],

@@ -18,7 +18,7 @@ def rows(statement: str, **values: Any) -> list[Any]:
     prepares = database.vendor == "postgresql" and not database.queries_logged
     with database.preparing_cursor() if prepares else database.cursor() as cursor:
         cursor.execute(statement, values)
-        return cursor.fetchall() if statement.startswith("SELECT") else []
+        return cursor.fetchall() if cursor.description else []
 
 
 def plain_rows(rows: QuerySet[Any, Any]) -> list[Any]:

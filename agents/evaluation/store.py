@@ -94,6 +94,12 @@ def keep_former_ids(agent: Agent, records: list[RunRecord]) -> None:
         by_id[former_id].external_id = former_id
 
 
+def replace_ending(run: Run, record: RunRecord) -> None:
+    """Give an imported run, which takes no steps, the ending of its session's later part."""
+    imported = Run.objects.filter(pk=run.pk, origin=Origin.IMPORTED)
+    imported.update(status=record.status, error=canonical.escape(record.error))
+
+
 def insert_messages(messages: Iterable[tuple[Run, int, MessageRecord]]) -> None:
     adapt = connection.ops.adapt_datetimefield_value
     rows = [

@@ -8,7 +8,7 @@ import pickle
 import sqlite3
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from hashlib import blake2b
 from itertools import groupby
 from operator import itemgetter
@@ -122,7 +122,8 @@ class Merged:
         self._add_words(record, self._add_calls(record.calls))
         is_older = bool(run.finished_at and record.finished_at and record.finished_at < run.finished_at)
         if not is_repeated and not (is_older and run.external_id):
-            run.external_id, run.status, run.error = record.external_id, record.status, record.error
+            run = replace(run, external_id=record.external_id, status=record.status, error=record.error)
+            self._run = run
             run.final_output = record.final_output or run.final_output
         run.labels = record.labels | run.labels
         run.started_at = min(filter(None, [run.started_at, record.started_at]), default=None)
@@ -151,9 +152,8 @@ class Merged:
             if place == len(known):
                 known.append(call)
             elif known[place].status == "unknown":
-                first = known[place]
-                first.status, first.result, first.error = call.status, call.result, call.error
-                first.finished_at = call.finished_at
+                ending = {name: getattr(call, name) for name in ("status", "result", "error", "finished_at")}
+                known[place] = replace(known[place], **ending)
             before.append(len(known))
         return before
 

@@ -121,8 +121,9 @@ def _grow(run: Run, record: RunRecord, counts: Updates, dry_run: bool) -> None:
         labels=_labels(run, record, new),
         created_at=min(run.created_at, record.started_at or run.created_at),
         finished_at=max(ends),
-        **({"status": record.status, "error": canonical.escape(record.error)} if is_later else {}),
     )
+    if is_later:
+        store.replace_ending(run, record)
 
 
 def _spent(run: Run, record: RunRecord) -> tuple[int, Decimal]:

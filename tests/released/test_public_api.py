@@ -131,7 +131,7 @@ def test_each_route_takes_its_method():
             match = resolve(path.format(id=1 if "proposals" in path else uuid.uuid4(), name="a"))
             assert match.func.__name__ not in ("no_such_route", "catch_all_view"), path
             view = getattr(match.func, "cls", None)
-            assert view is None or hasattr(view, method.partition(",")[0].lower()), path
+            assert view is None or all(hasattr(view, each.lower()) for each in method.split(", ")), path
 
 
 def test_the_names_that_other_systems_hold(auditor):

@@ -15,10 +15,9 @@ from agents import expiry, keys
 from audit import changes, log
 from audit.actions import Action
 from policies.format import fields
-from visto.accounts import logins, storage
+from visto.accounts import logins, slack_links, storage
 from visto.accounts.models import OVERSEERS, PERMISSIONS, Token, User
 from visto.accounts.teams import known as known_teams
-from visto.slack import links as slack_links
 from visto_core import canonical, clock
 from visto_core.actors import Actor, Kind, Permission, requires
 from visto_core.teams.models import Team

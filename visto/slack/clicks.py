@@ -7,12 +7,11 @@ secret decides, and neither the signing secret nor a token reads it.
 
 import secrets
 from dataclasses import dataclass
-from datetime import timedelta
 from uuid import UUID
 
 from django.conf import settings
 from django.core.exceptions import ObjectDoesNotExist, PermissionDenied
-from django.db import IntegrityError, transaction
+from django.db import transaction
 from django.utils.translation import gettext as _
 
 from approvals import decisions
@@ -23,14 +22,10 @@ from approvals.notifications.messages import Message
 from approvals.notifications.models import Channel, Delivery
 from approvals.notifications.slack_blocks import Button, Payload
 from approvals.review import inbox
-from visto.slack.models import Link, Prompt
-from visto_core import canonical, clock
+from visto.accounts import slack_links, slack_prompts
 from visto_core.actors import Actor
 from visto_core.outbound.slack import Workspace
 
-LIFETIME = timedelta(minutes=5)
-# Longer than a signature is good for, so that a replay finds its click.
-_KEPT = timedelta(hours=1)
 _REFUSALS = (Conflict, PermissionDenied, ObjectDoesNotExist)
 
 
@@ -62,7 +57,7 @@ class Reply:
 
 def ask(click: Click, channel: Channel, workspace: Workspace) -> Reply:
     """`workspace` is where Slack says that the channel's token writes, and so where the reply goes."""
-    link = Link.objects.filter(workspace=workspace.id, member=click.member).select_related("person").first()
+    link = slack_links.find(workspace.id, click.member)
     if link is None or click.workspace not in (workspace.id, workspace.organization):
         words = _("Clicks reach Visto.") if click.button == Button.TEST else _("This click changed nothing.")
         advice = _("Your Slack account is not linked to Visto. Link it on your account page there.")
@@ -79,19 +74,24 @@ def ask(click: Click, channel: Channel, workspace: Workspace) -> Reply:
         with transaction.atomic():
             _decide(click.button, approval_id, digest, link.person.actor)
             transaction.set_rollback(True)
-        _remember(secret, click, link)
+        slack_prompts.remember(
+            secret,
+            link,
+            channel,
+            clicker=click.clicker,
+            at=click.at,
+            approval=approval_id,
+            digest=digest,
+            choice=click.button,
+        )
     except _REFUSALS as refusal:
         return Reply(_refused(refusal, approval_id))
     return Reply(slack_blocks.prompt(approval, click.button, str(link.person), f"{channel.pk} {secret}"))
 
 
 def confirm(click: Click, channel: Channel) -> Reply:
-    theirs = Prompt.objects.filter(
-        pk=canonical.sha256(click.words[0]), channel=channel, clicker=click.clicker
-    )
-    is_spent_now = theirs.filter(is_used=False, created_at__gt=clock.now() - LIFETIME).update(is_used=True)
-    prompt = theirs.select_related("link__person").first()
-    if not (is_spent_now and prompt):
+    prompt = slack_prompts.spend(click.words[0], channel, click.clicker)
+    if prompt is None:
         words = _(
             "This button has been used, or is too old. If the call still waits, start again from its message."
         )
@@ -127,24 +127,6 @@ def _shown_in(channel: Channel, approval_id: UUID, digest: str, person: Actor) -
 def _decide(choice: Button, approval_id: UUID, digest: str, person: Actor) -> Approval:
     service = decisions.approve if choice == Button.APPROVE else decisions.reject
     return service(approval_id, by=person, digest=digest)
-
-
-def _remember(secret: str, click: Click, link: Link) -> None:
-    Prompt.objects.filter(created_at__lt=clock.now() - _KEPT).delete()
-    try:
-        with transaction.atomic():
-            Prompt.objects.create(
-                fingerprint=canonical.sha256(secret),
-                link=link,
-                channel_id=click.channel_id,
-                clicker=click.clicker,
-                clicked_at=click.at,
-                approval=click.words[0],
-                digest=click.words[1],
-                choice=click.button,
-            )
-    except IntegrityError:
-        raise Conflict(_("Visto has had this click before.")) from None
 
 
 def _refused(refusal: Exception, approval_id: UUID) -> Payload:

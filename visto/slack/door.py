@@ -19,8 +19,9 @@ from django.views.decorators.csrf import csrf_exempt
 from django.views.decorators.http import require_POST
 
 from approvals.notifications import by_slack
-from approvals.notifications.models import Channel, Kind
+from approvals.notifications.models import Channel
 from approvals.notifications.slack_blocks import Button
+from visto.accounts import slack_links
 from visto.slack import clicks
 from visto.slack.clicks import Click, Reply
 from visto_core.outbound import slack
@@ -49,23 +50,19 @@ _replying: dict[int, threading.Semaphore] = defaultdict(partial(threading.Semaph
 @require_POST
 def interactions(request: HttpRequest) -> HttpResponse:
     """The Request URL of every Slack app. Its button says whose secret a click must be signed with."""
-    channels = [each for each in _channels() if not each.uses_a_socket]
+    channels = [each for each in slack_links.channels() if not each.uses_a_socket]
     status = _dispatch(channels, request.body, headers=dict(request.headers)) if channels else 401
     return HttpResponse(status=status, content_type="text/plain")
 
 
 def from_socket(app_token: str, payload: Any) -> bool:
     """Whether it was taken. Slack tells the clicker of one that is not."""
-    channels = [each for each in _channels() if constant_time_compare(each.secret, app_token)]
+    channels = [each for each in slack_links.channels() if constant_time_compare(each.secret, app_token)]
     return _dispatch(channels, payload, mode="socket_mode") == 200
 
 
 def app_tokens() -> set[str]:
-    return {each.secret for each in _channels() if each.uses_a_socket}
-
-
-def _channels() -> list[Channel]:
-    return [each for each in Channel.objects.filter(kind=Kind.SLACK, enabled=True) if not each.is_unreadable]
+    return {each.secret for each in slack_links.channels() if each.uses_a_socket}
 
 
 def _dispatch(channels: list[Channel], body: Any, **how: Any) -> int:

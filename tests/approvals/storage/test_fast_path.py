@@ -341,3 +341,8 @@ def test_after_finds_a_call_that_took_the_fast_path(door, runtime, run):
     call = door.short(runtime, f"runs/{run}/calls", asking(tool="Quote", arguments={"trip": {"id": 7}}))
     assert door.short(runtime, f"calls/{call['id']}/result", {"result": 1})
     assert [runtime.ask(run, "book", {"trip": {"id": id}})["decision"] for id in (7, 8)] == ["allow", "deny"]
+
+
+def test_it_refuses_any_other_step():
+    with pytest.raises(ValueError, match="needs the run's lock"):
+        asyncio.run(lifecycle.report_at_once(None, lifecycle.LOSE, {}))

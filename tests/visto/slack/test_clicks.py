@@ -15,9 +15,9 @@ from tests.conftest import POLICY, add_teams, entries, set_policy, together
 from tests.servers import eventually
 from tests.visto.slack.conftest import IN_A_THREAD, add_slack, decide, deliver, hold, knock, linked, press
 from tests.visto.slack.stand_in import APP_TOKEN, BOT_TOKEN, signed
-from visto.accounts import people
+from visto.accounts import people, slack_links
 from visto.accounts.models import User
-from visto.slack import clicks, door, links
+from visto.slack import clicks, door
 from visto_core import clock
 from visto_core.actors import COMMAND_LINE
 from visto_core.outbound import slack as outbound
@@ -239,7 +239,7 @@ def _switched_off(person):
         _switched_off,
         lambda person: User.objects.update(is_active=False),
         lambda person: User.objects.update(role="auditor"),
-        lambda person: links.unlink(person.user, by=person.actor),
+        lambda person: slack_links.unlink(person.user, by=person.actor),
         lambda person: Run.objects.update(restored_at=clock.now()),
     ],
 )

@@ -7,8 +7,8 @@ from django.core.exceptions import PermissionDenied, ValidationError
 
 from tests.conftest import Person, add_teams, entries, read
 from tests.visto.slack.conftest import add_slack, decide, hold, linked
+from visto.accounts import slack_links
 from visto.accounts.models import User
-from visto.slack import links
 from visto.slack.models import Code, Link
 from visto_core import clock
 
@@ -71,7 +71,7 @@ def test_an_old_session_or_a_token_links_nothing(slack, operator, channel, later
     for page in (send(operator, "link", code=code), send(operator, "code", channel=channel.pk)):
         assert "Log in again to link a Slack account" in page
     with pytest.raises(ValidationError, match="Log in again"):
-        links.link(code, by=operator.actor)
+        slack_links.link(code, by=operator.actor)
     assert (Link.objects.count(), len(slack.private)) == (0, 1)
 
 
@@ -94,7 +94,7 @@ def test_why_no_code_was_sent_is_said(slack, operator, admin, channel, monkeypat
     assert "Join that channel" in send(operator, "code", channel=channel.pk)
     slack.before["users.lookupByEmail"] = lambda: (500, {}, "")
     assert "No code was sent: HTTP 500." in send(operator, "code", channel=channel.pk)
-    monkeypatch.setattr(links, "_waiting", Semaphore(0))
+    monkeypatch.setattr(slack_links, "_waiting", Semaphore(0))
     assert "Slack is slow" in send(operator, "code", channel=channel.pk)
     assert not Code.objects.exists()
 
@@ -113,7 +113,7 @@ def test_only_the_channels_in_which_one_could_decide_are_offered(slack, operator
 def test_an_admin_alone_removes_anothers_link_and_nobody_else_does(olga, admin, settings):
     settings.DUAL_CONTROL = True
     with pytest.raises(PermissionDenied):
-        links.unlink(olga.user, by=linked("ana").actor)
+        slack_links.unlink(olga.user, by=linked("ana").actor)
     page = f"/admin/people/{olga.user.pk}/"
     assert "UOLGA" in read(admin.browser.get(page))
     admin.browser.post(f"{page}slack/unlink/", {"workspace": "T0000ACME"})
@@ -137,4 +137,4 @@ def test_somebody_who_is_switched_off_while_they_link_gets_no_link(slack, operat
     code = code_for(slack, operator, channel)
     User.objects.update(is_active=False)
     with pytest.raises(PermissionDenied):
-        links.link(code, by=replace(operator.actor, logged_in_at=clock.now()))
+        slack_links.link(code, by=replace(operator.actor, logged_in_at=clock.now()))

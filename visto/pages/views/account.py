@@ -8,11 +8,10 @@ from django.urls import reverse
 from django.utils.translation import gettext as _
 
 from agents import expiry
-from visto.accounts import factors, people, sessions
+from visto.accounts import factors, people, sessions, slack_links
 from visto.accounts.access import actor, person
 from visto.pages.routes import ACTION, number, page, show, show_secret
 from visto.pages.wording import browsers
-from visto.slack import links
 
 
 @page("account/", sessions.own)
@@ -26,9 +25,9 @@ def account(request: HttpRequest) -> HttpResponse:
         factors=factors.of(user),
         may_change=factors.may_change(actor(request)),
         tokens=user.tokens.all(),
-        slack_links=links.of(user),
-        slack_channels=links.channels_for(actor(request)),
-        slack_code=links.awaited(actor(request)),
+        slack_links=slack_links.of(user),
+        slack_channels=slack_links.channels_for(actor(request)),
+        slack_code=slack_links.awaited(actor(request)),
         sessions=[
             (each, browsers.name(each.user_agent), each.key == request.session.session_key)
             for each in sessions.own(by=actor(request))
@@ -57,22 +56,22 @@ def end_session(request: HttpRequest) -> HttpResponse:
     return redirect("admin:account")
 
 
-@page("account/slack/code/", links.send_code, ACTION)
+@page("account/slack/code/", slack_links.send_code, ACTION)
 def send_slack_code(request: HttpRequest) -> HttpResponse:
-    links.send_code(number(request.POST.get("channel", "")), by=actor(request))
+    slack_links.send_code(number(request.POST.get("channel", "")), by=actor(request))
     messages.success(request, _("Look in Slack for your code, and type it here within ten minutes."))
     return redirect("admin:account")
 
 
-@page("account/slack/link/", links.link, ACTION)
+@page("account/slack/link/", slack_links.link, ACTION)
 def link_slack(request: HttpRequest) -> HttpResponse:
-    made = links.link(request.POST.get("code", ""), by=actor(request))
+    made = slack_links.link(request.POST.get("code", ""), by=actor(request))
     messages.success(request, _("Clicks by %(account)s now count as yours.") % {"account": made})
     return redirect("admin:account")
 
 
-@page("account/slack/unlink/", links.unlink, ACTION)
+@page("account/slack/unlink/", slack_links.unlink, ACTION)
 def unlink_own_slack(request: HttpRequest) -> HttpResponse:
-    if links.unlink(person(request), request.POST.get("workspace", ""), by=actor(request)):
+    if slack_links.unlink(person(request), request.POST.get("workspace", ""), by=actor(request)):
         messages.success(request, _("That Slack account is no longer linked."))
     return redirect("admin:account")

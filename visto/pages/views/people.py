@@ -11,14 +11,13 @@ from django.shortcuts import redirect
 from django.urls import reverse
 from django.utils.translation import gettext_lazy as _
 
-from visto.accounts import logins, resets
+from visto.accounts import logins, resets, slack_links
 from visto.accounts import people as service
 from visto.accounts.access import actor
 from visto.accounts.models import Role, Token, User
 from visto.pages import addresses, lists
 from visto.pages.forms.editing import RowForm, edit
 from visto.pages.routes import ACTION, FORM, page, show, show_secret
-from visto.slack import links
 from visto_core.actors import Actor
 from visto_core.teams.models import Team
 
@@ -123,14 +122,14 @@ def _edit(request: HttpRequest, user: User, title: object) -> HttpResponse:
         return redirect("admin:people")
     tokens = Token.objects.visible_to(actor(request)).filter(user_id=user.pk or 0)
     context = {"person": user, "tokens": tokens, "is_locked_out": user.username in logins.locked_out()}
-    slack_links = links.of(user) if user.pk else []
+    linked = slack_links.of(user) if user.pk else []
     return show(
         request,
         "accounts/person",
         title,
         editing=editing,
         form=editing.form,
-        slack_links=slack_links,
+        slack_links=linked,
         **context,
     )
 
@@ -177,6 +176,6 @@ def revoke_token(request: HttpRequest, id: int) -> HttpResponse:
 @page("people/<int:id>/slack/unlink/", User, ACTION)
 def unlink_slack(request: HttpRequest, id: int) -> HttpResponse:
     user = User.objects.visible_to(actor(request)).get(pk=id)
-    if links.unlink(user, request.POST.get("workspace", ""), by=actor(request)):
+    if slack_links.unlink(user, request.POST.get("workspace", ""), by=actor(request)):
         messages.success(request, _("That Slack account is no longer linked."))
     return redirect("admin:edit_person", id)

@@ -41,8 +41,18 @@ _waiting = BoundedSemaphore(2)
 
 def channels_for(person: Actor) -> list[Channel]:
     """Those in which this person could decide."""
-    found = Channel.objects.filter(kind=Kind.SLACK, enabled=True) if person.may(Permission.DECIDE) else []
-    return [each for each in found if person.sees(each.team_id) and not each.is_unreadable]
+    if not person.may(Permission.DECIDE):
+        return []
+    return [each for each in channels() if person.sees(each.team_id)]
+
+
+def channels() -> list[Channel]:
+    """Return the channels from which a click is taken."""
+    return [each for each in Channel.objects.filter(kind=Kind.SLACK, enabled=True) if not each.is_unreadable]
+
+
+def find(workspace: str, member: str) -> Link | None:
+    return Link.objects.filter(workspace=workspace, member=member).select_related("person").first()
 
 
 def of(person: User) -> list[Link]:
