@@ -14,47 +14,50 @@ from agents import keys, pauses
 from agents.models import Agent
 from approvals.upkeep import restore_risks
 from visto.accounts import people
-from visto.accounts.access import Purpose
 from visto.api import bodies, shapes
 from visto.api.base import Endpoint, Pages
 from visto.setup import documents, resources
+from visto.setup.kinds import RESOURCES
+from visto.setup.kinds.agent import AGENTS
+from visto.setup.kinds.description import Resource
+from visto.setup.kinds.person import PEOPLE
 
 _IF_MATCH = OpenApiParameter("If-Match", str, "header", description="A GET's ETag. If it is stale: 412.")
-_RELATED = {"agents": ["policy"], "policies": ["current"], "people": ["groups", "teams"]}
 
 
-def _routes(kind: str, one: str, writing: Purpose = resources.put) -> tuple[Any, Any]:
-    """The views of `kind` and of `kind/{name}`."""
-    (model, column), shape = resources.MODELS[kind], shapes.SHAPES[kind]
+def _routes(kind: Resource) -> tuple[Any, Any]:
+    """Return the views of the list and of one row."""
+    model, shape = kind.model, kind.shape
 
     class Filter(filters.FilterSet):
-        if kind != "teams":
-            team = filters.CharFilter("teams" if kind == "people" else "team")
+        if kind.team_filter:
+            team = filters.CharFilter(kind.team_filter)
 
     class List(Endpoint, GenericAPIView):
         purpose = model
         queryset = model.objects.none()
         filterset_class = Filter
         pagination_class = Pages
-        ordering = column
+        ordering = kind.named_by
 
-        @extend_schema(operation_id=f"list_{kind}", responses=shape(many=True))
+        @extend_schema(operation_id=f"list_{kind.plural}", responses=shape(many=True))
         def get(self, request: Request) -> Response:
             """By name."""
-            found = model.objects.visible_to(self.actor).prefetch_related(*_RELATED.get(kind, ()))
+            found = model.objects.visible_to(self.actor).prefetch_related(*kind.prefetch)
             page = self.paginate_queryset(self.filter_queryset(found)) or []
-            return self.get_paginated_response([shapes.shown(kind, row) for row in page])
+            return self.get_paginated_response([kind.shown(row) for row in page])
 
     class One(Endpoint):
-        purpose, reading_purpose = writing, model
+        purpose = people.save if kind is PEOPLE else resources.put
+        reading_purpose = model
 
-        @extend_schema(operation_id=f"get_{one}", responses=shape)
+        @extend_schema(operation_id=f"get_{kind.type}", responses=shape)
         def get(self, request: Request, name: str) -> Response:
             """With an ETag."""
-            return _answer(kind, model.objects.visible_to(self.actor).get(**{column: name}))
+            return _answer(kind, model.objects.visible_to(self.actor).get(**{kind.named_by: name}))
 
         @extend_schema(
-            operation_id=f"put_{one}",
+            operation_id=f"put_{kind.type}",
             parameters=[_IF_MATCH],
             request=shape,
             responses={200: shape, 201: shape, 202: shapes.Proposed},
@@ -65,7 +68,7 @@ def _routes(kind: str, one: str, writing: Purpose = resources.put) -> tuple[Any,
             if fields.pop("name", name) != name:
                 raise ValidationError({"name": "This is not the name in the address."})
             tags = parse_etags(request.headers["If-Match"]) if "If-Match" in request.headers else None
-            item = resources.Item(kind=kind, name=name, fields=fields)
+            item = resources.Item(kind=kind.plural, name=name, fields=fields)
             outcome = resources.put(item, by=self.actor, if_tag_in=tags)
             made = (
                 {"secret": outcome.row.secret} if outcome.has_a_new_secret and "secret" not in fields else {}
@@ -75,20 +78,11 @@ def _routes(kind: str, one: str, writing: Purpose = resources.put) -> tuple[Any,
     return List, One
 
 
-def _answer(kind: str, row: Any, status: int = 200, **more: Any) -> Response:
-    return Response(
-        shapes.shown(kind, row) | more, status, headers={"ETag": documents.tag(documents.of(row))}
-    )
+def _answer(kind: Resource, row: Any, status: int = 200, **more: Any) -> Response:
+    return Response(kind.shown(row) | more, status, headers={"ETag": documents.tag(kind.document(row))})
 
 
-VIEWS = {
-    "teams": _routes("teams", "team"),
-    "policies": _routes("policies", "policy"),
-    "agents": _routes("agents", "agent"),
-    "upstreams": _routes("upstreams", "upstream"),
-    "channels": _routes("channels", "channel"),
-    "people": _routes("people", "person", people.save),
-}
+VIEWS = {plural: _routes(kind) for plural, kind in RESOURCES.items()}
 
 
 class Apply(Endpoint):
@@ -127,7 +121,7 @@ class Pause(_OfAnAgent):
         """Refuse its every call, at once."""
         self.read(bodies.Body)
         pauses.pause(agent := self.agent(name), by=self.actor)
-        return _answer("agents", agent)
+        return _answer(AGENTS, agent)
 
 
 class Resume(_OfAnAgent):
@@ -141,4 +135,4 @@ class Resume(_OfAnAgent):
         self.read(bodies.Body)
         pauses.resume(agent := self.agent(name), by=self.actor)
         risks = shapes.RestoreRisk(restore_risks.before_resuming(self.actor), many=True).data
-        return _answer("agents", agent, restore_risks=risks)
+        return _answer(AGENTS, agent, restore_risks=risks)

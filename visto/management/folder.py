@@ -6,43 +6,19 @@ from pathlib import Path
 from typing import Any
 
 from rest_framework.exceptions import ValidationError
+from rest_framework.serializers import ChoiceField, ListField
 
-from approvals.notifications.models import USUAL
 from policies import files
 from policies.format.spelling import suggest
 from policies.format.syntax import Document, InvalidFile, Problem
-from visto.api import shapes
 from visto.api.problems import sentences
+from visto.setup.kinds import RESOURCES
+from visto.setup.kinds.description import Field, lowered
 
-_KINDS = ("policies", "agents", "upstreams", "channels")
+_FOLDERS = [plural for plural, kind in RESOURCES.items() if kind.has_files and plural != "teams"]
 _SUFFIXES = (".yaml", ".yml", ".json")
-# So that a file cannot have any other secret of the machine, such as VISTO_TOKEN, sent somewhere.
-_VARIABLES = {"channels": "VISTO_CHANNEL_", "upstreams": "VISTO_UPSTREAM_"}
-_SECRETS = {"channels": ["target_from", "secret_from", "token_from"], "upstreams": ["url_from", "token_from"]}
-# A key that is taken out of a file goes back to this.
-_DEFAULTS: dict[str, dict[str, Any]] = {
-    "teams": {"description": ""},
-    "agents": {
-        "description": "",
-        "program": "",
-        "handoff_tools": [],
-        "archived": False,
-        "upstreams": [],
-        "unprefixed": "",
-    },
-    "upstreams": {"token": "", "timeout": 120, "resources": False, "prompts": False, "enabled": True},
-    "channels": {
-        "target": "",
-        "events": [event.value for event in USUAL],
-        "group": "",
-        "language": "en",
-        "enabled": True,
-    },
-}
-_REQUIRED = {"agents": "policy", "upstreams": "url", "channels": "kind"}
-_LISTS, _IN_ANY_CASE = ("events", "handoff_tools", "upstreams"), ("kind", "language", "team")
 _LAYOUT = (
-    "Put it in policies/, agents/, upstreams/ or channels/, at the top or in teams/NAME/. "
+    f"Put it in {'/, '.join(_FOLDERS[:-1])}/ or {_FOLDERS[-1]}/, at the top or in teams/NAME/. "
     "A team is teams/NAME.yaml."
 )
 
@@ -110,9 +86,9 @@ def _place(path: Path) -> tuple[str, str | None, str]:
     match [part.lower() for part in path.with_suffix("").parts]:
         case ["teams", team] | ["teams", team, "team"]:
             return "teams", None, team
-        case ["teams", team, kind, _, *_] if kind in _KINDS:
+        case ["teams", team, kind, _, *_] if kind in _FOLDERS:
             return kind, team, path.stem
-        case [kind, _, *_] if kind in _KINDS:
+        case [kind, _, *_] if kind in _FOLDERS:
             return kind, None, path.stem
     raise BadFolder(f"Its place does not say what it is. {_LAYOUT}")
 
@@ -124,26 +100,32 @@ def _fields(document: Document, kind: str, team: str | None, name: str) -> dict[
     given = {} if document.value is None else document.value
     if not isinstance(given, dict):
         raise InvalidFile(Problem("Write keys and values here, one to a line, like `description: Pays`."))
-    shape = shapes.SHAPES[kind]()
-    keys = [key for key, field in shape.fields.items() if not field.read_only]
-    keys += _SECRETS.get(kind, [])
-    fields = {"name": name, **_DEFAULTS[kind], **({} if kind == "teams" else {"team": team})}
+    described = RESOURCES[kind]
+    known = {each.name: each for each in described.fields if each.api is not None and not each.api.read_only}
+    keys = [*known, *(f"{key}_from" for key, each in known.items() if each.is_secret)]
+    # So that a file cannot have any other secret of the machine, such as VISTO_TOKEN, sent somewhere.
+    prefix = f"VISTO_{described.type.upper()}_"
+    fields = {key: each.default for key, each in known.items() if each.default is not None}
+    fields["name"] = name
+    if "team" in known:
+        fields["team"] = team
     for key, value in given.items():
         if key not in keys:
             raise refuse(key, f"This key is unknown. {suggest(key, keys) or 'Use ' + ', '.join(keys) + '.'}")
         if value is None:
             raise refuse(key, "This key has no value. Give it one, or remove it.")
         if key.endswith("_from"):
-            if not (isinstance(value, str) and value.startswith(_VARIABLES[kind])):
-                raise refuse(key, f"Name an environment variable that starts with {_VARIABLES[kind]}.")
+            if not (isinstance(value, str) and value.startswith(prefix)):
+                raise refuse(key, f"Name an environment variable that starts with {prefix}.")
             if (key := key.removesuffix("_from")) in given:
                 raise refuse(key, f"Give {key} or {key}_from, and not both.")
             if not (secret := os.environ.get(value, "").strip()):
                 raise refuse(f"{key}_from", f"{value} is not set.")
             value = secret
-        fields[key] = _as_meant(key, value)
-    if kind in _REQUIRED and _REQUIRED[kind] not in fields:
-        raise refuse(_REQUIRED[kind], "This key is missing. Add it.")
+        fields[key] = _as_meant(known[key], value)
+    for key, each in known.items():
+        if each.is_required and key not in fields:
+            raise refuse(key, "This key is missing. Add it.")
     if team and fields["team"] != team:
         raise refuse("team", f"Its folder puts it in the team {team}. Remove this key, or move the file.")
     if kind == "teams" and str(fields["name"]).lower() != name:
@@ -152,7 +134,7 @@ def _fields(document: Document, kind: str, team: str | None, name: str) -> dict[
         advice = "Add `secret_from: VISTO_CHANNEL_NAME`, and set that to: whsec_$(openssl rand -base64 32)"
         raise refuse("kind", f"A webhook needs its signing secret. {advice}")
     try:
-        shape.run_validation(fields)
+        described.shape().run_validation(fields)
     except ValidationError as error:
         details: Any = error.detail
         raise InvalidFile(
@@ -161,9 +143,9 @@ def _fields(document: Document, kind: str, team: str | None, name: str) -> dict[
     return fields | ({"name": name} if kind == "teams" else {})
 
 
-def _as_meant(key: str, value: Any) -> Any:
-    if key in _LISTS and isinstance(value, str):
+def _as_meant(field: Field, value: Any) -> Any:
+    if field.from_file:
+        return field.from_file(value)
+    if isinstance(field.api, ListField) and isinstance(value, str):
         return value.replace(",", " ").split()
-    if key == "target" and isinstance(value, list) and all(isinstance(each, str) for each in value):
-        return ", ".join(value)
-    return value.lower() if key in _IN_ANY_CASE and isinstance(value, str) else value
+    return lowered(value) if isinstance(field.api, ChoiceField) else value

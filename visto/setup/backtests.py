@@ -8,7 +8,7 @@ from approvals.tuning.comparison import Comparison
 from policies import files, versions
 from policies.format.definition import AgentPolicy
 from policies.models import Policy
-from visto.setup.effects import Change
+from visto.setup.documents import Change
 from visto_core.actors import Actor
 
 # Shared among the agents, so that a page does not wait for a whole history.

@@ -1,7 +1,7 @@
 """What a write does to the set-up. It is measured by making it and undoing it, so no rule is restated."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from django.apps import apps
@@ -13,8 +13,8 @@ from audit import log
 from audit.actions import Action
 from audit.models import Entry
 from policies.models import Policy
-from visto.setup import documents, writes
-from visto.setup.documents import Document
+from visto.setup import kinds, writes
+from visto.setup.documents import Change, Document
 from visto_core import canonical
 from visto_core.actors import Actor
 from visto_core.visibility import Visible
@@ -24,29 +24,6 @@ Place = tuple[str, Any]
 
 # What an entry says that no document does.
 _FACTS = ("expires_at", "rows", "count")
-
-
-@dataclass
-class Change:
-    """To one row of the set-up. What is about none, such as an erasure, has no `before` and no `after`."""
-
-    actions: list[str]
-    name: str
-    # Of a row that was there.
-    table: str = ""
-    key: Any = None
-    before: Document | None = None
-    after: Document | None = None
-    teams: list[str | None] = field(default_factory=list)
-    facts: dict[str, Any] = field(default_factory=dict)
-
-    @property
-    def type(self) -> str:
-        return (self.after or self.before or {}).get("type", "")
-
-    @property
-    def differing(self) -> list[str]:
-        return documents.differing(self.before, self.after)
 
 
 @dataclass(frozen=True)
@@ -78,7 +55,9 @@ def carry_out(write: str, expected: list[Change], *, by: Actor, seconded_by: str
     places = sorted({(each.table, each.key) for each in expected if each.table}, key=_lock_order)
     before = {place: _read(place, lock=True) for place in places}
     made = _make(write, by, seconded_by)(before.get)
-    if dumps(made.changes) != dumps(expected):
+    if len(made.changes) != len(expected):
+        raise Differs
+    if dumps(list(map(_without_later_fields, made.changes, expected))) != dumps(expected):
         raise Differs
     return made
 
@@ -87,8 +66,10 @@ def is_outdated(changes: list[Change]) -> bool:
     """Known without a write: a row is no longer as it was. `carry_out` may find more."""
     drafted = {each.after["name"] for each in changes if each.after and each.type == "policy"}
     for each in changes:
-        if each.table and _settled(_read((each.table, each.key))) != each.before:
-            return True
+        if each.table and each.before:
+            now = _read((each.table, each.key))
+            if not now or any(now.get(name) != value for name, value in each.before.items()):
+                return True
         number, name = each.facts.get("policy_version"), (each.after or {}).get("policy")
         if number and name not in drafted and not Policy.objects.filter(name=name, current__number=number):
             return True
@@ -97,6 +78,18 @@ def is_outdated(changes: list[Change]) -> bool:
 
 def dumps(changes: list[Change]) -> str:
     return canonical.dumps([asdict(each) for each in changes])
+
+
+def _without_later_fields(made: Change, expected: Change) -> Change:
+    """Leave out the fields that were described after it was proposed, unless the write changes them."""
+    known = {*(expected.before or {}), *(expected.after or {})}
+    if made.before and made.after:
+        known.update(made.differing)
+
+    def trimmed(document: Document | None) -> Document | None:
+        return document and {name: value for name, value in document.items() if name in known}
+
+    return replace(made, before=trimmed(made.before), after=trimmed(made.after))
 
 
 def _make(write: str, by: Actor, seconded_by: str) -> Callable[[Callable[[Place], Document | None]], Made]:
@@ -181,4 +174,4 @@ def _lock_order(place: Place) -> tuple[bool, Place]:
 def _read(place: Place, *, lock: bool = False) -> Document | None:
     rows = apps.get_model(place[0])._default_manager.filter(pk=place[1])
     row = (rows.select_for_update(no_key=True) if lock else rows).first()
-    return row and documents.of(row)
+    return row and kinds.document(row)

@@ -6,7 +6,7 @@ from django.db import models
 from django.db.models import Q
 from django.utils.translation import gettext_lazy as _
 
-from visto.setup.effects import Change
+from visto.setup.documents import Change
 from visto_core import clock
 from visto_core.actors import Actor, Permission
 from visto_core.stored_secrets import HasSecrets, SecretField

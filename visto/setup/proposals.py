@@ -21,7 +21,7 @@ from policies.format.syntax import InvalidFile
 from policies.versions import Superseded
 from visto.accounts import people
 from visto.setup import backtests, effects, writes
-from visto.setup.effects import Change
+from visto.setup.documents import Change
 from visto.setup.models import Proposal, Standing
 from visto_core import canonical, clock
 from visto_core.actors import Actor, Permission, requires

@@ -1,41 +1,22 @@
 """Making the parts of the set-up be as they are described: one, or a folder of them."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any, TypedDict
 
 from django.core.exceptions import NON_FIELD_ERRORS, PermissionDenied, ValidationError
 from django.db import transaction
 from django.utils.translation import gettext as _
 
-from agents import configuration
 from agents.models import Agent
-from agents.upstreams import configuration as upstreams
-from agents.upstreams.models import Upstream
 from approvals.errors import Conflict
-from approvals.notifications import channels
-from approvals.notifications.models import USUAL, Channel
 from approvals.tuning.comparison import Comparison
-from policies import files, versions
-from policies.format.syntax import InvalidFile
-from policies.models import Policy
-from visto.accounts import people, teams
-from visto.accounts.models import User
-from visto.setup import backtests, documents, effects, writes
+from visto.setup import backtests, documents, effects, kinds, writes
 from visto.setup.documents import Document
+from visto.setup.kinds import RESOURCES
 from visto_core.actors import Actor, Permission, requires
-from visto_core.teams.models import Team
-
-# In the order in which their rows are locked, each with the column that names them.
-MODELS: dict[str, tuple[Any, str]] = {
-    "agents": (Agent, "name"),
-    "policies": (Policy, "name"),
-    "upstreams": (Upstream, "name"),
-    "channels": (Channel, "name"),
-    "people": (User, "username"),
-    "teams": (Team, "name"),
-}
 
 
 class Item(TypedDict):
@@ -76,7 +57,7 @@ def put(item: Item, *, by: Actor, if_tag_in: Sequence[str] | None = None) -> Out
         if_tag_in = None
     if if_tag_in is not None and not (before and {"*", documents.tag(before)} & {*if_tag_in}):
         raise Outdated("It has changed since you read it, or does not exist. Read it again.")
-    _STORES[item["kind"]](_stored(item), item["name"], item["fields"], by)
+    _store(item, item["fields"], by)
     return _outcome(item, before)
 
 
@@ -86,7 +67,7 @@ def apply(items: Sequence[Item], *, by: Actor) -> list[Outcome]:
     """All of them or none. It removes nothing, and takes no team away, since that would widen access."""
     before: dict[tuple[str, str], Document | None] = {}
     # All are locked before the first entry is written, since the audit chain's lock comes last.
-    for item in sorted(items, key=lambda item: (list(MODELS).index(item["kind"]), item["name"])):
+    for item in sorted(items, key=_lock_order):
         with _placed(item):
             if _key(item) in before:
                 raise ValidationError(_("It is described twice."))
@@ -96,7 +77,7 @@ def apply(items: Sequence[Item], *, by: Actor) -> list[Outcome]:
                 raise ValidationError(words % found)
     for item, fields in _steps(items, before):
         with _placed(item):
-            _STORES[item["kind"]](_stored(item), item["name"], fields, by)
+            _store(item, fields, by)
     return [_outcome(item, before[_key(item)]) for item in items]
 
 
@@ -105,6 +86,12 @@ def preview(items: Sequence[Item], *, by: Actor) -> tuple[list[Outcome], list[tu
     """What `apply` would do, and what that would have done to recorded calls. Nothing is kept."""
     tried = effects.tried(writes.freeze(apply, [items], {}), by=by)
     return tried.result, backtests.of(tried.changes, by=by)
+
+
+def _lock_order(item: Item) -> tuple[bool, bool, int, str]:
+    """Agents come first and teams last, as in every service."""
+    kind = item["kind"]
+    return kind != "agents", kind == "teams", list(RESOURCES).index(kind), item["name"]
 
 
 def _steps(
@@ -116,13 +103,14 @@ def _steps(
         found = before[_key(item)]
         return bool(found and item["fields"].get("team", found["team"]) != found["team"])
 
-    of = {kind: [item for item in items if item["kind"] == kind] for kind in MODELS}
-    yield from ((item, item["fields"]) for item in of["teams"])
-    used = [*of["policies"], *of["upstreams"]]
-    yield from ((item, item["fields"] | ({"team": None} if moves(item) else {})) for item in used)
-    yield from ((item, item["fields"]) for item in of["agents"])
-    yield from ((item, item["fields"]) for item in filter(moves, used))
-    yield from ((item, item["fields"]) for item in (*of["channels"], *of["people"]))
+    of = {kind: [item for item in items if item["kind"] == kind] for kind in RESOURCES}
+    used = [item for kind in RESOURCES.values() if kind.is_used_by_agents for item in of.pop(kind.plural)]
+    for item in of.pop("teams"):
+        yield item, item["fields"]
+    for item in used:
+        yield item, item["fields"] | ({"team": None} if moves(item) else {})
+    for item in chain(of.pop("agents"), filter(moves, used), *of.values()):
+        yield item, item["fields"]
 
 
 @contextmanager
@@ -138,7 +126,7 @@ def _placed(item: Item) -> Iterator[None]:
         raise ValidationError(named) from None
     except PermissionDenied as error:
         raise PermissionDenied(f"{place}: {error}") from None
-    except MODELS[item["kind"]][0].DoesNotExist:
+    except RESOURCES[item["kind"]].model.DoesNotExist:
         raise ValidationError({place: _("This name is taken.")}) from None
 
 
@@ -147,8 +135,8 @@ def _key(item: Item) -> tuple[str, str]:
 
 
 def _stored(item: Item, *, lock: bool = False) -> Any:
-    model, column = MODELS[item["kind"]]
-    rows = model.objects.filter(**{column: _key(item)[1]})
+    kind = RESOURCES[item["kind"]]
+    rows = kind.model.objects.filter(**{kind.named_by: _key(item)[1]})
     return (rows.select_for_update(no_key=True) if lock else rows).first()
 
 
@@ -161,141 +149,17 @@ def _locked(item: Item, by: Actor) -> Document | None:
         by.require(Permission.ADMINISTER)
     elif row:
         row.require_managed_by(by)
-    return row and documents.of(row)
+    return row and kinds.document(row)
 
 
 def _outcome(item: Item, before: Document | None) -> Outcome:
     row = _stored(item)
-    return Outcome(item["kind"], before, documents.of(row), row)
+    return Outcome(item["kind"], before, kinds.document(row), row)
 
 
-def _assign(row: Any, fields: dict[str, Any], by: Actor, *names: str) -> bool:
-    """Whether anything is new. The team is among the fields, if the row has one."""
-    wanted = {name: fields[name] for name in names if name in fields}
-    if "team" in fields:
-        wanted["team_id"] = _team(fields["team"], by)
-    differs = any(getattr(row, name) != value for name, value in wanted.items())
-    for name, value in wanted.items():
-        setattr(row, name, value)
-    return differs or row.pk is None
-
-
-def _team(name: str | None, by: Actor) -> str | None:
-    if name is None:
-        return None
-    # First, so that another's team and an unknown one get the same answer.
-    by.require_team(name.lower())
-    return teams.known([name])[0]
-
-
-def _required(fields: dict[str, Any], name: str) -> None:
-    if name not in fields:
-        raise ValidationError({name: _("This field is required.")})
-
-
-def _store_team(team: Team | None, name: str, fields: dict[str, Any], by: Actor) -> None:
-    if team is None:
-        teams.add(Team(name=name, **fields), by=by)
-    elif _assign(team, fields, by, "description"):
-        teams.describe(team, by=by)
-
-
-def _store_policy(policy: Policy | None, name: str, fields: dict[str, Any], by: Actor) -> None:
-    if policy is None:
-        _required(fields, "text")
-        # Under an old name it would add a twin, and leave the agents' own policy as it is.
-        if renamed := versions.formerly_named(name, by):
-            words = _("%(old)s was renamed to %(new)s. Use that name, or add another %(old)s in the browser.")
-            raise ValidationError(words % {"old": name, "new": renamed[0].name})
-    if "text" in fields:
-        try:
-            if (its_name := files.parse(fields["text"]).name) != name:
-                raise ValidationError({"text": f"Its name is {its_name}, and not {name}."})
-        except InvalidFile as error:
-            raise ValidationError({"text": [str(problem) for problem in error.problems]}) from None
-        team = _team(fields.get("team"), by)
-        try:
-            # If somebody adds it meanwhile, it was not this caller's to replace.
-            replacing = None if policy else 0
-            policy = versions.apply(fields["text"], by=by, team=team, replacing=replacing, from_files=True)[
-                0
-            ].policy
-        except versions.Superseded:
-            raise Conflict(_("Somebody has just changed this. Try again.")) from None
-    if policy and _assign(policy, fields, by, "managed"):
-        configuration.save_policy_settings(policy, by=by)
-
-
-def _store_agent(agent: Agent | None, name: str, fields: dict[str, Any], by: Actor) -> None:
-    if agent is None:
-        _required(fields, "policy")
-        agent = Agent(name=name, program=fields.get("program", ""))
-    elif fields.get("program", agent.program) != agent.program:
-        raise ValidationError({"program": _("An agent keeps its program. Add another agent.")})
-    if "policy" in fields:
-        if not (policy := Policy.objects.visible_to(by).filter(name=fields["policy"]).first()):
-            raise ValidationError(
-                {"policy": _("There is no policy named %(name)s.") % {"name": fields["policy"]}}
-            )
-        fields = {**fields, "policy_id": policy.pk}
-    if "handoff_tools" in fields:
-        fields = {**fields, "handoff_tools": sorted({*fields["handoff_tools"]})}
-    if _assign(agent, fields, by, "policy_id", "description", "handoff_tools"):
-        configuration.save(agent, by=by)
-    if fields.keys() & {"upstreams", "unprefixed"}:
-        now = upstreams.connections_of(agent)
-        names = fields.get("upstreams", now["upstreams"])
-        unprefixed = fields.get("unprefixed", now["unprefixed"] if now["unprefixed"] in names else "")
-        upstreams.set_connections(agent, names, by=by, unprefixed=unprefixed)
-    if "archived" in fields:
-        configuration.set_archived(agent, fields["archived"], by=by)
-
-
-def _store_upstream(upstream: Upstream | None, name: str, fields: dict[str, Any], by: Actor) -> None:
-    if upstream is None:
-        _required(fields, "url")
-    before, upstream = upstream and documents.of(upstream), upstream or Upstream(name=name)
-    _assign(upstream, fields, by, "url", "token", "timeout", "resources", "prompts", "enabled")
-    upstreams.clean(upstream)
-    if documents.of(upstream) != before:
-        upstreams.save(upstream, by=by)
-
-
-def _store_channel(channel: Channel | None, name: str, fields: dict[str, Any], by: Actor) -> None:
-    if channel is None:
-        _required(fields, "kind")
-        channel = Channel(name=name, kind=fields["kind"], events=[event.value for event in USUAL])
-    elif fields.get("kind", channel.kind) != channel.kind:
-        raise ValidationError({"kind": _("A channel keeps its kind. Add another channel.")})
-    before = documents.of(channel) if channel.pk else None
-    _assign(channel, fields, by, "target", "secret", "token", "events", "group", "language", "enabled")
-    # As it would be stored, so that the same file twice is no change.
-    channels.clean(channel)
-    if documents.of(channel) != before:
-        channels.save(channel, by=by)
-
-
-def _store_person(user: User | None, name: str, fields: dict[str, Any], by: Actor) -> None:
-    before = documents.of(user) if user else {}
-    user = user or User(username=name)
-    wanted = {**({"all_teams": False} if fields.get("teams") else {}), **fields}
-    if "groups" in fields:
-        wanted["groups"] = sorted({*map(people.group_name, fields["groups"])})
-    if "teams" in fields:
-        wanted["teams"] = teams.known(fields["teams"])
-    if not before or any(before[field] != value for field, value in wanted.items()):
-        wanted = {"groups": [], "teams": [], "active": True, **before, **wanted}
-        _assign(
-            user, {**wanted, "is_active": wanted["active"]}, by, "role", "email", "all_teams", "is_active"
-        )
-        people.save(user, wanted["groups"], by=by, teams=wanted["teams"])
-
-
-_STORES: dict[str, Callable[[Any, str, dict[str, Any], Actor], None]] = {
-    "teams": _store_team,
-    "policies": _store_policy,
-    "agents": _store_agent,
-    "upstreams": _store_upstream,
-    "channels": _store_channel,
-    "people": _store_person,
-}
+def _store(item: Item, fields: dict[str, Any], by: Actor) -> None:
+    kind, row = RESOURCES[item["kind"]], _stored(item)
+    for field in kind.fields:
+        if field.is_required and row is None and field.name not in fields:
+            raise ValidationError({field.name: _("This field is required.")})
+    kind.store(kind, row, item["name"], fields, by)

@@ -17,7 +17,8 @@ from tests.visto.crawling import Page, addresses
 from visto.accounts import people
 from visto.accounts.models import User
 from visto.pages.wording import changes as wording
-from visto.setup import documents, proposals
+from visto.setup import kinds as setup_kinds
+from visto.setup import proposals
 from visto.setup.models import Proposal
 from visto_core.actors import COMMAND_LINE
 from visto_core.teams.models import Team
@@ -289,7 +290,9 @@ def test_of_two_proposals_on_one_subject_approved_at_once_one_is_made(runtime, a
 def set_up():
     """All that says who may do what, but for what a person does to their own account."""
     kinds = (Team, Policy, Agent, Channel, User, HttpTool, ModelSetup)
-    found = {(kind.__name__, row.pk): documents.of(row) for kind in kinds for row in kind.objects.all()}
+    found = {
+        (kind.__name__, row.pk): setup_kinds.document(row) for kind in kinds for row in kind.objects.all()
+    }
     found |= {("password", user.pk): user.password for user in User.objects.exclude(username="ada")}
     found |= {("erased", run.pk): True for run in Run.objects.exclude(erased_at=None)}
     found |= {("running", agent.pk): True for agent in Agent.objects.all() if not pauses.is_paused(agent.pk)}
@@ -397,7 +400,9 @@ def test_every_field_of_the_set_up_is_part_of_what_a_proposal_compares(runtime, 
     }
     for kind in (Team, Policy, Agent, Channel, User, HttpTool, ModelSetup):
         names = {each.name for each in (*kind._meta.concrete_fields, *kind._meta.many_to_many)} - kept
-        assert {renamed.get(name, name) for name in names} <= documents.of(kind.objects.first()).keys()
+        assert {renamed.get(name, name) for name in names} <= setup_kinds.document(
+            kind.objects.first()
+        ).keys()
 
 
 def test_a_command_cannot_stand_for_the_second_admin(runtime, admin, second):

@@ -16,7 +16,7 @@ from policies.format.syntax import InvalidFile
 from visto.pages import diffs
 from visto.pages.wording import fields
 from visto.pages.wording import policy as policy_wording
-from visto.setup.effects import Change
+from visto.setup.documents import Change
 
 _HEADINGS: dict[str, Any] = {
     Action.POLICY_APPLIED: _("Change the policy %(name)s"),
@@ -55,8 +55,6 @@ SHIFTS = {
     Shift.HELD_TO_REFUSED: _("Held now, and would be refused"),
     Shift.ALLOWED_TO_REFUSED: _("Allowed now, and would be refused"),
 }
-# Shown as lines that differ.
-_LONG = ("text", "system_prompt", "parameters", "definition")
 
 
 @dataclass(frozen=True)
@@ -92,10 +90,12 @@ def tell(change: Change) -> Told:
     values = [
         (fields.label(name), fields.shown(before.get(name)), fields.shown(after[name]))
         for name in names
-        if name not in _LONG
+        if not fields.is_long(name)
     ]
     texts = [
-        (fields.label(name), _lines(name, before.get(name), after[name])) for name in names if name in _LONG
+        (fields.label(name), _lines(name, before.get(name), after[name]))
+        for name in names
+        if fields.is_long(name)
     ]
     old, new = (_sentences(each.get("text")) if "text" in names else [] for each in (before, after))
     lost, gained = [each for each in old if each not in new], [each for each in new if each not in old]
@@ -103,7 +103,7 @@ def tell(change: Change) -> Told:
 
 
 def _lines(name: str, before: Any, after: Any) -> list[tuple[str, str]]:
-    if name in ("parameters", "definition"):
+    if not isinstance(after, str):
         return diffs.of_values(before or {}, after)
     readable = drafts.readable if name == "text" else str
     return diffs.lines(readable(before) if before else "", readable(after))
