@@ -27,7 +27,10 @@ def check(
     read: Collection[str],
     calls: Sequence[CallRecord],
 ) -> None:
-    """`refuse` is one of `unread`'s guards. `calls` are those that were read from the keys `read`."""
+    """Refuse a record whose own fields hide a call.
+
+    `refuse` is a guard from `dropped_calls`, and `calls` were read from the keys `read`.
+    """
     try:
         refuse(record, read)
     except ValueError:
@@ -49,7 +52,7 @@ class _Unmentioned:
                 self._calls[key].append(call)
 
     def clear(self, value: Any) -> Any:
-        """A copy, less what only looks like a further call."""
+        """Return a copy, less what only looks like a further call."""
         if isinstance(value, list):
             return [None if self._is_a_name(item) else self.clear(item) for item in value]
         if isinstance(value, dict):
@@ -57,7 +60,7 @@ class _Unmentioned:
         return value
 
     def fields(self, value: dict[str, Any], *, is_whole: bool = True) -> dict[str, Any]:
-        """The same for one object, whatever is inside its values. A whole mention loses its texts too."""
+        """Clear one object, whatever is inside its values. A whole mention loses its texts too."""
         flat = value
         if isinstance(function := value.get("function"), dict) and not function.keys() & value.keys():
             flat = {key: item for key, item in value.items() if key != "function"} | function
@@ -99,7 +102,7 @@ class _Unmentioned:
 
 
 def _is_no_tool(key: str, value: Any, has_more: bool) -> bool:
-    """A telephone call, a data set's topic, an HTTP request, or a model's settings."""
+    """Recognise a telephone call, a data set's topic, an HTTP request, or a model's settings."""
     if key in KIND_KEYS:
         return isinstance(value, str) and not has_more and bool(_OF_NO_TOOL.match(bare(value)))
     if key in ("params", "parameters"):

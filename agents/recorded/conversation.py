@@ -53,19 +53,22 @@ class Conversation:
         self.history_tokens = 0
 
     def written_in(self, name: str, *, surely: bool = False) -> None:
-        """The format's name. The first guess stands, unless something that wraps the messages is sure."""
+        """Note the format's name.
+
+        The first guess stands, unless something that wraps the messages is sure.
+        """
         if not self.format or (surely and not self._is_sure):
             self.format, self._is_sure = name, surely
 
     def at(self, when: Any) -> None:
-        """The time of what follows: a datetime, ISO text or Unix time. Nothing leaves it as it was."""
+        """Set the time of what follows: a datetime, ISO text or Unix time. Nothing leaves it as it was."""
         if at := timestamp(when):
             self._at = at
             self.run.started_at = self.run.started_at or at
             self.run.finished_at = max(self.run.finished_at or at, at)
 
     def user_said(self, *blocks: str) -> None:
-        """Only a person's own words, since rules trust them as a source."""
+        """Add a message. Pass only a person's own words, since rules trust them as a source."""
         words = tuple(map(own_words, blocks))
         if words != blocks:
             self.pass_over(left_out.INJECTED)
@@ -79,15 +82,16 @@ class Conversation:
             self._messages.append(MessageRecord(text, len(self.run.calls), self._at))
 
     def agent_said(self, text: str) -> None:
-        """The last of these is the run's answer."""
+        """Note what the agent said. The last of these is the run's answer."""
         self.run.final_output = text or self.run.final_output
         if text.strip():
             self.events.append(("agent", text.strip()))
 
     def call(self, call_id: Any, name: Any, arguments: Any, *, hosted: bool = False) -> CallRecord:
-        """`arguments` are an object or its JSON text. Other text is kept, and counts as malformed.
+        """Add a call.
 
-        A `hosted` tool is the provider's, so it need not be among those declared.
+        `arguments` are an object or its JSON text. Other text is kept, and counts as malformed. A `hosted`
+        tool is the provider's, so it need not be among those declared.
         """
         if not isinstance(name, str) or not name:
             raise ValueError("has a tool call with no name")
@@ -105,7 +109,7 @@ class Conversation:
         return call
 
     def awaited(self, name: Any) -> str | None:
-        """The id of the oldest unanswered call to this tool, for a result that has only a name."""
+        """Return the id of the oldest unanswered call to this tool, for a result that has only a name."""
         calls = self._by_name.get(str(name))
         while calls and calls[0].status != "unknown":
             calls.popleft()
@@ -122,11 +126,14 @@ class Conversation:
         return self.awaits(call_id)
 
     def awaits(self, call_id: Any) -> bool:
-        """Whether a call with this id has no result yet."""
+        """Say whether a call with this id has no result yet."""
         return bool(self._unanswered.get(str(call_id)))
 
     def result(self, call_id: Any, content: Any, failed: Any = None) -> CallRecord:
-        """`failed` is None where the format has no flag: then a text that starts with Error is a failure."""
+        """Add a call's result.
+
+        `failed` is None where the format has no flag: then a text that starts with Error is a failure.
+        """
         if not self.awaits(call_id):
             raise ValueError(f"is the result of a call that was never made ({ascii(str(call_id))[1:-1]:.60})")
         call = self._answered[str(call_id)] = self._unanswered[str(call_id)].popleft()
@@ -144,7 +151,7 @@ class Conversation:
         return call
 
     def _unwrapped(self, content: Any) -> Any:
-        """Content blocks as their text, less attachments. Any other list is the tool's own."""
+        """Return content blocks as their text, less attachments. Any other list is the tool's own."""
         if not (content and isinstance(content, list) and all(isinstance(each, dict) for each in content)):
             return content
         kept = [block for block in content if not _is_attachment(block)]
@@ -169,14 +176,17 @@ class Conversation:
             self.used(*([total] if total else map(counts.get, _PARTS_OF_USAGE)))
 
     def ended_with(self, error: Any) -> None:
-        """The model's own failure, or None once it has answered again."""
+        """Note the model's own failure, or None once it has answered again."""
         self.run.status, self.run.error = ("failed", str(error)) if error else ("completed", "")
 
     def declare(self, tools: Any) -> None:
         self._schemas.update(_declared(tools))
 
     def finish(self, tools: Any = None) -> RunRecord:
-        """`tools` are the definitions that the model was given, where the file has all of them."""
+        """Return the run.
+
+        `tools` are the definitions that the model was given, where the file has all of them.
+        """
         self.declare(tools)
         for call in self.run.calls:
             call.hallucinated = _hallucinated(call, {} if id(call) in self._hosted else self._schemas)
@@ -184,7 +194,10 @@ class Conversation:
 
 
 def is_unique(call_id: str) -> bool:
-    """A long id is random, unless it ends in a count. One such as call_0 is met again and again."""
+    """Say whether an id can belong to only one call.
+
+    A long id is random, unless it ends in a count. One such as call_0 is met again and again.
+    """
     return len(call_id) >= 16 and not _COUNTED.search(call_id)
 
 
@@ -196,7 +209,10 @@ def text_of(content: Any) -> str:
 
 
 def parsed(result: Any) -> Any:
-    """A result travels as text, but conditions and people want the object that it spells."""
+    """Read a result that is JSON text.
+
+    A result travels as text, but conditions and people want the object that it spells.
+    """
     try:
         return json.loads(result) if isinstance(result, str) and result.startswith(("{", "[")) else result
     except (ValueError, RecursionError):

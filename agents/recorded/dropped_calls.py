@@ -47,13 +47,13 @@ def refuse_calls(value: Any, read: Collection[str] = (), where: str = "") -> Non
 
 
 def refuse_rest(value: dict[str, Any], read: Collection[str], where: str = "") -> None:
-    """Likewise, where the keys that were not read might together be a call."""
+    """Do as `refuse_calls` does, where the keys that were not read might together be a call."""
     if rest := {key: item for key, item in value.items() if item and key not in read}:
         refuse_calls(rest, where=where)
 
 
 def is_call_in_text(text: str) -> bool:
-    """As models without tool calling write one. What is in a code fence is an example."""
+    """Recognise a call as models without tool calling write one. What is in a code fence is an example."""
     if text.startswith("[{") and _CALL_IN_BLOCKS.search(text):
         return True
     return any(_CALL_IN_TEXT.search(prose) for prose in text.split("```")[::2])
@@ -95,7 +95,10 @@ def _is_call(value: dict[str, Any]) -> bool:
 
 
 def _has_text(value: Any) -> bool:
-    """A call has a name. A count or a setting, such as parallel_tool_calls, has none."""
+    """Say whether there is any text in a value.
+
+    A call has a name. A count or a setting, such as parallel_tool_calls, has none.
+    """
     if isinstance(value, dict | list):
         return any(map(_has_text, value.values() if isinstance(value, dict) else value))
     is_word = isinstance(value, str) and not value.isdecimal()

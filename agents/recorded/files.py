@@ -43,13 +43,19 @@ def read(sources: Sequence[Source]) -> Iterator[RunRecord]:
 
 
 def _is_a_log(source: Source) -> bool:
-    """An application gives its messages ids, times and types, as a trace or a session has."""
+    """Recognise an application's log.
+
+    An application gives its messages ids, times and types, as a trace or a session has.
+    """
     has_more = source.keys & {"projectHash", "spans", "observations"}
     return bool(source.keys & {"messages", "role", "traj"}) and not has_more
 
 
 def _former_ids(source: Source) -> Iterator[tuple[str, str]]:
-    """Version 0.1.0 took a session with messages for a run, and knew it by its content."""
+    """Yield the ids under which sessions may be stored already.
+
+    Version 0.1.0 took a session with messages for a run, and knew it by its content.
+    """
     if {"sessionId", "messages"} <= source.keys:
         for record in source.records():
             if isinstance(record, dict):
@@ -107,5 +113,5 @@ def _records(source: Source) -> Iterator[Any]:
 
 
 def _is_a_snapshot(source: Source) -> bool:
-    """One that was written as a list begins like a list of runs."""
+    """Recognise LangGraph's snapshot. One that was written as a list begins like a list of runs."""
     return langgraph.is_tuple(list(islice(source.values("item"), 3)))

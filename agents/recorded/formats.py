@@ -20,12 +20,12 @@ _EXPECTATION = re.compile(r"expected|reference|ground_?truth|golden|non_preferre
 
 
 def is_trial(conversation: Conversation) -> bool:
-    """A benchmark's trials are whole runs, even where two are alike."""
+    """Recognise a benchmark's trial. A benchmark's trials are whole runs, even where two are alike."""
     return conversation.format in ("tau-bench", "tau2-bench")
 
 
 def read(record: Any, source: Source, tasks: tau.Tasks) -> Conversation:
-    """Raises ValueError, saying what is wrong with it."""
+    """Read one record, or raise ValueError saying what is wrong with it."""
     record = {"messages": record} if isinstance(record, list) else record
     if not isinstance(record, dict):
         raise ValueError("it is not an object or a list of messages")
@@ -56,7 +56,7 @@ def read(record: Any, source: Source, tasks: tau.Tasks) -> Conversation:
 
 
 def read_thread(snapshots: Iterable[tuple[int, Any]], source: Source) -> Conversation:
-    """From LangGraph's snapshots of one thread, each with its position in the file."""
+    """Read a conversation from LangGraph's snapshots of one thread, each with its position in the file."""
     conversation, thread, position = Conversation(source.pass_over), langgraph.Thread(), 0
     conversation.written_in(langgraph.NAME, surely=True)
     for position, snapshot in snapshots:
@@ -82,7 +82,7 @@ def read_thread(snapshots: Iterable[tuple[int, Any]], source: Source) -> Convers
 
 
 def _body(conversation: Conversation, body: dict[str, Any]) -> None:
-    """A request, a response, or both in one object."""
+    """Take a request, a response, or both in one object."""
     conversation.at(
         moment(gemini.field(body, "created_at") or body.get("created") or gemini.field(body, "create_time"))
     )

@@ -10,7 +10,10 @@ _OPENINGS = (
 
 
 def own_words(text: str) -> str:
-    """A reminder may quote its own closing tag, so nothing after its opening one is kept."""
+    """Return what the person wrote.
+
+    A reminder may quote its own closing tag, so nothing after its opening one is kept.
+    """
     if text.lstrip().startswith(_OPENINGS):
         return ""
     before, reminder, _ = text.partition("<system-reminder>")

@@ -12,7 +12,7 @@ _IMPORTED = session_id(_RUNTIME, "")
 
 
 def others(agent: Agent, records: list[RunRecord]) -> list[RunRecord]:
-    """Those of the records that the agent has no live run of."""
+    """Return those of the records that the agent has no live run of."""
     wanted, by_stem = Q(), {}
     for record in records:
         if record.external_id.startswith(_IMPORTED):

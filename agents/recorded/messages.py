@@ -51,7 +51,10 @@ def add(conversation: Conversation, messages: Any, noun: str = "message") -> Non
 
 
 def add_answer(conversation: Conversation, answer: Any) -> None:
-    """A log that is written after the program has appended the answer to its messages has it twice."""
+    """Add the answer, unless the messages end with it.
+
+    A log that is written after the program has appended the answer to its messages has it twice.
+    """
     last = conversation.last_message
     is_repeat = isinstance(answer, dict) and last.get("role") in ("assistant", "model")
     if is_repeat and all((answer.get(key) or None) == (last.get(key) or None) for key in _SAID):

@@ -47,9 +47,10 @@ def import_runs(
     labels: Mapping[str, str] | None = None,
     dry_run: bool = False,
 ) -> Iterator[Progress]:
-    """Yields as it goes. Raises BadRecord, naming the file and the position, with nothing stored.
+    """Store the runs, and yield the progress.
 
-    A dry run writes nothing, and counts what would be stored. It needs no agent's name.
+    Raises BadRecord, naming the file and the position, with nothing stored. A dry run writes nothing, and
+    counts what would be stored. It needs no agent's name.
     """
     agent = None
     if agent_name or not dry_run:
@@ -145,7 +146,7 @@ def _store(
 
 
 def _existing(name: str, by: Actor) -> Agent | None:
-    """None if there is no such agent, and `by` may add it."""
+    """Return the agent, or None if there is no such agent and `by` may add it."""
     if agent := Agent.objects.visible_to(by).filter(name=name).first():
         agent.require_managed_by(by)
     elif by.is_under_dual_control or not by.all_teams:

@@ -42,16 +42,16 @@ class Source:
 
     @property
     def is_list(self) -> bool:
-        """Whether the first value is a list."""
+        """Say whether the first value is a list."""
         return self._outline[0]
 
     @property
     def keys(self) -> frozenset[str]:
-        """The outermost keys of the first value or, for a list, of its first item."""
+        """Return the outermost keys of the first value or, for a list, of its first item."""
         return self._outline[1]
 
     def values(self, path: str) -> Iterator[Any]:
-        """The values at a path such as `data.item`, from the start. "" is each top-level value."""
+        """Yield the values at a path such as `data.item`, from the start. "" is each top-level value."""
         position = 1
         with self.parsing(lambda: f"record {position}"):
             for value in _at_path(self.events(), path.split(".") if path else []):
@@ -59,21 +59,21 @@ class Source:
                 position += 1
 
     def records(self) -> Iterator[Any]:
-        """The items of a list, or the values of JSON Lines."""
+        """Yield the items of a list, or the values of JSON Lines."""
         return self.values("item" if self.is_list else "")
 
     def placed(self) -> Iterator[tuple[str, Any]]:
-        """The records, each with its place."""
+        """Yield the records, each with its place."""
         return ((f"record {number}", value) for number, value in enumerate(self.records(), 1))
 
     def events(self) -> Iterator[tuple[str, Any]]:
-        """The parser's own, from the start. Read them inside `parsing`."""
+        """Yield the parser's events, from the start. Read them inside `parsing`."""
         with self._opened() as file:
             if _Text(self, file).read(65536).strip() or self.size > 65536:
                 yield from ijson.basic_parse(_Text(self, file), multiple_values=True)
 
     def lines(self, longest: int = -1) -> Iterator[bytes]:
-        """As they are written, from the start. One past `longest` comes in pieces."""
+        """Yield the lines as they are written, from the start. One past `longest` comes in pieces."""
         with self._opened() as file:
             offset = 0
             while file.seek(offset) < self.size and (line := file.readline(longest)):
@@ -178,7 +178,7 @@ def _at_path(events: Iterator[tuple[str, Any]], wanted: list[str]) -> Iterator[A
 
 
 def build(event: str, value: Any, events: Iterator[tuple[str, Any]], depth: int) -> Any:
-    """The value that this event begins."""
+    """Build the value that this event begins."""
     if event not in _OPENING:
         return float(value) if type(value) is Decimal else value
     _require_shallow(depth)
@@ -206,19 +206,19 @@ class Reader(Protocol):
     """A module that reads whole files."""
 
     def recognises(self, source: Source) -> str:
-        """The format's name for people, or nothing."""
+        """Return the format's name for people, or nothing."""
 
     def runs(self, sources: Sequence[Source]) -> Iterator[RunRecord]:
-        """From all the files that it recognised, since one run can be spread over several."""
+        """Yield the runs from all the files that it recognised, since one run can be spread over several."""
 
 
 def external_id(content: Any) -> str:
-    """By content, so that the same run is known again in another file or layout."""
+    """Name a run by content, so that the same run is known again in another file or layout."""
     return f"import:{canonical.sha256(canonical.dumps(canonical.storable(content)))[:40]}"
 
 
 def session_id(runtime: str, name: str) -> str:
-    """By name, for a run that may go on after it was imported."""
+    """Make an id from a session's name, for a run that may go on after it was imported."""
     return f"{_SESSION}{runtime}:{name}"
 
 

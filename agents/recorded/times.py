@@ -10,7 +10,7 @@ _UNIX = re.compile(r"1[0-9]{9}(?:[0-9]{3}){0,3}(?:\.[0-9]+)?")
 
 
 def moment(value: Any) -> datetime | None:
-    """From a datetime, ISO text, or Unix time in seconds, milliseconds, microseconds or nanoseconds."""
+    """Read a time from a datetime, ISO text, or Unix time in seconds, milliseconds, microseconds or nanoseconds."""
     if isinstance(value, str) and _UNIX.fullmatch(value):
         value = float(value)
     try:
@@ -25,7 +25,7 @@ def moment(value: Any) -> datetime | None:
 
 
 def timestamp(value: Any) -> datetime | None:
-    """Likewise, for a field that is surely a time: text that is none is refused."""
+    """Read a field that is surely a time, and refuse text that is none."""
     at = moment(value)
     if at is None and isinstance(value, str) and value.strip():
         raise ValueError(f"has the timestamp {value!r:.40}. {HOW_TO_WRITE}")

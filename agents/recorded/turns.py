@@ -111,7 +111,7 @@ class Merged:
         self._history_tokens = self._tokens = 0
 
     def add(self, turn: Turn, *, is_repeated: bool) -> None:
-        """`is_repeated` is for a record that another begins with."""
+        """Add one request's record. `is_repeated` is for a record that another begins with."""
         run, record = self._run, turn.run
         self.file, self.records = turn.file, self.records + 1
         if record.external_id in self._ids:
@@ -171,7 +171,7 @@ class Merged:
 
 
 def pickled(value: object, runs: list[RunRecord]) -> bytes:
-    """`runs` are those that `value` holds."""
+    """Pickle a value. `runs` are those that it holds."""
     try:
         return pickle.dumps(value)
     except RecursionError:
@@ -183,7 +183,7 @@ def pickled(value: object, runs: list[RunRecord]) -> bytes:
 
 
 def _beginnings(conversation: Conversation) -> list[bytes]:
-    """A mark for the conversation as it stood after each thing that happened in it."""
+    """Return a mark for the conversation as it stood after each thing that happened in it."""
     so_far, marks = blake2b(ascii(conversation.name).encode(), digest_size=16), []
     for event in conversation.events:
         if isinstance(event, CallRecord):
@@ -199,7 +199,10 @@ def _unique_calls(run: RunRecord) -> list[bytes]:
 
 
 def _has_unique_id(call: CallRecord) -> bool:
-    """A format with no ids gives the tool's name for one, and a written example often ends in it."""
+    """Say whether a call's id can be no other's.
+
+    A format with no ids gives the tool's name for one, and a written example often ends in it.
+    """
     return is_unique(call.tool_call_id) and not call.tool_call_id.lower().endswith(call.tool.lower())
 
 

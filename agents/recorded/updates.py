@@ -75,7 +75,7 @@ def _is_scored(record: RunRecord) -> bool:
 
 
 def _mend(run: Run, record: RunRecord) -> None:
-    """Store it again. It keeps its id and labels."""
+    """Store a run again. It keeps its id and labels."""
     new = store.run_row(run.agent, record)
     fields = {name: getattr(new, name) for name in (*store.RUN_FIELDS, "iterations")}
     fields["labels"] = new.labels | run.labels
@@ -90,7 +90,10 @@ def _mend(run: Run, record: RunRecord) -> None:
 
 
 def _grow(run: Run, record: RunRecord, counts: Updates, dry_run: bool) -> None:
-    """A session only gains, since its file may be an older copy or hold only a part."""
+    """Add what a stored session lacks.
+
+    A session only gains, since its file may be an older copy or hold only a part.
+    """
     new, ended = _calls(run, record)
     if run.iterations + len(new) > MAX_CALLS:
         counts.closed += 1
@@ -145,7 +148,7 @@ def _labels(run: Run, record: RunRecord, new: list[CallRecord]) -> dict[str, Any
 
 
 def _calls(run: Run, record: RunRecord) -> tuple[list[CallRecord], dict[int, CallRecord]]:
-    """The new ones and, by their numbers, those that the record knows more of."""
+    """Return the new calls and, by their numbers, those that the record knows more of."""
     # A trace's calls are given ids that last. In a session, files that are imported apart may share one.
     is_traced = is_session(run.external_id, TRACE)
     rows = run.calls.order_by("-number").values_list("tool_call_id", "number", "status", "tool", "digest")
@@ -188,13 +191,19 @@ def _calls(run: Run, record: RunRecord) -> tuple[list[CallRecord], dict[int, Cal
 
 
 def _mark(call_id: str, digest: str) -> str:
-    """Namesakes are counted in the order in which they were read, which depends on the files given."""
+    """Identify a call across imports.
+
+    Namesakes are counted in the order in which they were read, which depends on the files given.
+    """
     name = _COUNT.sub("", call_id)
     return call_id if is_unique(name) else f"{name} {digest}"
 
 
 def _messages(run: Run, record: RunRecord, new_calls: list[CallRecord]) -> list[MessageRecord]:
-    """The new ones. New calls go last, so each comes before the first of those that followed it."""
+    """Return the new messages.
+
+    New calls go last, so each comes before the first of those that followed it.
+    """
     is_new, before = {id(call) for call in new_calls}, [run.iterations]
     for call in record.calls:
         before.append(before[-1] + (id(call) in is_new))

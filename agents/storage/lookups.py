@@ -35,18 +35,18 @@ _UPSTREAM_TOOL = """SELECT upstream.id, upstream.revision, tool.accepted_json, t
 
 
 def agent_with_key(digest: str) -> tuple[int, str] | None:
-    """Its id and name."""
+    """Return the id and the name of the agent whose key this is, if the key still works."""
     found = sql.rows(f"SELECT id, name FROM agents_agent agent WHERE {_HAS_KEY}", key=digest, now=now())
     return next(iter(found), None)
 
 
 def now() -> Any:
-    """For WORKS."""
+    """Return the time as the parameter `now` of WORKS needs it."""
     return connection.ops.adapt_datetimefield_value(clock.now())
 
 
 def agent_as_of_now(agent_id: int) -> Agent:
-    """With its current policy, and whether it is paused."""
+    """Read an agent with its current policy, and whether it is paused."""
     return agent_from(
         *sql.rows(f"SELECT {AGENT_COLUMNS} FROM agents_agent agent WHERE agent.id = %(id)s", id=agent_id)[0]
     )
@@ -62,7 +62,7 @@ def agent_from(
     is_paused: bool,
     has_upstreams: bool,
 ) -> Agent:
-    """From AGENT_COLUMNS. Any other field is read when it is asked for."""
+    """Build an agent from AGENT_COLUMNS. Any other field is read when it is asked for."""
     # In the model's order.
     fields = ["id", "team_id", "name", "policy_id", "program"]
     agent = Agent.from_db(DEFAULT_DB_ALIAS, fields, [id, team, name, policy_id, program])
@@ -72,7 +72,10 @@ def agent_from(
 
 
 def call_number(run_id: UUID, tool_call_id: str, digest: str) -> int | None:
-    """An edited call answers to both its digests, but one that was asked with this digest comes first."""
+    """Find the call that was asked with this id and digest.
+
+    An edited call answers to both its digests, but one that was asked with this digest comes first.
+    """
     found = sql.rows(
         "SELECT asked_digest <> %(digest)s, number FROM agents_call"
         " WHERE run_id = %(run)s AND tool_call_id = %(id)s AND %(digest)s IN (asked_digest, digest)",

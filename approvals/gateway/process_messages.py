@@ -25,7 +25,7 @@ def collect(addresses: Iterable[str]) -> dict[str, dict[str, Any]]:
 
 
 def has_come(addresses: Iterable[str]) -> set[str]:
-    """Give those of the addresses that have a letter, and leave the letters."""
+    """Return those of the addresses that have a message, and leave the messages."""
     wanted = {canonical.sha256(address): address for address in addresses}
     return {wanted[key] for key in Letter.objects.filter(pk__in=wanted).values_list("pk", flat=True)}
 

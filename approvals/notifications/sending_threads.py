@@ -76,7 +76,7 @@ def hand_over(delivery_id: UUID) -> None:
 
 
 def hand_over_all_that_are_ready() -> None:
-    """Newest first, so that one channel's backlog does not hide the rest."""
+    """Queue the deliveries that are due, newest first, so that one channel's backlog does not hide the rest."""
     ready = Delivery.objects.filter(due_at__isnull=False, not_before__lte=clock.now())
     for rows in (ready.exclude(event=BULK), ready.filter(event=BULK)):
         for row in rows.order_by("-not_before").values_list("channel", "pk", "event")[:200]:

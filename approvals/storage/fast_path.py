@@ -135,6 +135,6 @@ async def _read(pool: Pool, key: str, run_id: UUID) -> Run | None:
 
 
 def _needs_only_the_run(policy: AgentPolicy, tool: str) -> bool:
-    """Whether a call of this tool could be allowed with no more to go by than its run's own row."""
+    """Say whether a call of this tool could be allowed with no more to go by than its run's own row."""
     looks_back = any(rule.looks_back for rule in policy.checks_for(tool)[1])
     return not (policy.counts_every_call or policy.audit_allowed or policy.always_holds(tool) or looks_back)

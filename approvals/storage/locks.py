@@ -49,12 +49,12 @@ def locked_approval(approval_id: UUID, *, by: Actor) -> Iterator[Approval]:
 
 
 def lock_grant(grant_id: UUID) -> None:
-    """In the caller's transaction, which must then read it again."""
+    """Lock a grant in the caller's transaction, which must then read it again."""
     list(Grant.objects.select_for_update(no_key=True).filter(pk=grant_id).values_list("pk"))
 
 
 def had_final_rejections(run: Run) -> bool:
-    """When it was locked. Few runs have any, and this spares every other call a statement."""
+    """Say whether the run had any when it was locked. Few do, and this spares the rest a statement."""
     return bool(vars(run).get("had_final_rejections", True))
 
 

@@ -25,7 +25,10 @@ _current: ContextVar[Parent | None] = ContextVar("parent", default=None)
 
 
 def read(fields: object) -> Parent | None:
-    """From an object such as MCP's `_meta`. What is malformed is ignored: it must never cost a call."""
+    """Read a parent from an object such as MCP's `_meta`.
+
+    What is malformed is ignored: it must never cost a call.
+    """
     if not (settings.TRACES and isinstance(fields, dict)):
         return None
     parent, state = fields.get("traceparent"), fields.get("tracestate")
@@ -35,7 +38,10 @@ def read(fields: object) -> Parent | None:
 
 
 def in_headers(headers: Iterable[tuple[bytes, bytes]]) -> Parent | None:
-    """The last of each counts, since an instrumented `fetch` adds its own after our client's."""
+    """Read the parent from a request's headers.
+
+    The last of each counts, since an instrumented `fetch` adds its own after our client's.
+    """
     if not settings.TRACES:
         return None
     return read({name.decode(): value.decode("latin1").strip() for name, value in headers if name in HEADERS})

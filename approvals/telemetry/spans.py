@@ -47,38 +47,38 @@ def start() -> None:
 
 
 def flush() -> None:
-    """Before the process ends."""
+    """Send the spans that still wait, before the process ends."""
     if _sender:
         _sender.flush(FLUSH_SECONDS)
 
 
 def decided(call: Call, began: int) -> None:
-    """A locked call has been judged, for a request that came at `began`, in nanoseconds."""
+    """Record that a locked call was judged, for a request that came at `began`, in nanoseconds."""
     if settings.TRACES:
         _after_commit(partial(_decision, call, _DECISIONS[call.status], began, parents.current()))
 
 
 def allowed_at_once(call: Call, began: int) -> None:
-    """`decided`, on the event loop. The call is stored already."""
+    """Do as `decided` does, on the event loop. The call is stored already."""
     if settings.TRACES:
         _harmlessly(partial(_decision, call, _DECISIONS[call.status], began, parents.current()))
 
 
 def needs_the_database(run: Run) -> bool:
-    """For its calls' spans. The values to mask are in rows, which the event loop cannot read."""
+    """Say whether this run's spans need values to mask from rows, which the event loop cannot read."""
     return bool(
         settings.TRACES and settings.TRACES.arguments and (run.redacted or run.agent.current_policy.redact)
     )
 
 
 def waited(call: Call) -> None:
-    """A locked call has stopped being pending."""
+    """Record that a locked call has stopped being pending."""
     if settings.TRACES:
         _after_commit(partial(_wait, call, str(call.status)))
 
 
 def run_opens(run: Run) -> None:
-    """Before its worker is woken, who must find the parent."""
+    """Keep a run's parent before its worker is woken, since the worker must find it."""
     if run.visto_plans and (parent := parents.current()):
         _after_commit(partial(memory.keep, run.id, parent))
 
@@ -118,7 +118,7 @@ def _wait(call: Call, outcome: str) -> None:
 
 
 def _about(call: Call) -> dict[str, Any]:
-    """Only what masking lists as Visto's own. A violation's message can quote an argument."""
+    """Return only what masking lists as Visto's own. A violation's message can quote an argument."""
     violation = call.violation or {}
     return {
         "visto.agent": call.run.agent.name,

@@ -48,7 +48,7 @@ class _Placed:
 
 @requires(Permission.MANAGE, alone=True)
 def draft(agent: Agent, *, by: Actor, as_new: bool | None = None) -> str:
-    """A policy file with its reasons in comments. Nothing is stored.
+    """Write a policy file with its reasons in comments. Nothing is stored.
 
     It has a new name if `as_new`, which is the default for an agent that shares its policy.
     """
@@ -88,7 +88,10 @@ def draft(agent: Agent, *, by: Actor, as_new: bool | None = None) -> str:
 
 
 def shares_its_policy(agent: Agent) -> bool:
-    """An agent that the reader cannot see counts too, since replacing the policy would change it."""
+    """Say whether another agent has the same policy.
+
+    An agent that the reader cannot see counts too, since replacing the policy would change it.
+    """
     return Agent.objects.filter(policy=agent.policy_id, archived_at=None).exclude(pk=agent.pk).exists()
 
 
@@ -102,7 +105,7 @@ def _unused_name(agent: Agent) -> str:
 
 
 def _masked(texts: Collection[str], masks: Iterable[masking.Mask]) -> set[str]:
-    """Those with a value in them that any of the runs masks."""
+    """Return the texts that have a value which any of the runs masks."""
     together = "\n".join(texts)
     telling = [mask for mask in masks if mask.value(together) != together]
     return {text for text in texts if any(mask.value(text) != text for mask in telling)}
@@ -146,14 +149,20 @@ def _some(names: Sequence[str]) -> str:
 
 
 def _stays_refused(tool: KnownTool, current: AgentPolicy) -> bool:
-    """One that is merely not listed, and has never been tried, may only be newer than the policy."""
+    """Say whether the draft must still refuse this tool.
+
+    One that is merely not listed, and has never been tried, may only be newer than the policy.
+    """
     rules = current.checks_for(tool.name)[1]
     is_ruled_out = any(rule.effect == "deny" and rule.always_fires for rule in rules)
     return is_ruled_out or (tool.was_always_refused and tool.name not in current.permitted)
 
 
 def _place(tool: KnownTool, current: AgentPolicy, was_edited: bool) -> _Placed:
-    """The first reason that applies. Those for holding come before those that they outweigh."""
+    """Place a tool by the first reason that applies.
+
+    Those for holding come before those that they outweigh.
+    """
     name, is_shell = tool.name, bool(tool.shell_line)
     # A hold of everything says nothing about one tool.
     is_held = name in ToolSet({*current.human_approval_required} - {"*"}, ignore_case=True)

@@ -40,7 +40,10 @@ class Finding:
 
 
 def find(runs: Sequence[RunRecord]) -> list[Finding]:
-    """Broken habits first, and among them those tied by an argument, then the rarest exceptions."""
+    """Find the pairs of tools that usually come in one order.
+
+    Broken habits come first, and among them those tied by an argument, then the rarest exceptions.
+    """
     used = Counter(tool for run in runs for tool in {call.tool for call in run.calls} if is_tool_name(tool))
     tools = {tool for tool, count in used.most_common(_MOST_TOOLS) if count >= FEWEST_RUNS * USUALLY}
     # For each pair, and each run that has it in order: the arguments that were equal every time.
@@ -95,7 +98,7 @@ def _scalars(call: CallRecord) -> Iterator[tuple[str, Any]]:
 
 
 def _phrases(odd: list[RunRecord], usual: list[RunRecord]) -> tuple[str, ...]:
-    """The few phrases that between them cover the exceptions, and are rare in the other runs."""
+    """Return the few phrases that between them cover the exceptions, and are rare in the other runs."""
     runs_with: dict[str, set[int]] = defaultdict(set)
     for index, run in enumerate(odd):
         for phrase in _word_runs(run.input):
@@ -132,7 +135,7 @@ def _word_runs(text: str) -> set[str]:
 
 
 def clean_streak(runs: Sequence[RunRecord], tool: str, findings: Sequence[Finding]) -> int:
-    """How many runs have called `tool` since it was last rejected or out of order."""
+    """Count how many runs have called `tool` since it was last rejected or out of order."""
     misordered = {id(run) for finding in findings if finding.then == tool for run in finding.exceptions}
     streak = 0
     for run in reversed(runs):

@@ -52,14 +52,14 @@ class KnownTool:
 
     @property
     def shell_line(self) -> str | None:
-        """Of a shell: the argument that holds the line, unless another could change what it runs."""
+        """Name the argument that holds a shell's line, unless another could change what it runs."""
         is_plain = self.arguments.keys().isdisjoint(["env", "shell", "args", "stdin", "input"])
         name = self._text_among(["command", "cmd"]) if is_plain and self._is_named(_SHELLS) else None
         return name if name and self.always_has(name) else None
 
     @property
     def path(self) -> str | None:
-        """Of a tool for files: the argument that holds the path."""
+        """Name the argument that holds the path, if this is a tool for files."""
         return self._text_among(_PATHS) if self._is_named(_FILE_TOOLS) else None
 
     def always_has(self, argument: str) -> bool:
@@ -87,7 +87,7 @@ class KnownTool:
 
 
 def of(agent: Agent, runs: Iterable[RunRecord]) -> list[KnownTool]:
-    """The most called first."""
+    """List the agent's tools, the most called first."""
     found: dict[str, KnownTool] = {}
     for name, hosted in programs.tools_of(agent).items():
         found[name] = KnownTool(name, is_hosted=True, read_only=hosted.read_only)
@@ -117,7 +117,7 @@ def _hint(definition: Mapping[str, Any]) -> bool | None:
 
 
 def folders(tools: Iterable[KnownTool], runs: Iterable[RunRecord], masks: Mapping[str, Mask]) -> list[str]:
-    """Where the runs worked: the folder that each names, or else the one that has all its files."""
+    """Say where the runs worked: the folder that each names, or else the one that has all its files."""
     paths, found = {tool.name: tool.path for tool in tools if tool.path}, Counter[str]()
     for run in runs if paths else ():
         calls = [(call.tool, call.arguments) for call in run.calls if isinstance(call.arguments, Mapping)]
@@ -134,7 +134,7 @@ def folders(tools: Iterable[KnownTool], runs: Iterable[RunRecord], masks: Mappin
 
 
 def _paths(mask: Mask, places: Iterable[tuple[Mapping[str, Any], Any]]) -> list[str]:
-    """The whole paths, in plain characters, that are not masked."""
+    """Return the whole paths, in plain characters, that are not masked."""
     return [
         posixpath.normpath(path)
         for mapping, name in places

@@ -44,13 +44,13 @@ class Candidate:
 
 
 def candidates(runs: Sequence[RunRecord], held: Collection[str], free: Collection[str]) -> list[Candidate]:
-    """Only for held tools, and a step that must come first is one that runs freely."""
+    """Suggest rules for held tools only. A step that must come first is one that runs freely."""
     rules = [*_unsourced(runs, held), *_orders(runs, held, free)]
     return [Candidate({**rule, "name": f"c{number}", "effect": "ask"}) for number, rule in enumerate(rules)]
 
 
 def trial(found: Iterable[Candidate]) -> AgentPolicy:
-    """They only ask, so that one replay names every rule that fires."""
+    """Make a policy of the candidates. They only ask, so that one replay names every rule that fires."""
     rules = [each.rule for each in found]
     return files.from_document(
         {"allowed_tools": ["*"], "max_iterations": 10**9, "max_cost_usd": MAX_USD, "rules": rules}

@@ -43,12 +43,12 @@ _SERVICES = word_set(
 
 
 def words(name: str) -> list[str]:
-    """Of snake, kebab and camel case."""
+    """Split a name in snake, kebab or camel case into its words."""
     return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+", name)]
 
 
 def own_name(tool: str) -> str:
-    """Without the `upstream__` or `mcp__server__` that says whose it is."""
+    """Return a tool's name without the `upstream__` or `mcp__server__` that says whose it is."""
     return tool.split("__", 2 if tool.startswith("mcp__") else 1)[-1]
 
 

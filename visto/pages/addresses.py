@@ -7,12 +7,12 @@ from django.urls import Resolver404, resolve, reverse
 
 
 def is_background(request: HttpRequest) -> bool:
-    """Whether a script asks, and the reader stays on their page."""
+    """Say whether a script asks, and the reader stays on their page."""
     return "HX-Request" in request.headers
 
 
 def came_from(request: HttpRequest) -> str:
-    """The page whose form was sent, with its filters. Always one of ours."""
+    """Return the page whose form was sent, with its filters. It is always one of ours."""
     try:
         referrer = urlsplit(request.headers.get("Referer", ""))
     except ValueError:
@@ -27,7 +27,10 @@ def with_query(path: str, query: str) -> str:
 
 
 def nearest_page(path: str) -> str:
-    """A form with an error is shown at the address that it was sent to, which may only take forms."""
+    """Return the nearest address that can be opened.
+
+    A form with an error is shown at the address that it was sent to, which may only take forms.
+    """
     for _level in range(10):
         if _can_be_opened(path):
             return path

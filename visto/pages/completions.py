@@ -29,7 +29,7 @@ def offered(reader: Actor) -> dict[str, Any]:
 
 @cache
 def _keys() -> dict[str, dict[str, Any]]:
-    """By the key above them, with the empty one for the top: each key's meaning and its fixed values."""
+    """Return each key's meaning and fixed values, grouped by the key above it. The top's is empty."""
     schema = files.json_schema()
     sections = {"": schema, **{key: schema["$defs"][kind.__name__] for key, kind in files.SECTIONS.items()}}
     return {

@@ -11,7 +11,7 @@ _KINDS = {"+": "added", "-": "removed", "@": "gap", " ": "same"}
 
 
 def lines(before: str, after: str) -> list[tuple[str, str]]:
-    """What changed, with some context, as (kind, line)."""
+    """Return what changed, with some context, as (kind, line)."""
     found = list(difflib.unified_diff(before.split("\n"), after.split("\n"), lineterm=""))
     return [(_KINDS[line[0]], "…" if line[0] == "@" else line) for line in found[3:]]
 
@@ -23,7 +23,10 @@ def of_values(before: Any, after: Any) -> list[tuple[str, str]]:
 
 
 def of_edit(stored: Call, shown: Call) -> list[tuple[str, str]]:
-    """From what the agent asked to what would run. A masked value that was changed says so."""
+    """Show the change from what the agent asked to what would run.
+
+    A masked value that was changed says so.
+    """
     before = shown.asked_arguments
     return of_values(before, _marked(stored.asked_arguments, stored.arguments, before, shown.arguments))
 

@@ -55,14 +55,14 @@ def steps(reader: Actor) -> list[Step]:
 
 
 def next_step(reader: Actor) -> Step | None:
-    """For every page, until there is a run."""
+    """Return the step that every page shows, until there is a run."""
     if Run.objects.visible_to(reader).exists():
         return None
     return next((step for step in steps(reader) if not step.is_done), None)
 
 
 def example_request(agent: Agent, key: str = "") -> str:
-    """Shell lines that start a run and, for an external agent, ask for a tool that its policy holds."""
+    """Write shell lines that start a run and, for an external agent, ask for a tool that its policy holds."""
     lines = [f"export VISTO_URL={shlex.quote(settings.PUBLIC_URL)}"]
     lines += [f"export VISTO_API_KEY={key}"] if key else []
     start = _curl("runs", {"input": "My first run"})

@@ -73,7 +73,10 @@ class Listing:
 def page_of(
     request: HttpRequest, found: QuerySet[Any], form: forms.Form | None = None, **more: Any
 ) -> Listing:
-    """A filter with an error lists nothing, rather than more than was asked for."""
+    """Return the page of rows that was asked for.
+
+    A filter with an error lists nothing, rather than more than was asked for.
+    """
     if form and not form.is_valid():
         return Listing([], 0, form, **more)
     total, number = count(found), routes.number(request.GET.get("page", "")) or 1

@@ -57,7 +57,7 @@ def page(route: str, purpose: Purpose, methods: tuple[str, ...] = ("GET", "HEAD"
 
 
 def _answer(view: View, request: HttpRequest, kwargs: dict[str, Any]) -> HttpResponseBase:
-    """What a service refuses is said on the page that the form came from."""
+    """Call the view. What a service refuses is said on the page that the form came from."""
     try:
         return view(request, **kwargs)
     except ObjectDoesNotExist:
@@ -83,23 +83,26 @@ def show(request: HttpRequest, template: str, title: object, /, **context: Any) 
 
 
 def show_secret(request: HttpRequest, title: object, secret: str, *, back: str, **more: Any) -> HttpResponse:
-    """In this answer only. It is stored nowhere, so a reload cannot show it again."""
+    """Show a secret in this answer only. It is stored nowhere, so a reload cannot show it again."""
     response = show(request, "secret", title, secret=secret, back=back, **more)
     saying = _("The secret was shown once, and cannot be shown again. If you did not copy it, replace it.")
     return once.shown_once(response, then=back, saying=saying)
 
 
 def open_to(request: HttpRequest, about: Visible | None = None) -> dict[str, bool]:
-    """By a page's name, whether this reader gets in, for a row if given one. Templates call it `can`."""
+    """Say by each page's name whether this reader gets in, for a row if given one.
+
+    Templates call it `can`.
+    """
     reader = access.actor(request).toward(about.team_name) if about else access.actor(request)
     return {page.name: access.allows(reader, page.purpose) for page in PAGES}
 
 
 def number(text: str) -> int:
-    """A row's id or a page's number, from a form or a query. 0, which none has, for anything else."""
+    """Read a row's id or a page's number from a form or a query. Anything else gives 0, which none has."""
     return int(text) if text.isdecimal() and len(text) < 16 else 0
 
 
 def posted(request: HttpRequest) -> Any:
-    """What a form was sent, or None for a form that is only being shown."""
+    """Return what a form was sent, or None for a form that is only being shown."""
     return request.POST if request.method == "POST" else None

@@ -23,7 +23,10 @@ SET_UP = {"account", "add_app", "add_passkey"}
 
 class VistoAdminSite(AdminSite):
     def get_urls(self) -> list[Any]:
-        """Ours alone. Libraries register forms for groups and accounts, which here change only if audited."""
+        """Serve ours alone.
+
+        Libraries register forms for groups and accounts, which here change only if audited.
+        """
         for module in pkgutil.iter_modules(views.__path__):
             import_module(f"{views.__name__}.{module.name}")
         return [

@@ -64,5 +64,5 @@ def steps(reader: Actor, run: Run, calls: list[Call]) -> list[Step]:
 
 
 def messages_after(reader: Actor, run: Run, number: int) -> list[Message]:
-    """What the user said between this call and the next."""
+    """Return what the user said between this call and the next."""
     return masking.shown(run.messages.filter(calls_before=number), to=reader)

@@ -10,7 +10,7 @@ NAME = gettext_noop("Anthropic messages")
 
 
 def take_block(conversation: Conversation, block: dict[str, Any]) -> bool:
-    """Say whether it was one of these."""
+    """Take a block of Anthropic's, and say whether it was one."""
     kind = str(block.get("type"))
     if kind in ("tool_use", "server_tool_use", "mcp_tool_use"):
         conversation.call(block.get("id"), block["name"], block.get("input"), hosted=kind != "tool_use")

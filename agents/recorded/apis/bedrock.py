@@ -9,7 +9,7 @@ NAME = "Bedrock Converse"
 
 
 def take_block(conversation: Conversation, block: dict[str, Any]) -> bool:
-    """Say whether it was one of these."""
+    """Take a block of Bedrock's, and say whether it was one."""
     if use := block.get("toolUse"):
         hosted = use.get("type") == "server_tool_use"
         conversation.call(use.get("toolUseId"), use["name"], use.get("input"), hosted=hosted)
@@ -25,7 +25,7 @@ def take_block(conversation: Conversation, block: dict[str, Any]) -> bool:
 
 
 def wrapped_text(block: dict[str, Any]) -> str:
-    """Words that were marked for a guardrail, or that have citations."""
+    """Return the words that were marked for a guardrail, or that have citations."""
     if guarded := block.get("guardContent"):
         text = guarded.get("text") or {}
         # A grounding source is a document, though it travels in the user's message.

@@ -30,12 +30,12 @@ _LEFT_OUT = {
 
 
 def take(conversation: Conversation, content: Any, where: str = "content") -> str:
-    """Take its calls and results, and return its words."""
+    """Take the content's calls and results, and return its words."""
     return "\n".join(texts(conversation, content, where))
 
 
 def texts(conversation: Conversation, content: Any, where: str = "content") -> list[str]:
-    """Likewise, with each block's words apart."""
+    """Take the content's calls and results, and return each block's words apart."""
     if content is None or isinstance(content, str):
         return [content] if content else []
     found = enumerate(content if isinstance(content, list) else [content])
@@ -71,7 +71,7 @@ def _take(conversation: Conversation, block: Any, where: str) -> str:
 
 
 def _standard(conversation: Conversation, block: dict[str, Any]) -> bool:
-    """LangChain's own blocks, which are the same for every provider."""
+    """Take LangChain's own blocks, which are the same for every provider."""
     kind = block.get("type")
     if kind in ("tool_call", "invalid_tool_call", "server_tool_call") and "args" in block:
         name = block.get("name") or (NO_NAME if kind == "invalid_tool_call" else None)

@@ -71,7 +71,7 @@ def take(conversation: Conversation, message: dict[str, Any]) -> None:
 
 
 def answer(conversation: Conversation, content: Any, listed: Iterable[Any], where: str = "content") -> None:
-    """What the model said. A call that is both in its content and listed beside it is one call."""
+    """Take what the model said. A call that is both in its content and listed beside it is one call."""
     before = len(conversation.run.calls)
     conversation.agent_said(blocks.take(conversation, content, where))
     in_content: dict[str, deque[CallRecord]] = defaultdict(deque)

@@ -26,7 +26,7 @@ def field(value: dict[str, Any], name: str) -> Any:
 
 
 def take_block(conversation: Conversation, part: dict[str, Any]) -> bool:
-    """Say whether it was one of these."""
+    """Take a part of Gemini's, and say whether it was one."""
     key = next((key for key, value in part.items() if key in _TAKERS and isinstance(value, dict)), None)
     if key is None:
         return False
@@ -58,7 +58,10 @@ def _response(conversation: Conversation, answer: dict[str, Any]) -> None:
 
 
 def _is_failure(response: Any) -> bool:
-    """The API asks for `error`, ADK's guide for a status, and MCP has its own flag."""
+    """Say whether a response is a failure.
+
+    The API asks for `error`, ADK's guide for a status, and MCP has its own flag.
+    """
     return isinstance(response, dict) and bool(
         response.get("error") or field(response, "is_error") or response.get("status") in ("error", "ERROR")
     )
@@ -102,7 +105,7 @@ GROUNDING = spellings("grounding_metadata", "url_context_metadata")
 
 
 def take_grounding(conversation: Conversation, answer: dict[str, Any]) -> None:
-    """Searches and fetches that the API made, where they show only beside the answer."""
+    """Take the searches and fetches that the API made, where they show only beside the answer."""
     parts = (answer.get("content") or {}).get("parts") or []
     if any(isinstance(part, dict) and field(part, "tool_call") for part in parts):
         return
@@ -118,7 +121,10 @@ def take_grounding(conversation: Conversation, answer: dict[str, Any]) -> None:
 
 
 def tools(declared: Any) -> list[dict[str, Any]]:
-    """Plain `parameters` are in Google's own dialect of schemas, so such a tool is known by name only."""
+    """List the tools that were declared.
+
+    Plain `parameters` are in Google's own dialect of schemas, so such a tool is known by name only.
+    """
     return [
         {"name": function.get("name"), "parameters": field(function, "parameters_json_schema")}
         for tool in (declared if isinstance(declared, list) else [declared])

@@ -15,7 +15,7 @@ _READ = {"type", "role", "content", "usage_metadata", "timestamp"}
 
 
 def plain(message: Any) -> dict[str, Any] | None:
-    """Its fields, with its kind under `type`. None if it is not a LangChain message."""
+    """Return a LangChain message's fields, with its kind under `type`, or None for anything else."""
     if not isinstance(message, dict):
         return None
     kind = message.get("type")
@@ -35,7 +35,7 @@ def plain(message: Any) -> dict[str, Any] | None:
 
 
 def take(conversation: Conversation, message: dict[str, Any], *, of_sub_agent: bool = False) -> None:
-    """`message` is from `plain`."""
+    """Add a message, as `plain` gave it."""
     kind, extra = message["type"], message.get("additional_kwargs") or {}
     conversation.written_in(NAME, surely=True)
     if kind == "ai":

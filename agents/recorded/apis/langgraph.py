@@ -60,7 +60,7 @@ def values_of(record: Any) -> dict[str, Any] | None:
 
 
 def threads(records: Iterable[tuple[int, Any]]) -> Iterator[Iterator[tuple[int, Any]]]:
-    """Neighbouring snapshots of one thread together, and any other record alone."""
+    """Yield neighbouring snapshots of one thread together, and any other record alone."""
     return (group for _, group in groupby(records, lambda each: _thread(each[1]) or each[0]))
 
 
@@ -110,7 +110,7 @@ class Thread:
         return [each for each in value if _id(each) not in self._seen] if isinstance(value, list) else value
 
     def messages(self) -> Iterator[tuple[str, Any, bool]]:
-        """In order, each with its time and whether it is a sub-agent's."""
+        """Yield the messages in order, each with its time and whether it is a sub-agent's."""
         for first, _, message, is_inner in sorted(self._seen.values(), key=lambda each: each[0]):
             yield first[0], message, is_inner
 

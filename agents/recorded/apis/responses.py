@@ -43,7 +43,7 @@ _NOT_ARGUMENTS = {
 
 
 def take_block(conversation: Conversation, item: dict[str, Any]) -> bool:
-    """Say whether it was one of these."""
+    """Take an item of the Responses API, and say whether it was one."""
     if (kind := str(item.get("type"))) not in KINDS:
         return False
     if kind in _LEFT_OUT:

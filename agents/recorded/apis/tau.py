@@ -43,7 +43,7 @@ class Tasks:
 
 
 def _checked(trial: dict[str, Any]) -> list[ToolCall] | None:
-    """The calls that the trial was scored against, where it says."""
+    """Return the calls that the trial was scored against, where it says."""
     scored = trial.get("reward_info") or {}
     if checks := scored.get("action_checks"):
         return calls([check["action"] for check in checks])
@@ -56,7 +56,10 @@ def calls(actions: list[Any]) -> list[ToolCall]:
 
 
 def whole(value: Any) -> Any:
-    """A file that has been through a data frame writes the task or trial 2 as 2.0."""
+    """Make a whole number an integer.
+
+    A file that has been through a data frame writes the task or trial 2 as 2.0.
+    """
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 

@@ -164,7 +164,10 @@ class _File:
         self._last_tool = call.tool
 
     def _result(self, block: Line, whole: Any) -> None:
-        """`whole` is what the hook is given. The block has what the model was shown of it."""
+        """Take a call's result.
+
+        `whole` is what the hook is given. The block has what the model was shown of it.
+        """
         content = block.get("content")
         is_error = isinstance(content, dict) and str(content.get("type")).endswith("_error")
         failed = is_error or bool(block.get("is_error"))

@@ -56,7 +56,10 @@ def runs(sources: Sequence[Source]) -> Iterator[RunRecord]:
 
 
 def _lines(source: Source, *, peeking: bool = False) -> Iterator[tuple[str, Line]]:
-    """In today's shape. Early versions wrote a header and bare items, and the first wrote one object."""
+    """Yield the lines in today's shape.
+
+    Early versions wrote a header and bare items, and the first wrote one object.
+    """
     for number, (place, line) in enumerate(lines.read(source, peeking=peeking)):
         if "payload" in line or "record_type" in line:
             yield place, line
@@ -192,7 +195,7 @@ class _File:
         return call_id
 
     def _hosted(self, item: Line, tool: str, arguments: Any) -> None:
-        """The model's provider ran it, and the one item is both call and result."""
+        """Take a call that the model's provider ran. The one item is both call and result."""
         call_id = self._call(item, tool, arguments)
         if item.get("status") in ("completed", "failed"):
             self._session.result(call_id, None, failed=item["status"] == "failed")
@@ -244,7 +247,7 @@ class _File:
 
 
 def _outcome(output: Any) -> tuple[Any, bool]:
-    """The result, and whether the call failed."""
+    """Return the result, and whether the call failed."""
     if isinstance(output, dict) and "content" in output:
         result, failed = _outcome(output["content"])
         return result, failed or output.get("success") is False

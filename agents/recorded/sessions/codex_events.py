@@ -28,7 +28,7 @@ class Event:
 
 
 def read(event: Line) -> Event | None:
-    """From an event or, in newer versions, its item. None if it is about no call."""
+    """Read an event or, in newer versions, its item. Return None if it is about no call."""
     call_id = str(event.get("call_id") or event.get("id"))
     failed = _FAILED.get(str(event.get("status")))
     match event.get("type"):

@@ -81,7 +81,10 @@ class _File:
                     self._message(message)
 
     def _messages(self, line: Line) -> list[Line]:
-        """What a rewind or a patch takes out of the history has still happened, and stays."""
+        """Return a line's messages.
+
+        What a rewind or a patch takes out of the history has still happened, and stays.
+        """
         if "$patch" in line:
             patch = line["$patch"]
             refuse_calls(patch, read=("updates", "content", "toolCalls"), where="$patch")
@@ -137,7 +140,7 @@ class _File:
             del self._open[call_id]
 
     def _history(self, parts: list[Line], turn: Any) -> None:
-        """The model's own copy of the calls, at times under other ids or none."""
+        """Take the model's own copy of the calls, at times under other ids or none."""
         for number, part in enumerate(parts):
             if call := part.get("functionCall"):
                 if not self._session.find(call.get("id")) and _essence(call) not in self._made:

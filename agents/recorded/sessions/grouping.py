@@ -30,7 +30,7 @@ class Head:
 
 
 def runs(runtime: str, heads: Iterable[Head], read: Callable[[Head, Session], None]) -> Iterator[RunRecord]:
-    """Only one session is in memory at a time, with its forks."""
+    """Yield a run for each session. Only one session is in memory at a time, with its forks."""
     for family in _families(sorted(heads, key=lambda head: (head.is_sub_agent, head.id))):
         sessions = {}
         for session_id, its_heads in family.items():

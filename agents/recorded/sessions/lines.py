@@ -19,7 +19,10 @@ _NOT_A_SPACE = re.compile(r"\S")
 
 
 def first(source: Source) -> Line:
-    """The first line, whatever is wrong with later ones. Only its keys, if it is long or indented."""
+    """Return the first line, whatever is wrong with later ones.
+
+    A long or indented one gives only its keys.
+    """
     with suppress(ValueError, RecursionError):
         if isinstance(value := json.loads(next(source.lines(_LONGEST_FIRST_LINE), b"")), dict):
             return value
@@ -27,7 +30,7 @@ def first(source: Source) -> Line:
 
 
 def read(source: Source, *, peeking: bool = False) -> Iterator[tuple[str, Line]]:
-    """Each line with its place. While `peeking`, nothing is counted as passed over."""
+    """Yield each line with its place. While `peeking`, nothing is counted as passed over."""
     started = False
     for number, text in enumerate(source.lines(), 1):
         if not text.strip():
@@ -62,7 +65,7 @@ def read(source: Source, *, peeking: bool = False) -> Iterator[tuple[str, Line]]
 
 
 def _values(line: bytes) -> Iterator[Any]:
-    """There are several where two writers met, and a line's end was lost."""
+    """Yield a line's values. There are several where two writers met, and a line's end was lost."""
     text, position = line.removeprefix(codecs.BOM_UTF8).decode(), 0
     while start := _NOT_A_SPACE.search(text, position):
         value, position = _DECODER.raw_decode(text, start.start())

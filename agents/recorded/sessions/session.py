@@ -65,7 +65,7 @@ class Session:
         self.source, self.now = source, Stamp(_NEVER, self.now.line, None)
 
     def at(self, written: Any) -> None:
-        """The time of what follows."""
+        """Set the time of what follows."""
         at = timestamp(written)
         self.now = Stamp(max(self.now.clock, at or _NEVER), self.now.line + 1, at or self.now.at)
         if at:
@@ -80,7 +80,10 @@ class Session:
             self._answer = self.now, text
 
     def call(self, call_id: Any, tool: Any, arguments: Any, *, turn: Hashable, is_copy: bool = False) -> Call:
-        """Once for each id and `turn`. The id alone will not do, since some models reuse theirs."""
+        """Add a call once for each id and `turn`.
+
+        The id alone will not do, since some models reuse theirs.
+        """
         if not isinstance(tool, str) or not tool:
             raise ValueError("it has a tool call with no name")
         if not isinstance(call_id, str) or not call_id:
@@ -104,14 +107,17 @@ class Session:
         return self._latest.get(call_id)
 
     def result(self, call_id: Any, result: Any, *, failed: bool) -> None:
-        """The first stands: a later one is a copy, and may have been shortened to save room."""
+        """Add a call's result.
+
+        The first stands: a later one is a copy, and may have been shortened to save room.
+        """
         if (call := self.find(call_id)) is None:
             raise ValueError(f"it is the result of a call that is not in the session ({call_id!s:.60})")
         if call.answered is None:
             call.answered, call.result, call.failed = self.now, result, failed
 
     def used(self, key: Hashable, *counts: Any) -> None:
-        """The tokens of one answer, which grow as it is written again."""
+        """Note the tokens of one answer, which grow as it is written again."""
         self.tokens[key] = max(sum(map(_count, counts)), self.tokens.get(key, 0))
 
     def run(self, runtime: str, name: str) -> RunRecord | None:

@@ -48,7 +48,7 @@ class Calls:
         self._skipped: set[tuple[str, str, str]] = set()
 
     def asked(self, step: Step) -> list[Seen]:
-        """The calls in a model's answer are new, unless another span is of the same request."""
+        """Add the calls in a model's answer. They are new, unless another span is of the same request."""
         end, taken = step.end or step.start, list[Seen]()
         for part in step.output:
             if isinstance(part, Call):
@@ -120,7 +120,7 @@ class Calls:
             yield part
 
     def _like(self, call: Call, step: Step) -> list[Seen]:
-        """The latest calls of the same tool that may have the same id."""
+        """Return the latest calls of the same tool that may have the same id."""
         if same_id := [
             seen for seen in self._by_id.get(call.id, [])[-_RECENT:] if seen.call.name == call.name
         ]:
@@ -153,7 +153,10 @@ class Calls:
         return None
 
     def _recalled(self, call: Call, left: int, taken: set[Seen]) -> Seen | None:
-        """`left` counts this call and those equal to it that follow it in the history."""
+        """Find the known call that a history repeats.
+
+        `left` counts this call and those equal to it that follow it in the history.
+        """
         known = [seen for seen in self._by_id.get(call.id, ()) if seen.call.name == call.name]
         if len(known) > 1:
             known = [seen for seen in known if _may_equal(seen.call, call)]
@@ -174,7 +177,7 @@ class Calls:
         return known[max(len(known) - left, 0)] if known else None
 
     def _renamed(self, call: Call, left: int, taken: set[Seen], told: set[tuple[str, str]]) -> Seen | None:
-        """The equal call that this history lacks, if it has this one under an id that nothing else has.
+        """Return the equal call that this history lacks, if it has this one under an id that nothing else has.
 
         A history that repeats two real calls has both, so neither is taken for the other.
         """
@@ -232,7 +235,7 @@ def _is_same_request(seen: Seen, call: Call, step: Step) -> bool:
 
 
 def _wraps(outer: Call, inner: Call, is_mcp: bool) -> bool:
-    """Whether the inner span is the same call again, seen by a client, a server or another library."""
+    """Say whether the inner span is the same call again, seen by a client, a server or another library."""
     if outer.id and inner.id and not is_mcp:
         # No tool calls itself with the arguments that it was given.
         return outer.id == inner.id or (
@@ -242,7 +245,7 @@ def _wraps(outer: Call, inner: Call, is_mcp: bool) -> bool:
 
 
 def _is_named_alike(outer: Call, inner: Call) -> bool:
-    """Agents put a server's name before those of its tools."""
+    """Say whether two calls name one tool. Agents put a server's name before those of its tools."""
     return outer.name == inner.name or outer.name.endswith(tuple(mark + inner.name for mark in "_-./:"))
 
 

@@ -27,7 +27,7 @@ _EMPTY_CALLS = re.compile(r"""\w*(?:calls?|Calls)\W+(?:null|None|true|false|True
 
 
 def read(span: Span, kind: Kind, pass_over: PassOver) -> tuple[list[Part], list[Part]]:
-    """The history and the output."""
+    """Return the history and the output."""
     try:
         history = _first(_histories(span), "user", pass_over)
         output = _first(_outputs(span), "assistant", pass_over)
@@ -42,12 +42,15 @@ def read(span: Span, kind: Kind, pass_over: PassOver) -> tuple[list[Part], list[
 
 
 def raw(span: Span, side: str) -> Any:
-    """The "input" or the "output", as the program had it."""
+    """Return the "input" or the "output", as the program had it."""
     return span.attributes.get(f"langfuse.observation.{side}", span.attributes.get(f"{side}.value"))
 
 
 def _fullest(listed: list[Part], response: Any, pass_over: PassOver) -> list[Part]:
-    """A span's own list of messages often leaves out the tools that the provider ran."""
+    """Return the fuller account of a model's answer.
+
+    A span's own list of messages often leaves out the tools that the provider ran.
+    """
     if not listed:
         return _first([response], "assistant", pass_over)
     if _HOSTED.search(str(response)):
@@ -93,7 +96,10 @@ def _outputs(span: Span) -> Iterator[Any]:
 
 
 def _events(span: Span) -> Iterator[tuple[str, dict[str, Any]]]:
-    """The old conventions have an event for each message. Pydantic AI kept them in an attribute."""
+    """Yield a span's events.
+
+    The old conventions have an event for each message. Pydantic AI kept them in an attribute.
+    """
     yield from (event for event in span.events if event[0].startswith("gen_ai."))
     listed = decoded(span.attributes.get("events"))
     for each in listed if isinstance(listed, list) else ():
@@ -130,7 +136,10 @@ def _choice(event: dict[str, Any]) -> dict[str, Any]:
 
 
 def _numbered(attributes: dict[str, Any], prefix: str) -> list[dict[str, Any]]:
-    """OpenInference and OpenLLMetry spread messages over keys such as `gen_ai.prompt.2.tool_calls.0.name`."""
+    """Gather messages from numbered keys.
+
+    OpenInference and OpenLLMetry spread messages over keys such as `gen_ai.prompt.2.tool_calls.0.name`.
+    """
     tree: dict[str, Any] = {}
     for key, value in attributes.items():
         if key.startswith(prefix) and key[len(prefix) : len(prefix) + 1].isdecimal():

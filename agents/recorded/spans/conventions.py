@@ -112,7 +112,10 @@ def _kind(span: Span) -> Kind:
 
 
 def _repeats_calls(span: Span) -> bool:
-    """ADK adds a span for a group of calls, and OpenInference one for a handoff that the model called for."""
+    """Say whether a span only repeats other calls.
+
+    ADK adds a span for a group of calls, and OpenInference one for a handoff that the model called for.
+    """
     if events.is_echo(span):
         return True
     return span.name.startswith("execute_tool (merged") or (
@@ -155,7 +158,7 @@ def _tokens(attributes: dict[str, Any]) -> int:
 
 
 def _sum(values: dict[str, Any], choices: tuple[tuple[str, ...], ...]) -> float:
-    """Of the first group of keys that has a number. Some exporters write numbers as text."""
+    """Add up the first group of keys that has a number. Some exporters write numbers as text."""
     for keys in choices:
         numbers = [values[key] for key in keys if values.get(key)]
         try:

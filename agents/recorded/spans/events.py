@@ -72,7 +72,7 @@ class Events:
 
 
 def _match(call: Call, among: list[Seen]) -> Seen | None:
-    """The oldest of this tool, and with these arguments if any has them."""
+    """Find the oldest call of this tool, and with these arguments if any has them."""
     named = [seen for seen in among if _last_word(seen.call.name) == _last_word(call.name)]
     equal = [seen for seen in among if call.key and seen.call.key == call.key]
     both = [seen for seen in named if seen in equal]
@@ -80,5 +80,8 @@ def _match(call: Call, among: list[Seen]) -> Seen | None:
 
 
 def _last_word(name: str) -> str:
-    """The agent says `OpenMeteo` where the tool says `weather.openMeteo`."""
+    """Return the last part of a tool's name.
+
+    The agent says `OpenMeteo` where the tool says `weather.openMeteo`.
+    """
     return re.sub(r"[\W_]", "", name.rpartition(".")[2]).casefold()

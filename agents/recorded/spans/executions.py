@@ -80,7 +80,7 @@ def _arguments(recorded: Any) -> dict[str, Any] | None:
 
 
 def _literal(text: str) -> dict[str, Any] | None:
-    """A dict as Python prints it. Anything else here is JSON that was cut short."""
+    """Read a dict as Python prints it. Anything else here is JSON that was cut short."""
     try:
         value = ast.literal_eval(text) if len(text) <= _MAX_LITERAL else None
     except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
@@ -89,7 +89,7 @@ def _literal(text: str) -> dict[str, Any] | None:
 
 
 def _outcome(recorded: Any, attributes: dict[str, Any]) -> tuple[Any, Any, bool]:
-    """The result, the id of its call if it has that, and whether it says that the call failed."""
+    """Return the result, the id of its call if it has that, and whether it says that the call failed."""
     value = decoded(recorded)
     failed = attributes.get("gen_ai.tool.status") == "error"
     if not isinstance(value, dict):

@@ -56,12 +56,15 @@ def _is_observation(keys: Collection[str]) -> bool:
 
 
 def _plain(record: dict[str, Any]) -> dict[str, Any]:
-    """The API's names are in camel case, and those of the SDK and of exports to storage in snake case."""
+    """Spell a record's keys in one way.
+
+    The API's names are in camel case, and those of the SDK and of exports to storage in snake case.
+    """
     return {key.replace("_", "").lower(): value for key, value in record.items()}
 
 
 def _trace(place: str, trace: dict[str, Any]) -> Span:
-    """It is kept for its session, which its observations may not name."""
+    """Make a span of a trace. It is kept for its session, which its observations may not name."""
     trace = _plain(trace)
     session = {"langfuse.observation.type": "trace", "session.id": trace.get("sessionid")}
     start = start_of(trace.get("timestamp"))

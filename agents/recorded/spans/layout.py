@@ -7,15 +7,16 @@ from agents.recorded.source import Source, build
 
 
 def first(source: Source, path: str) -> dict[str, Any]:
-    """The first object at a path, by which to recognise a file."""
+    """Return the first object at a path, by which to recognise a file."""
     value = next(source.values(path), None)
     return value if isinstance(value, dict) else {}
 
 
 def find(source: Source, paths: Collection[str]) -> Iterator[tuple[str, Any]]:
-    """The values at any of the paths, each with its place. A list round the whole file is looked through.
+    """Yield the values at any of the paths, each with its place.
 
-    Every record must lead to one of the paths, so that one of another format is not skipped in silence.
+    A list round the whole file is looked through. Every record must lead to one of the paths, so that one of
+    another format is not skipped in silence.
     """
     wanted = {tuple(path.split(".")) for path in paths}
     ways = {path[:length] for path in wanted for length in range(len(path))}

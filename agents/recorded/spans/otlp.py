@@ -39,7 +39,10 @@ def spans(source: Source) -> Iterator[Span]:
 
 
 def _pass_over_signal(source: Source, resources: list[Any]) -> None:
-    """A collector can write logs and metrics to the same file, and the logs may be all that has the calls."""
+    """Count what is not a trace as passed over.
+
+    A collector can write logs and metrics to the same file, and the logs may be all that has the calls.
+    """
     scopes = (scope for resource in resources for scope in resource.get("scopeLogs") or ())
     if any("tool_call" in str(scope) and "gen_ai." in str(scope) for scope in scopes):
         raise ValueError(

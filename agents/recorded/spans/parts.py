@@ -67,7 +67,7 @@ def is_hidden(value: Any) -> bool:
 
 
 def decoded(value: Any) -> Any:
-    """What JSON text spells, though it was encoded twice. Anything else stays as it is."""
+    """Return what JSON text spells, though it was encoded twice. Anything else stays as it is."""
     for _ in range(2):
         if not isinstance(value, str) or not value.lstrip().startswith(("{", "[", '"')):
             break
@@ -79,7 +79,10 @@ def decoded(value: Any) -> Any:
 
 
 def read(value: Any, role: str, pass_over: PassOver | None = None) -> list[Part]:
-    """From messages, or a request or a response round them. `role` is that of a message with none."""
+    """Read the parts from messages, or a request or a response round them.
+
+    `role` is that of a message with none.
+    """
     found = _Parts(pass_over)
     _take(found, value, role)
     return found.parts
@@ -159,7 +162,7 @@ def _take(found: _Parts, value: Any, role: str) -> None:
 
 
 def _is_item(value: dict[str, Any]) -> bool:
-    """An item of OpenAI's Responses, or a message of LangChain's."""
+    """Recognise an item of OpenAI's Responses, or a message of LangChain's."""
     return "type" in value and not str(value["type"]).startswith(("Chat", "Generation", "LLMResult"))
 
 
@@ -180,7 +183,7 @@ def _message(found: _Parts, message: dict[str, Any]) -> None:
 
 
 def _blocks(found: _Parts, role: str, blocks: Any) -> None:
-    """The GenAI conventions' parts, and the AI SDK's."""
+    """Take the GenAI conventions' parts, and the AI SDK's."""
     texts = []
     for block in blocks:
         kind = block.get("type")

@@ -79,7 +79,10 @@ class Step:
 
 
 def identifier(value: Any, what: str = "") -> str:
-    """Exporters differ in case and in leading zeros. With `what`, it may not be missing."""
+    """Spell an id in one way.
+
+    Exporters differ in case and in leading zeros. With `what`, it may not be missing.
+    """
     if type(value) is int:
         value = f"{value:x}" if value else ""
     text = (value or "").strip().lower().removeprefix("0x")
@@ -103,7 +106,7 @@ def start_of(value: Any) -> datetime:
 
 
 def error_of(code: Any, messages: Iterable[Any]) -> str | None:
-    """From a status code, which is written as a number or in one of several spellings."""
+    """Read the error from a status code, which is written as a number or in one of several spellings."""
     if code == 2 or str(code).strip().upper().endswith(("ERROR", "2")):
         return str(next(filter(None, messages), ""))
     return None

@@ -95,7 +95,7 @@ class Spool:
             yield run, (self._step(*row[1:]) for row in group)
 
     def run_of(self, call: Call) -> bytes | None:
-        """The run that has this call, of those whose histories mention it."""
+        """Return the run that has this call, of those whose histories mention it."""
         row = self._db.execute("SELECT run FROM calls WHERE mark = ?", [_mark(call)]).fetchone()
         return row and row[0]
 
@@ -119,7 +119,10 @@ class Spool:
             )
 
     def _continued(self, marks: dict[bytes, None]) -> bytes | None:
-        """A trace with no session carries on the run that made a call in its history."""
+        """Find the run that a trace carries on.
+
+        A trace with no session carries on the run that made a call in its history.
+        """
         for mark in reversed(marks):
             if row := self._db.execute("SELECT run FROM calls WHERE mark = ? AND joins", [mark]).fetchone():
                 return bytes(row[0])
@@ -179,7 +182,7 @@ def _digest(text: str) -> bytes:
 
 
 def _arranged(nodes: list[_Node]) -> list[_Node]:
-    """Parents before their children, and each knowing what it is under."""
+    """Put parents before their children, and tell each what it is under."""
     nodes.sort(key=lambda node: (node.start, node.end, node.id))
     by_id, children = {node.id: node for node in nodes}, defaultdict(list)
     for node in nodes:
@@ -215,7 +218,10 @@ def _inherit(node: _Node, parent: _Node) -> None:
 
 
 def _count_once(pairs: list[tuple[_Node, _Node | None]]) -> None:
-    """An agent's span sums up those under it, and a model's may wrap another of the same request."""
+    """Keep tokens, costs and messages from being counted twice.
+
+    An agent's span sums up those under it, and a model's may wrap another of the same request.
+    """
     for fact in ("has_tokens", "has_cost", "has_messages"):
         anywhere: set[str] = set()
         directly: set[str] = set()

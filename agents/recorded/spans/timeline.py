@@ -100,7 +100,10 @@ class Timeline:
             self._answer(step)
 
     def _add_agent(self, step: Step, pass_over: PassOver) -> None:
-        """Its messages are read only when no model's span under it has any. They were written as it ended."""
+        """Add an agent's span.
+
+        Its messages are read only when no model's span under it has any. They were written as it ended.
+        """
         new = self._new_turns(step, pass_over)
         turns = [part for part in step.history if isinstance(part, Words) and id(part) in new]
         self._said += [(len(self._calls.seen), part.text, step.start) for part in turns]
@@ -123,7 +126,7 @@ class Timeline:
         self._conversation.agent_said("\n".join(words))
 
     def _new_turns(self, step: Step, pass_over: PassOver) -> set[int]:
-        """Which words of a history a person has newly said, by the ids of their parts.
+        """Say which words of a history a person has newly said, by the ids of their parts.
 
         The first request of a trace opens or resumes the conversation. A later one that does not carry it on
         was written by a program, and so was one made while a tool's result is awaited.
@@ -167,7 +170,7 @@ class Timeline:
         record.tool_call_id = self._id(seen)
 
     def _id(self, seen: Seen) -> str:
-        """No other call of the run has it, and the same call has it in a later export."""
+        """Give a call an id that no other in the run has, and that it has again in a later export."""
         call = seen.call
         name = call.id[:200] if call.has_unique_id else f"{call.id or call.name:.150}@{seen.trace:.40}"
         self._ids[name] += 1
@@ -179,7 +182,7 @@ def _is_injected(text: str) -> bool:
 
 
 def _overlap(earlier: list[str], later: list[str]) -> int:
-    """How many of the last of `earlier` begin `later`."""
+    """Count how many of the last of `earlier` begin `later`."""
     for start, text in enumerate(earlier):
         if later and text == later[0] and earlier[start:] == later[: len(earlier) - start]:
             return len(earlier) - start

@@ -82,9 +82,10 @@ def recent(reader: Actor, policy: Policy, days: int) -> Period:
 
 
 def objections(reader: Actor, policy: Policy, tool: str | None = None) -> Period:
-    """Those that people rejected or edited. Read apart, so that approvals cannot crowd them out.
+    """Return the holds that people rejected or edited.
 
-    An agent that was given this policy brings along what people objected to under its earlier one.
+    They are read apart, so that approvals cannot crowd them out. An agent that was given this policy brings
+    along what people objected to under its earlier one.
     """
     its_own = Q(call__policy_version__policy=policy) | Q(call__run__agent__policy=policy)
     found = Approval.objects.visible_to(reader).filter(its_own, Q(status=ApprovalStatus.REJECTED) | _EDITED)
@@ -145,7 +146,10 @@ def _outcome(status: str, was_edited: bool) -> Outcome:
 
 
 def _add_dropped_rules(edited: Sequence[Hold]) -> None:
-    """An edit that meets a rule takes it off the request, and only the log still has its name."""
+    """Give edited holds back the rules that first asked.
+
+    An edit that meets a rule takes it off the request, and only the log still has its name.
+    """
     for batch in batched(edited):
         dropped: dict[str, list[set[str]]] = defaultdict(list)
         entries = Entry.objects.filter(

@@ -51,7 +51,10 @@ class Advice:
 
 @requires(Permission.MANAGE, alone=True)
 def advise(policy: Policy, tallies: Iterable[Tally], *, by: Actor) -> list[Advice]:
-    """For each tally. Every objection to its tool counts, whichever rule asked and in any period."""
+    """Return advice for each tally.
+
+    Every objection to its tool counts, whichever rule asked and in any period.
+    """
     policy.require_managed_by(by)
     current, objections = versions.load(policy.current_id), cache(partial(holds.objections, by, policy))
     return [_advice(current, tally, objections, by) for tally in tallies]
@@ -85,7 +88,10 @@ def _advice(policy: AgentPolicy, tally: Tally, objections: Callable[[str], Perio
 
 
 def _approved(tally: Tally, rule: Rule | None) -> list[Hold]:
-    """As they were asked, and for the same cause: a rule that has been changed is about other calls."""
+    """Return the holds that were approved as asked, and for the same cause.
+
+    A rule that has been changed is about other calls.
+    """
 
     def asked_the_same(version: str) -> bool:
         then = rule_named(versions.load(version), tally.rule)
@@ -107,7 +113,10 @@ def what_fires(rule: Rule) -> tuple[object, ...]:
 def _within_amounts(
     whole: Exemption, approved: Sequence[Hold], against: Sequence[Hold], by: Actor
 ) -> list[Offer]:
-    """The highest bounds that cover no objection. Each amount gets one, since a price needs its quantity."""
+    """Offer the highest bounds that cover no objection.
+
+    Each amount gets one, since a price needs its quantity.
+    """
     if any(each.arguments is None for each in against):
         return []
     currencies = [amounts.currency(each.arguments or {}) for each in approved]
@@ -151,7 +160,10 @@ def _within_amounts(
 
 
 def _is_masked(shown_from: dict[str, Hold], by: Actor) -> bool:
-    """A bound is the very amount of one call, and everybody can read a policy."""
+    """Say whether an amount is masked.
+
+    A bound is the very amount of one call, and everybody can read a policy.
+    """
     calls = Call.objects.filter(pk__in=[each.call for each in shown_from.values()])
     masked = {
         call.pk: call.arguments for call in masking.shown(calls.select_related("run__agent__policy"), to=by)

@@ -22,7 +22,7 @@ class Tally:
 
     @property
     def answered(self) -> int:
-        """What the shares are of: a request that waits, or was withdrawn, has no outcome."""
+        """Count the requests that have an outcome. One that waits, or was withdrawn, has none."""
         return len(self.holds) - self.counts[Outcome.UNDECIDED]
 
     @property
@@ -32,7 +32,7 @@ class Tally:
 
 
 def by_rule_and_tool(holds: Iterable[Hold]) -> list[Tally]:
-    """The most asked first. A call that two rules held is in both."""
+    """Tally the holds, the most asked first. A call that two rules held is in both."""
     groups: dict[tuple[str | None, str], list[Hold]] = defaultdict(list)
     for hold in holds:
         for rule in hold.rules or [None]:

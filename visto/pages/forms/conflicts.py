@@ -36,7 +36,7 @@ def find(request: HttpRequest, *, began: Values, stored: Values, typed: Values) 
 
 
 def _merge(before: Any, mine: Any, theirs: Any) -> tuple[Any, bool]:
-    """The value, and whether it has all of their change. Text is merged by its lines."""
+    """Return the value, and whether it has all of their change. Text is merged by its lines."""
     if mine in (before, theirs):
         return theirs, True
     if not isinstance(before, str):

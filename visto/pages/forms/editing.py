@@ -29,12 +29,12 @@ class RowForm(forms.ModelForm):
             offer_teams(self, reader, is_new=not self.instance.pk)
 
     def fingerprints(self) -> dict[str, str]:
-        """For each field that is shown empty, and kept if left so, a text that changes with its value."""
+        """Return a text that changes with the value of each field that is shown empty, and kept if left so."""
         return {}
 
 
 def offer_teams(form: forms.BaseForm, reader: Actor, *, is_new: bool) -> None:
-    """The choice is there once teams exist."""
+    """Offer a choice of team, once teams exist."""
     choice: Any = form.fields["team"]
     choice.queryset = teams = Team.objects.visible_to(reader)
     if not teams:
@@ -105,7 +105,10 @@ def saved(form: forms.BaseForm, store: Callable[[], object]) -> bool:
 
 
 def _asking_again(form: RowForm) -> RowForm:
-    """A password is never sent back, and an empty field would mean "keep the old one"."""
+    """Ask again for any secret that was typed.
+
+    A password is never sent back, and an empty field would mean "keep the old one".
+    """
     for each in form:
         if isinstance(each.field.widget, forms.PasswordInput) and each.data:
             each.field.required, each.help_text = True, _("Type the password again.")

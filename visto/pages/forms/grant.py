@@ -56,7 +56,7 @@ class GrantForm(forms.Form):
     scope = forms.ChoiceField(label=_("Where"), choices=Scope.choices)
 
     def __init__(self, data: Any, offer: Offer, arguments: dict[str, Any]) -> None:
-        """With no data, it has a modest grant for the very same call. The arguments are masked."""
+        """With no data, the form has a modest grant for the very same call. The arguments are masked."""
         usual = {"lasts": fields.format_duration(min(offer.longest, _USUAL_LENGTH)), "uses": _USUAL_USES}
         super().__init__({**usual, "scope": Scope.RUN} if data is None else data)
         words = gettext("Like 30m or 2h. The policy allows %(time)s at most.")
@@ -83,7 +83,7 @@ class GrantForm(forms.Form):
 
     @property
     def by_argument(self) -> list[tuple[str, Any, str | None, list[forms.BoundField]]]:
-        """Each argument's name and value, the rule that keeps it as it is, and its fields."""
+        """List each argument's name and value, the rule that keeps it as it is, and its fields."""
         return [
             (
                 name,

@@ -45,7 +45,7 @@ def answer(request: HttpRequest, view: Callable[[], HttpResponseBase]) -> HttpRe
 
 
 def shown_once(response: HttpResponse, *, then: str, saying: str) -> HttpResponse:
-    """For a page with a secret. A repeat leads to `then`, with these words."""
+    """Mark a page that has a secret. A repeat leads to `then`, with these words."""
     setattr(response, _AFTERWARDS, Outcome(then, [(messages.WARNING, saying)]))
     return response
 
@@ -77,6 +77,6 @@ def _with_receipt(request: HttpRequest, response: HttpResponseBase, outcome: Out
 
 
 def _was_taken(outcome: Outcome) -> bool:
-    """Of several things at once, some may have been refused."""
+    """Say whether the form was acted on. Of several things at once, some may have been refused."""
     levels = {level for level, _text in outcome.messages}
     return messages.SUCCESS in levels or messages.ERROR not in levels

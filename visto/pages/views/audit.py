@@ -51,7 +51,7 @@ def audit(request: HttpRequest) -> HttpResponse:
 
 
 def _listing(request: HttpRequest, chosen: LogFilter) -> lists.Listing:
-    """By an entry's number and not a page's, since new entries push the others down all the time."""
+    """Page by an entry's number and not a page's, since new entries push the others down all the time."""
     search, before = chosen.form.cleaned_data["search"], number(request.GET.get("before", "")) or None
     unsearched = LogFilter({**request.GET.dict(), "search": ""}, chosen.queryset).qs
     newest, floor = browsing.window(unsearched, search=search)
@@ -92,7 +92,7 @@ def entry(request: HttpRequest, sequence: int) -> HttpResponse:
 
 
 def _related(reader: Actor, entry: Entry, data: dict[str, Any]) -> dict[str, Any]:
-    """What the entry names and still exists. It names them in plain text, so any may be missing."""
+    """Find what the entry names and still exists. It names them in plain text, so any may be missing."""
     found: dict[str, Any] = {}
     with suppress(ValueError):
         found["run"] = Run.objects.visible_to(reader).filter(pk=UUID(entry.run)).first()

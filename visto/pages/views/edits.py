@@ -81,7 +81,10 @@ class AllArguments(forms.Form):
 
 
 def _refuse_an_unclear_point(form: forms.Form, name: str, typed: str, original: Any) -> None:
-    """Where a point groups thousands, 1.500 is 1500 to the person and 1.5 to the tool."""
+    """Refuse a number that can be read in two ways.
+
+    Where a point groups thousands, 1.500 is 1500 to the person and 1.5 to the tool.
+    """
 
     def decimals(text: str) -> list[str]:
         found: list[str] = []
@@ -139,7 +142,7 @@ def edit(request: HttpRequest, id: UUID) -> HttpResponse:
 
 
 def _with_their_changes(data: QueryDict, fresh: forms.Form) -> QueryDict:
-    """What this person left alone follows the colleague's edit."""
+    """Make what this person left alone follow the colleague's edit."""
     data = data.copy()
     for field, began in zip(fresh, data.get("began", "").split(), strict=False):
         if _fingerprint(data.get(field.name, "")) == began:

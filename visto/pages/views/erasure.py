@@ -35,7 +35,10 @@ class FindForm(forms.Form):
 
 @page("erasure/", person_search.find, FORM)
 def erasure(request: HttpRequest) -> HttpResponse:
-    """Words are sent as a form, so that they are in no address, history or log. A run comes by a link."""
+    """Search for a person's data.
+
+    Words are sent as a form, so that they are in no address, history or log. A run comes by a link.
+    """
     by_link = {"words": request.GET["run"]} if "run" in request.GET else None
     form, context = FindForm(posted(request) or by_link), dict[str, Any]()
     if form.is_valid():

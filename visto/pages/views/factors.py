@@ -41,7 +41,7 @@ class PasskeyForm(forms.Form):
 
 
 def _after_a_recent_login(view: View) -> View:
-    """The service would refuse. This asks for the login before anything is scanned or typed."""
+    """Ask for a login before anything is scanned or typed, since the service would refuse without one."""
 
     @wraps(view)
     def asking(request: HttpRequest, **kwargs: Any) -> Any:

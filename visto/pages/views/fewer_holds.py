@@ -52,7 +52,10 @@ def policy_holds(request: HttpRequest, id: int) -> HttpResponse:
 
 @page("policies/<int:id>/holds/draft/", versions.apply, FORM)
 def lift_hold(request: HttpRequest, id: int) -> HttpResponse:
-    """The editor, with an offer made and backtested. The address names the offer, and never its bounds."""
+    """Open the editor, with an offer made and backtested.
+
+    The address names the offer, and never its bounds.
+    """
     reader, query, days = actor(request), request.GET, _days(request.GET)
     policy = Policy.objects.visible_to(reader).select_related("current").get(pk=id)
     if request.method == "POST":

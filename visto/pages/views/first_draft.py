@@ -23,7 +23,7 @@ from visto.setup.backtests import MOST_CALLS
 
 @page("agents/<int:id>/first-policy/", versions.apply, FORM)
 def draft_policy(request: HttpRequest, id: int) -> HttpResponse:
-    """The editor, with the draft and what it would change."""
+    """Open the editor, with the draft and what it would change."""
     by = actor(request)
     agent = Agent.objects.visible_to(by).select_related("policy__current").get(pk=id)
     agent.require_managed_by(by)

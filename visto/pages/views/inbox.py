@@ -45,7 +45,7 @@ class InboxFilter(filters.FilterSet):
 
 
 def inbox_query(request: HttpRequest) -> str:
-    """The inbox's filter and page, which its links carry through a decision and back."""
+    """Return the inbox's filter and page, which its links carry through a decision and back."""
     kept = {name: value for name in (*InboxFilter.base_filters, "page") if (value := request.GET.get(name))}
     return f"?{urlencode(kept)}" if kept else ""
 
@@ -74,7 +74,10 @@ def inbox(request: HttpRequest) -> HttpResponse:
 
 
 def _still_waiting(request: HttpRequest) -> list[str]:
-    """Of the rows that an open inbox shows. One that has left its page may only have been pushed off it."""
+    """Say which of an open inbox's rows still wait.
+
+    One that has left its page may only have been pushed off it.
+    """
     try:
         shown = [UUID(id) for id in request.headers.get("Visto-Shown", "").split()[:MOST_AT_ONCE]]
     except ValueError:
@@ -85,7 +88,10 @@ def _still_waiting(request: HttpRequest) -> list[str]:
 
 @page("approvals/decide/", decisions.approve, ACTION)
 def decide_several(request: HttpRequest) -> HttpResponse:
-    """Each is bound to the digest that was shown, and decided in a transaction of its own."""
+    """Decide the selected requests.
+
+    Each is bound to the digest that was shown, and decided in a transaction of its own.
+    """
     try:
         chosen = [(UUID(value[:36]), value[37:]) for value in request.POST.getlist("request")]
     except ValueError:

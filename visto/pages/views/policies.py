@@ -36,7 +36,7 @@ def in_words(policy: AgentPolicy) -> dict[str, Any]:
 def policy_conflict(
     request: HttpRequest, current: PolicyVersion, base: int, typed: str
 ) -> dict[str, Any] | None:
-    """For components/conflict.html, when `typed` began from an older version than the current one."""
+    """Describe the conflict for components/conflict.html, if `typed` began from an older version."""
     earlier = current.policy.versions.filter(number=base).first()
     began, stored = drafts.readable(earlier.source) if earlier else "", drafts.readable(current.source)
     stale = conflicts.find(

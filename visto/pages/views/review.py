@@ -113,7 +113,10 @@ def review_page(request: HttpRequest, id: UUID, revealed: dict[str, Any] | None 
 
 
 def _as_email(arguments: dict[str, Any]) -> dict[str, Any] | None:
-    """Every argument but the body is a header, so that a bcc or an attachment is never out of sight."""
+    """Lay a call out as an email.
+
+    Every argument but the body is a header, so that a bcc or an attachment is never out of sight.
+    """
     for to, subject, body in [("to", "subject", "body"), ("destinatario", "asunto", "cuerpo")]:
         if to in arguments and isinstance(arguments.get(body), str):
             labels = {to: pgettext("email", "To"), subject: _("Subject")}

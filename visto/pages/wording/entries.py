@@ -166,7 +166,10 @@ def _tell(entry: Entry, outcome: Entry | None) -> Told:
 
 
 def _changes(data: dict[str, Any]) -> list[str]:
-    """Of the set-up. The `before` of an edited call is its arguments, and comes with an `after`."""
+    """Word a change to the set-up.
+
+    The `before` of an edited call is its arguments, and comes with an `after`.
+    """
     before = data.get("before")
     if not isinstance(before, dict) or "after" in data:
         return []

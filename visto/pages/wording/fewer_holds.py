@@ -40,7 +40,7 @@ def row(tally: Tally, advice: Advice) -> dict[str, Any]:
 
 
 def _share(count: int, total: int) -> float | None:
-    """One rejection in thousands is never rounded to none, nor the rest to all."""
+    """Return a share to show. One rejection in thousands is never rounded to none, nor the rest to all."""
     if not total:
         return None
     return count / total if count in (0, total) else min(max(count / total, 0.001), 0.999)
@@ -62,7 +62,7 @@ def offer(found: Offer) -> str:
 
 
 def message(exemption: Exemption, policy: AgentPolicy) -> str:
-    """For the rule that holds the rest. Its condition would mean little to an approver."""
+    """Word the message of the rule that holds the rest. Its condition would mean little to an approver."""
     rule = rule_named(policy, exemption.rule)
     before = _("The policy holds this tool.")
     if rule and (rule.message or rule.when):
@@ -77,5 +77,5 @@ def _bounds(exemption: Exemption) -> str:
 
 
 def note(found: Offer) -> str:
-    """For the policy's file."""
+    """Word an offer as a comment in the policy's file."""
     return f"{timezone.localdate().isoformat()}. {offer(found)}"

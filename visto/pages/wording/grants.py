@@ -17,7 +17,7 @@ from policies.engine.history import EXACT, amount
 
 @dataclass(frozen=True)
 class Coverage:
-    """For parts/coverage.html. All of it is text that an agent may have had a hand in."""
+    """What grants/parts/coverage.html shows. All of it is text that an agent may have had a hand in."""
 
     headline: str
     runs: str
@@ -30,7 +30,7 @@ class Coverage:
 def coverage(
     terms: GrantTerms, agent: str, tool: str, arguments: dict[str, Any], person: str, rules: Collection[str]
 ) -> Coverage:
-    """Of masked values."""
+    """Say what a grant covers. The values must be masked already."""
     loose = {*terms.vary, *terms.at_most}
     return Coverage(
         headline=_headline(terms, agent, tool),
@@ -49,7 +49,7 @@ def of_grant(grant: Grant) -> Coverage:
 
 
 def length(lasts: timedelta) -> str:
-    """To the second, since it is what a person agrees to."""
+    """Word a duration to the second, since it is what a person agrees to."""
     minutes, seconds = divmod(int(lasts.total_seconds()), 60)
     hours, minutes = divmod(minutes, 60)
     days, hours = divmod(hours, 24)
@@ -99,7 +99,7 @@ def _bounds(terms: GrantTerms) -> Iterator[str]:
 
 
 def _number(number: Decimal) -> str:
-    """With every digit. In Spanish, 1.125 would be read as over a thousand."""
+    """Write a number with every digit. In Spanish, 1.125 would be read as over a thousand."""
     return f"{number:f}".replace(".", formats.get_format("DECIMAL_SEPARATOR"))
 
 

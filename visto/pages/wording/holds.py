@@ -33,7 +33,7 @@ CAUSES = {
 
 
 def reasons(approval: Approval) -> Iterator[tuple[str, str]]:
-    """For each demand, the rule's name and a sentence."""
+    """Yield the rule's name and a sentence for each demand."""
     call = approval.call
     policy = versions.load(call.policy_version_id)
     rules = {rule.name: rule for rule in policy.rules}

@@ -58,7 +58,7 @@ def rules(policy: AgentPolicy) -> list[tuple[Rule, str]]:
 
 
 def statements(policy: AgentPolicy) -> list[str]:
-    """All of it, for comparing two versions."""
+    """Word the whole policy, for comparing two versions."""
     return [*sentences(policy), *(f"{each.name}: {sentence}" for each, sentence in rules(policy))]
 
 

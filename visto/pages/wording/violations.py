@@ -14,7 +14,7 @@ from visto.pages.wording import policy as wording
 
 
 def sentence(violation: Mapping[str, Any], policy: AgentPolicy | None) -> str:
-    """Of a violation in its audit form, under the policy that raised it."""
+    """Word a violation in its audit form, under the policy that raised it."""
     code, name = violation.get("code"), violation.get("rule")
     rule = next((each for each in policy.rules if each.name == name), None) if policy else None
     values = {key: violation.get(key) for key in ("tool", "rule", "limit", "observed")}
@@ -47,7 +47,7 @@ def sentence(violation: Mapping[str, Any], policy: AgentPolicy | None) -> str:
 
 
 def detail(violation: Mapping[str, Any]) -> str:
-    """Where only the message says which argument is at fault."""
+    """Return the message, where only it says which argument is at fault."""
     return (
         violation.get("message", "")
         if violation.get("code") in (Code.INVALID_ARGUMENTS, Code.RULE_ERROR)
@@ -56,7 +56,7 @@ def detail(violation: Mapping[str, Any]) -> str:
 
 
 def of_call(call: Call) -> str:
-    """Why a masked call did not run or, where it was only observed, would not have."""
+    """Say why a masked call did not run or, where it was only observed, would not have."""
     if (violation := call.stopped_by or call.observed) and call.status != CallStatus.PENDING:
         return sentence(violation, versions.load(call.policy_version_id) if call.policy_version_id else None)
     sentences: dict[str, str] = {
