@@ -10,7 +10,7 @@ _UNIX = re.compile(r"1[0-9]{9}(?:[0-9]{3}){0,3}(?:\.[0-9]+)?")
 
 
 def moment(value: Any) -> datetime | None:
-    """Read a time from a datetime, ISO text, or Unix time in seconds, milliseconds, microseconds or nanoseconds."""
+    """Read a datetime, ISO text, or Unix time in seconds, milliseconds, microseconds or nanoseconds."""
     if isinstance(value, str) and _UNIX.fullmatch(value):
         value = float(value)
     try:

@@ -58,8 +58,10 @@ class _Lanes:
 
     def _next(self, lane: _Lane) -> UUID | None:
         with self._lock:
-            if (queue := lane.waiting or lane.bulk) and shutdown.seconds_since() is None:
-                queue.pop(first := next(iter(queue)))
+            queue = lane.waiting or lane.bulk
+            if queue and shutdown.seconds_since() is None:
+                first = next(iter(queue))
+                del queue[first]
                 return first
             lane.threads -= 1
         return None
@@ -76,7 +78,7 @@ def hand_over(delivery_id: UUID) -> None:
 
 
 def hand_over_all_that_are_ready() -> None:
-    """Queue the deliveries that are due, newest first, so that one channel's backlog does not hide the rest."""
+    """Queue what is due, newest first, so that one channel's backlog does not hide the rest."""
     ready = Delivery.objects.filter(due_at__isnull=False, not_before__lte=clock.now())
     for rows in (ready.exclude(event=BULK), ready.filter(event=BULK)):
         for row in rows.order_by("-not_before").values_list("channel", "pk", "event")[:200]:

@@ -145,7 +145,10 @@ def _opening(agent: Agent, runs: Sequence[RunRecord], known: Sequence[KnownTool]
 
 
 def _some(names: Sequence[str]) -> str:
-    return ", ".join([*names[:_MOST_NAMED], *["…"] * (len(names) > _MOST_NAMED)])
+    shown = list(names[:_MOST_NAMED])
+    if len(names) > _MOST_NAMED:
+        shown.append("…")
+    return ", ".join(shown)
 
 
 def _stays_refused(tool: KnownTool, current: AgentPolicy) -> bool:
@@ -264,13 +267,12 @@ def _file_rules(
             for arguments in calls
             if not isinstance(arguments, str) and path in arguments
         )
-        rule = {
-            "name": "read-in-the-project" if is_free else "write-in-the-project",
-            "tool": sorted(names),
-            **({"when": f"has(args.{path})"} if is_optional else {}),
-            "outside": {"arg": path, "of": folders},
-            "effect": "ask" if is_free or strays else "deny",
-        }
+        name = "read-in-the-project" if is_free else "write-in-the-project"
+        rule: dict[str, Any] = {"name": name, "tool": sorted(names)}
+        if is_optional:
+            rule["when"] = f"has(args.{path})"
+        rule["outside"] = {"arg": path, "of": folders}
+        rule["effect"] = "ask" if is_free or strays else "deny"
         why = _(
             "The runs worked in these folders. Recorded paths that are outside them, or not whole: %(count)d."
         )
@@ -308,6 +310,7 @@ def _named_apart(rules: Iterable[Explained]) -> Iterator[Explained]:
         name = stem = re.sub(r"[^\w.-]", "-", rule["name"])[:60]
         number = 1
         while name in taken:
-            name = f"{stem}-{(number := number + 1)}"
+            number += 1
+            name = f"{stem}-{number}"
         taken.add(name)
         yield {**rule, "name": name}, why

@@ -44,7 +44,10 @@ def find(runs: Sequence[RunRecord]) -> list[Finding]:
 
     Broken habits come first, and among them those tied by an argument, then the rarest exceptions.
     """
-    used = Counter(tool for run in runs for tool in {call.tool for call in run.calls} if is_tool_name(tool))
+    used: Counter[str] = Counter()
+    for run in runs:
+        tools = {call.tool for call in run.calls}
+        used.update(filter(is_tool_name, tools))
     tools = {tool for tool, count in used.most_common(_MOST_TOOLS) if count >= FEWEST_RUNS * USUALLY}
     # For each pair, and each run that has it in order: the arguments that were equal every time.
     in_order: dict[tuple[str, str], dict[int, set[str]]] = defaultdict(dict)
@@ -104,11 +107,10 @@ def _phrases(odd: list[RunRecord], usual: list[RunRecord]) -> tuple[str, ...]:
         for phrase in _word_runs(run.input):
             runs_with[phrase].add(index)
     common = {phrase: found for phrase, found in runs_with.items() if len(found) >= max(3, len(odd) / 3)}
-    elsewhere = (
-        Counter(phrase for run in usual for phrase in _word_runs(run.input) & common.keys())
-        if common
-        else Counter()
-    )
+    elsewhere: Counter[str] = Counter()
+    if common:
+        for run in usual:
+            elsewhere.update(_word_runs(run.input) & common.keys())
     telling = {phrase: found for phrase, found in common.items() if len(found) >= 3 * elsewhere[phrase]}
     chosen: list[str] = []
     covered: set[int] = set()

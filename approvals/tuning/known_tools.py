@@ -113,7 +113,8 @@ def _hint(definition: Mapping[str, Any]) -> bool | None:
         return None
     if hints.get("destructiveHint") is True:
         return False
-    return hint if isinstance(hint := hints.get("readOnlyHint"), bool) else None
+    hint = hints.get("readOnlyHint")
+    return hint if isinstance(hint, bool) else None
 
 
 def folders(tools: Iterable[KnownTool], runs: Iterable[RunRecord], masks: Mapping[str, Mask]) -> list[str]:
@@ -135,10 +136,11 @@ def folders(tools: Iterable[KnownTool], runs: Iterable[RunRecord], masks: Mappin
 
 def _paths(mask: Mask, places: Iterable[tuple[Mapping[str, Any], Any]]) -> list[str]:
     """Return the whole paths, in plain characters, that are not masked."""
-    return [
-        posixpath.normpath(path)
-        for mapping, name in places
-        if isinstance(path := mapping.get(name), str)
-        and re.fullmatch(r"/(?!/)[\w ./@+()-]{0,500}", path)
-        and mask.value({name: path}) == {name: path}
-    ]
+    found = []
+    for mapping, name in places:
+        path = mapping.get(name)
+        if not isinstance(path, str) or not re.fullmatch(r"/(?!/)[\w ./@+()-]{0,500}", path):
+            continue
+        if mask.value({name: path}) == {name: path}:
+            found.append(posixpath.normpath(path))
+    return found

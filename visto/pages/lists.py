@@ -92,7 +92,12 @@ def page_of(
         links.append((gettext("Next"), {"page": number + 1}))
     # Rows can come or go between the count and the page.
     seen = (number - 1) * SIZE + len(items)
-    total = max(total, seen) if len(items) > SIZE else seen if items else 0
+    if len(items) > SIZE:
+        total = max(total, seen)
+    elif items:
+        total = seen
+    else:
+        total = 0
     return Listing(items[:SIZE], total, form, (number - 1) * SIZE + 1, links, **more)
 
 

@@ -125,9 +125,13 @@ def tools(declared: Any) -> list[dict[str, Any]]:
 
     Plain `parameters` are in Google's own dialect of schemas, so such a tool is known by name only.
     """
-    return [
-        {"name": function.get("name"), "parameters": field(function, "parameters_json_schema")}
-        for tool in (declared if isinstance(declared, list) else [declared])
-        if isinstance(tool, dict)
-        for function in field(tool, "function_declarations") or []
-    ]
+    if not isinstance(declared, list):
+        declared = [declared]
+    found = []
+    for tool in declared:
+        if not isinstance(tool, dict):
+            continue
+        for function in field(tool, "function_declarations") or []:
+            parameters = field(function, "parameters_json_schema")
+            found.append({"name": function.get("name"), "parameters": parameters})
+    return found

@@ -76,6 +76,7 @@ def _answer(conversation: Conversation, message: dict[str, Any], extra: dict[str
         conversation.run.labels.setdefault("model", model)
     copies = {"tool_calls", "invalid_tool_calls", "tool_call_chunks", "function_call", "tool_outputs"}
     dropped_calls.refuse_rest(extra, {*copies, "parsed"}, "additional_kwargs")
-    dropped_calls.refuse_rest(
-        message, {*_READ, *copies, "additional_kwargs", *["response_metadata"] * bool(listed)}
-    )
+    read = {*_READ, *copies, "additional_kwargs"}
+    if listed:
+        read.add("response_metadata")
+    dropped_calls.refuse_rest(message, read)

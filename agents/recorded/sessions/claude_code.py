@@ -49,7 +49,7 @@ def recognises(source: Source) -> str:
 
 
 def runs(sources: Sequence[Source]) -> Iterator[RunRecord]:
-    heads = [head for source in sources if (head := _head(source))]
+    heads = list(filter(None, map(_head, sources)))
     return grouping.runs("claude-code", heads, lambda head, session: _File(head, session).read())
 
 
@@ -183,7 +183,9 @@ class _File:
         is_typed = is_typed and origin == "human" and line.get("promptSource") != "system"
         is_typed = is_typed and not any(map(line.get, _NOT_TYPED))
         texts = _texts(blocks)
-        words = [own for text in texts if is_typed and (own := self._own_words(text))]
+        words = []
+        if is_typed:
+            words = list(filter(None, map(self._own_words, texts)))
         self._session.user_said(line.get("uuid"), "\n".join(words))
         self._source.pass_over(left_out.INJECTED, len(texts) - len(words))
 

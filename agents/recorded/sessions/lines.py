@@ -90,5 +90,7 @@ def _is_too_deep(value: Any) -> bool:
         nested = [each for each in level if isinstance(each, dict | list)]
         if not nested:
             return False
-        level = [item for each in nested for item in (each.values() if isinstance(each, dict) else each)]
+        level = []
+        for each in nested:
+            level.extend(each.values() if isinstance(each, dict) else each)
     return True

@@ -209,7 +209,8 @@ class Calls:
     def _add(self, call: Call, at: datetime, trace: str) -> Seen:
         if len(self.seen) >= MAX_CALLS:
             raise ValueError(f"it takes its run to more than {MAX_CALLS:,} calls")
-        self.seen.append(seen := Seen(call, at, trace))
+        seen = Seen(call, at, trace)
+        self.seen.append(seen)
         self._by_name[call.name].append(seen)
         self._by_arguments[call.name, call.key].append(seen)
         return seen

@@ -90,6 +90,9 @@ def _observation(place: str, observation: dict[str, Any], trace: dict[str, Any])
         "session.id": fields.get("sessionid"),
     }
     has_failed = str(fields.get("level")).strip().upper() == "ERROR"
+    attributes = {key: value for key, value in own.items() if value is not None}
+    if isinstance(original, dict):
+        attributes = original | attributes
     return Span(
         place,
         trace=identifier(fields.get("traceid") or trace.get("id"), "traceId"),
@@ -98,7 +101,6 @@ def _observation(place: str, observation: dict[str, Any], trace: dict[str, Any])
         name=fields.get("name") or "",
         start=start_of(fields.get("starttime")),
         end=time_of(fields.get("endtime")),
-        attributes=(original if isinstance(original, dict) else {})
-        | {key: value for key, value in own.items() if value is not None},
+        attributes=attributes,
         error=str(fields.get("statusmessage") or "") if has_failed else None,
     )

@@ -136,7 +136,10 @@ class Spool:
             pickle.loads(facts)
         )
         has_tokens, has_cost, has_messages = counts
-        step.tokens, step.cost = step.tokens if has_tokens else 0, step.cost if has_cost else ZERO
+        if not has_tokens:
+            step.tokens = 0
+        if not has_cost:
+            step.cost = ZERO
         if not has_messages:
             step.history, step.output = [], []
         return step

@@ -83,7 +83,9 @@ def _advice(policy: AgentPolicy, tally: Tally, objections: Callable[[str], Perio
     if tool_names.is_open_ended(tool, {key for each in approved for key in each.arguments or ()}):
         return Advice(reason=Reason.GUARDS)
     whole = Exemption(tool, name)
-    offers = [*_within_amounts(whole, approved, against, by), *[Offer(whole, len(approved))] * (not against)]
+    offers = _within_amounts(whole, approved, against, by)
+    if not against:
+        offers.append(Offer(whole, len(approved)))
     return Advice(offers, None if offers else Reason.OBJECTED)
 
 
@@ -132,10 +134,16 @@ def _within_amounts(
         return []
 
     def numbers(found: Iterable[Hold]) -> list[tuple[Hold, dict[str, Number]]]:
-        rows = (
-            (each, {p: n for p in paths if (n := values[each.call].get(p)) is not None}) for each in found
-        )
-        return [(each, row) for each, row in rows if len(row) == len(paths)]
+        rows = []
+        for each in found:
+            row = {}
+            for path in paths:
+                amount = values[each.call].get(path)
+                if amount is not None:
+                    row[path] = amount
+            if len(row) == len(paths):
+                rows.append((each, row))
+        return rows
 
     # However they were written: whoever rejected "2000" would reject 2000.
     objected = [amounts.of(each.arguments or {}) for each in against]

@@ -29,7 +29,7 @@ class RowForm(forms.ModelForm):
             offer_teams(self, reader, is_new=not self.instance.pk)
 
     def fingerprints(self) -> dict[str, str]:
-        """Return a text that changes with the value of each field that is shown empty, and kept if left so."""
+        """Fingerprint the value of each field that is shown empty, and kept if left so."""
         return {}
 
 
@@ -82,7 +82,12 @@ def edit(
     data = request.POST.copy()
     for name in stale.merged.keys() - hidden.keys():
         value = stale.merged[name]
-        data.setlist(name, value if isinstance(value, list) else [] if value is False else [str(value)])
+        if isinstance(value, list):
+            data.setlist(name, value)
+        elif value is False:
+            data.setlist(name, [])
+        else:
+            data.setlist(name, [str(value)])
     changes = [
         (capfirst(str(fresh[name].label)), diffs.lines(*(_worded(fresh.fields[name], each) for each in pair)))
         for name, pair in stale.theirs.items()
@@ -139,7 +144,10 @@ def _sign(values: conflicts.Values) -> str:
 
 
 def _began(request: HttpRequest) -> conflicts.Values | None:
+    seen = request.POST.get("seen")
+    if not seen:
+        return None
     try:
-        return signing.loads(seen, salt=_SALT) if (seen := request.POST.get("seen")) else None
+        return signing.loads(seen, salt=_SALT)
     except signing.BadSignature:
         raise BadRequest from None

@@ -72,7 +72,8 @@ def save_draft(request: HttpRequest, policy: Policy | None) -> HttpResponse:
         if policy and files.parse(source).name != policy.name:
             messages.error(request, _("A policy keeps its name here. To change it, use Rename on its page."))
         elif not form or form.is_valid():
-            team = chosen.pk if form and (chosen := form.cleaned_data.get("team")) else None
+            chosen = form.cleaned_data.get("team") if form else None
+            team = chosen.pk if chosen else None
             stored = versions.apply(
                 source, by=actor(request), replacing=replacing, keep_wording=True, team=team
             )[0]

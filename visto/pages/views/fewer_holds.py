@@ -32,7 +32,9 @@ def policy_holds(request: HttpRequest, id: int) -> HttpResponse:
     period, can = holds.recent(reader, policy, days), open_to(request, policy)
     found = tallies.by_rule_and_tool(period.holds)
     shown = found[:MOST_ROWS]
-    advice = offers.advise(policy, shown, by=reader) if can["lift_hold"] else [offers.Advice()] * len(shown)
+    advice = [offers.Advice()] * len(shown)
+    if can["lift_hold"]:
+        advice = offers.advise(policy, shown, by=reader)
     return show(
         request,
         "tuning/holds",
@@ -99,4 +101,5 @@ def _tested(request: HttpRequest, policy: Policy, draft: AgentPolicy, days: int)
 
 
 def _days(given: Any) -> int:
-    return days if (days := number(given.get("days", ""))) in PERIODS else 30
+    days = number(given.get("days", ""))
+    return days if days in PERIODS else 30

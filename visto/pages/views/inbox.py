@@ -46,7 +46,8 @@ class InboxFilter(filters.FilterSet):
 
 def inbox_query(request: HttpRequest) -> str:
     """Return the inbox's filter and page, which its links carry through a decision and back."""
-    kept = {name: value for name in (*InboxFilter.base_filters, "page") if (value := request.GET.get(name))}
+    names = (*InboxFilter.base_filters, "page")
+    kept = {name: request.GET[name] for name in names if request.GET.get(name)}
     return f"?{urlencode(kept)}" if kept else ""
 
 

@@ -24,6 +24,8 @@ def is_long(name: str) -> bool:
 def shown(value: Any) -> str:
     if isinstance(value, bool):
         return gettext("Yes") if value else gettext("No")
-    return (
-        ", ".join(map(str, value)) if isinstance(value, list) else str("" if value is None else value)
-    ) or "–"
+    if value is None:
+        return "–"
+    if isinstance(value, list):
+        return ", ".join(map(str, value)) or "–"
+    return str(value) or "–"
