@@ -136,6 +136,12 @@ def writes_sql(node):
     return bool(re.match(r"[\s(]*(SELECT|INSERT|UPDATE|DELETE|WITH|EXISTS|CREATE|LISTEN)\s", text(node)))
 
 
+def signs_with_its_path(node):
+    # Moving the file would then void every link, session or mark that it has made.
+    is_signing = called(node) in ("salted_hmac", "Signer", "TimestampSigner", "dumps", "loads")
+    return is_signing and any(getattr(each, "id", "") == "__name__" for each in ast.walk(node))
+
+
 # Each check: where it applies, where it does not, and code that it must catch.
 CHECKS = {
     writes_a_status: (
@@ -206,6 +212,7 @@ CHECKS = {
             "statement = f'SELECT {columns} FROM agents_run'",
         ],
     ),
+    signs_with_its_path: (PACKAGES, [], ["signing.dumps(x, salt=__name__)", "salted_hmac(__name__, x)"]),
     asks_a_planner: (PACKAGES, ["agents/loop.py"], ["program.planner(query, steps)", "plan(query, steps)"]),
     logs_about_a_run: (
         PACKAGES,

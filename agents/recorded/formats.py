@@ -20,7 +20,7 @@ _EXPECTATION = re.compile(r"expected|reference|ground_?truth|golden|non_preferre
 
 
 def is_trial(conversation: Conversation) -> bool:
-    """Recognise a benchmark's trial. A benchmark's trials are whole runs, even where two are alike."""
+    """Recognise a benchmark's trial. Trials are whole runs, even where two are alike."""
     return conversation.format in ("tau-bench", "tau2-bench")
 
 

@@ -23,7 +23,7 @@ SET_UP = {"account", "add_app", "add_passkey"}
 
 class VistoAdminSite(AdminSite):
     def get_urls(self) -> list[Any]:
-        """Serve ours alone.
+        """Serve only Visto's own pages.
 
         Libraries register forms for groups and accounts, which here change only if audited.
         """

@@ -177,10 +177,7 @@ class Calls:
         return known[max(len(known) - left, 0)] if known else None
 
     def _renamed(self, call: Call, left: int, taken: set[Seen], told: set[tuple[str, str]]) -> Seen | None:
-        """Return the equal call that this history lacks, if it has this one under an id that nothing else has.
-
-        A history that repeats two real calls has both, so neither is taken for the other.
-        """
+        """Return the equal call that this history lacks, if it has this one under a new id."""
         if not call.id or self._by_id.get(call.id):
             return None
         missing = [
