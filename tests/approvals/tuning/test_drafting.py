@@ -12,13 +12,15 @@ from agents.hosted import registry
 from agents.models import Agent, Run
 from agents.recorded.service import import_runs
 from agents.upstreams import catalogue
+from agents.upstreams import configuration as upstreams
+from agents.upstreams.models import Upstream
 from approvals.tuning import drafting, tool_names
 from approvals.tuning import service as tuning
 from policies import files
 from policies.editing.commented import Writer
 from policies.format import syntax
 from policies.models import PolicyVersion
-from tests.conftest import Person, add_agent, add_teams, add_upstream, quickly, read, set_policy
+from tests.conftest import Person, add_agent, add_teams, quickly, read, set_policy
 from visto.setup import proposals
 from visto.setup.models import Proposal
 from visto_core.actors import COMMAND_LINE
@@ -84,7 +86,10 @@ def test_an_upstreams_hint_frees_a_tool_unless_its_name_or_a_change_says_otherwi
         "get_one": {},
         "odd": {"annotations": {"readOnlyHint": "true"}},
     }
-    upstream = add_upstream("shop", agent=agent)
+    # Not `add_upstream`, which has listed already: tools that come later wait for an admin.
+    upstream = Upstream(name="shop", url="http://127.0.0.1:1/mcp")
+    upstreams.save(upstream, by=COMMAND_LINE)
+    upstreams.connect(agent, "shop", by=COMMAND_LINE)
     catalogue.note(upstream, {**tools, "get_two": reads})
     catalogue.note(upstream, {**tools, "get_two": {**reads, "description": "New"}})
     policy, _text = drafted(agent)
