@@ -72,6 +72,12 @@ cases:
       - {tool: Agent, args: {prompt: Find the callers}, expect: allow}
       - {tool: Agent, args: {prompt: Find the tests}, expect: ask, rule: many-sub-agents}
 
+  - name: its own settings are refused with backslashes too
+    steps:
+      - {tool: Write, args: {file_path: 'C:\code\.claude\settings.json'}, expect: deny, rule: own-settings}
+      - {tool: Edit, args: {file_path: 'C:\code\.git\hooks\pre-commit'}, expect: deny, rule: own-settings}
+      - {tool: Write, args: {file_path: 'C:\code\.claude\skills\a\SKILL.md'}, expect: deny, rule: own-settings}
+
   - name: a tool that the policy does not know waits
     tool: mcp__github__merge_pull_request
     expect: ask

@@ -1,6 +1,6 @@
 # A first policy for Claude Code, through visto-hook. docs/guides/policies/coding-agents.md explains it.
 #
-# Replace /srv/app, everywhere, with the folder that holds your code. Then:
+# Replace /srv/app, everywhere, with the folder that holds your code, such as C:/code on Windows. Then:
 #   visto policy test examples/coding-agent.yaml examples/coding-agent.cases.yml
 #
 # It catches accidents, and it is no sandbox. The agent may edit the project and run its tests, and a test
@@ -130,8 +130,9 @@ rules:
   - name: own-settings
     tool: [Edit, MultiEdit, Write]
     when: >-
-      args.file_path.matches(r"(?i)(^|/)(\.git/|\.mcp\.json$|\.claude/(.*/)?settings[^/]*$)") ||
-      args.file_path.matches(r"(?i)(^|/)\.claude/((.*/)?\.{0,2}/)?(skills|commands|agents|hooks)/")
+      cel.bind(path, args.file_path.replace("\\", "/"),
+      path.matches(r"(?i)(^|/)(\.git/|\.mcp\.json$|\.claude/(.*/)?settings[^/]*$)") ||
+      path.matches(r"(?i)(^|/)\.claude/((.*/)?\.{0,2}/)?(skills|commands|agents|hooks)/"))
     effect: deny
     message: Ask the user to change this file.
 

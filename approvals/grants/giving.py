@@ -120,9 +120,8 @@ def give(approval: Approval, terms: GrantTerms, by: Actor) -> None:
 
 
 def _asked_about(rule: Rule) -> set[str]:
-    """A name with a dot is a top-level key, or a path that starts at one."""
-    names = [clause.arg for clause in (rule.command, rule.outside) if clause]
-    return {key for name in names for key in (name, name.partition(".")[0])}
+    """Return the top-level keys that it fixes. A name with a dot is one, or a path that starts at one."""
+    return {key for name in rule.fixed_arguments for key in (name, name.partition(".")[0])}
 
 
 def _destination(call: Call) -> str:

@@ -11,10 +11,14 @@ from agents import masking
 from agents.history.stored import StoredHistory
 from approvals.models import Approval
 from policies import versions
+from policies.clauses.base import Needs
 from policies.engine import sources
 from policies.engine.budgets import OverBudget
+from policies.engine.history import History
 from policies.engine.patterns import ToolSet
+from policies.engine.situation import Situation
 from policies.engine.sources import Path, Source, Value
+from visto_core import clock
 
 MOST_VALUES = 50
 _AROUND = 70
@@ -55,14 +59,7 @@ def _report(approval: Approval) -> Report:
     call = approval.call
     arguments, history, mask = call.arguments, StoredHistory(call), masking.of(call)
     every, asked = dict(sources.values(arguments)), dict(sources.values(call.asked_arguments))
-    accepted: dict[Path, Source] = {}
-    doubted: dict[Path, str] = {}
-    for rule in versions.load(call.policy_version_id).checks_for(call.tool)[1]:
-        if rule.unsourced and rule.name in approval.demands:
-            checked = dict(sources.values(arguments, rule.unsourced.args))
-            found = sources.trace(checked.values(), call.run.input, history, rule.unsourced.trusted)
-            accepted |= {path: found[value] for path, value in checked.items() if value in found}
-            doubted |= {path: rule.name for path, value in checked.items() if value not in found}
+    accepted, doubted = _as_the_rules_found(approval, history)
     # What a rule doubts comes first, so that no long list can push it out of sight.
     paths = list(islice({**doubted, **every}, MOST_VALUES))
     anywhere = sources.trace((every[path] for path in paths), call.run.input, history, ToolSet(["*"]))
@@ -90,6 +87,26 @@ def _report(approval: Approval) -> Report:
 
     # Several values can stand behind one mask.
     return Report(list(dict.fromkeys(traced())), len(every) - len(paths))
+
+
+def _as_the_rules_found(approval: Approval, history: History) -> tuple[dict[Path, Source], dict[Path, str]]:
+    """Return the sources that the asking rules accept, and the rule that doubts each other value."""
+    call = approval.call
+    situation = Situation(call.tool, call.arguments, history, clock.now(), run_input=call.run.input)
+    accepted: dict[Path, Source] = {}
+    doubted: dict[Path, str] = {}
+    for rule in versions.load(call.policy_version_id).checks_for(call.tool)[1]:
+        if rule.name not in approval.demands:
+            continue
+        for clause in rule.clauses.values():
+            # Only a clause that reads what the user said can tell where a value came from.
+            finding = clause.check(situation, rule.tools) if Needs.MESSAGES in clause.needs() else None
+            for path, source in finding.sources.items() if finding else ():
+                if source:
+                    accepted[path] = source
+                else:
+                    doubted[path] = rule.name
+    return accepted, doubted
 
 
 def _follow(real: Any, masked: Any, path: Path) -> tuple[Path, Any]:

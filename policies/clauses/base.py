@@ -48,7 +48,7 @@ class Stage(Enum):
     LAST = auto()
 
 
-@dataclass(slots=True)
+@dataclass(frozen=True, slots=True)
 class Finding:
     """Why a clause fired. Its words are for the model: they name arguments, and never their values."""
 
@@ -86,7 +86,7 @@ class Clause(ABC):
 
     @abstractmethod
     def arguments_read(self) -> Collection[str]:
-        """Return the names or dotted paths of the arguments that `check` looks up."""
+        """Return the names or dotted paths of the arguments that `check` looks up by name."""
 
     @abstractmethod
     def tools_named(self) -> Mapping[str, Collection[str]]:

@@ -1,7 +1,10 @@
 """`command`: what a shell line would run."""
 
+import re
 from collections.abc import Collection, Mapping
+from typing import Annotated
 
+from pydantic import PlainValidator
 from pydantic.dataclasses import dataclass
 
 from policies.clauses import phrases
@@ -13,15 +16,30 @@ from policies.engine.situation import Situation
 from policies.format import fields as f
 
 
+def _commands(value: object) -> frozenset[str]:
+    # YAML reads the programs `true` and `false` as flags.
+    lines = [str(line).lower() if isinstance(line, bool) else line for line in f.some(value, "command")]
+    for line in lines:
+        if not isinstance(line, str) or not re.fullmatch(r"\s*[\w./][\w ./:=@%+\t-]{0,200}\s*", line):
+            raise ValueError(
+                f"{line!r:.80} is not a program with plain words after it. "
+                'Write a list, like [ls, "git status"], with no wildcards or shell syntax.'
+            )
+    return frozenset(" ".join(line.split()) for line in lines)
+
+
+Commands = Annotated[Collection[str], PlainValidator(_commands), f.AS_A_LIST, f.TEXTS]
+
+
 @dataclass(frozen=True, config=STRICT)
 class Command(Clause):
     """Fires by what a shell line would run."""
 
     arg: f.ArgumentName
     """The argument that holds the line."""
-    runs: f.Commands | None = None
+    runs: Commands | None = None
     """Fires if the line may run one of these, such as "git push"."""
-    other_than: f.Commands | None = None
+    other_than: Commands | None = None
     """Fires unless every command in the line starts with one of these."""
 
     def __post_init__(self) -> None:

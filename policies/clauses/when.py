@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from datetime import UTC
+from functools import lru_cache
 from typing import Annotated, Any
 
 from pydantic import PlainSerializer, PlainValidator, WithJsonSchema
@@ -9,9 +10,24 @@ from pydantic import PlainSerializer, PlainValidator, WithJsonSchema
 from policies.clauses.base import Clause, Finding, Needs, Stage
 from policies.clauses.phrases import Phrase, gettext_noop
 from policies.engine import conditions
+from policies.engine.argument_names import ANY
 from policies.engine.patterns import ToolSet
 from policies.engine.situation import Situation
 from visto_core import canonical
+
+# For each variable: what reading it needs, and what the model is told that it is.
+_VARIABLES = {
+    "args": (Needs.ARGUMENTS, "its arguments"),
+    "tool": (Needs.NOTHING, "the tool"),
+    "agent": (Needs.NOTHING, "the agent"),
+    "now": (Needs.CLOCK, "the time"),
+    "run.input": (Needs.RUN_DETAILS, "the run's input"),
+    "run.labels": (Needs.RUN_DETAILS, "the run's labels"),
+    "run.iterations": (Needs.RUN_ITERATIONS, "the number of the run's calls"),
+    "run.cost_usd": (Needs.RUN_COST, "the run's cost"),
+    "calls": (Needs.RUN_CALLS, "the run's earlier calls"),
+}
+_GIVE_UP = "tell the user that this is not allowed."
 
 
 class When(str, Clause):
@@ -26,7 +42,7 @@ class When(str, Clause):
     def check(self, call: Situation, tools: ToolSet) -> Finding | None:
         if not self._holds(call):
             return None
-        return Finding(f"This is true of the call: {' '.join(self.split())}.", "", yields_to_message=True)
+        return _finding(self.condition)
 
     def _holds(self, call: Situation) -> bool:
         condition, variables = self.condition, _variables(call)
@@ -44,15 +60,18 @@ class When(str, Clause):
         return Stage.GUARD
 
     def needs(self) -> Needs:
-        needs = Needs.ARGUMENTS
-        if self.condition.reads:
-            needs |= Needs.RUN_CALLS | Needs.RESULTS
-        if self.condition.reads_its_run:
-            needs |= Needs.RUN_ITERATIONS
+        needs = Needs.NOTHING
+        for variable in self.condition.variables:
+            needs |= _VARIABLES[variable][0]
+        reads = self.condition.reads
+        if reads and "result" in reads.fields:
+            needs |= Needs.RESULTS
+        if reads and "args" in reads.fields:
+            needs |= Needs.ARGUMENTS
         return needs
 
     def arguments_read(self) -> Collection[str]:
-        return ()
+        return self.condition.arguments
 
     def tools_named(self) -> Mapping[str, Collection[str]]:
         return {}
@@ -65,6 +84,26 @@ class When(str, Clause):
 
     def describe(self) -> list[Phrase]:
         return [Phrase(gettext_noop("when %(condition)s"), condition=" ".join(self.split()))]
+
+
+@lru_cache(maxsize=4096)
+def _finding(condition: conditions.Condition) -> Finding:
+    """Say why it fired in words, since a model can do little with the condition itself."""
+    names = sorted({path.partition(".")[0] for path in condition.arguments} - {ANY})
+    causes = list(names)
+    for variable, (_, words) in _VARIABLES.items():
+        if variable in condition.variables and not (variable == "args" and names):
+            causes.append(words)
+    if condition.words:
+        fact = f"In this call, {condition.words}."
+    elif causes:
+        fact = f"That is because of {' and '.join(causes)}."
+    else:
+        fact = "It applies to every such call."
+    advice = f"Do not try it again as it is: {_GIVE_UP}"
+    if names:
+        advice = f"Change {' or '.join(names)} if that still does what the user wants. If not, {_GIVE_UP}"
+    return Finding(fact, advice, yields_to_message=True)
 
 
 def _variables(call: Situation) -> dict[str, Any]:

@@ -1,118 +1,183 @@
-"""Which parts of `calls` a condition can read, so that the rest need not be loaded.
+"""What a condition can read, from its syntax tree. Where that is in doubt, it says too much."""
 
-It knows the usual ways of writing one. Of any other it says that everything may be read.
-"""
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 
-import re
-from dataclasses import dataclass
+from policies.engine import cel_tree
+from policies.engine.argument_names import ANY
+from policies.engine.cel_tree import Node
+from policies.engine.patterns import is_tool_name
 
 FIELDS = frozenset({"tool", "status", "args", "result"})
 
-_TOKEN = re.compile(
-    r"""//[^\n]*|(?i:br|rb|r)(?:'''.*?'''|\"\"\".*?\"\"\"|'[^']*'|"[^"]*")"""
-    r"""|[bB]?(?:'''(?:\\.|.)*?'''|\"\"\"(?:\\.|.)*?\"\"\"|'(?:\\.|[^'])*'|"(?:\\.|[^"])*")"""
-    r"|\w+|&&|\|\||[=!<>]=|\.\?|\[\?|\S",
-    re.DOTALL,
-)
-_A_NAME = r"""(?:"[\w.:/-]+"|'[\w.:/-]+')"""
-_MACROS = ("exists", "exists_one", "all", "filter", "map")
+Path = tuple[str, ...]
+
+_A_CALL = ("calls", ANY)
+# In place of a variable's name, for a text that is written in the condition.
+_LITERAL = ""
+_LOOK_UPS = ("_[_]", "_[?_]", "_?._")
+# Nested choices could multiply the values to follow without end.
+_MOST_FOLLOWED = 200
 
 
 @dataclass(frozen=True)
 class Reads:
+    """The parts of `calls` that a condition reads. The rest need not be loaded."""
+
     fields: frozenset[str] = FIELDS
     # Only calls of these tools have their arguments or results looked at. None for any tool.
     tools: frozenset[str] | None = None
 
 
-class _Unusual(Exception):
-    pass
+@dataclass(frozen=True)
+class _Value:
+    """Something that an expression may stand for: a variable, and the keys that lead into it."""
+
+    path: Path
+    # How many lists the condition has put round it.
+    lists: int = 0
+    # For an earlier call: the tools that it is known to be of.
+    tools: frozenset[str] | None = None
 
 
-def of(source: str) -> Reads:
-    """`source` is valid CEL."""
-    tokens = [token for token in _TOKEN.findall(source) if not token.startswith("//")]
-    # Readers of CEL differ on whether a backslash keeps a raw string from ending.
-    if any(re.match(r"""(?is)b?rb?['"].*\\['"]""", token) for token in tokens):
-        return Reads()
-    try:
-        return _Scan(tokens).reads()
-    except _Unusual:
-        return Reads()
+_Scope = Mapping[str, set[_Value]]
 
 
-class _Scan:
-    def __init__(self, tokens: list[str]) -> None:
-        # Padded, so that looking round a token never leaves the list.
-        self._tokens = ["", *tokens, "", "", "", ""]
-        self._fields: set[str] = set()
-        self._tools: set[str] | None = set()
+class Reading:
+    """Follows each variable through a condition, and notes where it is looked into."""
 
-    def reads(self) -> Reads:
-        self._follow_lists("calls", 0, len(self._tokens), narrowed=False)
-        return Reads(frozenset(self._fields), None if self._tools is None else frozenset(self._tools))
+    def __init__(self, root: Node) -> None:
+        self._reached: set[_Value] = set()
+        self._use(self._follow(root, {}))
 
-    def _follow_lists(self, name: str, start: int, end: int, *, narrowed: bool) -> None:
-        for at in range(start, end):
-            if self._tokens[at] == name:
-                self._follow_list(at, narrowed)
+    @property
+    def variables(self) -> frozenset[str]:
+        return frozenset(value.path[0] for value in self._reached) - {_LITERAL}
 
-    def _follow_list(self, start: int, narrowed: bool) -> None:
-        """From a list of calls, along its chain of macros, to something that holds no call."""
-        tokens, at = self._tokens, start + 1
-        while tokens[at] == "." and tokens[at + 1] in _MACROS and tokens[at + 2] == "(":
-            macro, item, end = tokens[at + 1], tokens[at + 3], self._closing(at + 2)
-            tools = self._guard(item, at + 5, end) if macro in ("exists", "exists_one", "filter") else None
-            narrowed |= tools is not None
-            if tools and self._tools is not None:
-                self._tools |= tools
-            for place in range(at + 4, end):
-                if tokens[place] == item:
-                    self._select(place + 1, narrowed)
-            if macro != "filter":
-                return
-            at = end + 1
-        if tokens[at] == "[":
-            self._select(self._closing(at) + 1, narrowed)
-        elif tokens[max(start - 6, 0) : start - 2] == ["cel", ".", "bind", "("] and tokens[at] == ",":
-            self._follow_lists(tokens[start - 2], at, self._closing(start - 3), narrowed=narrowed)
-        elif tokens[at : at + 3] != [".", "size", "("] and [*tokens[start - 2 : start], tokens[at]] != [
-            "size",
-            "(",
-            ")",
-        ]:
-            raise _Unusual
+    def paths_in(self, variable: str) -> frozenset[str]:
+        """Return the dotted paths that are looked up in a variable. ANY stands for any item or key."""
+        paths = (value.path for value in self._reached if value.path[0] == variable)
+        return frozenset(".".join(path[1:]) for path in paths if set(path[1:]) - {ANY})
 
-    def _select(self, at: int, narrowed: bool) -> None:
-        """What follows a call must take one field from it."""
-        dot, field = self._tokens[at : at + 2]
-        if dot not in (".", ".?") or field not in FIELDS:
-            raise _Unusual
-        self._fields.add(field)
-        if field in ("args", "result") and not narrowed:
-            self._tools = None
+    def of_calls(self) -> Reads | None:
+        if "calls" not in self.variables:
+            return None
+        parts = [value for value in self._reached if value.path[0] == "calls" and len(value.path) > 2]
+        fields = frozenset(part.path[2] for part in parts)
+        if not fields <= FIELDS:
+            return Reads()
+        tools: set[str] = set()
+        for part in parts:
+            if part.path[2] in ("args", "result"):
+                if part.tools is None:
+                    return Reads(fields)
+                tools |= part.tools
+        return Reads(fields, frozenset(tools))
 
-    def _guard(self, item: str, start: int, end: int) -> set[str] | None:
-        """The tools in a test like `c.tool == "x" && ...`, which is false for others whatever the rest is."""
-        parts: list[list[str]] = [[]]
-        at = start
-        while at < end:
-            if self._tokens[at] in ("||", "?", ","):
-                return None
-            after = self._closing(at) + 1 if self._tokens[at] in ("(", "[", "[?", "{") else at + 1
-            if self._tokens[at] == "&&":
-                parts.append([])
-            else:
-                parts[-1] += self._tokens[at:after]
-            at = after
-        shape = rf"{re.escape(item)} \. tool (?:== {_A_NAME}|in \[ {_A_NAME}(?: , {_A_NAME})* \])"
-        guard = next((text for text in map(" ".join, parts) if re.fullmatch(shape, text)), None)
-        return None if guard is None else {name[1:-1] for name in re.findall(_A_NAME, guard)}
+    def _follow(self, node: Node, scope: _Scope) -> set[_Value]:
+        values = self._values_of(node, scope)
+        self._reached |= values
+        if len(values) > _MOST_FOLLOWED:
+            self._use(values)
+            return set()
+        return values
 
-    def _closing(self, opening: int) -> int:
-        depth = 0
-        for at in range(opening, len(self._tokens)):
-            depth += (self._tokens[at] in ("(", "[", "[?", "{")) - (self._tokens[at] in (")", "]", "}"))
-            if depth == 0:
-                return at
-        raise _Unusual
+    def _values_of(self, node: Node, scope: _Scope) -> set[_Value]:
+        if node.HasField("variable"):
+            # A leading dot reaches past the names that loops bind.
+            name = node.variable.name
+            return scope.get(name, {_Value((name.removeprefix("."),))})
+        if node.constant.HasField("text"):
+            return {_Value((_LITERAL, node.constant.text))}
+        if node.HasField("loop"):
+            return self._loop(node.loop, scope)
+        operands = [self._follow(operand, scope) for operand in cel_tree.operands(node)]
+        every = set().union(*operands)
+        if node.HasField("select"):
+            return _inside(every, node.select.field)
+        if node.HasField("list"):
+            return {replace(value, lists=value.lists + 1) for value in every}
+        if node.HasField("call"):
+            return self._call(node, operands)
+        self._use(every)
+        return set()
+
+    def _call(self, node: Node, operands: list[set[_Value]]) -> set[_Value]:
+        function = node.call.function
+        if function in _LOOK_UPS:
+            container, keys = operands
+            self._use(keys)
+            found = _under(container, keys)
+            if cel_tree.text_of(node.call.args[1]) is None:
+                found |= _inside(container, ANY)
+            return found
+        if function == "_?_:_":
+            self._use(operands[0])
+            return operands[1] | operands[2]
+        if function == "size":
+            return set()
+        every = set().union(*operands)
+        if function == "@in":
+            self._reached |= _under(operands[1], operands[0])
+        if function != "_+_":
+            self._use(every)
+        # Functions such as `orValue` and `reverse` give back what they were given.
+        return every
+
+    def _loop(self, loop: Node, scope: _Scope) -> set[_Value]:
+        items = _inside(self._follow(loop.range, scope), ANY)
+        tools = _tools_kept_by(loop)
+        if tools is not None:
+            items = {replace(item, tools=tools) if item.path == _A_CALL else item for item in items}
+        start = self._follow(loop.start, scope)
+        inner = {**scope, loop.item: items, loop.accumulator: start}
+        self._use(self._follow(loop.condition, inner))
+        gathered = start | self._follow(loop.step, inner)
+        return self._follow(loop.result, {**scope, loop.accumulator: gathered})
+
+    def _use(self, values: set[_Value]) -> None:
+        """Note that these are read whole, as by a comparison."""
+        for value in values:
+            if value.path[0] == "calls" and len(value.path) <= len(_A_CALL):
+                self._reached.add(_Value((*_A_CALL, ANY)))
+
+
+def _inside(containers: set[_Value], key: str) -> set[_Value]:
+    found = set()
+    for container in containers:
+        if container.lists:
+            found.add(replace(container, lists=container.lists - 1))
+        elif container.path[0] != _LITERAL:
+            found.add(replace(container, path=(*container.path, key)))
+    return found
+
+
+def _under(containers: set[_Value], keys: set[_Value]) -> set[_Value]:
+    """Look into the containers by each of the keys that is a literal text."""
+    found = set()
+    for key in keys:
+        if key.path[0] == _LITERAL:
+            found |= _inside(containers, key.path[1])
+    return found
+
+
+def _tools_kept_by(loop: Node) -> frozenset[str] | None:
+    """Find a test like `c.tool == "x" && ...`, by which a loop passes over the calls of other tools."""
+    step = loop.step.call
+    if step.function == "_||_" and step.args[0].variable.name == loop.accumulator:
+        test = step.args[1]
+    elif step.function == "_?_:_" and step.args[2].variable.name == loop.accumulator:
+        test = step.args[0]
+    else:
+        return None
+    for part in cel_tree.joined_by("_&&_", test):
+        if part.call.function not in ("_==_", "@in"):
+            continue
+        left, right = part.call.args
+        if left.select.field != "tool" or left.select.operand.variable.name != loop.item:
+            continue
+        literals = right.list.items if part.call.function == "@in" else [right]
+        names = frozenset(cel_tree.text_of(literal) or "" for literal in literals)
+        if names and all(map(is_tool_name, names)):
+            return names
+    return None

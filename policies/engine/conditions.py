@@ -1,4 +1,4 @@
-"""Conditions in CEL. This is the only module that knows the CEL package."""
+"""Conditions in CEL. They are compiled once, and say what they read."""
 
 import math
 import re
@@ -8,15 +8,16 @@ from typing import Any
 
 from cel_expr_python import cel
 from cel_expr_python.ext import ext_bindings, ext_lists, ext_math, ext_optional, ext_strings
+from google.protobuf.message import DecodeError
 
-from policies.engine import budgets
-from policies.engine import condition_reads as reading
+from policies.engine import budgets, cel_tree, condition_words, exact_sums
+from policies.engine.condition_reads import Reading
 
 MAX_LENGTH = 4000
 
 _OBJECT = cel.Type.Map(cel.Type.STRING, cel.Type.DYN)
 # Declared one by one, so that a misspelt field is found when the policy is read.
-_ABOUT_THE_CALL = {
+VARIABLES = {
     "args": _OBJECT,
     "tool": cel.Type.STRING,
     "agent": cel.Type.STRING,
@@ -25,9 +26,8 @@ _ABOUT_THE_CALL = {
     "run.labels": _OBJECT,
     "run.iterations": cel.Type.DYN,
     "run.cost_usd": cel.Type.DYN,
+    "calls": cel.Type.List(_OBJECT),
 }
-VARIABLES = (*_ABOUT_THE_CALL, "calls")
-_LITERAL_PATTERN = re.compile(r"""\.matches\(\s*([rR]?(?:"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'))\s*\)""")
 _INT_MIN, _INT_MAX, _UINT_MAX = -(2**63), 2**63 - 1, 2**64 - 1
 _HUGE = "It may read an integer of more than 64 bits"
 _TOO_MANY_STEPS = (
@@ -40,22 +40,16 @@ _STAND_INS: tuple[Callable[[int], Any], ...] = (
     lambda number: _INT_MAX if number > 0 else _INT_MIN,
     lambda number: float(number) if number.bit_length() < 1024 else math.inf,
 )
-
-
-def _environment(variables: Mapping[str, cel.Type]) -> cel.Env:
-    extensions: list[Any] = [
-        ext_strings.ExtStrings(),
-        ext_math.ExtMath(),
-        ext_lists.ExtLists(),
-        ext_bindings.ExtBindings(),
-        ext_optional.ExtOptional(),
-    ]
-    return cel.NewEnv(variables=variables, extensions=extensions)
-
-
-_WITHOUT_HISTORY = _environment(_ABOUT_THE_CALL)
-_WITH_HISTORY = _environment({**_ABOUT_THE_CALL, "calls": cel.Type.List(_OBJECT)})
-_RUN_TOTALS = re.compile(r"\brun\s*\.\s*(iterations|cost_usd)\b")
+_EXTENSIONS: list[Any] = [
+    ext_strings.ExtStrings(),
+    ext_math.ExtMath(),
+    ext_lists.ExtLists(),
+    ext_bindings.ExtBindings(),
+    ext_optional.ExtOptional(),
+    exact_sums.extension(),
+]
+_ENVIRONMENT = cel.NewEnv(variables=VARIABLES, extensions=_EXTENSIONS)
+_MATCHES = _ENVIRONMENT.compile("tool.matches(agent)")
 
 
 class ConditionError(ValueError):
@@ -68,21 +62,25 @@ class Condition:
         if len(source) > MAX_LENGTH:
             raise ConditionError(f"A condition is at most {MAX_LENGTH} characters long.")
         self._source = source
-        # What it reads of `calls`, if it reads them at all.
-        self.reads: reading.Reads | None = None
         try:
-            self._program = _WITHOUT_HISTORY.compile(source)
-        except RuntimeError:
-            try:
-                self._program, self.reads = _WITH_HISTORY.compile(source), reading.of(source)
-            except RuntimeError as error:
-                raise ConditionError(_explain(str(error))) from None
+            self._program = _ENVIRONMENT.compile(source)
+            tree = cel_tree.Tree(self._program.serialize())
+        except RuntimeError as error:
+            raise ConditionError(_explain(str(error))) from None
+        except DecodeError:
+            raise ConditionError("The condition is nested too deeply. Split it into several rules.") from None
         if self._program.return_type() not in (cel.Type.BOOL, cel.Type.DYN):
             raise ConditionError("A condition must be true or false, like args.amount > 500.")
-        self.reads_its_run = self.reads is not None or bool(_RUN_TOTALS.search(source))
-        # CEL would find a bad regular expression only when a call reaches it.
-        for literal in _LITERAL_PATTERN.findall(source):
-            _evaluate(_WITHOUT_HISTORY.compile(f"tool.matches({literal})"), {"tool": ""})
+        _check_patterns(tree)
+        reading = Reading(tree.root)
+        # The names of types, such as `int`, stand in the tree as variables do.
+        self.variables = reading.variables & VARIABLES.keys()
+        self.arguments = reading.paths_in("args")
+        # What it reads of `calls`, if it reads them at all.
+        self.reads = reading.of_calls()
+        self.words = condition_words.of(tree.root)
+        if exact_sums.rewrite(tree):
+            self._program = _ENVIRONMENT.deserialize(tree.serialize())
 
     def holds(self, variables: Mapping[str, Any]) -> bool:
         try:
@@ -110,6 +108,15 @@ def compiled(source: str) -> Condition:
     return Condition(source)
 
 
+def _check_patterns(tree: cel_tree.Tree) -> None:
+    """CEL would find a bad regular expression only when a call reached it."""
+    for node in cel_tree.walk(tree.root):
+        if node.call.function == "matches":
+            pattern = cel_tree.text_of(node.call.args[-1])
+            if pattern is not None:
+                _evaluate(_MATCHES, {"tool": "", "agent": pattern})
+
+
 def _evaluate(program: cel.Expression, variables: Mapping[str, Any]) -> bool:
     try:
         value = program.eval(data=variables).value()
@@ -128,7 +135,9 @@ def _without_huge(value: Any, stand_in: Callable[[int], Any]) -> Any:
         return {key: _without_huge(item, stand_in) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [_without_huge(item, stand_in) for item in value]
-    return stand_in(value) if isinstance(value, int) and not _INT_MIN <= value <= _UINT_MAX else value
+    if isinstance(value, int) and not _INT_MIN <= value <= _UINT_MAX:
+        return stand_in(value)
+    return value
 
 
 def _without_status(message: str) -> str:

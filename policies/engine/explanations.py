@@ -15,11 +15,11 @@ def of(rule: Rule, findings: list[Finding]) -> str:
         if rule.message and finding.yields_to_message:
             continue
         parts.append(finding.fact)
-        if is_refusal and finding.advice:
+        if is_refusal:
             parts.append(finding.advice)
     if rule.message:
         parts.append(rule.message)
-    elif is_refusal and not any(finding.advice for finding in findings):
+    elif is_refusal and not findings:
         parts.append("Do not try it again as it is.")
     return " ".join(parts)
 

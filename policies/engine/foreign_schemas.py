@@ -20,7 +20,7 @@ _HOLD_ONE = {"items", "contains", "additionalProperties", "propertyNames", "not"
 _HOLD_ONE |= {"unevaluatedItems", "unevaluatedProperties", "contentSchema"}
 _HOLD_A_LIST = {"allOf", "anyOf", "oneOf", "prefixItems"}
 _HOLD_A_MAP = {"properties", "dependentSchemas", "$defs", "definitions"}
-# Formats are read in many ways, and `patternProperties` has no bound on its time.
+# Formats are read in many ways, and so are the patterns of `patternProperties`.
 _NEVER_CHECKED = {"format", "patternProperties", "$dynamicRef", "dependencies"}
 # Each second keyword is about whatever the first does not cover.
 _THE_REST = {

@@ -151,6 +151,11 @@ def _against_a_check(call: Situation, policy: AgentPolicy) -> PolicyViolationErr
             if problem:
                 message = f"{problem} Correct it and try again."
                 return PolicyViolationError(message, code=Code.INVALID_ARGUMENTS)
+        name = policy.spellings_for(call.tool).in_another_case(call.arguments)
+        if name:
+            # A tool may ignore case, and act on a value that no rule has seen.
+            message = f"An argument differs from {name} only by letter case. Send it once, spelt {name}."
+            return PolicyViolationError(message, code=Code.INVALID_ARGUMENTS)
         for rule in rules:
             findings = rule.check(call)
             if findings is None:

@@ -1,6 +1,7 @@
 """JSON Schema checks of a call's arguments."""
 
 import re
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from contextvars import ContextVar
 from fractions import Fraction
@@ -15,6 +16,7 @@ from referencing import Registry
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012
 
+from policies.engine.argument_names import ANY
 from policies.engine.budgets import OverBudget, SchemaTime
 from policies.engine.history import comparable
 from policies.format.spelling import suggest
@@ -27,6 +29,8 @@ _KEYWORDS = {
 _FORMATS = FormatChecker(())
 _FORMATS.checkers.update(Draft202012Validator.FORMAT_CHECKER.checkers)
 _time: ContextVar[SchemaTime] = ContextVar("schema_time")
+_MOST_FOLLOWED = 10_000
+_DEEPEST_FOLLOWED = 8
 _ONE_ADDRESS = re.compile(r"[\w.!#$%&'*+/=?^`{|}~-]{1,64}@[\w-]{1,63}(\.[\w-]{1,63}){0,20}")
 
 
@@ -37,11 +41,33 @@ def _is_one_address(value: object) -> bool:
     return not isinstance(value, str) or _ONE_ADDRESS.fullmatch(value) is not None
 
 
+def _matches(pattern: str, text: str) -> bool:
+    _time.get().spend(len(text) + 1)
+    return compiled_pattern(pattern).search(text.encode(errors="replace")) is not None
+
+
 def _pattern(validator: Any, pattern: str, value: Any, schema: Any) -> Iterator[ValidationError]:
-    if isinstance(value, str):
-        _time.get().spend(len(value))
-        if not compiled_pattern(pattern).search(value.encode(errors="replace")):
-            yield ValidationError("")
+    if isinstance(value, str) and not _matches(pattern, value):
+        yield ValidationError("")
+
+
+def _pattern_properties(validator: Any, patterns: Any, value: Any, schema: Any) -> Iterator[ValidationError]:
+    if not isinstance(value, dict):
+        return
+    for pattern, inner in patterns.items():
+        for key, item in value.items():
+            if _matches(pattern, key):
+                yield from validator.descend(item, inner, path=key, schema_path=pattern)
+
+
+def _additional_properties(validator: Any, inner: Any, value: Any, schema: Any) -> Iterator[ValidationError]:
+    """Give the library only the keys that no pattern covers, since it would match them itself."""
+    patterns = schema.get("patternProperties")
+    if patterns and isinstance(value, dict):
+        covered = {key for key in value for pattern in patterns if _matches(pattern, key)}
+        value = {key: item for key, item in value.items() if key not in covered}
+        schema = {"properties": schema.get("properties", {})}
+    yield from Draft202012Validator.VALIDATORS["additionalProperties"](validator, inner, value, schema)
 
 
 @lru_cache(maxsize=1024)
@@ -75,8 +101,14 @@ def _timed(keyword: Callable[..., Any]) -> Callable[..., Any]:
     return check
 
 
-# Agents choose the values, and the library's first two take exponential and quadratic time on some.
-_OURS = {"pattern": _pattern, "uniqueItems": _unique_items, "multipleOf": _multiple_of}
+# Agents choose the keys and values, and the library takes exponential or quadratic time on some.
+_OURS = {
+    "pattern": _pattern,
+    "patternProperties": _pattern_properties,
+    "additionalProperties": _additional_properties,
+    "uniqueItems": _unique_items,
+    "multipleOf": _multiple_of,
+}
 _Validator = validators.extend(
     Draft202012Validator,
     {name: _timed(keyword) for name, keyword in {**Draft202012Validator.VALIDATORS, **_OURS}.items()},
@@ -87,6 +119,34 @@ class Schema:
     def __init__(self, document: Mapping[str, Any]) -> None:
         # An empty registry, because the default one fetches a remote $ref.
         self._validator = _Validator(document, registry=Registry(), format_checker=_FORMATS)
+        self._document = document
+        # A file is refused for this, but a policy that an earlier release stored must still load.
+        self._flaw = unbounded_part(document)
+
+    def arguments_read(self) -> set[str]:
+        """Return the dotted paths of the properties that it names."""
+        resolver = Registry().resolver_with_root(DRAFT202012.create_resource(self._document))
+        paths: set[str] = set()
+        pending: deque[tuple[str, Any]] = deque([("", self._document)])
+        # References can go round in a circle, so the nearest names are taken first.
+        for _ in range(_MOST_FOLLOWED):
+            if not pending:
+                break
+            prefix, schema = pending.popleft()
+            if not isinstance(schema, dict):
+                continue
+            for name, inner in schema.get("properties", {}).items():
+                paths.add(prefix + name)
+                pending.append((f"{prefix}{name}.", inner))
+            for keyword in schema.keys() & {"items", "additionalProperties"}:
+                pending.append((f"{prefix}{ANY}.", schema[keyword]))
+            for keyword in schema.keys() & {"if", "then", "else", "not"}:
+                pending.append((prefix, schema[keyword]))
+            for keyword in schema.keys() & {"allOf", "anyOf", "oneOf"}:
+                pending.extend((prefix, inner) for inner in schema[keyword])
+            if "$ref" in schema and prefix.count(".") < _DEEPEST_FOLLOWED:
+                pending.append((prefix, resolver.lookup(schema["$ref"]).contents))
+        return paths
 
     def check(self, arguments: Mapping[str, Any]) -> str | None:
         """What is wrong, in words that never repeat a value: it may be a secret. Raises OverBudget."""
@@ -110,6 +170,8 @@ class Schema:
 
     def _errors(self, arguments: Mapping[str, Any], most: int) -> list[ValidationError]:
         """Timed, because a `oneOf` whose branches recurse takes exponential time."""
+        if self._flaw:
+            raise OverBudget(f"its time has no bound. {self._flaw.removesuffix('.')}")
         token = _time.set(SchemaTime(arguments))
         try:
             return list(islice(self._validator.iter_errors(dict(arguments)), most))
@@ -134,12 +196,32 @@ def checked(document: object) -> dict[str, Any]:
     except SchemaError as error:
         raise ValueError(f"This is not a JSON Schema at {error.json_path}: {error.message[:200]}.") from None
     resolver = Registry().resolver_with_root(DRAFT202012.create_resource(document))
+    for schema in _parts(document):
+        _check_keywords(schema, resolver)
+    return document
+
+
+def unbounded_part(document: Mapping[str, Any]) -> str | None:
+    """Say what is wrong, if the schema's `patternProperties` cannot be checked in RE2 alone."""
+    parts = list(_parts(document))
+    patterns = [pattern for schema in parts for pattern in schema.get("patternProperties", ())]
+    if patterns and any("unevaluatedProperties" in schema for schema in parts):
+        return "patternProperties cannot be used with unevaluatedProperties. Use additionalProperties."
+    try:
+        for pattern in patterns:
+            compiled_pattern(pattern)
+    except ValueError as error:
+        return f"In patternProperties: {error}"
+    return None
+
+
+def _parts(document: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
     pending: list[Any] = [document]
     while pending:
-        if isinstance(schema := pending.pop(), dict):
-            _check_keywords(schema, resolver)
+        schema = pending.pop()
+        if isinstance(schema, dict):
+            yield schema
             pending += DRAFT202012.subresources_of(schema)
-    return document
 
 
 def _check_keywords(schema: dict[str, Any], resolver: Any) -> None:

@@ -11,6 +11,7 @@ from pydantic.dataclasses import dataclass
 
 from policies.clauses.base import STRICT, Clause, Finding, Needs, Stage
 from policies.clauses.registry import Clauses
+from policies.engine.argument_names import Spellings
 from policies.engine.patterns import REMEMBERED, ToolSet
 from policies.engine.schemas import Schema
 from policies.engine.situation import Situation
@@ -242,6 +243,24 @@ class AgentPolicy:
             if len(self._checks) < REMEMBERED:
                 self._checks[tool] = known
         return known
+
+    def spellings_for(self, tool: str) -> Spellings:
+        """Return the names of the arguments that the tool's schemas and rules read."""
+        known = self._spellings.get(tool)
+        if known is None:
+            schemas, rules = self.checks_for(tool)
+            names = {name for schema in schemas for name in schema.arguments_read()}
+            for rule in rules:
+                for clause in rule.clauses.values():
+                    names.update(clause.arguments_read())
+            known = Spellings(names)
+            if len(self._spellings) < REMEMBERED:
+                self._spellings[tool] = known
+        return known
+
+    @cached_property
+    def _spellings(self) -> dict[str, Spellings]:
+        return {}
 
     @cached_property
     def _checks(self) -> dict[str, tuple[list[Schema], list[Rule]]]:

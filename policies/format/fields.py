@@ -1,6 +1,5 @@
 """The kinds of value in a policy, each read as people write it."""
 
-import posixpath
 import re
 from collections.abc import Collection, Mapping
 from datetime import timedelta
@@ -92,7 +91,7 @@ def tools(value: object) -> frozenset[str]:
 
 
 def some_tools(value: object) -> frozenset[str]:
-    return tools(_some(value, "tool"))
+    return tools(some(value, "tool"))
 
 
 def argument_names(value: object) -> frozenset[str]:
@@ -111,37 +110,14 @@ def argument_name(value: object) -> str:
 
 
 def argument_patterns(value: object) -> frozenset[str]:
-    patterns = _some(value, "argument")
+    patterns = some(value, "argument")
     for found in patterns:
         if not isinstance(found, str) or not re.fullmatch(r"[^\s,;]([^,;]{0,126}[^\s,;])?", found):
             raise ValueError(f'{found!r:.80} is not a name or a pattern. Write a list, like [to, "*_id"].')
     return frozenset(patterns)
 
 
-def commands(value: object) -> frozenset[str]:
-    # YAML reads the programs `true` and `false` as flags.
-    lines = [str(line).lower() if isinstance(line, bool) else line for line in _some(value, "command")]
-    for line in lines:
-        if not isinstance(line, str) or not re.fullmatch(r"\s*[\w./][\w ./:=@%+\t-]{0,200}\s*", line):
-            raise ValueError(
-                f"{line!r:.80} is not a program with plain words after it. "
-                'Write a list, like [ls, "git status"], with no wildcards or shell syntax.'
-            )
-    return frozenset(" ".join(line.split()) for line in lines)
-
-
-def folders(value: object) -> frozenset[str]:
-    paths = _some(value, "folder")
-    for path in paths:
-        if not isinstance(path, str) or not re.fullmatch(r"/(?!/)[^*\0]{0,1000}", path) or ", /" in path:
-            raise ValueError(
-                f"{path!r:.80} is not a folder's whole path. Write a list, like [/srv/app, /tmp], "
-                "with no ~, wildcard or drive letter."
-            )
-    return frozenset(map(posixpath.normpath, paths))
-
-
-def _some(value: object, what: str) -> list[Any]:
+def some(value: object, what: str) -> list[Any]:
     if not (found := one_or_many(value)):
         raise ValueError(f"Name at least one {what}.")
     return found
@@ -218,11 +194,10 @@ Flag = Annotated[bool, PlainValidator(flag), WithJsonSchema({"type": "boolean"})
 Sentence = Annotated[str, Field(min_length=1, max_length=1000)]
 JsonSchema = Annotated[dict[str, Any], PlainValidator(schemas.checked), WithJsonSchema({"type": "object"})]
 ArgumentName = Annotated[str, PlainValidator(argument_name), WithJsonSchema({"type": "string"})]
-_AS_A_LIST, _TEXTS = PlainSerializer(sorted, return_type=list[str]), list_schema({"type": "string"})
-ArgumentNames = Annotated[Collection[str], PlainValidator(argument_names), _AS_A_LIST, _TEXTS]
-ArgumentPatterns = Annotated[Collection[str], PlainValidator(argument_patterns), _AS_A_LIST, _TEXTS]
-Commands = Annotated[Collection[str], PlainValidator(commands), _AS_A_LIST, _TEXTS]
-Folders = Annotated[Collection[str], PlainValidator(folders), _AS_A_LIST, _TEXTS]
+AS_A_LIST = PlainSerializer(sorted, return_type=list[str])
+TEXTS = list_schema({"type": "string"})
+ArgumentNames = Annotated[Collection[str], PlainValidator(argument_names), AS_A_LIST, TEXTS]
+ArgumentPatterns = Annotated[Collection[str], PlainValidator(argument_patterns), AS_A_LIST, TEXTS]
 Pairs = Annotated[
     Mapping[str, str],
     PlainValidator(pairs),

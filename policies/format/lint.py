@@ -3,6 +3,7 @@
 import difflib
 from collections.abc import Callable, Iterable, Iterator
 
+from policies.engine import schemas
 from policies.engine.patterns import overlap
 from policies.format.definition import DEFAULT_EXPIRY, AgentPolicy, ApprovalTerms
 from policies.format.spelling import suggest
@@ -17,6 +18,10 @@ def errors(policy: AgentPolicy) -> Iterator[tuple[Path, str]]:
         if tool not in permitted and not any(overlap(tool, pattern) for pattern in permitted):
             hint = suggest(tool, permitted) or "Add it to allowed_tools, or remove this."
             yield path, f"{tool} is never permitted, so this would never apply. {hint}"
+    for tool, schema in policy.schemas.items():
+        flaw = schemas.unbounded_part(schema)
+        if flaw:
+            yield ("schemas", tool), flaw
     yield from _escalation(("approval",), policy.terms[""])
     for index, rule in enumerate(policy.rules):
         if rule.approval and rule.effect == "deny":

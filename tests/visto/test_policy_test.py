@@ -148,8 +148,8 @@ def test_miss_says_what_was_expected_what_happened_and_why(check):
         "c.yaml, line 7: pay\n"
         "  expected: allow\n"
         "  got:      ask by rule large\n"
-        "  why:      pay needs a person's approval. Rule large asks. This is true of the call: "
-        "args.amount > 500. Wait for the decision.\n\n"
+        "  why:      pay needs a person's approval. Rule large asks. In this call, "
+        "amount is more than 500. Wait for the decision.\n\n"
         "p: 1 of 3 cases passed.\n",
     )
 
@@ -252,7 +252,7 @@ def test_manuals_example_prints_what_it_says(tmp_path, monkeypatch):
 
 
 def test_starter_policy_passes_cases_that_reach_all_its_rules():
-    assert run(STARTER, STARTER.with_suffix(".cases.yml")) == (0, "coding-agent: 12 of 12 cases passed.\n")
+    assert run(STARTER, STARTER.with_suffix(".cases.yml")) == (0, "coding-agent: 13 of 13 cases passed.\n")
     assert files.check(files.read(STARTER))[1] == []
 
 

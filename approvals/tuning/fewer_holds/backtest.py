@@ -15,9 +15,10 @@ from agents.models import Call
 from approvals.models import Approval
 from approvals.tuning.fewer_holds import holds
 from approvals.tuning.fewer_holds.holds import Hold, Outcome, Period
-from approvals.tuning.fewer_holds.offers import needs_history, what_fires
+from approvals.tuning.fewer_holds.offers import needs_history
 from policies import versions
 from policies.agent_policy import AgentPolicy, PolicyViolationError, Rule, enforce_policy
+from policies.clauses.base import Needs
 from policies.models import Policy
 from visto_core.actors import Actor, Permission, requires
 
@@ -116,7 +117,9 @@ class _Judge:
             max_calls_per_minute=None,
             max_pending=None,
         )
-        self.reads_runs = any("run" in (rule.when or "") for rule in self._alone.rules)
+        self.reads_runs = any(
+            rule.needs & (Needs.RUN_DETAILS | Needs.RUN_ITERATIONS) for rule in self._alone.rules
+        )
         self.not_replayed: set[str] = set()
 
     def decision(self, hold: Hold, about: dict[str, Any]) -> str:
@@ -134,8 +137,8 @@ class _Judge:
     def _fired(self, rule: Rule, hold: Hold) -> bool:
         rules = versions.load(hold.version).rules
         if not any(
-            (then.name, then.tool, then.effect, what_fires(then))
-            == (rule.name, rule.tool, rule.effect, what_fires(rule))
+            (then.name, then.tool, then.effect, then.clauses)
+            == (rule.name, rule.tool, rule.effect, rule.clauses)
             for then in rules
         ):
             self.not_replayed.add(rule.name)

@@ -15,6 +15,7 @@ from approvals.tuning.fewer_holds import holds
 from approvals.tuning.fewer_holds.holds import Hold, Outcome, Period
 from approvals.tuning.fewer_holds.tallies import Tally
 from policies import versions
+from policies.clauses.base import Needs
 from policies.editing import exemptions
 from policies.editing.exemptions import Exemption
 from policies.format.definition import AgentPolicy, Rule
@@ -70,7 +71,7 @@ def _advice(policy: AgentPolicy, tally: Tally, objections: Callable[[str], Perio
     if name is None or not is_in_force or not policy.could_permit(tool):
         return Advice(reason=Reason.GONE)
     # These ask about what is out of the ordinary, so harmless exceptions say nothing of the next one.
-    if rule and (needs_history(rule) or rule.command or rule.outside):
+    if rule and (needs_history(rule) or rule.fixed_arguments or not rule.can_be_granted):
         return Advice(reason=Reason.GUARDS)
     period = objections(tool)
     against, approved = period.holds, _approved(tally, rule)
@@ -97,7 +98,7 @@ def _approved(tally: Tally, rule: Rule | None) -> list[Hold]:
 
     def asked_the_same(version: str) -> bool:
         then = rule_named(versions.load(version), tally.rule)
-        return rule is None or (then is not None and what_fires(then) == what_fires(rule))
+        return rule is None or (then is not None and then.clauses == rule.clauses)
 
     found = [hold for hold in tally.holds if hold.outcome == Outcome.APPROVED and not hold.is_erased]
     alike = set(filter(asked_the_same, {hold.version for hold in found}))
@@ -105,11 +106,7 @@ def _approved(tally: Tally, rule: Rule | None) -> list[Hold]:
 
 
 def needs_history(rule: Rule) -> bool:
-    return rule.looks_back or "cost_usd" in (rule.when or "")
-
-
-def what_fires(rule: Rule) -> tuple[object, ...]:
-    return rule.when, rule.after, rule.once, rule.unsourced, rule.total, rule.command, rule.outside
+    return rule.looks_back or Needs.RUN_COST in rule.needs
 
 
 def _within_amounts(

@@ -87,7 +87,11 @@ def test_with_no_argument_a_total_counts_calls():
             (path, "rule")
             for path in ["", "a", "srv/app/a", "./a", "~/a", " /srv/app/a", "//srv/app/a", "C:/srv/app"]
         ),
-        *((path, "rule_error") for path in [None, 5, ["/srv/app/a"]]),
+        *((path, "rule_error") for path in [None, 5, ["/srv/app/a", 5], [["/srv/app/a"]]]),
+        (["/srv/app/a", "/tmp/b"], "allow"),
+        *((paths, "rule") for paths in [["/srv/app/a", "/etc"], ["/etc", "/tmp/b"], []]),
+        ("/srv/app/a\\b", "allow"),
+        ("/srv/app/..\\..\\etc", "rule"),
     ],
 )
 def test_a_path_must_end_inside_a_folder(path, expected):
@@ -95,6 +99,28 @@ def test_a_path_must_end_inside_a_folder(path, expected):
         outcome(rule("outside: {arg: file.path, of: [/srv/app/, /tmp]}"), "book", {"file": {"path": path}})
         == expected
     )
+
+
+@pytest.mark.parametrize(
+    ("path", "expected"),
+    [
+        *((path, "allow") for path in [r"C:\Code\app", r"c:\code\APP\a.py", "C:/code/app/b/../a", "D:\\a"]),
+        *((path, "allow") for path in [r"\\files\team\a", r"C:\code\app\.\console.js", r"E:\ANA~1\a"]),
+        *((path, "rule") for path in [r"C:\code\app\..\a", r"C:\code\app2", r"F:\code\app", r"C:code\app\a"]),
+        *(
+            (path, "rule")
+            for path in [r"\code\app\a", "/code/app/a", r"\\files\team2\a", r"\\?\C:\code\app\a"]
+        ),
+        *(
+            (rf"C:\code\app\{name}", "rule")
+            for name in [r".. \a", r".git.\a", "NUL", "com1.txt", "a:b", "GIT~1"]
+        ),
+        (r"\\files\other\..\team\a", "rule"),
+    ],
+)
+def test_a_windows_path_is_read_as_windows_reads_it(path, expected):
+    inside = rule(r"outside: {arg: path, of: [C:\code\app\, 'D:/', \\files\team, E:\ANA~1, /tmp]}")
+    assert outcome(inside, "book", {"path": path}) == expected
 
 
 def test_the_root_holds_every_absolute_path():
@@ -174,7 +200,7 @@ def test_a_rule_can_change_or_remove_the_longest_grant_and_some_have_none():
         ("command: {arg: line, other_than: []}", "at least one"),
         *(
             (f"outside: {{arg: path, of: {path!r}}}", "whole path")
-            for path in ["src", "~/a", "/a/*", "C:/a", "/a, /b"]
+            for path in ["src", "~/a", "/a/*", "C:a", "C:/a, D:/b", "//a/b", "/a, /b"]
         ),
     ],
 )

@@ -88,7 +88,7 @@ def test_a_bare_once_compares_all_arguments():
         ("args.a > 500", None, "rule_error"),
         ("args.b > 500", 1, "rule_error"),
         ("args.a", "yes", "rule_error"),
-        ("args.a * 2 > 1", 1.5, "rule_error"),
+        ("args.a / 2 > 1", 1.5, "rule_error"),
         ("double(args.a) * 2.0 > 1.0", 1.5, "rule"),
         ("args.a == 500", "500", "allow"),
         ("args.a.lowerAscii() == 'x'", "X", "rule"),
