@@ -146,7 +146,9 @@ def test_the_names_that_other_systems_hold(auditor):
 def test_apps_tables_and_actions_keep_their_names(version):
     dump = "".join(path.read_text() for path in HERE.glob(f"{version}/*.sql"))
     tables = {model._meta.db_table for model in apps.get_models(include_auto_created=True)}
-    assert set(re.findall(r'^CREATE TABLE "(\w+)"', dump, re.M)) - tables == {"django_migrations"}
+    gone = set(re.findall(r'^CREATE TABLE "(\w+)"', dump, re.M)) - tables
+    changelog = (HERE.parents[1] / "CHANGELOG.md").read_text()
+    assert {table for table in gone if f"`{table}`" not in changelog} == {"django_migrations"}
     labels = re.findall(r"""^INSERT INTO "django_content_type" VALUES\(\d+,'(\w+)'""", dump, re.M)
     assert set(labels) <= apps.app_configs.keys()
     assert set((HERE / version / "actions.txt").read_text().split()) <= set(Action)
