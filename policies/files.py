@@ -87,10 +87,6 @@ def from_document(document: dict[str, Any]) -> AgentPolicy:
 def to_document(policy: AgentPolicy) -> dict[str, Any]:
     """Plain JSON that is equal for policies that mean the same."""
     document = _adapter.dump_python(policy, mode="json", exclude_none=True)
-    # Stored documents, and their digests, are older than these keys.
-    for key, default in [("audit_allowed", False), ("unlisted_tools", "deny")]:
-        if document[key] == default:
-            del document[key]
     order = ["name", "mode", "allowed_tools", "human_approval_required", *document]
     return {key: document[key] for key in order if document[key] not in ([], {})}
 

@@ -16,7 +16,6 @@ from django.db import models
 from django.db.models.functions import Cast
 from django.utils.encoding import force_bytes
 
-# No address or signing secret starts like this, so a value without it was stored in the clear by 0.1.0.
 _PREFIX = "visto-encrypted-1:"
 
 
@@ -66,11 +65,11 @@ def decrypt(stored: str) -> str | Unreadable:
 
 
 def is_under_current_key(stored: str) -> bool:
-    return stored.startswith(_PREFIX) and isinstance(_decrypt(stored, [settings.SECRET_KEY]), str)
+    return isinstance(_decrypt(stored, [settings.SECRET_KEY]), str)
 
 
 def encrypt_again() -> list[models.Model]:
-    """Put under the current key all that is in the clear or under an earlier one. Return what none opens."""
+    """Put under the current key all that is under an earlier one. Return what none opens."""
     unreadable = []
     for model in apps.get_models():
         for name in _secret_fields(model):
@@ -90,8 +89,8 @@ def _secret_fields(model: type[models.Model]) -> list[str]:
 
 
 def _decrypt(stored: str, keys: list[str]) -> str | Unreadable:
-    if not stored.startswith(_PREFIX):
-        return stored
+    if not stored:
+        return ""
     for key in keys:
         with suppress(InvalidToken, ValueError):
             return _cipher(key).decrypt(stored.removeprefix(_PREFIX)).decode()

@@ -67,8 +67,6 @@ class RunRecord:
     finished_at: datetime | None = None
     # A benchmark's reward, where it is neither 0 nor 1.
     partial_reward: float | None = None
-    # The external id under which an earlier version would have stored it.
-    former_id: str = ""
     # The ids, by content, of the records of a log that it was made from. One of them may be stored.
     record_ids: list[str] = field(default_factory=list)
 

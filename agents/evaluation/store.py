@@ -22,7 +22,7 @@ from visto_core import canonical, clock, sql
 from visto_core.postgres import deadlines
 
 _CALLS_A_BATCH = 2000
-_FOR_MESSAGES = ("keeps_messages", "visto_plans")
+
 RUN_FIELDS = (
     "input",
     "final_output",
@@ -80,9 +80,9 @@ def known(agent: Agent, records: list[RunRecord]) -> set[str]:
     return {*stored.values_list("external_id", flat=True), *erased_ids.runs_with(agent.pk, ids)}
 
 
-def keep_former_ids(agent: Agent, records: list[RunRecord]) -> None:
-    """So that a run which is stored under its former id is not stored again under its new one."""
-    by_id = {each: record for record in records for each in (record.former_id, *record.record_ids) if each}
+def take_stored_ids(agent: Agent, records: list[RunRecord]) -> None:
+    """Give a conversation the id of its record that is stored, so that it is added to and not doubled."""
+    by_id = {each: record for record in records for each in record.record_ids if each}
     ids = iter(by_id)
     found: list[tuple[int, str]] = []
     while some := list(islice(ids, _CALLS_A_BATCH)):
@@ -90,8 +90,8 @@ def keep_former_ids(agent: Agent, records: list[RunRecord]) -> None:
         found += stored.values_list("iterations", "external_id")
         found += [(run.iterations, id) for id, run in erased_ids.runs_with(agent.pk, some).items()]
     # Where several of a log's records are stored, the fullest is the one to add to.
-    for _, former_id in sorted(found):
-        by_id[former_id].external_id = former_id
+    for _, stored_id in sorted(found):
+        by_id[stored_id].external_id = stored_id
 
 
 def replace_ending(run: Run, record: RunRecord) -> None:
@@ -212,16 +212,11 @@ def read(runs: QuerySet[Run], *, with_results: bool = False) -> Iterator[RunReco
         for run_id, *values in messages.values_list("run", "text", "calls_before"):
             said[run_id].append(MessageRecord(*values))
         for row in batch.values(
-            "id", "created_at", "finished_at", "expected_json", "agent__name", *_FOR_MESSAGES, *RUN_FIELDS
+            "id", "created_at", "finished_at", "expected_json", "agent__name", *RUN_FIELDS
         ):
             record = _run_record(row, calls[row["id"].hex])
-            record.messages = said[row["id"]] if with_results and _has_its_messages(row) else None
+            record.messages = said[row["id"]] if with_results else None
             yield record
-
-
-def _has_its_messages(row: dict[str, Any]) -> bool:
-    # Where Visto plans, the user says nothing after the input.
-    return row["keeps_messages"] or row["visto_plans"] or row["origin"] == Origin.EVALUATION
 
 
 def _sizes(rows: QuerySet[Run]) -> Iterator[tuple[Any, int]]:

@@ -75,7 +75,7 @@ class Run(RunData):
     # Of a recorded or evaluated run: the task that it is a trial of, and the calls and facts expected of it.
     task = personal(models.CharField(max_length=128, blank=True))
     expected_json = personal(models.TextField(blank=True))
-    # False if it was stored by a release that dropped what the user said after the input.
+    # Only a server of 0.2.0 reads it, which may still run during an upgrade.
     keeps_messages = models.BooleanField(default=True, db_default=False)
     goal_achieved = models.BooleanField(_("goal achieved"), null=True)
 

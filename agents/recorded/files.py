@@ -11,7 +11,7 @@ from agents.recorded import formats, sessions, spans
 from agents.recorded.apis import langgraph, left_out, tau
 from agents.recorded.conversation import Conversation
 from agents.recorded.messages import is_message
-from agents.recorded.source import BadRecord, Reader, Source, external_id
+from agents.recorded.source import BadRecord, Reader, Source
 from agents.recorded.turns import Turns
 
 __all__ = ["BadRecord", "read", "runs"]
@@ -36,10 +36,7 @@ def read(sources: Sequence[Source]) -> Iterator[RunRecord]:
             logs.append(source)
     yield from _runs(logs)
     for reader, its_sources in taken.items():
-        former = dict(pair for source in its_sources for pair in _former_ids(source))
-        for run in reader.runs(its_sources):
-            run.former_id = former.get(run.external_id.rpartition(":")[2], "")
-            yield run
+        yield from reader.runs(its_sources)
 
 
 def _is_a_log(source: Source) -> bool:
@@ -49,17 +46,6 @@ def _is_a_log(source: Source) -> bool:
     """
     has_more = source.keys & {"projectHash", "spans", "observations"}
     return bool(source.keys & {"messages", "role", "traj"}) and not has_more
-
-
-def _former_ids(source: Source) -> Iterator[tuple[str, str]]:
-    """Yield the ids under which sessions may be stored already.
-
-    Version 0.1.0 took a session with messages for a run, and knew it by its content.
-    """
-    if {"sessionId", "messages"} <= source.keys:
-        for record in source.records():
-            if isinstance(record, dict):
-                yield str(record.get("sessionId")), external_id(record)
 
 
 def _runs(sources: Sequence[Source]) -> Iterator[RunRecord]:

@@ -33,7 +33,7 @@ class Progress(updates.Updates):
     done: float = 0.0
     runs: int = 0
     calls: int = 0
-    # Those that were stored before, apart from the mended and the grown.
+    # Those that were stored before, apart from the grown.
     known: int = 0
     found: Summary = field(default_factory=Summary)
 
@@ -91,16 +91,16 @@ def _checked(
 
 
 def _update(agent: Agent, stored: list[RunRecord], progress: Progress, *, dry_run: bool) -> None:
-    before = progress.mended + progress.grown
+    before = progress.grown
     updates.apply(agent, stored, progress, dry_run=dry_run)
-    progress.known += len(stored) - (progress.mended + progress.grown - before)
+    progress.known += len(stored) - (progress.grown - before)
 
 
 def _count(batches: Iterable[list[RunRecord]], agent: Agent | None, progress: Progress) -> Iterator[Progress]:
     seen: set[str] = set()
     for batch in batches:
         if agent:
-            store.keep_former_ids(agent, batch)
+            store.take_stored_ids(agent, batch)
         known = store.known(agent, batch) if agent else set()
         stored = []
         for run in batch:
@@ -126,7 +126,7 @@ def _store(
             batch = pickle.load(spool)
             for run in batch:
                 run.labels.update(labels)
-            store.keep_former_ids(agent, batch)
+            store.take_stored_ids(agent, batch)
             new = store.save(agent, batch)
             progress.runs += len(new)
             progress.calls += sum(len(run.calls) for run in new)
@@ -136,11 +136,9 @@ def _store(
             progress.done = 0.5 + number / batches / 2
             yield progress
     finally:
-        if progress.runs or progress.completed or progress.mended or progress.grown:
+        if progress.runs or progress.grown:
             with transaction.atomic():
                 data = {"runs": progress.runs, "calls": progress.calls + progress.grown_calls}
-                data |= {"runs_given_messages": progress.completed} if progress.completed else {}
-                data |= {"runs_mended": progress.mended} if progress.mended else {}
                 data |= {"runs_grown": progress.grown} if progress.grown else {}
                 log.record(Action.RUN_IMPORTED, actor=by, about=log.Subject(agent=agent.name), data=data)
 

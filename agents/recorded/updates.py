@@ -25,10 +25,6 @@ _COUNT = re.compile(r"^\d+#")
 
 @dataclass
 class Updates:
-    # Runs that had been stored without their users' messages.
-    completed: int = 0
-    # Runs that had been stored with calls or other parts missing.
-    mended: int = 0
     # Sessions that went on since they were stored, and their new calls.
     grown: int = 0
     grown_calls: int = 0
@@ -53,40 +49,6 @@ def apply(agent: Agent, records: list[RunRecord], counts: Updates, *, dry_run: b
             counts.closed += is_session(external_id) and len(record.calls) > run.iterations
         elif is_session(run.external_id) or len(record.record_ids) > 1:
             _grow(run, record, counts, dry_run)
-        elif _says_less(run, record):
-            counts.mended += 1
-            if not dry_run:
-                _mend(run, record)
-        elif not run.keeps_messages:
-            counts.completed += 1
-            if not dry_run:
-                _add(run, [], record.messages or [])
-
-
-def _says_less(run: Run, record: RunRecord) -> bool:
-    if run.iterations != len(record.calls):
-        return run.iterations < len(record.calls)
-    is_rescored = _is_scored(record) and run.expected_json != store.expected_json(record)
-    return is_rescored or bool(record.input and not run.input)
-
-
-def _is_scored(record: RunRecord) -> bool:
-    return record.expected is not None or record.partial_reward is not None
-
-
-def _mend(run: Run, record: RunRecord) -> None:
-    """Store a run again. It keeps its id and labels."""
-    new = store.run_row(run.agent, record)
-    fields = {name: getattr(new, name) for name in (*store.RUN_FIELDS, "iterations")}
-    fields["labels"] = new.labels | run.labels
-    if _is_scored(record):
-        fields["expected_json"] = new.expected_json
-    if record.started_at:
-        run.created_at = new.created_at
-        fields |= {"created_at": new.created_at, "finished_at": new.finished_at}
-    run.calls.only("pk").delete()
-    run.messages.all().delete()
-    _add(run, list(enumerate(record.calls, 1)), record.messages or [], **fields)
 
 
 def _grow(run: Run, record: RunRecord, counts: Updates, dry_run: bool) -> None:
@@ -226,10 +188,8 @@ def _add(run: Run, calls: list[tuple[int, CallRecord]], said: list[MessageRecord
         store.insert_calls([(run, *each) for each in calls])
     if said:
         store.insert_messages((run, *each) for each in enumerate(said, run.messages.count() + 1))
-    if fields:
-        # What it gained may hold values to mask.
-        redacted = sorted({*run.redacted, *run.agent.current_policy.redact})
-        fields |= {"redacted": redacted, "values_learnt": False}
+    # What it gained may hold values to mask.
+    redacted = sorted({*run.redacted, *run.agent.current_policy.redact})
     Run.objects.filter(pk=run.pk).update(
-        **fields, keeps_messages=True, version=F("version") + 1, is_indexed=False
+        **fields, redacted=redacted, values_learnt=False, version=F("version") + 1, is_indexed=False
     )

@@ -144,8 +144,7 @@ export class Messages {
     if (!problem) return;
     warn("A user's message was not recorded, so it is no source for a rule", problem);
     const status = problem.httpStatus;
-    if (status === 404 || status === 405) this.#room = 0;
-    else if (status === 409 || status === 413) this.#room = Math.min(this.#room, message.text.length / 2);
+    if (status === 409 || status === 413) this.#room = Math.min(this.#room, message.text.length / 2);
     // Each of the others would take as long to fail.
     else if (status === undefined) this.#unsent.length = 0;
   }

@@ -39,7 +39,6 @@ test("a call that is called off while it sends a message takes no other call wit
 
 test("a server that takes no messages is not asked again and stops nothing", async (t) => {
   const answers = [
-    [404, "<h1>Not Found</h1>", ["One"]],
     [409, '{"detail": "Full."}', ["One"]],
     [500, "", ["One", "One"]],
   ] as const;

@@ -93,7 +93,7 @@ def test_a_call_does_not_wait_for_ever_for_a_sender_that_is_stuck(visto, server,
 
 @pytest.mark.parametrize(
     "answer",
-    [(404, b"<h1>Not Found</h1>"), (404, b'{"detail": "No."}'), (409, b'{"detail": "Full."}'), (413, b"Big")],
+    [(409, b'{"detail": "Full."}'), (413, b"Big")],
 )
 def test_a_server_that_takes_no_messages_is_asked_once_and_stops_nothing(visto, wire, caplog, answer):
     wire.answer = lambda path, body: path == "messages" and answer

@@ -159,9 +159,7 @@ class Messages:
         if problem is None:
             return
         logger.warning("A user's message was not recorded, so it is no source for a rule: %s", problem)
-        if problem.http_status in (404, 405):
-            self._room = 0
-        elif problem.http_status in (409, 413):
+        if problem.http_status in (409, 413):
             self._room = min(self._room, len(message.text) // 2)
         elif problem.http_status is None:
             # Each of the others would take as long to fail.

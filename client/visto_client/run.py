@@ -191,13 +191,7 @@ class Run:
         try:
             if arguments is not None:
                 ran = results.reportable(dict(arguments), share)
-                whole = body | {"arguments": ran if isinstance(ran, dict) else {"[cut]": ran}}
-                if (
-                    yield from self._offering(
-                        path, whole, f"The arguments that call {permit.call_id} ran with"
-                    )
-                ):
-                    return True
+                body["arguments"] = ran if isinstance(ran, dict) else {"[cut]": ran}
             yield from self._send(path, body)
         except VistoError as problem:
             logger.warning("The result of call %s was not recorded: %s", permit.call_id, problem)
@@ -241,17 +235,6 @@ class Run:
         for key, usage in list(self._usage.items()):
             yield from self._send(f"runs/{self.id}/usage", usage)
             self._usage.pop(key, None)
-
-    def _offering(self, path: str, body: dict[str, Any], what: str) -> Steps[bool]:
-        """For what an older server refuses, and whose absence lets no tool run."""
-        try:
-            yield from self._send(path, body)
-        except Unavailable:
-            raise
-        except VistoError as problem:
-            logger.warning("%s could not be recorded: %s", what, problem)
-            return False
-        return True
 
     def _number(self, tool: str, arguments: Mapping[str, Any]) -> tuple[str, Callable[[], None]]:
         """The nth time that this very call is made in the run, which a replay arrives at too."""

@@ -168,9 +168,9 @@ class AgentPolicy:
     rules: tuple[Rule, ...] = ()
     max_pending: f.Count | None = None
     """The most calls of an agent that may wait for approval at once, across its runs."""
-    audit_allowed: f.Flag = False
+    audit_allowed: Annotated[f.Flag, f.unwritten_if(False)] = False
     """Whether calls that are allowed with no approval are entries in the audit log too."""
-    unlisted_tools: Annotated[str, f.one_of("deny", "ask")] = "deny"
+    unlisted_tools: Annotated[str, f.one_of("deny", "ask"), f.unwritten_if("deny")] = "deny"
     """What becomes of a call to a tool that neither list has."""
 
     def __post_init__(self) -> None:

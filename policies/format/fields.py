@@ -137,6 +137,11 @@ def flag(value: object) -> bool:
     return words[text]
 
 
+def unwritten_if(default: object) -> Any:
+    """Keep a key's default out of documents, so that adding the key changes no stored policy's digest."""
+    return Field(exclude_if=lambda value: value == default)
+
+
 def one_of(*words: str) -> PlainValidator:
     def read(value: object) -> str:
         if (word := str(value).strip().lower()) not in words:

@@ -13,6 +13,11 @@ from tests.system.test_backups import sql
 
 pytestmark = pytest.mark.slow
 DUMP = (Path(__file__).parent / "0.1.0/every-status.sql").read_text()
+REWRITTEN = {
+    "agents_httptool": ["url", "secret"],
+    "notifications_channel": ["target", "secret"],
+    "django_session": ["session_data"],
+}
 
 
 @pytest.fixture
@@ -38,7 +43,11 @@ def page(site, person, path):
 
 def test_every_row_opens_unchanged_and_what_waited_goes_on(site):
     columns = load(site, DUMP)
+    # Migrations write these anew. That they still work is checked below.
+    for table, names in REWRITTEN.items():
+        columns[table] = [name for name in columns[table] if name not in names]
     before = contents(site, columns)
+    assert in_the_clear(site)
     site.cli("migrate")
     columns["agents_run"] = ["visto_plans" if name == "hosted" else name for name in columns["agents_run"]]
     assert contents(site, columns) == before
@@ -47,7 +56,8 @@ def test_every_row_opens_unchanged_and_what_waited_goes_on(site):
     bot, hosted, olga = (
         site.api(site.cli(*each.split())) for each in ("agent key bot", "agent key hosted", "user token olga")
     )
-    assert (in_the_clear(site), in_the_clear(site.start())) == (True, False)
+    assert not in_the_clear(site)
+    site.start()
     sessions = [
         httpx.get(f"{site.url}/admin/", cookies={"sessionid": row[0]}, trust_env=False)
         for row in before["django_session"]

@@ -1,3 +1,4 @@
+import json
 from io import StringIO
 
 import pytest
@@ -5,7 +6,6 @@ from django.contrib.auth import authenticate
 from django.core.management import CommandError, call_command
 from django.test import RequestFactory
 
-from agents.models import Run
 from audit import log, triggers
 from audit.models import Entry
 from policies import files
@@ -42,13 +42,13 @@ def test_init_prints_a_policy_of_the_tools_that_were_used_and_stores_nothing(run
 
 def test_backtest_says_how_many_runs_it_could_not_judge(runtime, tmp_path):
     policy = tmp_path / "p.yaml"
-    policy.write_text(
-        "name: p\nallowed_tools: [pay]\nrules: [{name: r, tool: pay, unsourced: {args: to}, effect: deny}]"
-    )
-    (tmp_path / "run.json").write_text('[{"role": "user", "content": "Hello"}]')
+    call = {"id": "1", "type": "function", "function": {"name": "pay", "arguments": "{}"}}
+    (tmp_path / "run.json").write_text(json.dumps([{"role": "assistant", "tool_calls": [call]}]))
     visto("run", "import", str(tmp_path / "run.json"), "--agent", "bot")
+    policy.write_text("name: p\nallowed_tools: [pay]\n")
     assert "Not judged" not in visto("policy", "backtest", str(policy), "--agent", "bot")
-    Run.objects.update(keeps_messages=False)
+    rule = "{name: r, tool: pay, when: now.getHours() > 17, effect: deny}"
+    policy.write_text(f"name: p\nallowed_tools: [pay]\nrules: [{rule}]")
     assert "Not judged: 1 run, stored without" in visto("policy", "backtest", str(policy), "--agent", "bot")
 
 

@@ -1,7 +1,10 @@
 import re
+from importlib import import_module
+from types import SimpleNamespace
 
 import pytest
 from django.apps import apps
+from django.core.management import CommandError
 from django.db import connection
 
 from agents.hosted import http_tools
@@ -56,10 +59,16 @@ def test_a_column_that_is_named_like_a_secret_is_encrypted():
     assert {type(field) for field in named} == {stored_secrets.SecretField}
 
 
-def test_what_was_stored_in_the_clear_works_and_is_encrypted_at_start(secrets):
+def test_what_was_stored_in_the_clear_is_unreadable_until_it_is_migrated(secrets, monkeypatch):
+    encrypt = import_module("visto.setup.migrations.0002_encrypt_secrets").encrypt
+    shared = SimpleNamespace(connection=SimpleNamespace(vendor="postgresql"))
     sql("UPDATE agents_httptool SET url = %s, secret = %s", *secrets[1])
-    assert opened() == secrets
-    assert stored_secrets.encrypt_again() == []
+    assert HttpTool.objects.get().is_unreadable
+    monkeypatch.delenv("VISTO_SECRET_KEY", raising=False)
+    with pytest.raises(CommandError, match="Set VISTO_SECRET_KEY"):
+        encrypt(apps, shared)
+    monkeypatch.setenv("VISTO_SECRET_KEY", "first")
+    encrypt(apps, shared)
     assert (opened(), re.search("s3cr3t|whsec_", at_rest())) == (secrets, None)
 
 

@@ -4,6 +4,7 @@ from typing import Any
 
 from axes.models import AccessAttempt
 from django.conf import settings
+from django.contrib.auth.backends import ModelBackend
 from django.contrib.auth.signals import user_logged_out
 from django.db import transaction
 from django.db.models import Sum
@@ -21,6 +22,15 @@ from visto_core.actors import VISTO, Actor, Permission, requires
 
 # How many failures may be logged for one name, or for all unknown names together, in one lock-out period.
 MOST_FAILURES = 10
+
+
+class Backend(ModelBackend):
+    def authenticate(self, *args: Any, **kwargs: Any) -> Any:
+        return super().authenticate(*args, **kwargs) if settings.LOCAL_PASSWORDS else None
+
+    def get_all_permissions(self, user_obj: Any, obj: Any = None) -> set[str]:
+        """Django's own permissions grant nothing here."""
+        return set()
 
 
 def counted_name(request: HttpRequest, credentials: dict[str, Any] | None) -> str:

@@ -48,7 +48,7 @@ def begin(request: HttpRequest, user: User, **noted: str) -> None:
     if request.user == user:
         # Django would keep the key, and a copy of the old cookie would become a fresh login too.
         request.session.cycle_key()
-    auth.login(request, user, backend="visto.accounts.roles.RoleBackend")
+    auth.login(request, user, backend="visto.accounts.logins.Backend")
 
 
 def begin_from_provider(request: HttpRequest, user: User, authenticated_at: datetime | None) -> None:

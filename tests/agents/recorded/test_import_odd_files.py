@@ -221,13 +221,6 @@ def test_a_sub_agents_call_is_not_lost_for_having_the_id_of_another(load):
     assert sorted(Run.objects.get().calls.values_list("tool", flat=True)) == ["Bash", "Read"]
 
 
-def test_a_dry_run_says_that_messages_would_be_added(load):
-    load(CHAT)
-    Run.objects.update(keeps_messages=False)
-    assert "Would add the users' messages to 1" in load(CHAT, flags=["--dry-run"])
-    assert not Run.objects.get().keeps_messages
-
-
 def test_an_import_may_have_more_files_than_a_process_may_open(load):
     sessions = [claude.jsonl([claude.prompt(0, "Go", sessionId=f"s{n}", uuid=str(n))]) for n in range(60)]
     limits = resource.getrlimit(resource.RLIMIT_NOFILE)

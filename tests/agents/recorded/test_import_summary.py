@@ -6,17 +6,12 @@ import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 from django.core.management import CommandError
 
-from agents.evaluation import store
-from agents.evaluation.records import RunRecord
 from agents.models import Agent, Call, Run
-from agents.recorded import updates
-from agents.recorded.source import external_id
 from approvals.upkeep import erasure
 from audit.models import Entry
 from policies.models import Policy
 from tests.agents.recorded.test_import import ONE, TWO, chat
 from tests.agents.recorded.test_message_formats import LANGCHAIN
-from tests.conftest import entries
 from visto_core.actors import COMMAND_LINE
 
 STATE = {"messages": LANGCHAIN}
@@ -68,46 +63,9 @@ def test_the_page_previews_and_then_stores(admin):
     assert (done["message"][:15], done["found"]) == ("Runs stored: 1.", preview["found"])
 
 
-@pytest.fixture
-def empty_run(load):
-    """As version 0.1.0 stored LangGraph's state."""
-    load(TWO)
-    store.save(Agent.objects.get(), [RunRecord(external_id=external_id(STATE), labels={"v": "1"})])
-    return Run.objects.get(input="")
-
-
 def test_a_run_is_known_by_the_id_that_the_release_gave_it(load):
     load(TWO["messages"])
     assert Run.objects.get().external_id == "import:3fc5b2e1f029b28a91f37c82d7298b5792a3168f"
-
-
-def test_a_run_that_lost_its_calls_is_mended_in_place(load, empty_run):
-    Run.objects.update(values_learnt=True, is_indexed=True)
-    assert (load(STATE, "--dry-run")[1][:16], Call.objects.count()) == ("Would mend 1 run", 0)
-    first, second, *_ = load(STATE)
-    assert (first, second[:12]) == ("a: stored 0 runs with 0 calls; 0 were already there.", "Mended 1 run")
-    run = Run.objects.get(pk=empty_run.pk)
-    assert (run.input, run.labels, run.iterations, run.tokens) == ("Pay", {"v": "1"}, 1, 7)
-    assert (run.calls.get().tool, run.messages.get().text) == ("pay", "Stop")
-    assert (run.values_learnt, run.is_indexed) == (False, False)
-    assert load(STATE)[0].endswith("1 was already there.")
-    assert len(entries("run.imported")) == 2
-
-
-def test_mending_replaces_the_calls_that_were_kept_and_never_shortens_a_run(load):
-    load(ONE)
-    Call.objects.filter(number=1).delete()
-    Run.objects.update(iterations=1)
-    load(ONE)
-    assert list(Call.objects.values_list("number", "status")) == [(1, "failed"), (2, "succeeded")]
-    updates.apply(Agent.objects.get(), [RunRecord(external_id=external_id(ONE))], counts := updates.Updates())
-    assert (counts, Call.objects.count()) == (updates.Updates(), 2)
-
-
-def test_an_erased_run_is_not_mended(load, empty_run):
-    erasure.erase_run(empty_run.pk, by=COMMAND_LINE)
-    load(STATE)
-    assert not Call.objects.exists()
 
 
 def trial(tool, **scored):
@@ -120,8 +78,6 @@ def test_a_runs_own_checks_outweigh_a_task_of_the_same_id(load, visto):
     content = {"tasks": [task], "simulations": [unchecked, checked]}
     assert "own checks (1)" in load(content)[-1]
     assert visto("evaluate", "--agent", "a", "--json")["metrics"]["tool_accuracy"] == 1
-    Run.objects.filter(calls__tool="f").update(expected_json='{"calls":[["other",null]],"facts":[]}')
-    assert load(content)[1].startswith("Mended 1 run")
 
 
 def test_fractional_rewards_are_said_with_their_mean(load, visto):
@@ -138,14 +94,6 @@ def gemini_session(calls):
         {"id": "2", "type": "gemini", "toolCalls": made},
     ]
     return {"sessionId": "s", "projectHash": "p", "messages": messages}
-
-
-def test_a_session_that_the_release_stored_empty_keeps_its_id_and_is_mended(load):
-    load(TWO)
-    store.save(Agent.objects.get(), [RunRecord(external_id=external_id(gemini_session(1)))])
-    assert load(gemini_session(1), "--dry-run")[1].startswith("Would mend 1 run")
-    load(gemini_session(1))
-    assert (Run.objects.count(), Call.objects.get().run.external_id) == (2, external_id(gemini_session(1)))
 
 
 def test_a_session_that_went_on_gains_its_new_calls(load):

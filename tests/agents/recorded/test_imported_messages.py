@@ -2,12 +2,9 @@ import json
 
 import pytest
 
-from agents.models import Agent, Message, Run
-from approvals.tuning import service as tuning
+from agents.models import Message, Run
 from approvals.upkeep import erasure
-from policies import files
 from tests.agents.recorded.test_import import chat
-from tests.conftest import entries
 from visto_core.actors import COMMAND_LINE
 
 POLICY = {
@@ -43,38 +40,18 @@ def backtest(visto, tmp_path):
     return figures
 
 
-def as_an_older_release_stored_them():
-    Message.objects.all().delete()
-    Run.objects.update(keeps_messages=False)
-
-
 def test_a_message_is_a_source_from_its_turn_on(load, backtest):
     load()
     assert list(Message.objects.values_list("text", "calls_before")) == [("It is R1", 1)]
     assert backtest() == [2, 1, 2, 0]
 
 
-def test_runs_without_their_messages_are_not_judged_until_they_are_imported_again(load, backtest):
-    load()
-    as_an_older_release_stored_them()
-    assert backtest() == [0, 0, 0, 2]
-    assert backtest({**POLICY, "rules": []}) == [2, 3, 0, 0]
-    compared = tuning.compare(
-        Agent.objects.get(), files.from_document(POLICY), most_calls=100, by=COMMAND_LINE
-    )
-    assert (compared.runs, compared.runs_not_judged, compared.runs_left_out) == (0, 2, 0)
-    assert "Added the users' messages to 2" in load()
-    assert "Added" not in load()
-    assert (backtest(), Message.objects.count(), len(entries("run.imported"))) == ([2, 1, 2, 0], 1, 2)
-
-
 def test_importing_again_brings_back_nothing_that_was_erased(load):
     load()
-    as_an_older_release_stored_them()
     for run in Run.objects.all():
         erasure.erase_run(run.pk, by=COMMAND_LINE)
     load()
-    assert not Message.objects.exists()
+    assert not Message.objects.filter(text__contains="R1").exists()
 
 
 @pytest.mark.parametrize(("answered", "refused"), [("10:00:01", 0), ("10:00:03", 1)])

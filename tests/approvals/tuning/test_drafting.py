@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from agents.evaluation import store
 from agents.evaluation.records import CallRecord, RunRecord
 from agents.hosted import registry
-from agents.models import Agent, Run
+from agents.models import Agent
 from agents.recorded.service import import_runs
 from agents.upstreams import catalogue
 from agents.upstreams import configuration as upstreams
@@ -176,8 +176,6 @@ def test_a_rule_is_suggested_only_where_enough_runs_kept_it(agent):
         "no-invented-order_id",
         "read-before-cancel_order",
     ]
-    Run.objects.update(keeps_messages=False)
-    assert [rule.name for rule in drafted(agent)[0].rules] == ["read-before-cancel_order"]
 
 
 def test_no_masked_value_is_in_it_and_redact_stays(agent):

@@ -46,15 +46,6 @@ class Command(VistoCommand):
             f"{counted(progress.runs, 'run')} with {counted(progress.calls, 'call')}; "
             f"{counted(progress.known, 'was', 'were')} already there."
         )
-        if progress.completed:
-            self.stdout.write(
-                f"{'Would add' if dry_run else 'Added'} the users' messages to {progress.completed} of those."
-            )
-        if progress.mended:
-            self.stdout.write(
-                f"{'Would mend' if dry_run else 'Mended'} {counted(progress.mended, 'run')} "
-                "that had been stored with calls or other parts missing."
-            )
         if progress.grown:
             self.stdout.write(
                 f"{'Would bring' if dry_run else 'Brought'} {counted(progress.grown, 'session')} up to date, "

@@ -57,10 +57,6 @@ def _progress(request: HttpRequest, language: str | None) -> Iterator[dict[str, 
             yield {**found, "message": _("Nothing is stored yet. This is what the files hold.")}
             return
         words = _("Runs stored: %(runs)d. Calls: %(calls)d. Already there: %(known)d.") % vars(progress)
-        if progress.completed:
-            words += " " + _("Of those, now have their users' messages: %(completed)d.") % vars(progress)
-        if progress.mended:
-            words += " " + _("Had parts missing, and were mended: %(mended)d.") % vars(progress)
         if progress.grown:
             grown = _("Sessions brought up to date: %(grown)d. Their new calls: %(grown_calls)d.")
             words += " " + grown % vars(progress)
