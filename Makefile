@@ -1,8 +1,10 @@
 PYTHON ?= python3
 PORT ?= 8000
 BIN := .venv/bin
+# Many images set it. Each worker of each run would then compile the tests and their plugins again.
+unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo test test-server test-client test-long test-live install-js pages chaos mutants bench lint lint-migrations constraints messages assets
+.PHONY: install demo test test-server test-client test-long test-postgres test-live install-js pages chaos mutants bench lint lint-migrations constraints messages assets
 
 install: .venv/.installed
 
@@ -40,9 +42,14 @@ test: test-server test-client
 test-server: install
 	$(BIN)/pytest -n auto -m "not long" $(ARGS)
 
-# Route crawls, replays, most browser tests, the longest end-to-end runs, packaging, and the manual's commands.
+# The crawls of forms, replays, most browser tests, the longest end-to-end runs, packaging, and the manual's commands.
 test-long: install
 	$(BIN)/pytest -n auto -m long $(ARGS)
+
+# Needs DATABASE_URL and REDIS_URL.
+test-postgres: install
+	$(if $(DATABASE_URL),,$(error Set DATABASE_URL to a PostgreSQL server on which you may create databases))
+	$(BIN)/pytest -n auto -m postgres $(ARGS)
 
 # The TypeScript client too, against the same server.
 test-client: client/.venv/.installed install-js

@@ -1,6 +1,8 @@
 import pytest
 from playwright.sync_api import expect
 
+from tests.browser.desk import POLICY
+
 pytestmark = [pytest.mark.slow, pytest.mark.long]
 
 RULE = "  - {name: order, tool: pay, after: {tool: quot}, effect: deny}\n"
@@ -58,7 +60,10 @@ def test_keys_values_and_known_tools_are_offered_where_they_fit(bot, enter):
 
 
 def test_going_back_to_a_draft_after_a_colleagues_change_is_a_conflict(desk, enter):
-    mine, theirs = (enter("ada", "/admin/policies/1/edit/") for _ in range(2))
+    # A policy of its own, since another test counts the versions of the first.
+    (desk.root / "shared.yaml").write_text(POLICY.replace("name: desk", "name: shared"))
+    desk.cli("policy", "apply", "shared.yaml")
+    mine, theirs = (enter("ada", "/admin/policies/2/edit/") for _ in range(2))
     mine.on("dialog", lambda dialog: dialog.accept())
     write(mine, lambda text: text.replace("[card]", "[card, iban]"))
     mine.get_by_role("link", name="Inbox").click()
@@ -70,7 +75,7 @@ def test_going_back_to_a_draft_after_a_colleagues_change_is_a_conflict(desk, ent
     mine.get_by_role("button", name="Save").click()
     expect(mine.locator(".conflict .added")).to_contain_text("4000")
     mine.get_by_role("button", name="Save").click()
-    stored = desk.cli("policy", "export", "desk")
+    stored = desk.cli("policy", "export", "shared")
     assert ("iban" in stored, "4000" in stored) == (True, True)
     mine.get_by_role("link", name="Edit").click()
     expect(mine.locator("#kept")).to_be_hidden()

@@ -26,6 +26,7 @@ def test_only_a_promise_that_the_missing_part_guards_is_the_expected_failure(wit
 
 
 @pytest.mark.slow
+@pytest.mark.postgres
 @pytest.mark.skipif(not os.environ.get("REDIS_URL"), reason="needs PostgreSQL and Redis")
 def test_faults_break_no_promise():
     command = [sys.executable, "-m", "tests.chaos", "--calls", "60", "--faults", "14"]

@@ -7,6 +7,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from schemathesis import GenerationMode
 
+from tests.system.conftest import run_commands
+
 pytestmark = [pytest.mark.slow, pytest.mark.long, pytest.mark.filterwarnings("ignore::ResourceWarning")]
 
 
@@ -14,12 +16,13 @@ def test_no_request_gets_a_5xx(installation):
     (installation.root / "p.yaml").write_text(
         "{name: p, allowed_tools: ['*'], human_approval_required: [pay], max_iterations: 999}"
     )
-    installation.cli("policy", "apply", "p.yaml")
-    installation.cli("user", "add", "ada", "--role", "admin")
-    key, token = (
-        installation.cli("agent", "add", "a", "--policy", "p"),
-        installation.cli("user", "token", "ada"),
-    )
+    commands = [
+        "policy apply p.yaml",
+        "user add ada --role admin",
+        "agent add a --policy p",
+        "user token ada",
+    ]
+    key, token = run_commands(installation, commands)[-2:]
     api = installation.start(worker=False).api(key)
     schema = schemathesis.openapi.from_dict(
         httpx.get(f"{installation.url}/api/v1/schema", headers={"Accept": "application/json"}).json()

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from functools import cache
 from html.parser import HTMLParser
 from itertools import product
 from urllib.parse import urljoin
@@ -9,10 +10,11 @@ from urllib.parse import urljoin
 from django.apps import apps
 from django.db import connection, transaction
 from django.test import Client
-from django.test.utils import CaptureQueriesContext
 from django.urls import Resolver404, URLResolver, get_resolver, resolve
 
 from visto_core.visibility import Visible
+
+NO_SUCH_ID = "00000000-0000-4000-8000-000000000000"
 
 
 def routes(patterns=None, prefix=""):
@@ -27,24 +29,32 @@ def routes(patterns=None, prefix=""):
 
 
 def addresses():
-    """By route, every address that it has for the stored rows. `<name>` takes each value of a column `name`."""
-    known, found = {}, {}
+    """By route, every address that it has for the stored rows.
+
+    `<name>` takes each value of a column `name`. `runs/<id>` takes the ids of runs, and some that none has.
+    """
+    values, found = cache(_values), {}
     for route, view in routes():
-        names = re.findall(r"<(\w+)>", route)
-        choices = [known.get(name) or known.setdefault(name, _values(name)) for name in names]
-        paths = ("/" + re.sub(r"<\w+>", "{}", route).format(*values) for values in product(*choices))
+        choices = [values(name, kind) for kind, name in re.findall(r"(?:(\w+)/)?<(\w+)>", route)]
+        paths = ("/" + re.sub(r"<\w+>", "{}", route).format(*each) for each in product(*choices))
         found.setdefault(route, []).extend(path for path in paths if _view_of(path) is view)
     return found
 
 
-def _values(name):
-    if name == "name":
-        return [*_values_of("name"), *_values_of("username")]
-    return _values_of("id" if name == "object_id" else name)
-
-
-def _values_of(column):
+def _values(name, kind):
     models = [model for model in apps.get_models() if issubclass(model, Visible)]
+    named = [model for model in models if kind == re.sub("y$", "ie", model._meta.model_name) + "s"]
+    if name == "id" and named:
+        # Another kind's id is only one more that does not exist, and a crawl would spend its time on those.
+        ids = _values_of("id", named)
+        last = max((int(each) for each in ids if each.isdecimal()), default=0)
+        return [*ids, str(last + 1), str(last + 2), NO_SUCH_ID]
+    if name == "name":
+        return [*_values_of("name", models), *_values_of("username", models)]
+    return _values_of("id" if name == "object_id" else name, models)
+
+
+def _values_of(column, models):
     having = [model for model in models if column in {each.name for each in model._meta.concrete_fields}]
     values = {str(value) for model in having for value in model.objects.values_list(column, flat=True)}
     return sorted(values) or ["1", "demo"]
@@ -79,7 +89,13 @@ class Visitor:
     def knock(self, method, path, body=None):
         self.client.cookies.clear()
         self.client.cookies["sessionid"] = self.session
-        with transaction.atomic(), CaptureQueriesContext(connection) as queries:
+        statements = []
+
+        def note(execute, sql, *more):
+            statements.append(str(sql))
+            return execute(sql, *more)
+
+        with transaction.atomic(), connection.execute_wrapper(note):
             if method == "GET":
                 response = self.client.get(path)
             elif path.startswith("/api/"):
@@ -91,10 +107,9 @@ class Visitor:
         headers = "".join(f"{name}: {value}\n" for name, value in response.items())
         # A message for the next page travels in a cookie.
         messages = [str(message) for message in getattr(response.wsgi_request, "_messages", ())]
-        writes = [each["sql"] for each in queries if each["sql"].startswith(("INSERT", "UPDATE", "DELETE"))]
+        writes = [each for each in statements if each.startswith(("INSERT", "UPDATE", "DELETE"))]
         # That a key is in use is written down whatever it asks for.
         writes = [each for each in writes if 'SET "last_used_at"' not in each]
-        connection.queries_log.clear()
         return Reply(response.status_code, f"{headers}{messages}{content.decode()}", writes)
 
 

@@ -127,7 +127,7 @@ def crawl(visitor, paths):
 
 
 @pytest.mark.slow
-@pytest.mark.long
+@pytest.mark.crawl
 def test_a_marker_under_a_redacted_name_reaches_nobody(
     runtime,
     outsider,

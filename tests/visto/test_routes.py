@@ -78,7 +78,7 @@ def welcome(route):
     return next((who for who, patterns in WELCOME if any(fnmatch(route, each) for each in patterns)), ADMIN)
 
 
-@pytest.mark.long
+@pytest.mark.crawl
 def test_only_those_who_are_welcome_get_in_and_a_get_changes_nothing(visitors):
     found, wrong = addresses(), []
     for route, paths in found.items():
@@ -113,7 +113,7 @@ def test_only_those_who_are_welcome_get_in_and_a_get_changes_nothing(visitors):
     ] == []
 
 
-@pytest.mark.long
+@pytest.mark.crawl
 def test_the_services_and_models_refuse_by_themselves(visitors, monkeypatch):
     """With no check at the doors, others send every form that an admin is shown, and read every page."""
     found, admin = addresses(), visitors["admin"]

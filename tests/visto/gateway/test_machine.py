@@ -20,7 +20,7 @@ from tests.servers import eventually
 from tests.visto.gateway.by_hand import tool_call
 from tests.visto.gateway.conftest import HELLO, TOKEN, second_process, upstreams
 
-pytestmark = [pytest.mark.slow, pytest.mark.long]
+pytestmark = [pytest.mark.slow, pytest.mark.long, pytest.mark.postgres]
 # What the bank answers once it has paid: an HTTP status, or a JSON-RPC error.
 AFTER_PAYING = [303, 408, 409, 500, 502, -32000, -32001, -32602, -32603]
 # What it answers without reading the request.

@@ -57,6 +57,7 @@ def stored():
 
 @pytest.mark.slow
 @pytest.mark.long
+@pytest.mark.crawl
 def test_every_form_happens_once_and_comes_back_after_a_login(visitors, admin):
     walked = set()
     for page, action, values in forms_of(visitors):

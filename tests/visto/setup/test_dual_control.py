@@ -308,6 +308,7 @@ def set_up():
 
 @pytest.mark.slow
 @pytest.mark.long
+@pytest.mark.crawl
 def test_no_form_or_request_of_one_admin_widens_anything(visitors, admin, settings):
     """Each is sent with dual control off, to see that it does, and then with it on."""
     Proposal.objects.filter(standing="pending").delete()

@@ -58,7 +58,7 @@ def seen(visitor, path):
 
 
 @pytest.mark.slow
-@pytest.mark.long
+@pytest.mark.crawl
 def test_nothing_that_one_team_reads_changes_with_what_the_other_does(company, settings, later, monkeypatch):
     company.ours.ask(company.ours.start(input="Invoices"), "pay", {"amount": 5})
     add_channel(name="all", target="all@example.com")
@@ -93,6 +93,7 @@ def test_nothing_that_one_team_reads_changes_with_what_the_other_does(company, s
 
 
 @pytest.mark.slow
+@pytest.mark.crawl
 def test_one_team_can_send_none_of_the_forms_and_requests_of_the_other(company, settings, later):
     ours = set(paths())
     their_day(company, settings, later)
