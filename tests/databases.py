@@ -80,7 +80,7 @@ def migrated_folder():
     with _lock(folder.name):
         if not (folder / FILE).exists():
             with tempfile.TemporaryDirectory(dir=KEPT) as scratch:
-                _migrate(scratch)
+                _migrate(scratch, folder.name)
                 made = Path(scratch, FILE)
                 with closing(sqlite3.connect(made)) as database:
                     database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
@@ -98,7 +98,7 @@ def migrated_template():
             made = create()
             try:
                 with tempfile.TemporaryDirectory() as scratch:
-                    _migrate(scratch, DATABASE_URL=url_of(made))
+                    _migrate(scratch, name, DATABASE_URL=url_of(made))
                 on_postgres(f"ALTER DATABASE {made} ALLOW_CONNECTIONS false")
                 # Named last, so that nobody finds one that was cut short.
                 on_postgres(f"ALTER DATABASE {made} RENAME TO {name}")
@@ -112,9 +112,12 @@ def _lock(name):
     return FileLock(KEPT / f"{name}.lock")
 
 
-def _migrate(data_dir, **variables):
+def _migrate(data_dir, name, **variables):
     command = [sys.executable, ROOT / "manage.py", "migrate", "--verbosity", "0", "--skip-checks"]
     subprocess.run(command, env=plain_environment() | {"VISTO_DATA_DIR": data_dir, **variables}, check=True)
+    # Every checkout will trust it by its name.
+    if digest() not in name:
+        raise RuntimeError("The migrations changed while they were being applied. Run the tests again.")
 
 
 if __name__ == "__main__":

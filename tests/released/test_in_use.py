@@ -7,6 +7,7 @@
 """
 
 import uuid
+from contextlib import contextmanager
 from types import SimpleNamespace
 
 import pytest
@@ -24,7 +25,13 @@ _TOKEN = "from agents.upstreams.models import Upstream; print(Upstream.objects.g
 
 @pytest.fixture(scope="module")
 def upgraded(tmp_path_factory):
-    with Installation(tmp_path_factory.mktemp("in-use")) as site:
+    with upgrade(tmp_path_factory.mktemp("in-use")) as shared:
+        yield shared
+
+
+@contextmanager
+def upgrade(folder):
+    with Installation(folder) as site:
         columns = {
             table: names for table, names in load_in_use(site).items() if not table.startswith(REBUILT)
         }
@@ -118,7 +125,6 @@ def test_the_gateways_calls_are_as_they_were_left_and_the_held_ones_can_be_appro
     assert (grant["status"], grant["used"]) == ("live", 0)
 
 
-# The last test, since a policy's new version ends its grants.
 @pytest.mark.parametrize(
     ("kind", "path", "expected"),
     [
@@ -130,7 +136,6 @@ def test_the_gateways_calls_are_as_they_were_left_and_the_held_ones_can_be_appro
         ("channel", "channels/hook", {"kind": "webhook"}),
         ("upstream", "upstreams/post", {"timeout": 60}),
         ("apply", "agents/seller", {"policy": "quotes", "team": "sales"}),
-        ("policy", "policies/billing", {"version": 2}),
     ],
 )
 def test_a_waiting_proposal_can_be_approved(upgraded, kind, path, expected):
@@ -139,3 +144,10 @@ def test_a_waiting_proposal_can_be_approved(upgraded, kind, path, expected):
     assert upgraded.ada.get(path).json().items() >= expected.items()
     if kind == "key":
         assert "visto_a_" in str(post(upgraded.ada, f"{proposal}/secret"))
+
+
+def test_a_waiting_policy_can_be_approved(tmp_path):
+    # On a server of its own, since a policy's new version ends its grants.
+    with upgrade(tmp_path) as own:
+        assert post(own.bruno, f"proposals/{IN_USE['proposals']['policy']}/approve")["status"] == "approved"
+        assert own.ada.get("policies/billing").json()["version"] == 2
