@@ -103,7 +103,7 @@ class Command(VistoCommand):
         say(f"{counted(report.runs, 'run')}, {counted(report.calls, 'call')}")
         if report.runs_not_judged:
             say(
-                f"Not judged: {counted(report.runs_not_judged, 'run')}, stored without the users' messages, "
+                f"Not judged: {counted(report.runs_not_judged, 'run')}, stored without "
                 "the arguments or the times that a rule needs. Import files that have them."
             )
         say(f"{report.allow} allowed, {report.ask} held, {report.deny} denied")
