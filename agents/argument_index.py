@@ -1,5 +1,5 @@
-"""A released migration imports `keys` from here."""
+"""Migrations import these from here."""
 
-from agents.history.argument_index import keys
+from agents.history.argument_index import keys, keys_of
 
-__all__ = ["keys"]
+__all__ = ["keys", "keys_of"]

@@ -1,22 +1,18 @@
-"""A run that lives in this process and is judged by `enforce_policy` directly. It needs no Django."""
+"""A run that lives in this process and is judged from memory. It needs no Django."""
 
 from abc import abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from copy import deepcopy
+from datetime import UTC, datetime
 from decimal import Decimal
 from typing import Any
 
 from agents import loop
 from agents.evaluation.records import CallRecord, RunRecord
 from agents.planning import UNPARSED, AgentStep, Plan, Proposal, Transcript
-from policies.agent_policy import (
-    AgentPolicy,
-    History,
-    PastCall,
-    PolicyViolationError,
-    enforce_budget,
-    enforce_policy,
-)
+from policies.agent_policy import AgentPolicy, PolicyViolationError, enforce_budget
+from policies.engine.asking import Asked, Setting, judge
+from policies.engine.memory import Event, Memory
 from policies.engine.money import ZERO, bounded
 
 _STATUSES = {loop.Ending.ANSWERED: "completed", loop.Ending.FAILED: "failed", loop.Ending.BLOCKED: "blocked"}
@@ -25,9 +21,15 @@ _STATUSES = {loop.Ending.ANSWERED: "completed", loop.Ending.FAILED: "failed", lo
 class InMemoryRun(loop.Runtime):
     """`record` is filled in as it goes. A subclass says what becomes of a hold and of a refusal."""
 
-    def __init__(self, record: RunRecord, policy: AgentPolicy, other_runs: Iterable[PastCall] = ()) -> None:
+    requester_known = False
+
+    def __init__(self, record: RunRecord, policy: AgentPolicy, other_runs: Iterable[Event] = ()) -> None:
         self.record, self.policy = record, policy
-        self.history = History(other_runs=other_runs)
+        memory = Memory(policy, has_times=False)
+        earlier = memory.start_run()
+        for event in other_runs:
+            earlier.record(event)
+        self.history = memory.start_run()
         self._steps = Transcript()
 
     @abstractmethod
@@ -36,10 +38,6 @@ class InMemoryRun(loop.Runtime):
     @abstractmethod
     def refuse(self, violation: PolicyViolationError) -> None:
         """Called before the planner is told."""
-
-    def beyond_this_run(self) -> Mapping[str, Any]:
-        """More keywords for `enforce_policy`."""
-        return {}
 
     def transcript(self) -> Transcript:
         return self._steps
@@ -59,6 +57,7 @@ class InMemoryRun(loop.Runtime):
     def count(self, plan: Plan) -> None:
         self.record.cost_usd += plan.cost_usd
         self.record.tokens += plan.tokens
+        self.history.spend(datetime.now(UTC), plan.cost_usd, plan.tokens)
 
     def begin_turn(self, plan: Plan) -> None:
         self._steps.add_turn(plan.message, [])
@@ -81,8 +80,8 @@ class InMemoryRun(loop.Runtime):
             violation.code, violation.message, len(self.record.calls), self.policy.max_iterations
         )
 
-    def report(self, go: loop.Go, result: Any = None, error: str | None = None) -> None:
-        self._settle("succeeded" if error is None else "failed", result, error)
+    def report(self, go: loop.Go, result: Any = None, error: str | None = None, *, ran: bool = True) -> None:
+        self._settle("succeeded" if error is None else "failed", result, error, ran=ran)
 
     def end(self, ending: loop.Ending, text: str) -> None:
         self.record.status = _STATUSES[ending]
@@ -93,29 +92,18 @@ class InMemoryRun(loop.Runtime):
 
     def _violation(self, call: CallRecord, *, approved: bool) -> PolicyViolationError | None:
         # A copy, so that nothing done to the error's arguments changes what runs.
-        arguments: Any = deepcopy(call.arguments)
-        try:
-            enforce_policy(
-                call.tool,
-                arguments,
-                self.policy,
-                len(self.record.calls),
-                bounded(self.record.cost_usd),
-                approved,
-                call_cost=call.cost_usd,
-                tokens_so_far=self.record.tokens,
-                history=self.history,
-                run_input=self.record.input,
-                labels=self.record.labels,
-                agent=self.record.agent,
-                **self.beyond_this_run(),
-            )
-        except PolicyViolationError as violation:
-            return violation
-        return None
+        asked = Asked(call.tool, deepcopy(call.arguments), datetime.now(UTC), call.cost_usd)
+        setting = Setting(self.record.agent, self.record.input, self.record.labels, self.requester_known)
+        return judge(self.policy, asked, setting, self.history, approved=approved).violation
 
-    def _settle(self, status: str, result: Any = None, error: str | None = None) -> None:
+    def _settle(self, status: str, result: Any = None, error: str | None = None, *, ran: bool = True) -> None:
         call, arguments = self.record.calls[-1], self._asked.arguments
         call.status, call.result, call.error = status, result, error or ""
-        self.history.add(PastCall(call.tool, deepcopy(arguments), result, status))
+        if not ran:
+            self.record.cost_usd -= call.cost_usd
+            call.cost_usd = ZERO
+        self.last_event = Event(
+            call.tool, deepcopy(arguments), result, status, did_not_run=not ran, cost_usd=call.cost_usd
+        )
+        self.history.record(self.last_event)
         self._steps.add_step(AgentStep(call.tool, arguments, result, error))

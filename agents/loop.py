@@ -9,7 +9,7 @@ from typing import Any
 
 from agents.hosted.registry import Program
 from agents.planning import Plan, Proposal, Transcript
-from agents.tools import Tool, ToolError
+from agents.tools import Tool, ToolError, ToolFailed
 from policies.engine.money import ZERO
 from policies.engine.violations import LIMITS
 
@@ -82,7 +82,7 @@ class Runtime(ABC):
         return tool.run(go.arguments, call_id=go.call_id)
 
     @abstractmethod
-    def report(self, go: Go, result: Any = None, error: str | None = None) -> None: ...
+    def report(self, go: Go, result: Any = None, error: str | None = None, *, ran: bool = True) -> None: ...
 
     @abstractmethod
     def report_exception(self, go: Go, error: Exception) -> NotNow:
@@ -130,7 +130,7 @@ def _carry_out(tool: Tool | None, name: str, go: Go, runtime: Runtime) -> NotNow
             raise ToolError(f"There is no tool named {name}.")
         result = runtime.execute(tool, go)
     except ToolError as error:
-        runtime.report(go, error=str(error))
+        runtime.report(go, error=str(error), ran=isinstance(error, ToolFailed))
     except Exception as error:
         return runtime.report_exception(go, error)
     else:

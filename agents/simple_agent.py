@@ -1,7 +1,7 @@
 """A small rule-based agent that runs in this process, under a policy. It needs no Django and no model."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -13,7 +13,9 @@ from agents.planning import AgentStep
 from agents.simple.planner import plan
 from agents.simple.tools import READ_ONLY_TOOLS, RISKY_TOOLS, risky_tool
 from agents.tools import Tool
-from policies.agent_policy import AgentPolicy, PastCall, PolicyViolationError
+from policies.agent_policy import AgentPolicy, PolicyViolationError
+from policies.engine.memory import Event
+from policies.engine.money import ZERO
 
 __all__ = ["AgentResult", "AgentStep", "SimpleAgent"]
 
@@ -46,7 +48,7 @@ class SimpleAgent:
         self._approve = None if policy is None else approve
         self.effects: list[AgentStep] = []
         # What `once` rules see of earlier runs.
-        self._made: list[PastCall] = []
+        self._made: list[Event] = []
         in_memory = [risky_tool(name, partial(self._note, name)) for name in sorted(RISKY_TOOLS)]
         self.tools = {tool.name: tool for tool in (*READ_ONLY_TOOLS, *in_memory, *(tools or ()))}
 
@@ -69,7 +71,7 @@ class _LibraryRun(InMemoryRun):
         self,
         record: RunRecord,
         policy: AgentPolicy,
-        made: list[PastCall],
+        made: list[Event],
         approve: Callable[[PolicyViolationError], bool] | None,
     ) -> None:
         super().__init__(record, policy, made)
@@ -81,11 +83,10 @@ class _LibraryRun(InMemoryRun):
     def refuse(self, violation: PolicyViolationError) -> None:
         raise violation
 
-    def report(self, go: loop.Go, result: Any = None, error: str | None = None) -> None:
-        super().report(go, result, error)
-        past = self.history.calls()[-1]
-        if any(rule.spans_runs and past.tool in rule.tools for rule in self.policy.rules):
-            self._made.append(past)
+    def report(self, go: loop.Go, result: Any = None, error: str | None = None, *, ran: bool = True) -> None:
+        super().report(go, result, error, ran=ran)
+        if any(self.last_event.tool in grouping.tools for grouping in self.policy.groupings):
+            self._made.append(replace(self.last_event, result=None, cost_usd=ZERO))
 
     def report_exception(self, go: loop.Go, error: Exception) -> loop.NotNow:
         raise error

@@ -15,6 +15,10 @@ class ToolError(Exception):
     """The tool did nothing, for a reason that the agent should read."""
 
 
+class ToolFailed(ToolError):
+    """The tool was reached and did not succeed. It may have run, so it keeps its cost and still counts."""
+
+
 class OutcomeUnknown(Exception):
     """The tool may or may not have acted. The call is left for a person to settle."""
 

@@ -1,4 +1,4 @@
-"""People approve, edit and reject held calls, and settle those whose outcome is unknown."""
+"""People approve, edit and reject held calls, and settle those whose outcome is in doubt."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -117,11 +117,18 @@ def reveal(approval_id: UUID, *, by: Actor) -> dict[str, Any]:
 
 @requires(Permission.DECIDE)
 def settle(call_id: UUID, *, by: Actor, ran: bool, note: str) -> Call:
-    """A person has found out what became of an unknown call. The agent gets their note as its result."""
+    """A person has found out what became of an unknown call, or that a failed one did nothing.
+
+    The agent gets their note as an unknown call's result.
+    """
     step = lifecycle.SETTLE_RAN if ran else lifecycle.SETTLE_NOT_RUN
     outcome = gate.Outcome(result=note) if ran else gate.Outcome(error=f"It did not run. {note}", ran=False)
     with locked_call(call_id, by=by) as call:
-        if call.status != CallStatus.UNKNOWN:
+        if call.may_have_acted_and_failed and not ran:
+            step = lifecycle.SETTLE_FAILURE
+            # Its error stays, so that the agent's report is still known if it is sent again.
+            outcome = gate.Outcome(error=call.error, ran=False)
+        elif call.status != CallStatus.UNKNOWN:
             raise Conflict(_("This call has already been settled."))
         gate.keep_outcome(call, outcome, outcome.stored)
         lifecycle.move_call(step, call, by=by, data={"status": step.to, "comment": note})
@@ -241,8 +248,11 @@ def _apply_edit(approval: Approval, edit: Call, by: Actor, comment: str) -> Edit
     if violation:
         approval.expires_at = min(approval.expires_at, clock.now() + approval.time_allowed)
         edit.violation_json, edit.message = canonical.dumps(violation.to_dict()), violation.message
+    approval.stale_at = violation.stale_at if violation else None
     approval.plan_notice()
-    approval.save(update_fields=["demands_json", "expires_at", "notice_at", "edited_by", "edit_comment"])
+    approval.save(
+        update_fields=["demands_json", "expires_at", "stale_at", "notice_at", "edited_by", "edit_comment"]
+    )
     data = {
         "approval": str(approval.id),
         "before": before.arguments,

@@ -1,9 +1,11 @@
-"""Reasons to hold a call that are in no policy, with their words for people and for the model."""
+"""Reasons to hold a call that no rule asks for, with their words for people and for the model."""
 
 from collections.abc import Iterable
 
 from django.db import models
 from django.utils.translation import gettext_lazy as _
+
+from policies.engine.violations import AFTER_A_FAILURE
 
 
 class Doubt(models.TextChoices):
@@ -14,6 +16,13 @@ class Doubt(models.TextChoices):
         _(
             "The same call was sent in another run, and its agent never got the answer. This may be a retry, "
             "and approving it may do the same thing twice."
+        ),
+    )
+    FAILED = (
+        AFTER_A_FAILURE,
+        _(
+            "An earlier call failed, and a tool can act before it fails. If it did, this call breaks a rule. "
+            "Look in the tool's own system before you approve."
         ),
     )
     MOVED = (
@@ -31,6 +40,7 @@ class Doubt(models.TextChoices):
 
 _FOR_THE_MODEL = {
     Doubt.RETRY: "The same call was sent in another conversation, which got no answer. It may have run.",
+    Doubt.FAILED: "An earlier call failed and may have acted, so a person must look first.",
     Doubt.MOVED: "The tool has been moved to another server, so the call needs a new decision.",
     Doubt.SESSION: "The server has lost the session that it was approved in, so it needs a new decision.",
 }

@@ -8,13 +8,13 @@ from dataclasses import dataclass
 from decimal import Decimal
 from enum import StrEnum
 from functools import partial
-from typing import Any, cast
+from typing import Any
 from uuid import UUID
 
 from agents import masking, usage
 from agents.history import erased_calls
 from agents.history.stored import StoredHistory
-from agents.models import NEW, REPORTED, UNREPORTED, Call, CallStatus, Origin, Run, call_digest
+from agents.models import NEW, REPORTED, UNREPORTED, Call, CallStatus, Origin, Run, RunStatus, call_digest
 from agents.planning import MAX_CALLS
 from agents.storage import lookups
 from agents.upstreams import catalogue
@@ -28,8 +28,10 @@ from approvals.review import final_rejections, votes
 from approvals.storage.locks import locked_call, locked_run
 from approvals.telemetry import spans
 from audit.actions import Action
-from policies.agent_policy import PolicyViolationError, enforce_policy
-from policies.engine.money import ZERO, bounded
+from policies.agent_policy import PolicyViolationError
+from policies.engine import asking
+from policies.engine.asking import Asked, PolicyCheck, Setting
+from policies.engine.money import ZERO
 from policies.engine.violations import Code
 from visto_core import canonical, clock
 from visto_core.actors import VISTO, Actor, Permission, requires
@@ -74,13 +76,6 @@ class Answer:
     call: Call
     message: str = ""
     approval: Approval | None = None
-
-
-@dataclass(frozen=True)
-class PolicyCheck:
-    violation: PolicyViolationError | None = None
-    # What a policy that only observes would have raised.
-    observed: PolicyViolationError | None = None
 
 
 @dataclass(frozen=True)
@@ -149,9 +144,16 @@ def report(call_id: UUID, outcome: Outcome, *, by: Actor) -> Call:
             raise Conflict("Only a live run of an external agent takes results.")
         if call.status in UNREPORTED:
             _take(call, outcome, stored)
-        elif stored != (call.status, call.result_json, call.error) or outcome.ran != call.ran:
+        elif not _is_sent_again(call, outcome, stored):
             _take_late(call, outcome, stored)
     return call
+
+
+def _is_sent_again(call: Call, outcome: Outcome, stored: tuple[str, str, str]) -> bool:
+    if stored != (call.status, call.result_json, call.error):
+        return False
+    # A person who found that a failure did nothing had this very error before them.
+    return outcome.ran == call.ran or (call.did_not_run and late_reports.was_settled(call))
 
 
 def _take(call: Call, outcome: Outcome, stored: tuple[str, str, str]) -> None:
@@ -167,6 +169,16 @@ def _take(call: Call, outcome: Outcome, stored: tuple[str, str, str]) -> None:
     if not outcome.ran:
         data["ran"] = False
     lifecycle.move_call(step, call, by=call.run.agent.actor, data=data)
+    if outcome.error is None and call.run.status == RunStatus.WAITING:
+        _freshen_holds(call.run)
+
+
+def _freshen_holds(run: Run) -> None:
+    """Give more time to the held calls of a locked run that has just repeated their look-up."""
+    for held in run.calls.filter(status=CallStatus.PENDING, approval__stale_at__isnull=False):
+        hold = check(held).violation
+        if hold and hold.is_hold:
+            Approval.objects.filter(call=held).update(stale_at=hold.stale_at)
 
 
 def _take_late(call: Call, outcome: Outcome, stored: tuple[str, str, str]) -> None:
@@ -207,40 +219,21 @@ def judge(call: Call, *, would_wait: bool = True) -> PolicyCheck:
 
 
 def check(call: Call, *, would_wait: bool = True) -> PolicyCheck:
-    """As of the call's turn, and without what it has reserved."""
+    """Put a locked call to the current policy, as of its turn and without what it has reserved."""
     run, agent = call.run, call.run.agent
-    policy = agent.current_policy
     call.policy_version_id = agent.policy.current_id
-    cost_today = ZERO
-    if policy.max_cost_usd_per_day is not None:
-        cost_today = usage.cost_today(agent) - (call.cost_usd if usage.counts_today(call) else ZERO)
-    counts_calls = call.status == NEW and policy.max_calls_per_minute is not None
-    try:
-        observed = enforce_policy(
-            call.tool,
-            # What a model sent in place of arguments is no object, and is refused as such.
-            cast(Any, call.arguments_json) if call.hallucinated else call.arguments,
-            policy,
-            iterations_so_far=call.number - 1,
-            cost_so_far=bounded(run.cost_usd - call.cost_usd),
-            call_cost=call.cost_usd,
-            tokens_so_far=run.tokens - call.tokens,
-            call_tokens=call.tokens,
-            history=StoredHistory(call),
-            run_input=run.input,
-            labels=run.labels,
-            cost_today=bounded(cost_today),
-            calls_last_minute=usage.calls_last_minute(agent) if counts_calls else 0,
-            requester_known=partial(votes.is_known, run.on_behalf_of),
-            paused=agent.is_paused,
-            run_closed=not run.is_open,
-            now=clock.now(),
-            pending=partial(usage.calls_pending, agent) if call.status == NEW and would_wait else 0,
-            agent=agent.name,
-        )
-    except PolicyViolationError as violation:
-        return PolicyCheck(violation=violation)
-    return PolicyCheck(observed=observed)
+    # What a model sent in place of arguments is no object, and is refused as such.
+    arguments = call.arguments_json if call.hallucinated else call.arguments
+    asked = Asked(call.tool, arguments, clock.now(), call.cost_usd, call.tokens)
+    setting = Setting(
+        agent=agent.name,
+        input=run.input,
+        labels=run.labels,
+        requester_known=partial(votes.is_known, run.on_behalf_of),
+        is_paused=agent.is_paused,
+        is_closed=not run.is_open,
+    )
+    return asking.judge(agent.current_policy, asked, setting, StoredHistory(call, would_wait=would_wait))
 
 
 def violation_of(call: Call, code: Code, message: str, **more: Any) -> PolicyViolationError:
@@ -301,6 +294,8 @@ def new_call(run: Run, request: Request, digest: str) -> Call:
         asked_digest=digest,
         reason=request.reason,
         hallucinated=request.malformed or None,
+        asked_cost_usd=request.cost_usd,
+        asked_tokens=request.tokens,
     )
     usage.charge(call, request.cost_usd, request.tokens)
     return call
@@ -333,7 +328,7 @@ def _admit(call: Call, attempt: str, request: Request) -> None:
     approval = Approval.for_call(call)
     if votes.were_cast_too_freely(approval, violation.demands):
         votes.drop(approval)
-    approval.demands = violation.demands
+    approval.demands, approval.stale_at = violation.demands, violation.stale_at
     data = {**entry_for(call, violation), "approval": str(approval.id)}
     lifecycle.move_call(lifecycle.HOLD, call, by=agent, data=data)
 

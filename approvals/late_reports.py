@@ -53,6 +53,10 @@ def bearing(call: Call, *, failed: bool, ran: bool) -> Bearing | None:
     return Bearing.DISPUTES
 
 
+def was_settled(call: Call) -> bool:
+    return Entry.objects.filter(run=str(call.run_id), call=str(call.pk), action=Action.CALL_SETTLED).exists()
+
+
 def take_back(call: Call, attempt: str) -> None:
     """Make the call unknown, so that the caller can give it the reported outcome before it commits."""
     if call.status in (*NOT_STARTED, *STOPPED):

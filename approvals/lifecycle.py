@@ -77,6 +77,7 @@ REJECT = Step(
 )
 SETTLE_RAN = Step(Call, (C.UNKNOWN,), C.SUCCEEDED, Action.CALL_SETTLED, wakes=True)
 SETTLE_NOT_RUN = Step(Call, (C.UNKNOWN,), C.FAILED, Action.CALL_SETTLED, wakes=True)
+SETTLE_FAILURE = Step(Call, (C.FAILED,), C.FAILED, Action.CALL_SETTLED)
 
 # Calls, when time passes or something ends.
 EXPIRE = Step(
@@ -107,7 +108,7 @@ _EDITED_FIELDS = (*_CALL_FIELDS, "arguments_json", "asked_json", "digest")
 
 _APPROVAL_FIELDS = (
     *("status", "demands_json", "expires_at", "decided_at", "decided_by", "comment", "reminded", "notice_at"),
-    "is_final",
+    *("is_final", "stale_at"),
 )
 
 # The writes of the fast path. They may take only steps that, for a call that was never held, record and wake
@@ -160,7 +161,7 @@ async def allow_at_once(pool: Pool, call: Call, key: str) -> bool:
     run, read_at = call.run, call.run.version
     _move(ALLOW, call)
     _stamp(ALLOW, call, clock.now())
-    keys = ",".join(map(str, argument_index.keys(run.agent_id, call.arguments)))
+    keys = ",".join(map(str, argument_index.keys_of(run.agent_id, call.arguments)))
     values = {name: getattr(call, name) for name in fast_writes.CALL_COLUMNS}
     values |= {"status": str(call.status), "run_cost": run.cost_usd, "run_tokens": run.tokens}
     values |= {"key": key, "read_at": read_at, "agent_name": run.agent.name, "keys": f"{{{keys}}}"}
@@ -263,7 +264,7 @@ def _stamp(step: Step, call: Call, now: datetime) -> None:
     call.deadline = _deadline(step, call, now)
     if step.to == C.RUNNING:
         call.started_at = now
-    elif step.to in (*STOPPED, *REPORTED):
+    elif step.to in (*STOPPED, *REPORTED) and step is not SETTLE_FAILURE:
         call.finished_at = now
 
 

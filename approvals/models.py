@@ -50,6 +50,8 @@ class Approval(RunData):
     # The terms of each rule that asks: see PolicyViolationError.demands.
     demands_json = own(models.JSONField(default=dict))
     expires_at = models.DateTimeField(_("expires"))
+    # After this a rule would refuse the call, approved or not, unless its run looks something up again.
+    stale_at = models.DateTimeField(null=True)
     decided_at = models.DateTimeField(_("decided"), null=True)
     decided_by = models.ForeignKey(
         settings.AUTH_USER_MODEL, models.PROTECT, null=True, related_name="+", verbose_name=_("decided by")
@@ -138,6 +140,15 @@ class Approval(RunData):
     def fresh_login(self) -> timedelta | None:
         """How old an approver's login may be."""
         return freshest_login(self.demands.values())
+
+    @property
+    def runs_out_at(self) -> datetime:
+        """The last moment at which an approval is of any use, as things stand."""
+        return min(self.expires_at, self.stale_at or self.expires_at)
+
+    @property
+    def is_stale(self) -> bool:
+        return self.stale_at is not None and self.stale_at < clock.now()
 
     @property
     def reminds_at(self) -> datetime:

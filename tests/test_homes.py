@@ -121,6 +121,15 @@ def asks_a_planner(node):
     return called(node) == "planner" or (called(node) == "plan" and len(node.args) == 2)
 
 
+def assembles_a_decision(node):
+    return called(node) in ("enforce_policy", "Situation")
+
+
+def answers_for_history(node):
+    bases = node.bases if isinstance(node, ast.ClassDef) else []
+    return any(ast.unparse(base).endswith(("History", "RunMemory")) for base in bases)
+
+
 def logs_about_a_run(node):
     is_entry = called(node) == "record" and ast.unparse(node.func) == "log.record"
     return is_entry and any(
@@ -214,6 +223,17 @@ CHECKS = {
     ),
     signs_with_its_path: (PACKAGES, [], ["signing.dumps(x, salt=__name__)", "salted_hmac(__name__, x)"]),
     asks_a_planner: (PACKAGES, ["agents/loop.py"], ["program.planner(query, steps)", "plan(query, steps)"]),
+    assembles_a_decision: (
+        PACKAGES,
+        # The review page asks single clauses where values came from, and decides nothing.
+        ["policies/agent_policy.py", "policies/engine/asking.py", "approvals/review/sources.py"],
+        ["enforce_policy(tool, arguments, policy, len(earlier))", "Situation(tool, arguments, history, now)"],
+    ),
+    answers_for_history: (
+        PACKAGES,
+        ["policies/engine/asking.py", "policies/engine/memory.py", "agents/history/stored.py"],
+        ["class Recorded(History): ...", "class Recorded(asking.FullHistory): ..."],
+    ),
     logs_about_a_run: (
         PACKAGES,
         ["approvals/lifecycle.py"],

@@ -13,7 +13,6 @@ from agents.hosted.registry import Program
 from agents.in_memory import InMemoryRun
 from agents.tools import Tool, describe
 from policies.agent_policy import AgentPolicy, PolicyViolationError
-from policies.engine.money import bounded
 from visto_core import canonical
 
 
@@ -43,6 +42,8 @@ def run_case(
 
 
 class _CaseRun(InMemoryRun):
+    requester_known = True
+
     def __init__(self, record: RunRecord, policy: AgentPolicy, case: Case) -> None:
         super().__init__(record, policy)
         self._results = case.tool_results
@@ -52,9 +53,6 @@ class _CaseRun(InMemoryRun):
 
     def refuse(self, violation: PolicyViolationError) -> None:
         """The planner reads it, as in a live run."""
-
-    def beyond_this_run(self) -> Mapping[str, Any]:
-        return {"requester_known": True, "cost_today": bounded(self.record.cost_usd)}
 
     def ends_before_planning(self, costs_money: bool) -> bool:
         # A policy that only observes stops nothing, and here nobody could cancel the run.

@@ -1,12 +1,13 @@
 """A whole run as plain values: what importers and cases produce, and what scores and backtests read."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from decimal import Decimal
 from typing import Any
 
 from agents.evaluation.matching import ToolCall
+from policies.engine.memory import Event
 from policies.engine.money import ZERO
 
 # The label of an imported run that has calls whose arguments its trace left out.
@@ -41,6 +42,15 @@ class MessageRecord:
     at: datetime | None = None
 
 
+@dataclass(frozen=True, slots=True)
+class Spending:
+    """What a request to a model cost."""
+
+    at: datetime
+    cost_usd: Decimal
+    tokens: int
+
+
 @dataclass(slots=True)
 class RunRecord:
     input: str = ""
@@ -69,6 +79,12 @@ class RunRecord:
     partial_reward: float | None = None
     # The ids, by content, of the records of a log that it was made from. One of them may be stored.
     record_ids: list[str] = field(default_factory=list)
+    # The rest is only for a replay. A live run has every change that its calls went through, in time order.
+    events: list[Event | Spending] | None = None
+    requester_known: bool | Callable[[], bool] = True
+    is_erased: bool = False
+    # A call was refused for a cost that was not stored.
+    lacks_costs: bool = False
 
     @property
     def lacks_arguments(self) -> bool:

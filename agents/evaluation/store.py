@@ -192,12 +192,16 @@ def insert_calls(calls: list[tuple[Run, int, CallRecord]]) -> None:
     bulk.insert(Call, defaults, rows)
 
 
-def read(runs: QuerySet[Run], *, with_results: bool = False) -> Iterator[RunRecord]:
-    """Oldest first, in flat memory. Erased runs are left out: what they did is no longer known.
+def read(
+    runs: QuerySet[Run], *, with_results: bool = False, with_erased: bool = False
+) -> Iterator[RunRecord]:
+    """Oldest first, in flat memory. Erased runs come only if they are asked for.
 
     What the user said is read only with the results, since only rules need either.
     """
-    rows = runs.filter(erased_at=None).order_by("created_at", "id")
+    rows = runs.order_by("created_at", "id")
+    if not with_erased:
+        rows = rows.filter(erased_at=None)
     sizes = _sizes(rows)
     while ids := list(_one_batch(sizes)):
         found = Call.objects.filter(run__in=ids).order_by("run_id", "number")
@@ -212,7 +216,7 @@ def read(runs: QuerySet[Run], *, with_results: bool = False) -> Iterator[RunReco
         for run_id, *values in messages.values_list("run", "text", "calls_before"):
             said[run_id].append(MessageRecord(*values))
         for row in batch.values(
-            "id", "created_at", "finished_at", "expected_json", "agent__name", *RUN_FIELDS
+            "id", "created_at", "finished_at", "erased_at", "expected_json", "agent__name", *RUN_FIELDS
         ):
             record = _run_record(row, calls[row["id"].hex])
             record.messages = said[row["id"]] if with_results else None
@@ -277,6 +281,7 @@ def _run_record(row: dict[str, Any], calls: list[CallRecord]) -> RunRecord:
         agent=row["agent__name"],
         started_at=row["created_at"],
         finished_at=row["finished_at"],
+        is_erased=row["erased_at"] is not None,
         calls=calls,
         expected=None if expected.get("calls") is None else [ToolCall(*pair) for pair in expected["calls"]],
         facts=expected.get("facts", []),

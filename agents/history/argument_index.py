@@ -1,7 +1,8 @@
 """Finds calls by the values of their arguments, for `after`, `once` and `total`.
 
 Every argument of every live call that is not refused outright has a row, so a rule that is added later
-needs nothing built. The index only narrows the search: the rule still compares the arguments themselves.
+needs nothing built. It has each value in its one spelling, and only narrows the search: the rule still
+compares the arguments themselves.
 """
 
 import hashlib
@@ -13,8 +14,10 @@ from datetime import datetime
 from typing import Any
 
 from django.db import connection
+from django.db.models import Q
 
-from agents.models import Call
+from agents.models import REPORTED, Call, CallStatus
+from policies.engine.counting import Alike, folded
 from policies.engine.history import ALL_ARGUMENTS, MADE, MISSING
 from policies.engine.patterns import ToolSet
 from visto_core import canonical, sql
@@ -24,7 +27,7 @@ MOST_NAMES = 256
 _LONGEST_NAME = 1000
 _MOST_USED = 4
 _ENOUGH_TO_BE_COMMON = 500
-_UNDER_WAY = tuple(sorted(MADE - {"succeeded"}))
+UNDER_WAY = tuple(sorted(MADE - {"succeeded"}))
 # Not EXISTS, which a planner may turn round, and then read all of an agent's calls.
 _HAS_TOO = """(
     SELECT 1 FROM agents_argumentkey WHERE "key" IN (%({})s, %(unlisted)s)
@@ -37,10 +40,42 @@ _COUNTS = "(SELECT 1 FROM agents_call WHERE id = one.call_id AND {}) = 1"
 class Wanted:
     tools: ToolSet
     values: Mapping[str, Any]
-    # Of a call that has succeeded.
+    # Of a call that is over.
     since: datetime | None
-    # For `after`: only the run's earlier successes. Otherwise any call that is made or under way.
-    before_in_run: bool
+    # For `after`: only the run's own successes. Otherwise any call that is made or under way.
+    in_run: bool = False
+    exact: bool = True
+    # Also the calls that failed, and may have acted.
+    failures: bool = False
+
+    @classmethod
+    def of(cls, alike: Alike) -> "Wanted":
+        grouping = alike.grouping
+        values = grouping.values(alike.arguments)
+        return cls(alike.tools, values, alike.since, exact=grouping.exact, failures=grouping.counts_failures)
+
+    def has_ended(self, call: str = "") -> Q:
+        """Select the calls that are over and still count. `call` is the way to one from the query's rows."""
+        found = Q(**{f"{call}status": CallStatus.SUCCEEDED})
+        if self.failures:
+            found = Q(**{f"{call}status__in": REPORTED, f"{call}did_not_run": False})
+        if self.since:
+            found &= Q(**{f"{call}finished_at__gte": self.since})
+        return found
+
+    def counts(self, call: str = "") -> Q:
+        return self.has_ended(call) | Q(**{f"{call}status__in": UNDER_WAY})
+
+    def may_be_named(self, call: str = "") -> Q:
+        """Select the wanted tools, and some more: the database knows only how a pattern starts."""
+        found = Q(**{f"{call}tool__lower__in": self.tools.names})
+        for pattern in self.tools.wildcards:
+            found |= Q(**{f"{call}tool__istartswith": pattern.partition("*")[0]})
+        return found
+
+
+def keys_of(agent_id: int, arguments: Any) -> list[int]:
+    return keys(agent_id, folded(arguments))
 
 
 def keys(agent_id: int, arguments: Any) -> list[int]:
@@ -62,12 +97,12 @@ def keys(agent_id: int, arguments: Any) -> list[int]:
 
 def keys_for(agent_id: int, name: str, value: Any) -> list[int]:
     """A call that has this argument has one of these."""
-    return [_key(agent_id, name, value_digest(value, {})), _unlisted(agent_id)]
+    return [_key(agent_id, name, value_digest(folded(value), {})), _unlisted(agent_id)]
 
 
 def add(call: Call) -> None:
     """After an edit the old rows stay. They can only offer a call that the rule then passes over."""
-    found = {f"key{at}": key for at, key in enumerate(keys(call.run.agent_id, call.arguments))}
+    found = {f"key{at}": key for at, key in enumerate(keys_of(call.run.agent_id, call.arguments))}
     rows = ", ".join(f"(%({name})s, %(run)s, %(tool)s, %(call)s)" for name in found)
     statement = f'INSERT INTO agents_argumentkey ("key", run_id, tool, call_id) VALUES {rows}'
     same = {"run": call.run_id.hex, "tool": call.tool.lower(), "call": call.pk.hex}
@@ -76,36 +111,61 @@ def add(call: Call) -> None:
 
 def search(call: Call, wanted: Wanted, most: int) -> list[Any] | None:
     """The ids of other calls of this one's agent that may be wanted. None if no value can be looked up."""
-    agent = call.run.agent_id
-    given = [(name, value) for name, value in sorted(wanted.values.items()) if value is not MISSING]
-    if not (found := [_key(agent, name, value_digest(value, {})) for name, value in given[:_MOST_USED]]):
+    if not (found := _wanted_keys(call, wanted)):
         return None
+    rows, values = _rows_with_a_key(call, wanted, found[0])
+    # Of `same: [customer, invoice]`, one value may be in every call. So the search starts from a rare one.
+    first = next((key for key in found[:-1] if not _is_common(rows, key, values)), found[-1])
+    others = {f"key{at}": key for at, key in enumerate(found) if key != first}
+    tests = [*map(_HAS_TOO.format, others), _COUNTS.format(_counts(wanted))]
+    statement = f"SELECT call_id {rows} AND {' AND '.join(tests)} LIMIT %(most)s"
+    return [call_id for (call_id,) in sql.rows(statement, key=first, most=most, **others, **values)]
+
+
+def has_only_common_values(call: Call, wanted: Wanted) -> bool:
+    """Say whether a search would go through many calls, of any age."""
+    found = _wanted_keys(call, wanted)
+    rows, values = _rows_with_a_key(call, wanted, found[0])
+    return all(_is_common(rows, key, values) for key in found)
+
+
+def _wanted_keys(call: Call, wanted: Wanted) -> list[int]:
+    given = [(name, value) for name, value in sorted(wanted.values.items()) if value is not MISSING]
+    return [keys_for(call.run.agent_id, name, value)[0] for name, value in given[:_MOST_USED]]
+
+
+def _rows_with_a_key(call: Call, wanted: Wanted, first_key: int) -> tuple[str, dict[str, Any]]:
     values = {
-        **{"run": call.run_id.hex, "number": call.number, "own": call.pk.hex, "most": most},
+        "run": call.run_id.hex,
+        "own": call.pk.hex,
         "since": connection.ops.adapt_datetimefield_value(wanted.since),
         # All the arguments together have a key however many they are.
-        "unlisted": found[0] if ALL_ARGUMENTS in wanted.values else _unlisted(agent),
+        "unlisted": first_key if ALL_ARGUMENTS in wanted.values else _unlisted(call.run.agent_id),
     }
     named = [("=", name) for name in sorted(wanted.tools.names)]
     named += [("LIKE", pattern.partition("*")[0] + "%") for pattern in wanted.tools.wildcards]
     values |= {f"tool{at}": name for at, (_test, name) in enumerate(named)}
     tools = " OR ".join(f"tool {test} %(tool{at})s" for at, (test, _name) in enumerate(named))
     rows = f'FROM agents_argumentkey one WHERE "key" IN (%(key)s, %(unlisted)s) AND ({tools})'
-    rows += " AND run_id = %(run)s" if wanted.before_in_run else ""
-    # Of `same: [customer, invoice]`, one value may be in every call. So the search starts from a rare one.
-    is_common = f"SELECT 1 {rows} LIMIT 1 OFFSET {_ENOUGH_TO_BE_COMMON}"
-    first = next((key for key in found[:-1] if not sql.rows(is_common, key=key, **values)), found[-1])
-    others = {f"key{at}": key for at, key in enumerate(found) if key != first}
-    tests = [*map(_HAS_TOO.format, others), _COUNTS.format(_counts(wanted))]
-    statement = f"SELECT call_id {rows} AND {' AND '.join(tests)} LIMIT %(most)s"
-    return [call_id for (call_id,) in sql.rows(statement, key=first, **others, **values)]
+    if wanted.in_run:
+        rows += " AND run_id = %(run)s"
+    return rows, values
+
+
+def _is_common(rows: str, key: int, values: dict[str, Any]) -> bool:
+    return bool(sql.rows(f"SELECT 1 {rows} LIMIT 1 OFFSET {_ENOUGH_TO_BE_COMMON}", key=key, **values))
 
 
 def _counts(wanted: Wanted) -> str:
-    done = "status = 'succeeded'" + (" AND finished_at >= %(since)s" if wanted.since else "")
-    if wanted.before_in_run:
-        return f"{done} AND number < %(number)s"
-    return f"id <> %(own)s AND ({done} OR status IN {_UNDER_WAY})"
+    """Return `Wanted.counts` as SQL."""
+    done = (
+        "status IN ('succeeded', 'failed') AND NOT did_not_run" if wanted.failures else "status = 'succeeded'"
+    )
+    if wanted.since:
+        done += " AND finished_at >= %(since)s"
+    if wanted.in_run:
+        return done
+    return f"id <> %(own)s AND ({done} OR status IN {UNDER_WAY})"
 
 
 def _key(agent_id: int, name: str, digest: bytes) -> int:

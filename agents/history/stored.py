@@ -8,29 +8,66 @@ from decimal import Decimal
 from functools import reduce
 from operator import add
 from typing import Any
+from uuid import UUID
 
 from django.db.models import Case, Exists, Q, Sum, TextField, Value, When
 
-from agents import batches
+from agents import batches, usage
 from agents.history import argument_index, erased_calls, totals
 from agents.history.argument_index import Wanted
-from agents.models import NOT_STARTED, UNREPORTED, Call, CallStatus, Message, Run
+from agents.history.totals import Tally
+from agents.models import NEW, Call, CallStatus, Message, Run
 from policies.engine import budgets
+from policies.engine.asking import FullHistory
 from policies.engine.condition_reads import Reads
-from policies.engine.history import History, PastCall, Seen
+from policies.engine.counting import Alike
+from policies.engine.history import Counted, PastCall, Seen
 from policies.engine.patterns import ToolSet
 from visto_core import canonical
 
 _FIRST_BATCH = 10
 _BATCH = 50
-_FOR_RULES = ("live_agent", "tool", "arguments_json", "status", "finished_at", "created_at")
+_FOR_RULES = (
+    "pk",
+    "live_agent",
+    "tool",
+    "arguments_json",
+    "status",
+    "finished_at",
+    "created_at",
+    "did_not_run",
+)
 _COLUMNS = {"args": "arguments_json", "result": "result_json"}
 
 
-class StoredHistory(History):
-    def __init__(self, call: Call) -> None:
+class StoredHistory(FullHistory):
+    """The caller holds the run's lock and, where the policy spans runs, the agent's."""
+
+    def __init__(self, call: Call, *, would_wait: bool = True) -> None:
         self._call = call
+        self._would_wait = would_wait
         self._seen: dict[Reads, tuple[Seen, Seen]] = {}
+
+    def used_by_run(self) -> tuple[int, Decimal, int]:
+        call = self._call
+        return call.number - 1, call.run.cost_usd - call.cost_usd, call.run.tokens - call.tokens
+
+    def cost_today(self, now: datetime) -> Decimal:
+        cost = usage.cost_today(self._call.run.agent)
+        if usage.counts_today(self._call):
+            cost -= self._call.cost_usd
+        return cost
+
+    def calls_last_minute(self, now: datetime) -> int:
+        # A call that is judged again has had its turn.
+        if self._call.status != NEW:
+            return 0
+        return usage.calls_last_minute(self._call.run.agent)
+
+    def calls_pending(self, now: datetime) -> int:
+        if self._call.status != NEW or not self._would_wait:
+            return 0
+        return usage.calls_pending(self._call.run.agent)
 
     def for_condition(self, reads: Reads) -> tuple[Seen, Seen]:
         if reads not in self._seen:
@@ -40,20 +77,23 @@ class StoredHistory(History):
     def succeeded(
         self, tools: ToolSet, values: Mapping[str, Any], since: datetime | None
     ) -> Iterable[PastCall]:
-        return self._search(Wanted(tools, values, since, before_in_run=True))
+        return (past for _id, past in self._search(Wanted(tools, values, since, in_run=True)))
 
-    def made(self, tools: ToolSet, values: Mapping[str, Any], since: datetime | None) -> Iterable[PastCall]:
-        return self._search(Wanted(tools, values, since, before_in_run=False))
+    def repeats(self, alike: Alike) -> Counted:
+        tally = Tally()
+        for found in self._alike(alike):
+            tally.add(*found)
+            if tally.made:
+                break
+        return tally.counted()
 
-    def made_and_erased(self, tools: ToolSet, values: Mapping[str, Any], since: datetime | None) -> bool:
-        return erased_calls.include(
-            self._call.run.agent_id, Wanted(tools, values, since, before_in_run=False)
-        )
-
-    def total(
-        self, tools: ToolSet, values: Mapping[str, Any], since: datetime | None, of: str | None
-    ) -> Decimal:
-        return totals.of_others(self._call, Wanted(tools, values, since, before_in_run=False), of)
+    def total(self, alike: Alike) -> Counted:
+        if totals.is_best_read_by_time(self._call, Wanted.of(alike)):
+            return totals.by_time(self._call, alike)
+        tally = Tally()
+        for found in self._alike(alike):
+            tally.add(*found)
+        return tally.counted()
 
     def messages(self) -> Iterable[str]:
         before = Message.objects.filter(run=self._call.run_id, calls_before__lt=self._call.number)
@@ -96,14 +136,32 @@ class StoredHistory(History):
             (earlier if number < call.number else later).append(seen)
         return earlier, later
 
-    def _search(self, wanted: Wanted) -> Iterator[PastCall]:
+    def _alike(self, alike: Alike) -> Iterator[tuple[Decimal, UUID | None]]:
+        """Yield what each such call adds and, if it failed, its id."""
+        grouping, wanted, group = alike.grouping, Wanted.of(alike), alike.group
+        seen = set()
+        for id, past in self._search(wanted):
+            if not (past.counts(wanted.since, failures=wanted.failures) and past.tool in wanted.tools):
+                continue
+            if grouping.group(past.tool, past.arguments) == group:
+                seen.add(id)
+                yield grouping.share(past.arguments), id if past.status == CallStatus.FAILED else None
+        if not wanted.values:
+            return
+        # Asked second, so that a call which is erased meanwhile is seen by one or the other.
+        for id, share, has_failed in erased_calls.matching(self._call.run.agent_id, wanted, grouping.of):
+            if id not in seen:
+                yield share, id if has_failed else None
+
+    def _search(self, wanted: Wanted) -> Iterator[tuple[UUID, PastCall]]:
         size = 0
         for batch in self._candidates(wanted):
-            rows = Call.objects.filter(pk__in=batch).order_by()
-            for agent, tool, arguments, status, finished_at, created_at in rows.values_list(*_FOR_RULES):
-                budgets.check_history(size := size + budgets.A_ROW + len(arguments))
+            rows = Call.objects.filter(pk__in=batch).order_by().values_list(*_FOR_RULES)
+            for id, agent, tool, arguments, status, finished_at, created_at, did_not_run in rows:
+                budgets.check_history(size := size + budgets.A_ROW + len(arguments), _advice(wanted))
                 if agent == self._call.run.agent_id:
-                    yield PastCall(tool, json.loads(arguments), None, status, finished_at or created_at)
+                    at = finished_at or created_at
+                    yield id, PastCall(tool, json.loads(arguments), None, status, at, None, did_not_run)
 
     def _candidates(self, wanted: Wanted) -> Iterator[list[Any]]:
         """The first few nearly always settle the question."""
@@ -122,19 +180,14 @@ class StoredHistory(History):
         call = self._call
         if (found := argument_index.search(call, wanted, most)) is not None:
             return found
-        named = Q(tool__lower__in=wanted.tools.names)
-        for pattern in wanted.tools.wildcards:
-            named |= Q(tool__istartswith=pattern.partition("*")[0])
-        done = Q(status=CallStatus.SUCCEEDED) & (Q(finished_at__gte=wanted.since) if wanted.since else Q())
-        if wanted.before_in_run:
-            calls = Call.objects.filter(done, run=call.run_id, number__lt=call.number)
+        if wanted.in_run:
+            calls = Call.objects.filter(wanted.has_ended(), run=call.run_id)
         else:
-            counts = done | Q(status__in=[*NOT_STARTED, *UNREPORTED])
-            calls = Call.objects.filter(counts, live_agent=call.run.agent_id).exclude(pk=call.pk)
+            calls = Call.objects.filter(wanted.counts(), live_agent=call.run.agent_id).exclude(pk=call.pk)
             if wanted.values:
                 # An erased call would seem to have left out every argument.
                 calls = calls.filter(~Exists(erased_calls.rows_of("pk")))
-        return list(calls.filter(named).order_by().values_list("pk", flat=True)[:most])
+        return list(calls.filter(wanted.may_be_named()).order_by().values_list("pk", flat=True)[:most])
 
 
 def trajectory_digest(run: Run) -> str:
@@ -144,6 +197,10 @@ def trajectory_digest(run: Run) -> str:
         for row in calls.values_list("digest", "status", "result_json", "error"):
             digest.update(canonical.dumps(row).encode() + b"\n")
     return digest.hexdigest()
+
+
+def _advice(wanted: Wanted) -> str:
+    return "Start a new run" if wanted.in_run else totals.TOO_MUCH
 
 
 def _text(column: str, where: Q) -> Any:

@@ -3,20 +3,33 @@
 import json
 from decimal import Decimal
 from typing import Any
+from uuid import UUID
 
-from django.db.models import Case, Exists, OuterRef, Q, QuerySet, Sum, When
+from django.db import connection
+from django.db.models import Case, Count, Exists, OuterRef, Q, QuerySet, Sum, When
 
 from agents import batches
 from agents.history import argument_index, erased_calls
-from agents.history.argument_index import Wanted
-from agents.models import NOT_STARTED, UNREPORTED, ArgumentKey, Call, CallStatus
+from agents.history.argument_index import UNDER_WAY, Wanted
+from agents.models import ArgumentKey, Call, CallStatus
 from policies.engine import budgets
-from policies.engine.history import add_up, has_values, share
+from policies.engine.counting import Alike
+from policies.engine.history import EXACT, Counted
 from policies.engine.patterns import ToolSet
 from visto_core import sql
 
+TOO_MUCH = "An admin must shorten the rule's `within`"
 _BATCH = 500
+_FEW_CALLS = 500
+_MOST_FAILURES_NAMED = 5
+_HAS_FAILED = Q(status=CallStatus.FAILED)
 _IS_SEALED = Q(digest__startswith=erased_calls.SEALED)
+_ID_IF_SEALED = Case(When(_IS_SEALED, "pk"))
+_ID_IF_FAILED = Case(When(_HAS_FAILED, "pk"))
+_MANY_CALLS_SINCE = (
+    "SELECT 1 FROM agents_call WHERE live_agent_id = %(agent)s AND created_at >= %(since)s "
+    f"LIMIT 1 OFFSET {_FEW_CALLS}"
+)
 _NEXT_TOOL = (
     "(SELECT lower(tool) FROM agents_call WHERE live_agent_id = %(agent)s {} ORDER BY lower(tool) LIMIT 1)"
 )
@@ -29,32 +42,73 @@ _TOOLS = f"""SELECT name FROM (
 ) names WHERE name IS NOT NULL"""
 
 
-def of_others(call: Call, wanted: Wanted, of: str | None) -> Decimal:
-    """Of every call but this one. The caller holds the agent's lock, so none is added meanwhile."""
-    agent = call.run.agent_id
+class Tally:
+    def __init__(self) -> None:
+        self.made = Decimal(0)
+        self._failed = Decimal(0)
+        self._failures: list[str] = []
+
+    def add(self, share: Decimal, failure: UUID | None) -> None:
+        """Add a call's share. `failure` is its id if it failed."""
+        if failure is None:
+            self.made = EXACT.add(self.made, share)
+            return
+        self._failed = EXACT.add(self._failed, share)
+        if len(self._failures) < _MOST_FAILURES_NAMED:
+            self._failures.append(str(failure))
+
+    def counted(self) -> Counted:
+        return Counted(self.made, self._failed, tuple(self._failures))
+
+
+def is_best_read_by_time(call: Call, wanted: Wanted) -> bool:
+    """Choose between the rule's window and the calls that have its values, which may be of any age."""
+    if not wanted.values:
+        return True
+    if wanted.since is None or not argument_index.has_only_common_values(call, wanted):
+        return False
+    values = {"agent": call.run.agent_id, "since": connection.ops.adapt_datetimefield_value(wanted.since)}
+    return not sql.rows(_MANY_CALLS_SINCE, **values)
+
+
+def by_time(call: Call, alike: Alike) -> Counted:
+    """Add up every call but this one. The caller holds the agent's lock, so none is added meanwhile."""
+    agent, grouping, wanted = call.run.agent_id, alike.grouping, Wanted.of(alike)
     calls = Call.objects.filter(live_agent=agent, tool__lower__in=_names(agent, wanted.tools))
     calls = calls.exclude(pk=call.pk).filter(*_may_have(agent, wanted)).order_by()
-    done = calls.filter(
-        Q(finished_at__gte=wanted.since) if wanted.since else Q(), status=CallStatus.SUCCEEDED
-    )
-    under_way = calls.filter(status__in=[*NOT_STARTED, *UNREPORTED])
-    if of is None and not wanted.values:
-        return Decimal(_together(done, under_way, "pk").count())
+    done = calls.filter(wanted.has_ended())
+    under_way = calls.filter(status__in=UNDER_WAY)
+    if not grouping.reads_arguments:
+        return _count(done, under_way)
     size = Sum(batches.Bytes("arguments_json") + budgets.A_ROW, default=0)
-    in_all = sum(part.aggregate(size=size)["size"] for part in (done, under_way))
-    budgets.check_history(in_all, "An admin must shorten the rule's `within`")
-    shares, sealed = [], []
-    for sealed_id, text in _together(done, under_way, Case(When(_IS_SEALED, "pk")), "arguments_json"):
+    budgets.check_history(sum(part.aggregate(size=size)["size"] for part in (done, under_way)), TOO_MUCH)
+    tally, group = Tally(), alike.group
+    sealed: dict[UUID, UUID | None] = {}
+    for sealed_id, failure, text in _together(
+        done, under_way, _ID_IF_SEALED, _ID_IF_FAILED, "arguments_json"
+    ):
         if sealed_id:
-            sealed.append(sealed_id)
-        elif has_values(arguments := json.loads(text), wanted.values.items()):
-            shares.append(share(arguments, of))
-    for start in range(0, len(sealed), _BATCH):
-        shares += erased_calls.shares(agent, sealed[start : start + _BATCH], wanted.values, of)
-    return add_up(shares)
+            sealed[sealed_id] = failure
+            continue
+        arguments = json.loads(text)
+        if not wanted.values or grouping.group(alike.tool, arguments) == group:
+            tally.add(grouping.share(arguments), failure)
+    ids = list(sealed)
+    for start in range(0, len(ids), _BATCH):
+        for id, share in erased_calls.shares(agent, ids[start : start + _BATCH], wanted, grouping.of):
+            tally.add(share, sealed[id])
+    return tally.counted()
 
 
-def _together(done: QuerySet[Call], under_way: QuerySet[Call], *columns: Any) -> QuerySet[Any]:
+def _count(done: QuerySet[Call], under_way: QuerySet[Call]) -> Counted:
+    by_status = [part.values("status").annotate(calls=Count("*")) for part in (done, under_way)]
+    counts = dict(_together(*by_status, "status", "calls"))
+    failed = counts.pop(CallStatus.FAILED, 0)
+    failures = done.filter(_HAS_FAILED).values_list("pk", flat=True)[:_MOST_FAILURES_NAMED] if failed else []
+    return Counted(Decimal(sum(counts.values())), Decimal(failed), tuple(map(str, failures)))
+
+
+def _together(done: QuerySet[Any], under_way: QuerySet[Any], *columns: Any) -> QuerySet[Any]:
     """One statement, since a result takes no lock, and a call that ends meanwhile must count once."""
     return done.values_list(*columns).union(under_way.values_list(*columns), all=True)
 

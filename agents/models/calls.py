@@ -98,6 +98,9 @@ class Call(RunData):
     did_not_run = models.BooleanField(default=False, db_default=False)
     cost_usd = models.DecimalField(_("cost (USD)"), max_digits=24, decimal_places=9, default=ZERO)
     tokens = models.BigIntegerField(default=0)
+    # What a live call reserved when it was judged, for backtests. Earlier releases did not keep it.
+    asked_cost_usd = models.DecimalField(max_digits=24, decimal_places=9, null=True)
+    asked_tokens = models.BigIntegerField(null=True)
 
     # When the present status lapses: pending and approved expire, and running becomes unknown.
     deadline = models.DateTimeField(null=True)
@@ -157,6 +160,11 @@ class Call(RunData):
         if self.status in STOPPED and not self.run.restored_at:
             return False
         return None
+
+    @property
+    def may_have_acted_and_failed(self) -> bool:
+        """Whether it is a live call that failed, and is not known to have done nothing."""
+        return bool(self.live_agent_id) and self.status == CallStatus.FAILED and not self.did_not_run
 
     @property
     def violation(self) -> dict[str, Any] | None:

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from datetime import datetime
+from typing import Any
 
 from django.db.models import Exists, OuterRef
 
@@ -66,7 +67,10 @@ def hold(call: Call, doubts: list[Doubt], asked: PolicyViolationError | None) ->
     if asked:
         demands, message, rule = asked.demands | demands, asked.message, asked.rule or rule
     message = f"{message} {for_the_model(demands)}"
-    return gate.violation_of(call, Code.APPROVAL_REQUIRED, message, rule=rule, demands=demands)
+    more: dict[str, Any] = {"rule": rule, "demands": demands}
+    if asked:
+        more |= {"failures": asked.failures, "stale_at": asked.stale_at}
+    return gate.violation_of(call, Code.APPROVAL_REQUIRED, message, **more)
 
 
 def _unanswered_twins(call: Call, since: datetime) -> list[Call]:

@@ -118,10 +118,10 @@ class _StoredRun(loop.Runtime):
             return loop.Refused(call.violation["code"], call.message, call.number, most)
         return loop.NotNow.SETTLED
 
-    def report(self, go: loop.Go, result: Any = None, error: str | None = None) -> None:
+    def report(self, go: loop.Go, result: Any = None, error: str | None = None, *, ran: bool = True) -> None:
         # After a lapsed lease, a person or a retry may have settled the call first.
         with suppress(Conflict):
-            gate.report(UUID(go.call_id), gate.Outcome(result, error), by=VISTO)
+            gate.report(UUID(go.call_id), gate.Outcome(result, error, ran=ran), by=VISTO)
 
     def report_exception(self, go: loop.Go, error: Exception) -> loop.NotNow:
         if isinstance(error, DatabaseError):

@@ -85,7 +85,7 @@ def compose(delivery: Delivery) -> Message:
 
 
 def decide_by(approval: Approval) -> str:
-    deadline = formats.date_format(timezone.localtime(approval.expires_at), "j M Y, H:i T")
+    deadline = formats.date_format(timezone.localtime(approval.runs_out_at), "j M Y, H:i T")
     return _("Decide by %(time)s.") % {"time": deadline}
 
 

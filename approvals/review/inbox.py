@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.db.models.functions import Coalesce, Least
 
 from agents import masking
 from agents.models import Call, CallStatus, Run
@@ -29,7 +30,7 @@ def approvals(reader: Actor) -> QuerySet[Approval]:
 def waiting(reader: Actor) -> QuerySet[Approval]:
     """The nearest deadline first."""
     found = approvals(reader).filter(status=ApprovalStatus.PENDING, expires_at__gt=clock.now())
-    return found.order_by("expires_at", "id")
+    return found.order_by(Least("expires_at", Coalesce("stale_at", "expires_at")), "id")
 
 
 def unknown_calls(reader: Actor) -> QuerySet[Call]:
@@ -120,6 +121,15 @@ def rejected_before(reader: Actor, call: Call) -> Approval | None:
     )
     found = Approval.objects.visible_to(reader).filter(call__in=same.exclude(pk=call.pk))
     return next(iter(masking.shown(found.order_by("-decided_at")[:1], to=reader)), None)
+
+
+def failures_behind(reader: Actor, call: Call) -> list[Call]:
+    """List, masked, the failed calls that this one is held for."""
+    ids = (call.violation or {}).get("failures", [])
+    if not ids:
+        return []
+    found = Call.objects.visible_to(reader).filter(pk__in=ids).select_related("run__agent__policy")
+    return masking.shown(found.order_by("-finished_at"), to=reader)
 
 
 def calls_with(action: Action, run: Run) -> set[str]:

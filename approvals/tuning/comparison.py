@@ -3,11 +3,9 @@
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from datetime import UTC, tzinfo
 from enum import StrEnum
 
-from agents.evaluation.records import RunRecord
-from approvals.tuning.backtest import Replay, looking_ahead
+from approvals.tuning.replay import Replayed
 from policies.agent_policy import AgentPolicy, PolicyViolationError
 
 _MOST_EXAMPLES = 10
@@ -51,12 +49,15 @@ class Comparison:
         return sorted(found, key=lambda each: list(Shift).index(each[0]))
 
 
-def compare(old: AgentPolicy, new: AgentPolicy, runs: Iterable[RunRecord], zone: tzinfo = UTC) -> Comparison:
-    """Give it one agent's runs, oldest first. A policy that only observes allows everything."""
-    report, replays = Comparison(), [Replay(policy, zone) for policy in (old, new)]
-    for run in looking_ahead(runs, [each for each in replays if not each.observes]):
-        before, after = ([None] * len(run.calls) if each.observes else each.of(run) for each in replays)
-        if not all(each.observes or each.can_judge(run) for each in replays):
+def compare(old: AgentPolicy, new: AgentPolicy, replayed: Iterable[Replayed]) -> Comparison:
+    """Sum up a replay of those of the two that enforce. A policy that only observes allows everything."""
+    report = Comparison()
+    for each in replayed:
+        run = each.run
+        nothing: list[PolicyViolationError | None] = [None] * len(run.calls)
+        before = nothing if old.observes else each.answers[0]
+        after = nothing if new.observes else each.answers[-1]
+        if not each.is_judged:
             report.runs_not_judged += 1
             continue
         report.runs += 1

@@ -17,7 +17,7 @@ from agents import masking
 from agents.evaluation import service, store
 from agents.evaluation.records import RunRecord
 from agents.models import Agent, Call, Run
-from approvals.tuning import backtest, known_tools, suggestions, tool_names
+from approvals.tuning import known_tools, replay, suggestions, tool_names
 from approvals.tuning.known_tools import KnownTool
 from approvals.tuning.suggestions import Candidate
 from policies import files
@@ -287,7 +287,7 @@ def _habits(
     found = suggestions.candidates(runs, held, free)
     hidden = _masked({name for each in found for name in each.arguments}, masks)
     found = [each for each in found if hidden.isdisjoint(each.arguments)]
-    with_results = backtest.needs_results(suggestions.trial(found))
+    with_results = replay.needs_results(suggestions.trial(found))
     for each in suggestions.borne_out(found, store.read(chosen, with_results=with_results)):
         yield _habit(each)
 

@@ -4,12 +4,11 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from datetime import UTC
 from typing import Any
 
 from agents.evaluation.records import RunRecord
 from approvals.tuning import findings, tool_names
-from approvals.tuning.backtest import Replay
+from approvals.tuning.replay import replay
 from policies import files
 from policies.engine import sources
 from policies.engine.money import MAX_USD
@@ -59,12 +58,12 @@ def trial(found: Iterable[Candidate]) -> AgentPolicy:
 
 def borne_out(found: Sequence[Candidate], runs: Iterable[RunRecord]) -> list[Candidate]:
     policy, by_name = trial(found), {each.rule["name"]: each for each in found}
-    replay = Replay(policy, UTC)
-    for run in runs if found else ():
-        for call, stopped in zip(run.calls, replay.of(run), strict=True):
+    for replayed in replay([policy], runs if found else ()):
+        run = replayed.run
+        for call, stopped in zip(run.calls, replayed.answers[0], strict=True):
             for rule in policy.checks_for(call.tool)[1]:
                 # A run that was stored without its user's messages cannot say where a value came from.
-                names = rule.unsourced.args if rule.unsourced and replay.can_judge(run) else ()
+                names = rule.unsourced.args if rule.unsourced and replayed.is_judged else ()
                 if rule.unsourced and not any(sources.values(call.arguments, names)):
                     continue
                 candidate = by_name[rule.name]

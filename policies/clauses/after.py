@@ -1,13 +1,14 @@
 """`after`: a call must follow another."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import field
+from datetime import datetime
 from functools import cached_property
 
 from pydantic.dataclasses import dataclass
 
 from policies.clauses import phrases
-from policies.clauses.base import STRICT, Clause, Finding, Needs, Stage
+from policies.clauses.base import STRICT, Clause, Finding, GoesStale, Needs, Stage
 from policies.clauses.phrases import Phrase, gettext_noop
 from policies.engine.history import MISSING, argument, has_values
 from policies.engine.patterns import ToolSet
@@ -17,7 +18,7 @@ from policies.format import fields as f
 
 
 @dataclass(frozen=True, config=STRICT)
-class After(Clause):
+class After(Clause, GoesStale):
     """Fires unless such a call has succeeded earlier in this run."""
 
     tool: f.SomeTools
@@ -30,7 +31,7 @@ class After(Clause):
         return ToolSet(self.tool, ignore_case=True)
 
     def check(self, call: Situation, tools: ToolSet) -> Finding | None:
-        if self._was_preceded(call):
+        if any(self._precedents(call)):
             return None
         step = " or ".join(sorted(self.tool))
         fact = f"{call.tool} must follow a successful {step}"
@@ -40,10 +41,16 @@ class After(Clause):
             fact += f" within {f.format_duration(self.within)}"
         return Finding(f"{fact}.", f"Call {step} first, then try again.", Code.ORDER)
 
-    def _was_preceded(self, call: Situation) -> bool:
+    def quiet_until(self, call: Situation) -> datetime | None:
+        if self.within is None:
+            return None
+        return max((at + self.within for at in self._precedents(call)), default=None)
+
+    def _precedents(self, call: Situation) -> Iterator[datetime]:
+        """Yield when each call that it may follow succeeded."""
         wanted = [(theirs, argument(call.arguments, ours)) for ours, theirs in self.same.items()]
         if any(value is MISSING for _, value in wanted):
-            return False
+            return
         since = call.now - self.within if self.within else None
         for past in call.history.succeeded(self.tools, dict(wanted), since):
             if (
@@ -52,8 +59,7 @@ class After(Clause):
                 and (since is None or past.at >= since)
                 and past.tool in self.tools
             ):
-                return True
-        return False
+                yield past.at
 
     def _pairs(self, form: str) -> list[str]:
         """Name each argument that must be equal, in `form` if the earlier call has another name for it."""

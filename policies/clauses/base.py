@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
+from datetime import datetime
 from enum import Enum, Flag, auto
 from typing import Any
 
@@ -60,6 +61,17 @@ class Finding:
     yields_to_message: bool = False
     # For the review page: each value that was traced, with its accepted source or None.
     sources: Mapping[Path, Source | None] = field(default_factory=dict)
+    # If it fires only in case some failed calls did act: their ids, as far as they have any.
+    # Its rule then holds the call, and never refuses it.
+    failures: tuple[str, ...] | None = None
+
+
+class GoesStale(ABC):
+    """A clause that can come to fire by the passing of time alone."""
+
+    @abstractmethod
+    def quiet_until(self, call: Situation) -> datetime | None:
+        """Return the last moment at which it does not fire, if there is one and it has not passed."""
 
 
 class Clause(ABC):

@@ -1,13 +1,14 @@
 """`once`: an action must not be repeated."""
 
 from collections.abc import Collection, Mapping
+from typing import Annotated
 
 from pydantic.dataclasses import dataclass
 
 from policies.clauses import phrases
 from policies.clauses.base import STRICT, Clause, Finding, Needs, Stage
 from policies.clauses.phrases import Phrase, gettext_noop
-from policies.engine.history import ALL_ARGUMENTS, argument, has_values
+from policies.engine.counting import Alike, CountsCalls, Grouping
 from policies.engine.patterns import ToolSet
 from policies.engine.situation import Situation
 from policies.engine.violations import Code
@@ -15,43 +16,34 @@ from policies.format import fields as f
 
 
 @dataclass(frozen=True, config=STRICT)
-class Once(Clause):
+class Once(Clause, CountsCalls):
     """Fires if any run of this agent has made, or is making, such a call."""
 
     same: f.ArgumentNames | None = None
     """The arguments that make two calls the same action. If left out: the tool and all its arguments."""
     within: f.Duration | None = None
+    exact: f.Flag | None = None
+    """Whether values that differ only in case, spaces at the ends, Unicode form or quotes are different."""
+    failed: Annotated[str, f.one_of("hold", "ignore")] | None = None
+    """A failed call may have acted, so one that would count holds this call. `ignore` leaves it out."""
+
+    def grouping(self, tools: ToolSet) -> Grouping:
+        return Grouping(tools, self.same, bool(self.exact), self.within, self.failed != "ignore")
 
     def check(self, call: Situation, tools: ToolSet) -> Finding | None:
-        if not self._is_repeat(call, tools):
+        earlier = call.history.repeats(Alike(self.grouping(tools), call.tool, call.arguments, call.now))
+        if not (earlier.made or earlier.failed):
             return None
         matching = ""
         if self.same is None:
             matching = " with the same arguments"
         elif self.same:
             matching = f" with the same {' and '.join(sorted(self.same))}"
+        if not earlier.made:
+            fact = f"A call{matching} to {call.tool} failed, and may have acted all the same."
+            return Finding(fact, "", Code.DUPLICATE, failures=earlier.failures)
         fact = f"A call{matching} has already been made to {call.tool}, or is under way."
         return Finding(fact, "Do not repeat it.", Code.DUPLICATE)
-
-    def _is_repeat(self, call: Situation, tools: ToolSet) -> bool:
-        names = call.arguments if self.same is None else self.same
-        # An argument that both calls leave out counts as the same.
-        wanted = [(name, argument(call.arguments, name)) for name in names]
-        values = dict(wanted)
-        if self.same is None:
-            tools = ToolSet([call.tool], ignore_case=True)
-            values = {ALL_ARGUMENTS: call.arguments}
-        since = call.now - self.within if self.within else None
-        for past in call.history.made(tools, values, since):
-            if (
-                has_values(past.arguments, wanted)
-                and past.counts(since)
-                and past.tool in tools
-                and (self.same is not None or len(past.arguments) == len(wanted))
-            ):
-                return True
-        # Asked second, so that a call which is erased meanwhile is seen by one or the other.
-        return call.history.made_and_erased(tools, values, since)
 
     def stage(self) -> Stage:
         return Stage.LAST
@@ -77,4 +69,4 @@ class Once(Clause):
             words.append(Phrase(gettext_noop("with the same arguments")))
         else:
             words += phrases.with_the_same(self.same)
-        return words + phrases.in_the_last(self.within)
+        return words + phrases.in_the_last(self.within) + phrases.of_counting(self.exact, self.failed)

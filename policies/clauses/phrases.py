@@ -45,3 +45,12 @@ def in_the_last(length: timedelta | None) -> list[Phrase]:
     if not length:
         return []
     return [Phrase(gettext_noop("in the last %(time)s"), time=format_duration(length))]
+
+
+def of_counting(exact: bool | None, failed: str | None) -> list[Phrase]:
+    words = []
+    if exact:
+        words.append(Phrase(gettext_noop("(other spellings are other values)")))
+    if failed == "ignore":
+        words.append(Phrase(gettext_noop("(failed calls do not count)")))
+    return words

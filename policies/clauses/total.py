@@ -2,12 +2,14 @@
 
 from collections.abc import Collection, Mapping
 from decimal import Decimal
+from typing import Annotated
 
 from pydantic.dataclasses import dataclass
 
 from policies.clauses import phrases
 from policies.clauses.base import STRICT, Clause, Finding, Needs, Stage
 from policies.clauses.phrases import Phrase, gettext_noop
+from policies.engine.counting import Alike, CountsCalls, Grouping
 from policies.engine.history import EXACT, Unknowable, amount, argument
 from policies.engine.patterns import ToolSet
 from policies.engine.situation import Situation
@@ -15,7 +17,7 @@ from policies.format import fields as f
 
 
 @dataclass(frozen=True, config=STRICT)
-class Total(Clause):
+class Total(Clause, CountsCalls):
     """Fires if this call would take a sum, across all runs of this agent, past a limit."""
 
     over: f.Number
@@ -25,9 +27,19 @@ class Total(Clause):
     within: f.Duration | None = None
     same: f.ArgumentNames = frozenset()
     """Keep a separate sum for each value of these arguments."""
+    exact: f.Flag | None = None
+    """Whether values that differ only in case, spaces at the ends, Unicode form or quotes are different."""
+    failed: Annotated[str, f.one_of("hold", "ignore")] | None = None
+    """A failed call may have acted, so one that would count holds this call. `ignore` leaves it out."""
+
+    def grouping(self, tools: ToolSet) -> Grouping:
+        return Grouping(tools, self.same, bool(self.exact), self.within, self.failed != "ignore", self.of)
 
     def check(self, call: Situation, tools: ToolSet) -> Finding | None:
-        if not self._passes_the_limit(call, tools):
+        own = self._own_share(call)
+        earlier = call.history.total(Alike(self.grouping(tools), call.tool, call.arguments, call.now))
+        at_least = EXACT.add(earlier.made, own)
+        if EXACT.add(at_least, earlier.failed) <= self.over:
             return None
         what = f"total of {self.of}" if self.of else "number of calls"
         if self.same:
@@ -35,18 +47,18 @@ class Total(Clause):
         fact = f"It would take the {what} past {self.over:f}"
         if self.within:
             fact += f" within {f.format_duration(self.within)}"
+        if at_least <= self.over:
+            return Finding(f"{fact}, if calls that failed did act.", "", failures=earlier.failures)
         return Finding(f"{fact}.", "Do not split it into smaller calls.")
 
-    def _passes_the_limit(self, call: Situation, tools: ToolSet) -> bool:
+    def _own_share(self, call: Situation) -> Decimal:
         own = Decimal(1) if self.of is None else amount(argument(call.arguments, self.of))
         if own is None:
             raise Unknowable(f"the argument {self.of} must be a number of 0 or more")
-        values = {name: argument(call.arguments, name) for name in sorted(self.same)}
-        for name, value in values.items():
-            if not isinstance(value, str | int | float):
+        for name in sorted(self.same):
+            if not isinstance(argument(call.arguments, name), str | int | float):
                 raise Unknowable(f"the argument {name} must be a text, a number or a boolean")
-        since = call.now - self.within if self.within else None
-        return EXACT.add(call.history.total(tools, values, since, self.of), own) > self.over
+        return own
 
     def stage(self) -> Stage:
         return Stage.ALWAYS
@@ -79,4 +91,5 @@ class Total(Clause):
             Phrase(text, name=self.of or "", limit=f"{self.over:f}"),
             *phrases.with_the_same(self.same),
             *phrases.in_the_last(self.within),
+            *phrases.of_counting(self.exact, self.failed),
         ]

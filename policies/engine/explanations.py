@@ -7,9 +7,8 @@ from policies.engine.history import Unknowable
 from policies.format.definition import Rule
 
 
-def of(rule: Rule, findings: list[Finding]) -> str:
+def of(rule: Rule, findings: list[Finding], *, is_refusal: bool) -> str:
     """Join what each clause found, its advice if the call is refused, and the rule's own message."""
-    is_refusal = rule.effect == "deny"
     parts = []
     for finding in findings:
         if rule.message and finding.yields_to_message:

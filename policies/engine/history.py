@@ -7,11 +7,14 @@ from datetime import UTC, datetime
 from decimal import MAX_PREC, Context, Decimal
 from functools import cached_property, partial, reduce
 from itertools import chain
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from policies.engine.condition_reads import Reads
 from policies.engine.patterns import ToolSet
 from visto_core import canonical
+
+if TYPE_CHECKING:
+    from policies.engine.counting import Alike
 
 MISSING = object()
 # In place of a name: the arguments as a whole.
@@ -20,6 +23,8 @@ ALL_ARGUMENTS = ""
 Seen = list[dict[str, Any]]
 # A call that has been made, may have been made, or is on its way.
 MADE = frozenset({"pending", "approved", "running", "unknown", "succeeded"})
+# A call that never ran, and has spent nothing.
+STOPPED = frozenset({"denied", "rejected", "expired", "cancelled"})
 # Adds and subtracts without rounding.
 EXACT = Context(prec=MAX_PREC)
 
@@ -38,10 +43,20 @@ class PastCall:
     at: datetime = field(default_factory=partial(datetime.now, UTC))
     # Its place in its run, where that is known.
     number: int | None = None
+    # Of a failed call: it is known to have done nothing.
+    did_not_run: bool = False
 
-    def counts(self, since: datetime | None) -> bool:
-        """For `once` and `total`. A call that is not over counts at any age."""
-        return self.status in MADE and (since is None or self.at >= since or self.status != "succeeded")
+    @property
+    def is_over(self) -> bool:
+        return self.status in ("succeeded", "failed")
+
+    def counts(self, since: datetime | None, *, failures: bool = False) -> bool:
+        """Say whether it counts for `once` and `total`. A call that is not over counts at any age."""
+        if self.is_over and since is not None and self.at < since:
+            return False
+        if self.status == "failed":
+            return failures and not self.did_not_run
+        return self.status in MADE
 
     @cached_property
     def for_conditions(self) -> dict[str, Any]:
@@ -49,10 +64,22 @@ class PastCall:
         return canonical.storable(seen, depth=0)
 
 
+@dataclass(frozen=True)
+class Counted:
+    """What the calls that count with a new one add up to."""
+
+    # Those that have been made, may have been made, or are on their way.
+    made: Decimal = Decimal(0)
+    # Those that failed, and are not known to have done nothing.
+    failed: Decimal = Decimal(0)
+    # The ids of some of the failed ones, where calls have ids.
+    failures: tuple[str, ...] = ()
+
+
 class History:
     """Calls held in memory. A subclass can read them from a database, and only when a rule asks.
 
-    `results`, `succeeded` and `made` may return too much, never too little: their arguments are hints.
+    `results` and `succeeded` may return too much, never too little: their arguments are hints.
     """
 
     def __init__(
@@ -71,6 +98,17 @@ class History:
     def add(self, call: PastCall) -> None:
         self._calls.append(call)
         self._by_tool[call.tool.lower()].append(call)
+
+    def _replace(self, place: int, call: PastCall) -> None:
+        """Put a call's new state in the place of its old one."""
+        old = self._calls[place]
+        self._calls[place] = call
+        of_its_tool = self._by_tool[call.tool.lower()]
+        # From the end, where a call that is not over nearly always is.
+        for index in reversed(range(len(of_its_tool))):
+            if of_its_tool[index] is old:
+                of_its_tool[index] = call
+                break
 
     def add_message(self, text: str) -> None:
         self._messages.append(text)
@@ -100,35 +138,28 @@ class History:
             found += reversed(self._by_tool.get(tool, ()))
         return found
 
-    def made(self, tools: ToolSet, values: Mapping[str, Any], since: datetime | None) -> Iterable[PastCall]:
-        """Likewise the calls, in any run of this agent, that have been made or are on their way."""
-        return chain(History.succeeded(self, tools, values, since), self._other_runs)
+    def total(self, alike: "Alike") -> Counted:
+        """Add up exactly these calls."""
+        grouping, tools, group, since = alike.grouping, alike.tools, alike.group, alike.since
+        made: list[Decimal] = []
+        failed: list[Decimal] = []
+        for past in chain(History.succeeded(self, tools, {}, since), self._other_runs):
+            if not (past.counts(since, failures=grouping.counts_failures) and past.tool in tools):
+                continue
+            if grouping.group(past.tool, past.arguments) == group:
+                shares = failed if past.status == "failed" else made
+                shares.append(grouping.share(past.arguments))
+        return Counted(add_up(made), add_up(failed))
 
-    def made_and_erased(self, tools: ToolSet, values: Mapping[str, Any], since: datetime | None) -> bool:
-        """Whether exactly such a call was made, whose arguments `made` can no longer give."""
-        return False
-
-    def total(
-        self, tools: ToolSet, values: Mapping[str, Any], since: datetime | None, of: str | None
-    ) -> Decimal:
-        """What exactly the calls that `made` is about add up to."""
-        calls = (
-            past for past in self.made(tools, values, since) if past.counts(since) and past.tool in tools
-        )
-        return add_up(
-            share(past.arguments, of) for past in calls if has_values(past.arguments, values.items())
-        )
+    def repeats(self, alike: "Alike") -> Counted:
+        """Do as `total`, but stop, if that is quicker, at the first call that was made."""
+        return self.total(alike)
 
 
 def amount(value: Any) -> Decimal | None:
     """A JSON number of 0 or more, as it was written."""
     is_number = isinstance(value, int | float) and not isinstance(value, bool)
     return Decimal(repr(value) if isinstance(value, float) else value) if is_number and value >= 0 else None
-
-
-def share(arguments: Mapping[str, Any], of: str | None) -> Decimal:
-    """What an earlier call adds to a total. One with no amount is older than the rule, which refuses such."""
-    return Decimal(1) if of is None else amount(argument(arguments, of)) or Decimal(0)
 
 
 def add_up(amounts: Iterable[Decimal]) -> Decimal:

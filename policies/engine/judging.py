@@ -1,9 +1,12 @@
 """Puts a call to a policy: what no policy can lift, then permission, limits, schemas and rules."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from datetime import datetime, timedelta
 from decimal import Decimal
 
-from policies.clauses.base import Finding
+from policies.clauses.base import Finding, GoesStale
 from policies.engine import argument_names, explanations
 from policies.engine.budgets import OverBudget
 from policies.engine.conditions import ConditionError
@@ -11,10 +14,11 @@ from policies.engine.history import Unknowable
 from policies.engine.money import SMALLEST, ZERO, format_usd
 from policies.engine.patterns import is_tool_name
 from policies.engine.situation import Situation
-from policies.engine.violations import Code, PolicyViolationError
+from policies.engine.violations import AFTER_A_FAILURE, Code, PolicyViolationError
 from policies.format.definition import AgentPolicy, Rule
 from visto_core import canonical
 
+_CANNOT_JUDGE = (ConditionError, OverBudget, Unknowable, RecursionError, OverflowError)
 _STOP = "Stop and answer with what you have."
 _LIMITS = {
     "max_iterations": (Code.MAX_ITERATIONS, "A run may make {} calls. " + _STOP),
@@ -160,17 +164,37 @@ def _against_a_check(call: Situation, policy: AgentPolicy) -> PolicyViolationErr
             findings = rule.check(call)
             if findings is None:
                 continue
-            if rule.effect == "deny":
+            if rule.effect == "deny" and not _rests_on_failures(findings):
                 return _refusal(rule, findings)
             asking.append((rule, findings))
-    except (ConditionError, OverBudget, Unknowable, RecursionError, OverflowError) as error:
+    except _CANNOT_JUDGE as error:
         message = explanations.of_an_error(error, rule, may_quote_values=not policy.redact)
         return PolicyViolationError(message, code=Code.RULE_ERROR, rule=rule.name if rule else None)
-    return _hold(call, policy, asking)
+    found = _hold(call, policy, asking)
+    if found and found.is_hold:
+        found.stale_at = min(_when_refused(call, rules), default=None)
+    return found
+
+
+def _when_refused(call: Situation, rules: Iterable[Rule]) -> Iterator[datetime]:
+    """Yield the moments after which a rule would refuse the call as things stand."""
+    for rule in rules:
+        for clause in rule.clauses.values():
+            if rule.effect != "deny" or not isinstance(clause, GoesStale):
+                continue
+            # What cannot be told now is told when the approved call is judged again.
+            with suppress(*_CANNOT_JUDGE):
+                until = clause.quiet_until(call)
+                if until and rule.check(replace(call, now=until + timedelta.resolution)) is not None:
+                    yield until
+
+
+def _rests_on_failures(findings: list[Finding]) -> bool:
+    return any(finding.failures is not None for finding in findings)
 
 
 def _refusal(rule: Rule, findings: list[Finding]) -> PolicyViolationError:
-    message = f"Rule {rule.name} refuses this call. {explanations.of(rule, findings)}"
+    message = f"Rule {rule.name} refuses this call. {explanations.of(rule, findings, is_refusal=True)}"
     for finding in findings:
         if finding.code != Code.RULE:
             return PolicyViolationError(message, code=finding.code, rule=rule.name)
@@ -180,23 +204,30 @@ def _refusal(rule: Rule, findings: list[Finding]) -> PolicyViolationError:
 def _hold(
     call: Situation, policy: AgentPolicy, asking: list[tuple[Rule, list[Finding]]]
 ) -> PolicyViolationError | None:
-    names = [rule.name for rule, _ in asking]
+    demands = {rule.name: policy.terms[rule.name] for rule, _ in asking if rule.effect == "ask"}
     if policy.always_holds(call.tool):
-        names.append("")
-    if not names:
+        demands[""] = policy.terms[""]
+    all_findings = [finding for _, findings in asking for finding in findings]
+    if _rests_on_failures(all_findings):
+        demands[AFTER_A_FAILURE] = replace(policy.terms[""], grantable=None)
+    if not demands:
         return None
-    demands = {name: policy.terms[name] for name in names}
+    names = list(demands)
     strict = [name for name in names if demands[name].four_eyes]
     if strict and not _knows_the_requester(call):
         message = "Under four_eyes the run must name a known person in on_behalf_of. Start a run that does."
-        return PolicyViolationError(message, code=Code.RULE, rule=strict[0] or "four_eyes")
+        rule_name = "four_eyes" if strict[0] in ("", AFTER_A_FAILURE) else strict[0]
+        return PolicyViolationError(message, code=Code.RULE, rule=rule_name)
     if call.is_approved:
         return None
     message = f"{call.tool} needs a person's approval."
     for rule, findings in asking:
-        message += f" Rule {rule.name} asks. {explanations.of(rule, findings)}".rstrip()
+        message += f" Rule {rule.name} asks. {explanations.of(rule, findings, is_refusal=False)}".rstrip()
     message += " Wait for the decision."
-    return PolicyViolationError(message, code=Code.APPROVAL_REQUIRED, rule=names[0] or None, demands=demands)
+    failures = dict.fromkeys(id for finding in all_findings for id in finding.failures or ())
+    return PolicyViolationError(
+        message, code=Code.APPROVAL_REQUIRED, rule=names[0] or None, demands=demands, failures=failures
+    )
 
 
 def _knows_the_requester(call: Situation) -> bool:

@@ -1,6 +1,7 @@
 """How a policy says no, or not yet."""
 
 from collections.abc import Collection, Mapping
+from datetime import datetime
 from decimal import Decimal
 from enum import StrEnum
 from typing import TYPE_CHECKING, Any
@@ -33,6 +34,9 @@ class Code(StrEnum):
     APPROVAL_REQUIRED = "approval_required"
 
 
+# The demand of a call that is held because an earlier one failed, and may have acted. No rule has this name.
+AFTER_A_FAILURE = "(failed)"
+
 # The refusals that end a hosted run, since no other call would fare better.
 LIMITS = {Code.MAX_ITERATIONS, Code.MAX_COST, Code.MAX_TOKENS, Code.RATE_LIMIT, Code.AGENT_PAUSED}
 
@@ -53,6 +57,8 @@ class PolicyViolationError(Exception):
         observed: Decimal | int | None = None,
         demands: Mapping[str, "ApprovalTerms"] | None = None,
         redact: Collection[str] = (),
+        failures: Collection[str] = (),
+        stale_at: datetime | None = None,
     ) -> None:
         # Only the message goes to Exception; pickle restores the rest from __dict__.
         super().__init__(message)
@@ -67,6 +73,10 @@ class PolicyViolationError(Exception):
         # For a hold: the terms of each rule that asks. A tool that is always held has the empty name.
         self.demands = dict(demands or {})
         self.redact = redact
+        # For a hold: the ids of failed calls that it may repeat.
+        self.failures = list(failures)
+        # For a hold: after this a rule would refuse the call, unless the run looks something up again.
+        self.stale_at = stale_at
 
     @property
     def is_hold(self) -> bool:
@@ -85,6 +95,7 @@ class PolicyViolationError(Exception):
                 "rule": self.rule,
                 "limit": _plain(self.limit),
                 "observed": _plain(self.observed),
+                **({"failures": self.failures} if self.failures else {}),
             },
             depth=0,
         )

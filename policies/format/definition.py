@@ -12,6 +12,7 @@ from pydantic.dataclasses import dataclass
 from policies.clauses.base import STRICT, Clause, Finding, Needs, Stage
 from policies.clauses.registry import Clauses
 from policies.engine.argument_names import Spellings
+from policies.engine.counting import CountsCalls, Grouping
 from policies.engine.patterns import REMEMBERED, ToolSet
 from policies.engine.schemas import Schema
 from policies.engine.situation import Situation
@@ -193,6 +194,16 @@ class AgentPolicy:
         """Whether a call can depend on the agent's other runs."""
         limits = self.counts_every_call or self.max_pending is not None
         return limits or any(rule.spans_runs for rule in self.rules)
+
+    @cached_property
+    def groupings(self) -> list[Grouping]:
+        """The ways in which its rules count an agent's calls."""
+        return [
+            clause.grouping(rule.tools)
+            for rule in self.rules
+            for clause in rule.clauses.values()
+            if isinstance(clause, CountsCalls)
+        ]
 
     @property
     def counts_every_call(self) -> bool:

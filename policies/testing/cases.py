@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from typing import Any
 
-from policies.engine.history import MADE
+from policies.engine.history import MADE, STOPPED
 from policies.engine.money import ZERO, usd
 from policies.engine.violations import Code
 from policies.format import fields
@@ -20,7 +20,7 @@ DEFAULT_NOW = datetime(2030, 1, 7, 12, tzinfo=UTC)
 # Each call of a case is judged against all those before it.
 MAX_CALLS_A_CASE = 1000
 MAX_CALLS = 20_000
-STATUSES = sorted(MADE | {"failed", "denied", "rejected", "expired", "cancelled"})
+STATUSES = sorted(MADE | STOPPED | {"failed"})
 _MOST_PROBLEMS = 50
 _STATUS_AFTER = {None: "succeeded", "allow": "succeeded", "ask": "pending", "deny": "denied"}
 _EXAMPLE = "- {tool: pay, args: {amount: 5}, expect: allow}"
@@ -34,6 +34,10 @@ class Call:
     args: Mapping[str, Any] = field(default_factory=dict)
     result: Any = None
     ago: timedelta = timedelta(0)
+    # Until this long after it was asked for, it was running.
+    took: timedelta = timedelta(0)
+    # False for a failed call that is known to have done nothing.
+    ran: bool = True
     cost_usd: Decimal = ZERO
     tokens: int = 0
     times: int = 1
@@ -115,6 +119,8 @@ _CALL: Readers = {
     "result": lambda value: value,
     "status": _one_of(*STATUSES),
     "ago": fields.duration,
+    "took": fields.duration,
+    "ran": fields.flag,
     "cost_usd": usd,
     "tokens": fields.count,
     "times": _times,
@@ -188,6 +194,10 @@ class _Reader:
             )
         if code and expect in ("ask", "deny") and (code == Code.APPROVAL_REQUIRED) != (expect == "ask"):
             self._refuse((*path, "code"), f"`expect: {expect}` never has this code.")
+        if "ran" in given and given.get("status") != "failed":
+            self._refuse((*path, "ran"), "This goes with `status: failed`.")
+        if "took" in given and given.get("status", _STATUS_AFTER[expect]) not in ("succeeded", "failed"):
+            self._refuse((*path, "took"), "This goes with a call that has succeeded or failed.")
         line = self._document.problem(path, "").line
         defaults: dict[str, Any] = {"tool": "", "status": _STATUS_AFTER[expect]}
         return Call(line, **(defaults | given))

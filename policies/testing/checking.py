@@ -1,16 +1,14 @@
-"""Puts cases to `enforce_policy`, and says where it decides otherwise than they expect."""
+"""Puts cases to a policy, and says where it decides otherwise than they expect."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from datetime import timedelta
+from datetime import UTC, datetime
 
-from policies.agent_policy import AgentPolicy, History, PastCall, PolicyViolationError, enforce_policy
-from policies.engine.history import add_up
-from policies.engine.money import MAX_USD
+from policies.agent_policy import AgentPolicy, PolicyViolationError
+from policies.engine.asking import Asked, Setting, judge
+from policies.engine.memory import Event, Memory, RunMemory
 from policies.engine.violations import Code
 from policies.testing.cases import Call, Case
-
-_MINUTE = timedelta(minutes=1)
 
 # A broken rule or a misspelt tool is refused too, and would pass for a rule that works.
 _ONLY_BY_NAME = (Code.RULE_ERROR, Code.TOOL_NOT_ALLOWED)
@@ -52,56 +50,65 @@ def check(policy: AgentPolicy, cases: Iterable[Case]) -> Report:
     return report
 
 
+@dataclass(frozen=True)
+class _Moment:
+    """Something that happens in a case: the user speaks, or a call begins or ends."""
+
+    at: datetime
+    run: RunMemory
+    what: Event | str
+    # If a call begins that is to be judged: which, and which of its `times`.
+    turn: tuple[Call, int] | None = None
+
+
 def _decisions(policy: AgentPolicy, case: Case) -> Iterator[tuple[Call, int, PolicyViolationError | None]]:
-    earlier: list[Call] = []
-    said: list[str] = []
-    for step in case.steps:
-        if isinstance(step, str):
-            said.append(step)
+    setting = Setting(case.agent, case.input, case.labels, requester_known=bool(case.on_behalf_of))
+    for moment in _moments(case, Memory(policy, case.now.tzinfo or UTC)):
+        if isinstance(moment.what, str):
+            moment.run.add_message(moment.what)
             continue
-        for turn in range(1, step.times + 1):
-            if step.expect:
-                yield step, turn, _decide(policy, case, step, earlier, said)
-            earlier.append(step)
+        if moment.turn:
+            call, turn = moment.turn
+            asked = Asked(call.tool, call.args, moment.at, call.cost_usd, call.tokens)
+            yield call, turn, judge(policy, asked, setting, moment.run).violation
+        moment.run.record(moment.what)
 
 
-def _decide(
-    policy: AgentPolicy, case: Case, call: Call, earlier: list[Call], said: list[str]
-) -> PolicyViolationError | None:
-    def past(calls: list[Call]) -> list[PastCall]:
-        return [
-            PastCall(each.tool, each.args, each.result, each.status, case.now - each.ago) for each in calls
-        ]
+def _moments(case: Case, memory: Memory) -> list[_Moment]:
+    """Put a case in time order. Of two moments at one time, that of another run comes first."""
+    moments: list[_Moment] = []
+    for steps in (case.other_runs, case.steps):
+        run, number = memory.start_run(), 0
+        unheard: list[str] = []
+        for step in steps:
+            if isinstance(step, str):
+                unheard.append(step)
+                continue
+            moments += [_Moment(case.now - step.ago, run, text) for text in unheard]
+            unheard = []
+            for turn in range(1, step.times + 1):
+                number += 1
+                first, *rest = _events(step, number, case.now - step.ago)
+                moments.append(_Moment(first.at, run, first, (step, turn) if step.expect else None))
+                moments += [_Moment(event.at, run, event) for event in rest]
+    return sorted(moments, key=lambda moment: moment.at)
 
-    now = case.now - call.ago
-    others = [other for other in case.other_runs if other.ago >= call.ago for _ in range(other.times)]
-    # A call that was denied has spent nothing.
-    own, counted = (
-        [each for each in calls if each.status != "denied"] for calls in (earlier, earlier + others)
+
+def _events(call: Call, number: int, at: datetime) -> list[Event]:
+    last = Event(
+        call.tool,
+        call.args,
+        call.result,
+        call.status,
+        at + call.took,
+        number,
+        did_not_run=not call.ran,
+        cost_usd=call.cost_usd,
+        tokens=call.tokens,
     )
-    today = (each for each in counted if (case.now - each.ago).date() == now.date())
-    try:
-        return enforce_policy(
-            call.tool,
-            call.args,
-            policy,
-            len(earlier),
-            min(add_up(each.cost_usd for each in own), MAX_USD),
-            call_cost=call.cost_usd,
-            tokens_so_far=sum(each.tokens for each in own),
-            call_tokens=call.tokens,
-            history=History(past(earlier), past(others), said),
-            run_input=case.input,
-            labels=case.labels,
-            cost_today=min(add_up(each.cost_usd for each in today), MAX_USD),
-            calls_last_minute=sum(each.ago - call.ago < _MINUTE for each in counted),
-            requester_known=bool(case.on_behalf_of),
-            now=now,
-            pending=sum(each.status == "pending" for each in counted),
-            agent=case.agent,
-        )
-    except PolicyViolationError as violation:
-        return violation
+    if not call.took:
+        return [last]
+    return [replace(last, result=None, status="running", at=at), last]
 
 
 def _is_expected(call: Call, found: PolicyViolationError | None) -> bool:

@@ -12,15 +12,19 @@ from agents.history import argument_index, stored
 from agents.models import ArgumentKey
 from approvals.upkeep import erasure
 from policies.agent_policy import PastCall, PolicyViolationError, enforce_policy
-from policies.engine import budgets
+from policies.engine import argument_names, budgets
 from tests.conftest import Runtime, add_agent, quickly, set_policy
 from visto_core.actors import COMMAND_LINE
 
 OPEN = {"allowed_tools": ["*"], "max_iterations": 1000}
 MANY = {f"k{n}": n for n in range(argument_index.MOST_NAMES)}
-VALUES = st.sampled_from([1, 1.0, True, "1", None, 1e22, 10**22, [1], [1.0], [{"x": 1.0}], [{"x": 1}], {}])
+VALUES = st.sampled_from(
+    [1, 1.0, True, "1", "A ", "a", None, 1e22, 10**22, [1], [1.0], [{"x": 1.0}], [{"x": 1}], {}]
+)
 NAMES = st.sampled_from(["a", "b", "a.b"])
-ARGUMENTS = st.dictionaries(NAMES, VALUES | st.dictionaries(NAMES, VALUES, max_size=2), max_size=2)
+ARGUMENTS = st.dictionaries(NAMES, VALUES | st.dictionaries(NAMES, VALUES, max_size=2), max_size=2).filter(
+    lambda arguments: not argument_names.have_two_readings(arguments)
+)
 SAME = st.lists(NAMES, unique=True, max_size=2)
 CLAUSES = st.one_of(
     st.fixed_dictionaries({"once": st.just({}) | st.fixed_dictionaries({"same": SAME})}),
@@ -84,7 +88,7 @@ def test_only_a_call_that_matches_is_read(runtime, run, outsider, read, monkeypa
         runtime.use(run, "pay", {"customer": "acme", "invoice": number, "amount": 99})
     runtime.use(run, "look", {"customer": "acme", "invoice": 99})
     runtime.use(run, "pay", {"customer": "other", "invoice": 99})
-    runtime.report(runtime.ask(run, "pay", {"customer": "acme", "invoice": 99}), error="No")
+    runtime.report(runtime.ask(run, "pay", {"customer": "acme", "invoice": 99}), error="No", ran=False)
     outsider.use(outsider.start(), "search", {"customer": "acme", "invoice": 99})
     same = {"same": ["customer", "invoice"]}
     with_rule(tool=["pay", "search"], **{clause: same | ({"tool": "pay"} if clause == "after" else {})})

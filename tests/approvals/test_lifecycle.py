@@ -65,6 +65,10 @@ def test_a_call_runs_only_when_new_or_approved_and_only_a_late_report_changes_an
         "approved",
         "running",
         "unknown",
+        "failed",
+    }
+    assert {to for source, to, _name in edges(Call, but=lifecycle.TAKE_BACK) if source == "failed"} == {
+        "failed"
     }
     assert {source for source, _to, _name in edges(Run)} == {NEW, "running", "waiting"}
 

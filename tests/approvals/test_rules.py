@@ -53,7 +53,7 @@ def test_only_a_fresh_success_with_the_same_argument_counts(runtime, run, later,
 
 def test_once_looks_across_the_runs_of_one_agent(runtime, run, later):
     policy = allow_all(rules=[ONCE])
-    runtime.report(runtime.ask(run, "book", {"route": "A"}), error="full")
+    runtime.report(runtime.ask(run, "book", {"route": "A"}), error="full", ran=False)
     runtime.use(run, "book", {"route": "A"})
     assert outcome(runtime.ask(runtime.start(), "BOOK", {"route": "A", "note": "again"})) == "duplicate"
     assert outcome(runtime.ask(run, "book", {"route": "B"})) == "allow"

@@ -5,8 +5,8 @@ import pytest
 
 from agents.evaluation.records import CallRecord, RunRecord
 from agents.models import ErasedArgument, RetentionKey, Run
-from approvals.tuning import backtest
 from approvals.tuning import service as tuning
+from approvals.tuning.replay import replay
 from approvals.upkeep import erasure, retention
 from policies import files, versions
 from policies.engine import budgets
@@ -35,7 +35,7 @@ def refund(runtime, amount, **more):
 def verdict(runtime, amount, **more):
     call = ask(runtime, amount, **more)
     if call["decision"] == "allow":
-        runtime.report(call, error="So that it does not count")
+        runtime.report(call, error="So that it does not count", ran=False)
     return call["violation"]["code"] if call["violation"] else call["decision"]
 
 
@@ -186,7 +186,10 @@ def test_a_backtest_of_a_total_agrees_with_the_gate(runtime, later, total):
     ] * 2:
         later(hours=hours)
         call = ask(runtime, amount, customer=customer)
-        runtime.report(call, **{"error": "No"} if amount == 300 and len(decisions) > 4 else {"result": "ok"})
+        runtime.report(
+            call,
+            **{"error": "No", "ran": False} if amount == 300 and len(decisions) > 4 else {"result": "ok"},
+        )
         decisions.append(call["decision"])
     report = tuning.backtest_runs(versions.load(policy.current_id), Run.objects.all(), by=COMMAND_LINE)
     assert (report.allow, report.deny) == (decisions.count("allow"), decisions.count("deny"))
@@ -204,15 +207,14 @@ def test_a_backtest_counts_what_a_younger_run_had_already_spent(runtime, later):
     assert tuning.compare(agent, draft, most_calls=100, by=COMMAND_LINE).newly_allowed == 1
 
 
-@pytest.mark.parametrize(("last_call_after", "read"), [(0.5, 2), (2.5, 4), (99, 7)])
-def test_a_backtest_reads_ahead_only_while_runs_overlap_and_within_a_limit(
-    db, monkeypatch, last_call_after, read
-):
-    monkeypatch.setattr(backtest, "_MOST_AHEAD", 6)
-    at = lambda hours: datetime(2026, 1, 1, tzinfo=UTC) + timedelta(hours=hours)  # noqa: E731
-    runs = [RunRecord(origin="live", started_at=at(hours)) for hours in range(20)]
-    runs[0].calls = [CallRecord("refund", {}, asked_at=at(last_call_after))]
+def test_a_backtest_misses_no_run_however_many_overlap_and_keeps_only_those_that_do(db):
+    at = lambda minutes: datetime(2026, 1, 1, tzinfo=UTC) + timedelta(minutes=minutes)  # noqa: E731
+    runs = [RunRecord(origin="live", started_at=at(minutes / 10)) for minutes in range(6000)]
+    for run in runs:
+        run.calls = [CallRecord("refund", {}, status="succeeded", asked_at=run.started_at)]
+    runs[0].calls[0].asked_at = at(999)
     unread = iter(runs)
-    ahead = backtest.looking_ahead(unread, [backtest.Replay(versions.load(cap().current_id), UTC)])
-    assert next(ahead) is runs[0]
-    assert len(runs) - len(list(unread)) == read
+    replayed = replay([versions.load(cap({"over": 5999}).current_id)], unread)
+    assert (next(replayed).run, next(unread)) == (runs[1], runs[3])
+    *_, last = replay([versions.load(cap({"over": 5999}).current_id)], runs)
+    assert (last.run, last.answers[0][0].rule) == (runs[0], "cap")

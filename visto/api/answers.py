@@ -54,6 +54,9 @@ class ApprovalLink(serializers.Serializer):
     id = serializers.UUIDField()
     url = serializers.URLField()
     expires_at = serializers.DateTimeField()
+    stale_at = serializers.DateTimeField(
+        allow_null=True, help_text="After this a rule refuses the call, unless its run repeats a look-up."
+    )
 
 
 @extend_schema_serializer(component_name="Answer")

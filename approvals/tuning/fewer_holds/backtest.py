@@ -8,7 +8,6 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from typing import Any
 
 from agents import masking
 from agents.models import Call
@@ -17,8 +16,10 @@ from approvals.tuning.fewer_holds import holds
 from approvals.tuning.fewer_holds.holds import Hold, Outcome, Period
 from approvals.tuning.fewer_holds.offers import needs_history
 from policies import versions
-from policies.agent_policy import AgentPolicy, PolicyViolationError, Rule, enforce_policy
+from policies.agent_policy import AgentPolicy, Rule
 from policies.clauses.base import Needs
+from policies.engine.asking import Asked, Setting, judge
+from policies.engine.memory import Memory
 from policies.models import Policy
 from visto_core.actors import Actor, Permission, requires
 
@@ -89,9 +90,7 @@ def against_decisions(policy: Policy, draft: AgentPolicy, days: int, *, by: Acto
 def _judged(found: Sequence[Hold], judges: tuple["_Judge", "_Judge"]) -> Iterator[tuple[Hold, str, str]]:
     columns = {"agent": "run__agent__name", "number": "number"}
     columns |= (
-        {"run_input": "run__input", "labels": "run__labels"}
-        if any(each.reads_runs for each in judges)
-        else {}
+        {"input": "run__input", "labels": "run__labels"} if any(each.reads_runs for each in judges) else {}
     )
     for batch in holds.batched(found):
         holds.load_arguments(batch)
@@ -101,8 +100,10 @@ def _judged(found: Sequence[Hold], judges: tuple["_Judge", "_Judge"]) -> Iterato
         )
         for id, *values in rows.iterator(50):
             hold, about = by_call[id], dict(zip(columns, values, strict=True))
-            about["iterations_so_far"] = about.pop("number") - 1
-            yield hold, judges[0].decision(hold, about), judges[1].decision(hold, about)
+            calls_before = about.pop("number") - 1
+            setting = Setting(**about, requester_known=True)
+            now, then = (each.decision(hold, setting, calls_before) for each in judges)
+            yield hold, now, then
 
 
 class _Judge:
@@ -122,14 +123,12 @@ class _Judge:
         )
         self.not_replayed: set[str] = set()
 
-    def decision(self, hold: Hold, about: dict[str, Any]) -> str:
+    def decision(self, hold: Hold, setting: Setting, calls_before: int) -> str:
         if self._policy.observes:
             return "allow"
-        try:
-            enforce_policy(
-                hold.tool, hold.arguments or {}, self._alone, requester_known=True, now=hold.asked_at, **about
-            )
-        except PolicyViolationError as violation:
+        asked = Asked(hold.tool, hold.arguments or {}, hold.asked_at)
+        history = Memory(self._alone).start_run(calls_not_given=calls_before)
+        if violation := judge(self._alone, asked, setting, history).violation:
             return "ask" if violation.is_hold else "deny"
         fired = [self._fired(rule, hold) for rule in self._looking_back if hold.tool in rule.tools]
         return "ask" if any(fired) else "allow"

@@ -58,7 +58,7 @@ def pay(runtime, arguments=INVOICE, tool="pay", **outcome):
 def verdict(runtime, arguments=INVOICE, tool="pay"):
     call = runtime.ask(runtime.start(), tool, arguments)
     if call["decision"] == "allow":
-        runtime.report(call, error="So that it does not count")
+        runtime.report(call, error="So that it does not count", ran=False)
     return call["violation"]["code"] if call["violation"] else call["decision"]
 
 
@@ -102,7 +102,7 @@ def test_neither_a_value_nor_a_plain_digest_is_left_and_the_chain_holds(runtime,
     imported = {"origin": "imported", "status": "completed", "finished_at": clock.now()}
     Run.objects.create(agent=runtime.agent, external_id="import:digest", **imported)
     telling = [SECRET, held["digest"], edited["digest"], held["tool_call_id"], "import:digest"]
-    telling += map(str, argument_index.keys(runtime.agent.pk, INVOICE))
+    telling += map(str, argument_index.keys_of(runtime.agent.pk, INVOICE))
     point, before = log.tip(), everything()
     assert all(each in before for each in telling)
     age()
@@ -157,7 +157,7 @@ def test_once_counts_only_its_agents_calls_to_its_tools_that_were_made(runtime, 
     once("pay*card", same=["invoice"])
     set_policy("other", allowed_tools=["*"])
     pay(runtime, {"invoice": "paid"}, "pay_card")
-    pay(runtime, {"invoice": "failed"}, "pay_card", error="Declined")
+    pay(runtime, {"invoice": "failed"}, "pay_card", error="Declined", ran=False)
     pay(runtime, {"invoice": "cash"}, "pay_cash")
     pay(outsider, {"invoice": "theirs"}, "pay_card")
     age()

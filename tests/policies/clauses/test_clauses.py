@@ -39,7 +39,7 @@ def test_sums_are_decimal_and_never_rounded():
     ("other", "counts"),
     [
         *((past(600, status, hours=99), True) for status in ("pending", "approved", "running", "unknown")),
-        *((past(600, status), False) for status in ("failed", "denied", "rejected", "expired", "cancelled")),
+        *((past(600, status), False) for status in ("denied", "rejected", "expired", "cancelled")),
         (past(600, hours=24), True),
         (past(600, hours=25), False),
         (past(600, tool="BOOK"), True),

@@ -56,7 +56,9 @@ def test_after_pairs_different_names_and_names_the_missing_step():
     ("status", "hours", "expected"),
     [
         *((status, 99, "duplicate") for status in ("pending", "approved", "running", "unknown")),
-        *((status, 0, "allow") for status in ("failed", "denied", "rejected", "expired", "cancelled")),
+        ("failed", 24, "approval_required"),
+        ("failed", 25, "allow"),
+        *((status, 0, "allow") for status in ("denied", "rejected", "expired", "cancelled")),
         ("succeeded", 24, "duplicate"),
         ("succeeded", 25, "allow"),
     ],
@@ -203,8 +205,6 @@ class Stored(History):
         self.asked = values, since
         return []
 
-    made = succeeded
-
 
 @pytest.mark.parametrize("when", ["size(calls) == 0", "size(calls) == 1"])
 def test_a_condition_fires_on_the_earlier_calls_or_on_all(when):
@@ -212,10 +212,8 @@ def test_a_condition_fires_on_the_earlier_calls_or_on_all(when):
     assert stored.asked is not None
 
 
-@pytest.mark.parametrize(
-    "clause", ["after: {tool: cost, same: [id], within: 1h}", "once: {same: [id], within: 1h}"]
-)
-def test_a_history_is_told_what_to_look_for(clause):
+def test_a_history_is_told_what_to_look_for():
+    clause = "after: {tool: cost, same: [id], within: 1h}"
     outcome(rule(clause), "book", {"id": 7}, history=(stored := Stored()), now=NOW)
     assert stored.asked == ({"id": 7}, NOW - timedelta(hours=1))
 
@@ -246,19 +244,6 @@ def test_a_huge_integer_stops_only_the_conditions_that_depend_on_it(when, expect
 )
 def test_a_huge_integer_in_a_list_troubles_only_the_conditions_that_read_it(when, wanted):
     assert outcome(rule(f"when: {when}"), "book", {"ids": [7, 2**64, -(2**63), 2**64 - 1]}) == wanted
-
-
-def test_once_asks_for_an_erased_call_by_its_tool_values_and_time():
-    now, asked = datetime.now(UTC), []
-
-    class Erased(History):
-        def made_and_erased(self, tools, values, since):
-            asked.append(("book" in tools, values, since))
-            return True
-
-    once = rule("once: {same: [id], within: 1h}")
-    assert outcome(once, "book", {"id": 7, "note": ""}, history=Erased(), now=now) == "duplicate"
-    assert asked == [(True, {"id": 7}, now - timedelta(hours=1))]
 
 
 def test_four_eyes_refuses_a_person_whom_a_look_up_does_not_find():

@@ -7,9 +7,12 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.utils.translation import gettext_lazy as _
 
-from policies.agent_policy import AgentPolicy, PastCall, PolicyViolationError, enforce_policy
+from policies.agent_policy import AgentPolicy, PolicyViolationError
+from policies.engine.asking import Asked, Setting, judge
+from policies.engine.memory import Event, Memory
 from visto.pages.forms.json_field import JsonField
 from visto.pages.wording import violations
+from visto_core import clock
 
 
 class TrialForm(forms.Form):
@@ -28,7 +31,7 @@ class TrialForm(forms.Form):
     agent = forms.CharField(label=_("Agent"), required=False)
     labels = JsonField(dict, label=_("Labels"), required=False, rows=1, placeholder='{"env": "prod"}')
 
-    def clean_earlier(self) -> list[PastCall]:
+    def clean_earlier(self) -> list[Event]:
         calls: list[Any] = self.cleaned_data["earlier"]
         for call in calls:
             fits = isinstance(call, dict) and call.keys() <= {"tool", "args", "result"}
@@ -36,10 +39,12 @@ class TrialForm(forms.Form):
                 raise forms.ValidationError(
                     _("Give each call a tool and, if it has them, args and a result.")
                 )
-        return [PastCall(call["tool"], call.get("args", {}), call.get("result")) for call in calls]
+        return [
+            Event(call["tool"], call.get("args", {}), call.get("result"), at=clock.now()) for call in calls
+        ]
 
     def answer(self, request: HttpRequest, policy: AgentPolicy) -> HttpResponse:
-        violation = self._judge(policy, **self.cleaned_data) if self.is_valid() else None
+        violation = self._judge(policy) if self.is_valid() else None
         context: dict[str, Any] = {"form": self, "violation": violation, "observes": policy.observes}
         if violation:
             found = violation.to_dict()
@@ -47,12 +52,11 @@ class TrialForm(forms.Form):
             context["verdict"] = _("Held") if violation.is_hold else _("Refused")
         return render(request, "visto/policies/parts/trial_answer.html", context)
 
-    def _judge(
-        self, policy: AgentPolicy, tool: str, arguments: dict[str, Any], earlier: list[PastCall], **run: Any
-    ) -> PolicyViolationError | None:
-        try:
-            return enforce_policy(
-                tool, arguments, policy, len(earlier), history=earlier, requester_known=True, **run
-            )
-        except PolicyViolationError as violation:
-            return violation
+    def _judge(self, policy: AgentPolicy) -> PolicyViolationError | None:
+        given = self.cleaned_data
+        history = Memory(policy, has_times=False).start_run()
+        for call in given["earlier"]:
+            history.record(call)
+        setting = Setting(given["agent"], given["run_input"], given["labels"], requester_known=True)
+        found = judge(policy, Asked(given["tool"], given["arguments"], clock.now()), setting, history)
+        return found.violation or found.observed

@@ -102,6 +102,7 @@ def review_page(request: HttpRequest, id: UUID, revealed: dict[str, Any] | None 
         changes=diffs.of_edit(stored, call) if call.was_edited else None,
         reasons=list(holds.reasons(approval)),
         twins=twins_of(stored),
+        failures=inbox.failures_behind(reader, stored),
         rejected=inbox.rejected_before(reader, stored),
         presets=PRESETS,
         comment=request.POST.get("comment", ""),

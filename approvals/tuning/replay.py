@@ -1,0 +1,169 @@
+"""Plays stored runs back in time order, and judges each call against what had happened when it was asked."""
+
+import heapq
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime, tzinfo
+from functools import partial
+from typing import Any
+
+from agents.evaluation.records import CallRecord, RunRecord, Spending
+from policies.agent_policy import AgentPolicy, PolicyViolationError
+from policies.clauses.base import Needs
+from policies.engine.asking import Asked, Setting, judge
+from policies.engine.counting import Alike
+from policies.engine.memory import CannotTell, Event, Memory
+
+# Given an agent's name, it says whether one of its erased calls may be among these.
+WasSealed = Callable[[str, Alike], bool]
+
+
+@dataclass
+class Replayed:
+    run: RunRecord
+    # For each policy, and each call: what would have stopped it.
+    answers: list[list[PolicyViolationError | None]]
+    # False if something that a policy needs was not stored. The answers are then not to be gone by.
+    is_judged: bool
+
+
+def needs_results(policy: AgentPolicy) -> bool:
+    return any(rule.needs & (Needs.RESULTS | Needs.MESSAGES) for rule in policy.rules)
+
+
+def replay(
+    policies: Sequence[AgentPolicy],
+    runs: Iterable[RunRecord],
+    zone: tzinfo = UTC,
+    was_sealed: WasSealed | None = None,
+) -> Iterator[Replayed]:
+    """Take runs by when they began, and yield each after its last event. Each policy is enforced.
+
+    Only the runs that overlap are in memory at once. An erased run counts for the others, and is not yielded.
+    """
+    policies = [replace(policy, mode="enforce") for policy in policies]
+    spans_runs = any(policy.spans_runs for policy in policies)
+    # By agent and origin, because an imported run counts toward no limit of a live one.
+    shared: dict[tuple[str, str], list[Memory]] = {}
+    playing: list[tuple[datetime, int, _Playing]] = []
+    for order, run in enumerate(runs):
+        if run.is_erased and run.origin != "live":
+            continue
+        if not (spans_runs and _really_happened(run)):
+            alone = _Playing(run, policies, [Memory(policy, zone, has_times=False) for policy in policies])
+            while alone.events:
+                alone.step()
+            yield from alone.outcome()
+            continue
+        if (run.agent, run.origin) not in shared:
+            ask = partial(was_sealed, run.agent) if was_sealed else None
+            shared[run.agent, run.origin] = [Memory(policy, zone, was_sealed=ask) for policy in policies]
+        if run.started_at:
+            yield from _play(playing, until=run.started_at)
+        new = _Playing(run, policies, shared[run.agent, run.origin])
+        if new.events:
+            heapq.heappush(playing, (new.events[0].at, order, new))
+        else:
+            yield from new.outcome()
+    yield from _play(playing, until=datetime.max.replace(tzinfo=UTC))
+
+
+def _play(playing: list[tuple[datetime, int, "_Playing"]], until: datetime) -> Iterator[Replayed]:
+    while playing and playing[0][0] <= until:
+        _at, order, first = heapq.heappop(playing)
+        first.step()
+        if first.events:
+            heapq.heappush(playing, (first.events[0].at, order, first))
+        else:
+            yield from first.outcome()
+
+
+class _Playing:
+    """A run that has events left."""
+
+    def __init__(self, run: RunRecord, policies: Sequence[AgentPolicy], memories: Sequence[Memory]) -> None:
+        self.events = deque(_events_of(run) if run.events is None else run.events)
+        self._run = run
+        self._policies = policies
+        self._histories = [memory.start_run() for memory in memories]
+        self._setting = Setting(run.agent, run.input, run.labels, run.requester_known)
+        self._unheard = deque(run.messages or ())
+        self._calls_asked = 0
+        is_judged = all(_has_what_is_needed(run, policy) for policy in policies)
+        self._found = Replayed(run, [[] for _ in policies], is_judged)
+
+    def step(self) -> None:
+        event = self.events.popleft()
+        if isinstance(event, Spending):
+            for history in self._histories:
+                history.spend(event.at, event.cost_usd, event.tokens)
+            return
+        if event.number == self._calls_asked + 1 and not self._run.is_erased:
+            self._judge(event)
+            self._calls_asked += 1
+        for history in self._histories:
+            history.record(event)
+
+    def outcome(self) -> list[Replayed]:
+        return [] if self._run.is_erased else [self._found]
+
+    def _judge(self, event: Event) -> None:
+        while self._unheard and self._unheard[0].calls_before <= self._calls_asked:
+            text = self._unheard.popleft().text
+            for history in self._histories:
+                history.add_message(text)
+        arguments: Any = event.arguments
+        if isinstance(unparsed := self._run.calls[self._calls_asked].arguments, str):
+            arguments = unparsed
+        asked = Asked(event.tool, arguments, event.at, event.cost_usd, event.tokens)
+        for policy, history, answers in zip(
+            self._policies, self._histories, self._found.answers, strict=True
+        ):
+            try:
+                answers.append(judge(policy, asked, self._setting, history).violation)
+            except CannotTell:
+                answers.append(None)
+                self._found.is_judged = False
+
+
+def _events_of(run: RunRecord) -> list[Event | Spending]:
+    """Return the events of a run of which only each call's start and end are known."""
+    events: list[Event | Spending] = []
+    asked_at = None
+    for number, call in enumerate(run.calls, 1):
+        at = call.asked_at or run.started_at or datetime.now(UTC)
+        # A recording's times may be out of order, and its order is the surer of the two.
+        asked_at = max(at, asked_at or at)
+        if call.finished_at and call.finished_at > asked_at and call.status != "denied":
+            events.append(_event(call, number, "running", None, asked_at))
+            events.append(_event(call, number, call.status, call.result, call.finished_at))
+        else:
+            events.append(_event(call, number, call.status, call.result, asked_at))
+    events.sort(key=lambda event: event.at)
+    return events
+
+
+def _event(call: CallRecord, number: int, status: str, result: Any, at: datetime) -> Event:
+    arguments = {} if isinstance(call.arguments, str) else call.arguments
+    return Event(call.tool, arguments, result, status, at, number, cost_usd=call.cost_usd, tokens=call.tokens)
+
+
+def _really_happened(run: RunRecord) -> bool:
+    """Say whether it has a place in time among the agent's other runs. Cases and trials start afresh."""
+    return run.origin == "live" or (run.origin == "imported" and not run.task and run.has_times)
+
+
+def _has_what_is_needed(run: RunRecord, policy: AgentPolicy) -> bool:
+    if run.lacks_costs:
+        return False
+    if run.lacks_arguments:
+        for call in run.calls:
+            schemas, rules = policy.checks_for(call.tool)
+            if not call.arguments and (schemas or any(Needs.ARGUMENTS in rule.needs for rule in rules)):
+                return False
+    if not run.has_times:
+        for rule in policy.rules:
+            if Needs.CLOCK in rule.needs and any(call.tool in rule.tools for call in run.calls):
+                return False
+    return run.messages is not None or not any(Needs.MESSAGES in rule.needs for rule in policy.rules)
