@@ -5,6 +5,7 @@ Every check is also given code that does go round, so that none can pass by seei
 
 import ast
 import re
+from dataclasses import fields
 from functools import cache
 from pathlib import Path
 
@@ -12,6 +13,7 @@ import pytest
 from django.apps import apps
 
 from audit.actions import Action
+from policies.clauses.registry import Clauses
 from visto.pages.wording.entries import SENTENCES
 from visto_core.visibility import Visible
 
@@ -151,6 +153,24 @@ def signs_with_its_path(node):
     return is_signing and any(getattr(each, "id", "") == "__name__" for each in ast.walk(node))
 
 
+def names_a_clause(node):
+    keys = {each.name for each in fields(Clauses)}
+    if isinstance(node, ast.ImportFrom):
+        modules = {node.module, *(f"{node.module}.{each.name}" for each in node.names)}
+        return any(f"policies.clauses.{key}" in modules for key in keys) or (
+            node.module == "policies.agent_policy" and any(each.name.lower() in keys for each in node.names)
+        )
+    if isinstance(node, ast.Attribute) and node.attr in keys:
+        # `after`, `total` and `command` are ordinary words too.
+        return node.attr not in ("after", "total", "command") or "rule" in ast.unparse(node.value)
+    if isinstance(node, ast.Dict):
+        written = set(map(text, node.keys))
+        return "tool" in written and bool(written & keys) and bool(written & {"effect", "unsourced"})
+    if called(node) == "getattr" and "rule" in ast.unparse(node.args[0]):
+        return text(node.args[1]) in keys
+    return isinstance(node, ast.Subscript) and "rule" in ast.unparse(node.value) and text(node.slice) in keys
+
+
 # Each check: where it applies, where it does not, and code that it must catch.
 CHECKS = {
     writes_a_status: (
@@ -222,6 +242,29 @@ CHECKS = {
         ],
     ),
     signs_with_its_path: (PACKAGES, [], ["signing.dumps(x, salt=__name__)", "salted_hmac(__name__, x)"]),
+    names_a_clause: (
+        PACKAGES,
+        # The public names, and what writes a particular rule for a person to read: drafts and offers.
+        [
+            "policies/clauses/",
+            "policies/agent_policy.py",
+            "policies/editing/exemptions.py",
+            "visto/pages/wording/fewer_holds.py",
+            "approvals/tuning/drafting.py",
+            "approvals/tuning/findings.py",
+            "approvals/tuning/suggestions.py",
+        ],
+        [
+            "from policies.clauses.once import Once",
+            "from policies.clauses import total",
+            "from policies.agent_policy import Outside",
+            "if each.unsourced: ...",
+            "rule.after.tool",
+            "getattr(rule, 'total')",
+            "rule['after']",
+            "{'tool': 'pay', 'once': {}, 'effect': 'deny'}",
+        ],
+    ),
     asks_a_planner: (PACKAGES, ["agents/loop.py"], ["program.planner(query, steps)", "plan(query, steps)"]),
     assembles_a_decision: (
         PACKAGES,

@@ -78,8 +78,10 @@ class Rule(Clauses, _RuleHead):
     @cached_property
     def clauses(self) -> dict[str, Clause]:
         """The clauses that it has, by their keys."""
-        values = {each.name: getattr(self, each.name) for each in fields(self)}
-        return {key: value for key, value in values.items() if isinstance(value, Clause)}
+        # Every other key is taken for a clause, so that one which is not fails and is never passed over.
+        own = ("name", "tool", "effect", "message", "approval")
+        values = {each.name: getattr(self, each.name) for each in fields(self) if each.name not in own}
+        return {key: value for key, value in values.items() if value is not None}
 
     def check(self, call: Situation) -> list[Finding] | None:
         """Return what each clause found, or None if the rule does not fire."""

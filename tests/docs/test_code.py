@@ -21,7 +21,7 @@ RUN_BY = {
     "tests/agents/evaluation/test_metrics.py": ["docs/guides/evaluating/evaluation.md"],
     "tests/policies/test_docs.py": ["docs/reference/library.md"],
     "this file": ["docs/guides/deciding/notifications.md", "docs/reference/sample-agents.md"],
-    "none, since it is an excerpt of a view": ["docs/development.md"],
+    "tests/visto/test_a_new_clause.py, but for an excerpt of a view": ["docs/development.md"],
 }
 
 

@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tomllib
 from collections import Counter
+from fnmatch import fnmatch
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -21,16 +22,22 @@ BIN = Path(sys.executable).parent
 KILLED = {1, 3, 4, 24, -24, 36, 152, 255}
 
 
+def mutated_files():
+    paths = (path for pattern in CONFIG["only_mutate"] for path in sorted(ROOT.glob(pattern)))
+    return [path.relative_to(ROOT) for path in paths]
+
+
 def undecorated(source):
     """mutmut skips a decorated function, and every service is one. So decorate it afterwards."""
     module, body = ast.parse(source), []
     for node in module.body:
+        body.append(node)
         if isinstance(node, ast.AsyncFunctionDef):
             # The fast path's writes need PostgreSQL, which these tests do not use. This hides them from mutmut.
             node.decorator_list.append(ast.parse("(lambda function: function)").body[0].value)
-        body.append(node)
-        while isinstance(node, ast.FunctionDef) and node.decorator_list:
-            body += ast.parse(f"{node.name} = {ast.unparse(node.decorator_list.pop())}({node.name})").body
+        elif isinstance(node, ast.FunctionDef):
+            while node.decorator_list:
+                body += ast.parse(f"{node.name} = {ast.unparse(node.decorator_list.pop())}({node.name})").body
     module.body = body
     return ast.unparse(module) + "\n"
 
@@ -41,7 +48,7 @@ def copy_tree():
             shutil.rmtree(stale, ignore_errors=True)
         shutil.copytree(ROOT / name, COPY / name, ignore=shutil.ignore_patterns("__pycache__"))
     shutil.copy(ROOT / "pyproject.toml", COPY)
-    for path in CONFIG["only_mutate"]:
+    for path in mutated_files():
         (COPY / path).write_text(undecorated((ROOT / path).read_text()))
     with (COPY / "tests/conftest.py").open("a") as conftest:
         conftest.write("\nfrom tests.mutants.plugin import *\n")
@@ -66,19 +73,21 @@ def run_mutmut(names):
         subprocess.run([BIN / "mutmut", "run", *names], env=env, cwd=COPY, check=True)
 
 
-def results():
+def results(patterns):
     """Each mutant's name, whether it was killed, and its change."""
-    for path in CONFIG["only_mutate"]:
+    for path in mutated_files():
         tree = ast.parse((COPY / "mutants" / path).read_text())
         functions = {node.name: node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)}
         for name, status in json.loads((COPY / "mutants" / f"{path}.meta").read_text())[
             "exit_code_by_key"
         ].items():
+            if patterns and not any(fnmatch(name, pattern) for pattern in patterns):
+                continue
             yield name, status in KILLED, status in KILLED or change(name, functions)
 
 
 def change(name, functions):
-    """Like `policies.rules.fires: is None [or -> and] condition`, which survives a change of line numbers."""
+    """Like `policies.engine.judging.enforce: if found [and -> or] found`, which survives a change of line numbers."""
     module, _, mutant = name.rpartition(".")
     function = mutant.partition("__mutmut_")[0]
     old, new = (
@@ -99,7 +108,7 @@ def main():
     run_mutmut(sys.argv[1:])
     reasons = tomllib.loads(Path(__file__).with_name("survivors.toml").read_text())["reason"]
     counts, unexplained = Counter(), []
-    for name, is_killed, its_change in results():
+    for name, is_killed, its_change in results(sys.argv[1:]):
         why = (
             "killed"
             if is_killed
