@@ -56,7 +56,7 @@ def parse(text: str) -> AgentPolicy:
 
 
 def check(text: str, empty_groups: lint.EmptyGroups = lambda names: ()) -> tuple[AgentPolicy, list[Problem]]:
-    """The policy and any warnings. Raises InvalidFile, with every problem that could be found.
+    """Return the policy and any warnings. Raises InvalidFile, with every problem that could be found.
 
     `empty_groups` says which of some approver groups have nobody, where there is a database to ask.
     """
@@ -85,7 +85,7 @@ def from_document(document: dict[str, Any]) -> AgentPolicy:
 
 
 def to_document(policy: AgentPolicy) -> dict[str, Any]:
-    """Plain JSON that is equal for policies that mean the same."""
+    """Return plain JSON that is equal for policies that mean the same."""
     document = _adapter.dump_python(policy, mode="json", exclude_none=True)
     order = ["name", "mode", "allowed_tools", "human_approval_required", *document]
     return {key: document[key] for key in order if document[key] not in ([], {})}

@@ -33,7 +33,7 @@ class Writer:
         self._begin(why, f"{name}: {flow(value)}")
 
     def items(self, name: str, items: Iterable[tuple[str, str]], why: str) -> None:
-        """A list, with the reason for each item beside it."""
+        """Write a list, with the reason for each item beside it."""
         pairs = [(flow(item), one_line(reason)) for item, reason in items]
         width = min(max((len(item) for item, _reason in pairs), default=0), 36)
         self._begin([why], f"{name}:" if pairs else f"{name}: []")

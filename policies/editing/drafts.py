@@ -11,7 +11,7 @@ from policies.format.syntax import MAX_CHARACTERS
 
 
 def with_rule(source: str, rule: dict[str, Any]) -> str:
-    """The policy with `rule` added. One that has its name may have been tuned, so it stays."""
+    """Add a rule to the policy. One that has its name may have been tuned, so it stays."""
     if any(each.name == rule["name"] for each in files.parse(source).rules):
         return source
     return _changed(source, lambda document: document.setdefault("rules", []).append(rule))

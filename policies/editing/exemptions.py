@@ -47,14 +47,17 @@ def can_be_named(path: str) -> bool:
 
 
 def lifted(source: str, exemption: Exemption, note: str, message: str = "") -> str:
-    """The policy's text with that change, and `note` as a comment. A rule for the rest gets `message`.
+    """Make that change to the policy's text, with `note` as a comment. A rule for the rest gets `message`.
 
     Raises InvalidFile if the result would be past a limit of policy files.
     """
     policy = files.parse(source)
     edit = _Edit(files.to_yaml(policy) if source.lstrip().startswith("{") else source)
     # Where the change is: a key, or the rule that has a new condition.
-    place = (_from_a_rule if exemption.rule else _from_the_list)(edit, policy, exemption)
+    if exemption.rule:
+        place = _from_a_rule(edit, policy, exemption)
+    else:
+        place = _from_the_list(edit, policy, exemption)
     if 0 < len(message) <= _LONGEST_MESSAGE and isinstance(place[-1], int):
         edit.set((*place, "message"), message)
     edit.splice(splicing.with_comment, place, note)
@@ -69,9 +72,12 @@ def _from_a_rule(edit: "_Edit", policy: AgentPolicy, exemption: Exemption) -> Pa
     is_named = policy.unlisted_tools == "deny" and _is_only_it(policy, rule.tool, exemption.tool)
     if exemption.at_most or not is_named:
         still = _still_held(exemption, is_alone=is_named and len(rule.tool) == 1)
-        # Not `&&`, under which a condition that cannot be evaluated would no longer refuse the call.
-        end = "\n" if "//" in (rule.when or "") else ""
-        edit.set(("rules", index, "when"), f"({rule.when}{end}) ? {still} : false" if rule.when else still)
+        if rule.when:
+            # A comment would swallow the bracket.
+            end = "\n" if "//" in rule.when else ""
+            # Not `&&`, under which a condition that cannot be evaluated would no longer refuse the call.
+            still = f"({rule.when}{end}) ? {still} : false"
+        edit.set(("rules", index, "when"), still)
         return ("rules", index)
     if len(rule.tool) > 1:
         edit.remove(("rules", index, "tool"), exemption.tool)
@@ -81,7 +87,7 @@ def _from_a_rule(edit: "_Edit", policy: AgentPolicy, exemption: Exemption) -> Pa
 
 
 def _from_the_list(edit: "_Edit", policy: AgentPolicy, exemption: Exemption) -> Path:
-    """What the list held of other tools, a rule with the same terms holds from now on."""
+    """Take the tool off the list. A rule with the same terms holds whatever else the entry held."""
     tool = exemption.tool
     if tool not in policy.permitted:
         raise ValueError("Only a hold can be lifted.")
@@ -97,9 +103,8 @@ def _from_the_list(edit: "_Edit", policy: AgentPolicy, exemption: Exemption) -> 
     if not exemption.at_most and (not entries or _is_only_it(policy, entries, tool)):
         return (ALLOWED,)
     stem = re.sub(r"[/:]", "-", tool).lstrip(".-")[:40] or "tool"
-    stem = (
-        f"{stem}-unusual-amount" if exemption.at_most and entries in ([], [tool]) else f"held-except-{stem}"
-    )
+    is_about_amounts = exemption.at_most and entries in ([], [tool])
+    stem = f"{stem}-unusual-amount" if is_about_amounts else f"held-except-{stem}"
     names = (stem if number == 1 else f"{stem}-{number}" for number in count(1))
     name = next(each for each in names if each not in {rule.name for rule in policy.rules})
     when = _still_held(exemption, is_alone=not entries or _is_only_it(policy, entries, tool))
@@ -124,7 +129,7 @@ def _is_only_it(policy: AgentPolicy, patterns: Collection[str], tool: str) -> bo
 
 
 def _still_held(exemption: Exemption, *, is_alone: bool) -> str:
-    """A condition that is true, and never an error, for whatever is not plainly exempt."""
+    """Write a condition that is true, and never an error, for whatever is not plainly exempt."""
     if not exemption.at_most:
         return f"tool != '{exemption.tool}'"
     parts = [] if is_alone else [f"tool == '{exemption.tool}'"]

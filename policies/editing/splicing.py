@@ -55,7 +55,7 @@ def without_item(text: str, path: Path, index: int) -> str:
 
 
 def with_value(text: str, path: Path, value: Any) -> str:
-    """Of a key, in a mapping that has others."""
+    """Set the value of a key, in a mapping that has others."""
     if found := _find(text, path):
         start, end = found.start_mark.index, _end(found)
         old = text[start:end]

@@ -27,7 +27,7 @@ class OverBudget(ValueError):
 
 @contextmanager
 def hurried(seconds: float) -> Iterator[None]:
-    """For a caller that cannot wait, and that has the call judged again elsewhere if this is too little."""
+    """Shorten the time budget, for a caller that has the call judged again elsewhere if it runs out."""
     token = _hurry.set(seconds)
     try:
         yield
@@ -36,12 +36,15 @@ def hurried(seconds: float) -> Iterator[None]:
 
 
 class SchemaTime:
-    """The thread's own processor time, so that a busy machine refuses nothing."""
+    """Counts the thread's own processor time, so that a busy machine refuses nothing."""
 
     def __init__(self, arguments: Mapping[str, Any]) -> None:
-        self._began, self._steps = time.thread_time(), 0
+        self._began = time.thread_time()
+        self._steps = 0
         hurry = _hurry.get()
-        self._seconds, self._unmeasured = hurry or SCHEMA_SECONDS, None if hurry else arguments
+        self._seconds = hurry or SCHEMA_SECONDS
+        # Large arguments earn more time, but are measured only if it is needed.
+        self._unmeasured = None if hurry else arguments
 
     def spend(self, steps: int = 1) -> None:
         self._steps += steps

@@ -63,7 +63,7 @@ class ToolSet:
 
 
 def overlap(one: str, other: str) -> bool:
-    """Whether some name matches both patterns, ignoring case."""
+    """Say whether some name matches both patterns, ignoring case."""
     one, other = one.lower(), other.lower()
     if "*" not in one or "*" not in other:
         return matches(one, other) or matches(other, one)

@@ -72,7 +72,7 @@ def _additional_properties(validator: Any, inner: Any, value: Any, schema: Any) 
 
 @lru_cache(maxsize=1024)
 def compiled_pattern(pattern: str) -> Any:
-    """In RE2, whose time grows only in step with the text."""
+    """Compile it in RE2, whose time grows only in step with the text."""
     options = re2.Options()
     options.log_errors, options.never_capture = False, True
     try:
@@ -149,19 +149,19 @@ class Schema:
         return paths
 
     def check(self, arguments: Mapping[str, Any]) -> str | None:
-        """What is wrong, in words that never repeat a value: it may be a secret. Raises OverBudget."""
+        """Say what is wrong, in words that never repeat a value: it may be a secret. Raises OverBudget."""
         error = best_match(self._errors(arguments, 20))
         return None if error is None else _in_words(error)
 
     def problem(self, arguments: Mapping[str, Any]) -> str | None:
-        """Likewise, for a caller to whom arguments that cannot be checked are just as wrong."""
+        """Do as `check` does, but take arguments that cannot be checked as wrong too."""
         try:
             return self.check(arguments)
         except OverBudget as error:
             return f"The schema could not be evaluated: {error}."
 
     def problems_by_field(self, arguments: Mapping[str, Any]) -> dict[str, str]:
-        """Likewise for each top-level argument. What is wrong with them as a whole is under no name."""
+        """Say what is wrong with each top-level argument. A fault of the whole is under the empty name."""
         try:
             errors = self._errors(arguments, 100)
         except OverBudget:
@@ -169,7 +169,7 @@ class Schema:
         return {str(error.path[0]) if error.path else "": _in_words(error) for error in errors}
 
     def _errors(self, arguments: Mapping[str, Any], most: int) -> list[ValidationError]:
-        """Timed, because a `oneOf` whose branches recurse takes exponential time."""
+        """Validate against the clock, because a `oneOf` whose branches recurse takes exponential time."""
         if self._flaw:
             raise OverBudget(f"its time has no bound. {self._flaw.removesuffix('.')}")
         token = _time.set(SchemaTime(arguments))

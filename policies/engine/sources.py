@@ -49,14 +49,14 @@ class Source:
 
 
 def values(arguments: Any, names: Collection[str] = ("*",)) -> Iterator[tuple[Path, Value]]:
-    """Each non-empty string or number under these names or patterns, at any depth and in any case."""
+    """Yield each non-empty string or number under these names or patterns, at any depth and in any case."""
     return _values(arguments, [name.lower() for name in names], (), is_inside=False)
 
 
 def trace(
     wanted: Iterable[Value], run_input: str, history: History, tools: ToolSet, *, any_reading: bool = False
 ) -> dict[Value, Source]:
-    """The source of each value that has one. The user comes before any tool.
+    """Find the source of each value that has one. The user comes before any tool.
 
     With `any_reading`, 1,500 is taken as both 1500 and 1.5. That only serves to explain a doubt.
     """
@@ -77,7 +77,7 @@ def trace(
 
 
 def place(value: Value, text: str, *, any_reading: bool = False) -> tuple[int, int] | None:
-    """Where the value first stands whole in the text."""
+    """Find where the value first stands whole in the text."""
     return _Search([], any_reading).place(value, text)
 
 
@@ -184,14 +184,14 @@ def _is_part_of_a_name(text: str, start: int, end: int) -> bool:
 
 
 def _goes_on(beside: str, joiners: frozenset[str] = _JOINERS) -> bool:
-    """Of the characters on one side of a match, the nearer first."""
+    """Judge by the characters on one side of a match, which are given the nearer first."""
     letter = beside[1:2] if beside[:1] in joiners else beside[:1]
     # An accent can be a character of its own.
     return bool(letter) and (letter.isalnum() or letter == "_" or unicodedata.category(letter)[0] == "M")
 
 
 def _spelling(value: Value) -> str:
-    """One for each number, so that 500.0 is found as 500."""
+    """Give each number one spelling, so that 500.0 is found as 500."""
     if isinstance(value, float):
         text = str(int(value)) if value.is_integer() else repr(value)
         return f"{Decimal(text):f}" if "e" in text else text

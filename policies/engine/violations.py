@@ -83,7 +83,7 @@ class PolicyViolationError(Exception):
         return self.code == Code.APPROVAL_REQUIRED
 
     def to_dict(self) -> dict[str, Any]:
-        """The audit form: plain JSON, with amounts as strings and redacted arguments masked."""
+        """Return the audit form: plain JSON, with amounts as strings and redacted arguments masked."""
         arguments = canonical.storable(self.arguments)
         return canonical.storable(
             {

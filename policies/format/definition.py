@@ -225,30 +225,31 @@ class AgentPolicy:
         return ToolSet(self.human_approval_required, ignore_case=True)
 
     def always_holds(self, tool: str) -> bool:
-        """Of a permitted tool: whether it is held with no rule asking."""
+        """Say whether a permitted tool is held with no rule asking."""
         return tool in self.held or tool not in self.listed
 
     @cached_property
     def terms(self) -> dict[str, ApprovalTerms]:
         """The full terms of each rule that asks and, under the empty name, of `always_holds`."""
-        asking = {rule.name: rule.approval for rule in self.rules if rule.effect == "ask"}
-        found = {
-            name: (own or self.approval).over(self.approval) for name, own in {"": None, **asking}.items()
-        }
+        found = {"": self.approval.over(self.approval)}
+        for rule in self.rules:
+            if rule.effect == "ask":
+                found[rule.name] = (rule.approval or self.approval).over(self.approval)
         never = {rule.name for rule in self.rules if not rule.can_be_granted}
-        return {
-            name: replace(terms, grantable=None) if name in never or terms.fresh_login else terms
-            for name, terms in found.items()
-        }
+        for name, terms in found.items():
+            if name in never or terms.fresh_login:
+                found[name] = replace(terms, grantable=None)
+        return found
 
     def could_permit(self, tool: str) -> bool:
-        """False only if no call of it could ever run."""
+        """Return False only if no call of it could ever run."""
         is_ruled_out = any(rule.effect == "deny" and rule.always_fires for rule in self.checks_for(tool)[1])
         return self.observes or (tool in self.permitted and not is_ruled_out)
 
     def checks_for(self, tool: str) -> tuple[list[Schema], list[Rule]]:
-        """The tool's schemas, and its rules by name, so that their order in the file never matters."""
-        if (known := self._checks.get(tool)) is None:
+        """Return the tool's schemas and rules. Both are sorted, so their order in the file never matters."""
+        known = self._checks.get(tool)
+        if known is None:
             known = (
                 [schema for tools, schema in self._schemas if tool in tools],
                 sorted((rule for rule in self.rules if tool in rule.tools), key=lambda rule: rule.name),

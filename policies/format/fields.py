@@ -62,18 +62,23 @@ def number(value: object) -> Decimal:
 
 
 def format_number(value: Decimal) -> int | str:
-    """Not a float, which could round it."""
-    return int(value) if value == int(value) else f"{value:f}"
+    """Write it as an integer or a text, since a float could round it."""
+    if value == int(value):
+        return int(value)
+    return f"{value:f}"
 
 
 def count(value: object) -> int:
-    if not (whole := re.fullmatch(r"([0-9]{1,12})(\.0+)?", str(value).strip())):
+    whole = re.fullmatch(r"([0-9]{1,12})(\.0+)?", str(value).strip())
+    if not whole:
         raise ValueError(f"{value!r:.40} is not a whole number of 0 or more.")
     return int(whole[1])
 
 
 def name(value: object) -> str:
-    if not isinstance(value, str) or not re.fullmatch(r"\w[\w .-]{0,63}", value := value.strip()):
+    if isinstance(value, str):
+        value = value.strip()
+    if not isinstance(value, str) or not re.fullmatch(r"\w[\w .-]{0,63}", value):
         raise ValueError(f"{value!r:.80} is not a name: use 1 to 64 letters, digits, spaces and . _ -")
     return value
 
@@ -118,13 +123,14 @@ def argument_patterns(value: object) -> frozenset[str]:
 
 
 def some(value: object, what: str) -> list[Any]:
-    if not (found := one_or_many(value)):
+    found = one_or_many(value)
+    if not found:
         raise ValueError(f"Name at least one {what}.")
     return found
 
 
 def pairs(value: object) -> dict[str, str]:
-    """A list of names, or a mapping from this call's names to the earlier call's."""
+    """Read a list of names, or a mapping from this call's names to the earlier call's."""
     found = value if isinstance(value, dict) else {name: name for name in argument_names(value)}
     argument_names([*found, *found.values()])
     return dict(sorted(found.items()))
@@ -132,7 +138,8 @@ def pairs(value: object) -> dict[str, str]:
 
 def flag(value: object) -> bool:
     words = {"true": True, "yes": True, "sí": True, "si": True, "false": False, "no": False}
-    if (text := str(value).strip().lower()) not in words:
+    text = str(value).strip().lower()
+    if text not in words:
         raise ValueError(f"{value!r:.40} is neither true nor false.")
     return words[text]
 
@@ -144,7 +151,8 @@ def unwritten_if(default: object) -> Any:
 
 def one_of(*words: str) -> PlainValidator:
     def read(value: object) -> str:
-        if (word := str(value).strip().lower()) not in words:
+        word = str(value).strip().lower()
+        if word not in words:
             raise ValueError(f"{value!r:.40} is not {' or '.join(words)}. {suggest(word, words)}".strip())
         return word
 

@@ -14,7 +14,9 @@ EmptyGroups = Callable[[Iterable[str]], Iterable[str]]
 
 def errors(policy: AgentPolicy) -> Iterator[tuple[Path, str]]:
     permitted = {*policy.allowed_tools, *policy.human_approval_required}
-    for path, tool in _tools_named(policy) if policy.unlisted_tools == "deny" else ():
+    if policy.unlisted_tools == "ask":
+        permitted.add("*")
+    for path, tool in _tools_named(policy):
         if tool not in permitted and not any(overlap(tool, pattern) for pattern in permitted):
             hint = suggest(tool, permitted) or "Add it to allowed_tools, or remove this."
             yield path, f"{tool} is never permitted, so this would never apply. {hint}"
@@ -31,7 +33,7 @@ def errors(policy: AgentPolicy) -> Iterator[tuple[Path, str]]:
 
 
 def warnings(policy: AgentPolicy) -> Iterator[tuple[Path, str]]:
-    """What is valid, but looks like a slip that leaves a tool open."""
+    """Find what is valid, but looks like a slip that leaves a tool open."""
     free = [tool for tool in sorted(policy.allowed_tools) if tool not in policy.held]
     for held in sorted(set(policy.human_approval_required) - set(policy.allowed_tools)):
         for twin in difflib.get_close_matches(held, free, n=1, cutoff=0.88):
@@ -60,19 +62,22 @@ def unstaffed(policy: AgentPolicy, empty_groups: EmptyGroups) -> Iterator[tuple[
 def groups_named(policy: AgentPolicy) -> dict[Path, str]:
     places: dict[Path, ApprovalTerms | None] = {("approval",): policy.approval}
     places |= {("rules", index, "approval"): rule.approval for index, rule in enumerate(policy.rules)}
-    return {
-        (*path, key): group
-        for path, terms in places.items()
-        for key in ("group", "escalate_to")
-        if (group := getattr(terms, key, None))
-    }
+    named: dict[Path, str] = {}
+    for path, terms in places.items():
+        for key in ("group", "escalate_to"):
+            group = getattr(terms, key, None)
+            if group:
+                named[(*path, key)] = group
+    return named
 
 
 def _tools_named(policy: AgentPolicy) -> Iterator[tuple[Path, str]]:
     for section in ("schemas", "summaries"):
-        yield from (((section, tool), tool) for tool in getattr(policy, section))
+        for tool in getattr(policy, section):
+            yield (section, tool), tool
     for index, rule in enumerate(policy.rules):
-        yield from ((("rules", index, "tool"), tool) for tool in sorted(rule.tool))
+        for tool in sorted(rule.tool):
+            yield ("rules", index, "tool"), tool
         for key, clause in rule.clauses.items():
             for inner_key, tools in clause.tools_named().items():
                 for tool in sorted(tools):

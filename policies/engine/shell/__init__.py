@@ -12,7 +12,7 @@ from policies.engine.shell.words import UNKNOWN, Command, Unclear, base_name
 
 
 def may_run(line: str, commands: Collection[str]) -> bool:
-    """Whether the line runs one of `commands`, or its text cannot tell."""
+    """Say whether the line runs one of `commands`, or its text cannot tell."""
     wanted = [(base_name(program), rest) for program, *rest in map(str.split, commands)]
     script = Script(line)
     try:
@@ -26,7 +26,7 @@ def may_run(line: str, commands: Collection[str]) -> bool:
 
 
 def runs_only(line: str, commands: Collection[str]) -> bool:
-    """Whether the line surely starts nothing but `commands`, and neither assigns nor redirects to a file."""
+    """Say whether the line surely starts only `commands`, and neither assigns nor redirects to a file."""
     allowed = {tuple(command.split()) for command in commands}
     lengths = {len(words) for words in allowed}
     script = Script(line)

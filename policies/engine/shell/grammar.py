@@ -30,7 +30,7 @@ def language() -> "Language":
 
 
 def commands(outline: Sequence[str]) -> set[int]:
-    """Which of its parts are commands. Its other words are names, patterns and a loop's values."""
+    """Find which of its parts are commands. Its other words are names, patterns and a loop's values."""
     from tree_sitter import Parser  # noqa: PLC0415
 
     # A parser belongs to one thread, and costs next to nothing.

@@ -71,7 +71,7 @@ _DEFINE_WITH = {
 
 
 def started_by(script: Script) -> Iterator[Command]:
-    """Each command of a line, and of the lines inside it. Raises Unclear if any program is not known."""
+    """Yield each command of a line, and of the lines inside it. Raises Unclear for an unknown program."""
     waiting = script.read(script.line)
     while waiting:
         command = waiting.pop()
@@ -95,7 +95,7 @@ def started_by(script: Script) -> Iterator[Command]:
 
 
 def given_to_shell(command: Command, at: int, script: Script, *, is_run: bool = True) -> list[Command]:
-    """The commands of `sh -c LINE`, if the word at `at` is a shell.
+    """Return the commands of `sh -c LINE`, if the word at `at` is a shell.
 
     Unless it surely `is_run`, the word may be a mere name, as in `which bash`.
     """
@@ -130,7 +130,7 @@ def given_to_shell(command: Command, at: int, script: Script, *, is_run: bool = 
 
 
 def changes_the_shell(words: Sequence[str]) -> bool:
-    """Whether it is one of bash's own commands that define, assign or run text."""
+    """Say whether it is one of bash's own commands that define, assign or run text."""
     name, arguments = words[0], words[1:]
     if name in _DEFINE_WITH:
         return any(re.match(_DEFINE_WITH[name], argument, re.DOTALL) for argument in arguments)
@@ -138,7 +138,7 @@ def changes_the_shell(words: Sequence[str]) -> bool:
 
 
 def _programs(words: list[str]) -> Iterator[int]:
-    """The places of the words that are, or behind a known wrapper may be, a program."""
+    """Find the places of the words that are, or behind a known wrapper may be, a program."""
     is_due, operands, with_values, may_be_value = True, 0, "", False
     places = enumerate(words)
     for at, word in places:
@@ -208,7 +208,7 @@ def _lines_among(arguments: list[str], command: Command, script: Script) -> Iter
 
 
 def _code(name: str, arguments: list[str], command: Command, *, is_run: bool) -> list[str]:
-    """The arguments and input that a program runs in some language of its own."""
+    """Find the arguments and input that a program runs in some language of its own."""
     if name in _TAKE_LINES or (name == "git" and any(map(_GIT_TAKES_A_LINE.match, arguments))):
         return [name, *arguments]
     if not _INTERPRETER.fullmatch(name):

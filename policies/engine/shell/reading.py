@@ -71,7 +71,7 @@ class Script:
         self.time = SchemaTime({"line": self.line.encode(errors="replace").decode()})
 
     def read(self, text: str, depth: int = 0) -> list[Command]:
-        """Every command in the text, with those in its substitutions."""
+        """Return every command in the text, with those in its substitutions."""
         if _NEVER_READ.search(text):
             raise Unclear
         reader = _Reader(self, text, depth, [])
@@ -305,7 +305,7 @@ class _Reader:
         return UNKNOWN
 
     def _expanded_until(self, end: str) -> str:
-        """The inside of double quotes, `${ }` or `(( ))` or, with no `end`, a here-document."""
+        """Read the inside of double quotes, `${ }` or `(( ))` or, with no `end`, a here-document."""
         pieces, is_text = [], end in ('"', "")
         with self._nested():
             while not (self._skip(end) if end else self._at == len(self._text)):
@@ -381,7 +381,7 @@ class _Reader:
 
 
 def _is_pattern(shape: str) -> bool:
-    """Whether bash could expand it to names of files, or by its braces."""
+    """Say whether bash could expand it to names of files, or by its braces."""
     in_braces = shape.partition("{")[2].rpartition("}")[0]
     is_glob = "*" in shape or "?" in shape or "]" in shape.partition("[")[2]
     return is_glob or "," in in_braces or ".." in in_braces
