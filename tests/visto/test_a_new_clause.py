@@ -20,7 +20,7 @@ from approvals.storage import fast_path
 from approvals.tuning.fewer_holds import offers
 from policies import files, versions
 from policies.agent_policy import AgentPolicy, Rule
-from policies.clauses.base import STRICT, Clause, Needs
+from policies.clauses.base import STRICT, Needs
 from policies.format.syntax import InvalidFile
 from tests.conftest import add_upstream, read, set_policy
 from visto.pages import completions
@@ -57,13 +57,6 @@ def _registered(monkeypatch):
 
 def apply(**changes):
     return set_policy(allowed_tools=["post_send"], approval={"grantable": "1h"}, rules=[RULE | changes])
-
-
-def test_a_clause_that_forgets_a_method_cannot_be_defined():
-    for forgotten in Clause.__abstractmethods__:
-        methods = {name: getattr(Longer, name) for name in Clause.__abstractmethods__ - {forgotten}}
-        with pytest.raises(TypeError, match=f"must define {forgotten}"):
-            type("Forgetful", (Clause,), methods)
 
 
 def test_files_and_the_schema_know_it(monkeypatch):

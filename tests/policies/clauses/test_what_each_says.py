@@ -1,10 +1,14 @@
 """What each clause says of itself, to the rest of Visto, to the model and to people."""
 
+from datetime import UTC, datetime
+
 import pytest
 
 from policies.clauses.base import Clause, Needs, Stage
-from policies.engine.history import PastCall
-from tests.policies.judging import rule, violation
+from policies.engine.history import History, PastCall
+from policies.engine.situation import Situation
+from policies.format.syntax import InvalidFile
+from tests.policies.judging import outcome, rule, violation
 
 ARGUMENTS, RUN_CALLS, OTHER_RUNS = Needs.ARGUMENTS, Needs.RUN_CALLS, Needs.OTHER_RUNS
 SOURCES = ARGUMENTS | Needs.RUN_DETAILS | RUN_CALLS | Needs.RESULTS | Needs.MESSAGES
@@ -111,3 +115,54 @@ def test_a_clause_has_words_for_the_model_and_for_people(text):
     refusal = violation(rule(text), "book", arguments, history=[PastCall("book", arguments)])
     assert refusal.message == f"Rule r refuses this call. {for_the_model}"
     assert " ".join(phrase.render(str) for phrase in clause_of(text).describe()) == for_people
+
+
+def test_a_clause_that_forgets_a_method_cannot_be_defined():
+    for forgotten in Clause.__abstractmethods__:
+        methods = {name: lambda self: None for name in Clause.__abstractmethods__ - {forgotten}}
+        with pytest.raises(TypeError, match=f"Forgetful must define {forgotten}.$"):
+            type("Forgetful", (Clause,), methods)
+    with pytest.raises(TypeError, match="arguments_read, can_be_granted, check"):
+        type("Empty", (Clause,), {})
+
+
+def test_unsourced_shows_the_source_of_each_value_and_names_only_the_first_ten():
+    arguments = {"given": "ana", "to": {f"k{number}": "nowhere" for number in range(11)}}
+    call = Situation("book", arguments, History(), datetime.now(UTC), run_input="Ask ana")
+    (finding,) = rule("unsourced: {args: '*', tools: []}").rules[0].check(call)
+    assert (finding.sources[("given",)].said, finding.sources["to", "k0"]) == ("Ask ana", None)
+    assert finding.fact.endswith("to.k8, to.k9.")
+
+
+@pytest.mark.parametrize(
+    ("text", "tool", "arguments", "expected"),
+    [
+        ("when: true", "book", {}, "rule"),
+        ("when: false", "book", {}, "allow"),
+        ("command: {arg: a, other_than: Make}", "book", {"a": "Make"}, "allow"),
+        ("command: {arg: a, other_than: Make}", "book", {"a": "make"}, "rule"),
+        ("once: {}", "BOOK", {"a": 1}, "duplicate"),
+        ("outside: {arg: a, of: /}", "book", {"a": r"\\host\share\a"}, "rule"),
+    ],
+)
+def test_values_are_read_as_they_were_written(text, tool, arguments, expected):
+    assert outcome(rule(text), tool, arguments, history=[PastCall("book", {"a": 1})]) == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "advice"),
+    [
+        ("when: [1]", ": Write the condition as text, like args.amount > 500.$"),
+        ("command: {arg: a, runs: []}", "at least one command.$"),
+        ("command: {arg: a}", ": Give either `runs` or `other_than`. For both, write two rules.$"),
+        ("outside: {arg: a, of: []}", "at least one folder.$"),
+    ],
+)
+def test_a_mistake_is_explained(text, advice):
+    with pytest.raises(InvalidFile, match=advice):
+        rule(text)
+
+
+def test_outside_says_what_it_could_not_read():
+    refusal = violation(rule("outside: {arg: a, of: /srv}"), "book", {"a": 1})
+    assert refusal.message.endswith("the argument a must be a text, or a list of texts.")
