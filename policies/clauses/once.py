@@ -1,6 +1,7 @@
 """`once`: an action must not be repeated."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
+from functools import lru_cache
 from typing import Annotated
 
 from pydantic.dataclasses import dataclass
@@ -13,6 +14,9 @@ from policies.engine.patterns import ToolSet
 from policies.engine.situation import Situation
 from policies.engine.violations import Code
 from policies.format import fields as f
+
+# Each decision asks for the same few again.
+_grouping: Callable[..., Grouping] = lru_cache(maxsize=4096)(Grouping)
 
 
 @dataclass(frozen=True, config=STRICT)
@@ -28,7 +32,7 @@ class Once(Clause, CountsCalls):
     """A failed call may have acted, so one that would count holds this call. `ignore` leaves it out."""
 
     def grouping(self, tools: ToolSet) -> Grouping:
-        return Grouping(tools, self.same, bool(self.exact), self.within, self.failed != "ignore")
+        return _grouping(tools, self.same, bool(self.exact), self.within, self.failed != "ignore")
 
     def check(self, call: Situation, tools: ToolSet) -> Finding | None:
         earlier = call.history.repeats(Alike(self.grouping(tools), call.tool, call.arguments, call.now))

@@ -39,12 +39,15 @@ class Grouping:
         return {name: argument(arguments, name) for name in sorted(self.same)}
 
     def group(self, tool: str, arguments: Mapping[str, Any]) -> Hashable:
-        values = list(self.values(arguments).values())
-        if not self.exact:
-            values = folded(values)
         if self.same is None:
-            values.append(tool.lower())
-        return comparable(values)
+            return comparable([arguments if self.exact else folded(arguments), tool.lower()])
+        group: list[Hashable] = []
+        for name in sorted(self.same):
+            value = argument(arguments, name)
+            if not self.exact:
+                value = folded(value)
+            group.append(value if type(value) is str else comparable(value))
+        return tuple(group)
 
     def share(self, arguments: Mapping[str, Any]) -> Decimal:
         """Return what an earlier call adds. One with no amount is older than the rule, which refuses such."""
@@ -53,7 +56,8 @@ class Grouping:
         return amount(argument(arguments, self.of)) or Decimal(0)
 
 
-@dataclass(frozen=True)
+# Not frozen, which would make it several times slower to build.
+@dataclass(slots=True)
 class Alike:
     """The other calls, in any run of the agent, that are in one group with this one at this moment."""
 
@@ -93,14 +97,21 @@ def folded(value: Any) -> Any:
 
     Digests of what this returns are stored and cannot be made again, so it must never change.
     """
+    if isinstance(value, str):
+        return _folded_text(value)
     if isinstance(value, dict):
         return {key: folded(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [folded(item) for item in value]
-    if not isinstance(value, str):
-        return value
-    # Folding the case can undo the normal form.
-    text = unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", value).casefold()).strip()
+    return value
+
+
+def _folded_text(value: str) -> str | int | float:
+    if value.isascii():
+        text = value.lower().strip()
+    else:
+        # Folding the case can undo the normal form.
+        text = unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", value).casefold()).strip()
     found = _NUMBER.fullmatch(text)
     if found is None:
         return text

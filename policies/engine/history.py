@@ -59,6 +59,11 @@ class PastCall:
         return self.status in MADE
 
     @cached_property
+    def groups(self) -> dict[object, Hashable]:
+        """Its group under each way of grouping that has been asked for, since finding one is slow."""
+        return {}
+
+    @cached_property
     def for_conditions(self) -> dict[str, Any]:
         seen = {"tool": self.tool, "args": self.arguments, "status": self.status, "result": self.result}
         return canonical.storable(seen, depth=0)
@@ -74,6 +79,9 @@ class Counted:
     failed: Decimal = Decimal(0)
     # The ids of some of the failed ones, where calls have ids.
     failures: tuple[str, ...] = ()
+
+
+_NONE_COUNTED = Counted()
 
 
 class History:
@@ -141,14 +149,22 @@ class History:
     def total(self, alike: "Alike") -> Counted:
         """Add up exactly these calls."""
         grouping, tools, group, since = alike.grouping, alike.tools, alike.group, alike.since
+        way = (grouping.same, grouping.exact)
         made: list[Decimal] = []
         failed: list[Decimal] = []
         for past in chain(History.succeeded(self, tools, {}, since), self._other_runs):
-            if not (past.counts(since, failures=grouping.counts_failures) and past.tool in tools):
+            its_group = past.groups.get(way)
+            if its_group is None:
+                if past.tool not in tools:
+                    continue
+                its_group = past.groups[way] = grouping.group(past.tool, past.arguments)
+            if its_group != group or past.tool not in tools:
                 continue
-            if grouping.group(past.tool, past.arguments) == group:
+            if past.counts(since, failures=grouping.counts_failures):
                 shares = failed if past.status == "failed" else made
                 shares.append(grouping.share(past.arguments))
+        if not made and not failed:
+            return _NONE_COUNTED
         return Counted(add_up(made), add_up(failed))
 
     def repeats(self, alike: "Alike") -> Counted:
