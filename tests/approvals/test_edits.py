@@ -48,14 +48,15 @@ def test_the_recheck_counts_later_calls(runtime, run, operator, effect, decision
 
 
 @pytest.mark.parametrize(
-    "clause", [{"when": '!calls.exists(c, c.tool == "quote")'}, {"after": {"tool": "quote"}}]
+    ("clause", "status"),
+    [({"when": '!calls.exists(c, c.tool == "quote")'}, 422), ({"after": {"tool": "quote"}}, 200)],
 )
-def test_a_later_call_does_not_pass_for_an_earlier_one(runtime, run, operator, clause):
+def test_a_later_call_passes_for_an_earlier_one_only_under_after(runtime, run, operator, clause, status):
     with_rules(SMALL)
     waiting = runtime.ask(run, "pay", {"amount": 200})
     runtime.use(run, "quote")
     with_rules(SMALL, {"name": "quote-first", "tool": "pay", "effect": "deny", **clause})
-    assert operator.approve(waiting, arguments={"amount": 100}).status_code == 422
+    assert operator.approve(waiting, arguments={"amount": 100}).status_code == status
 
 
 def test_a_call_is_not_part_of_its_own_history_nor_is_another_run(runtime, run, operator):

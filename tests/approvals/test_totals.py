@@ -4,6 +4,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from agents.evaluation.records import CallRecord, RunRecord
+from agents.history import argument_index
 from agents.models import ErasedArgument, RetentionKey, Run
 from approvals.tuning import service as tuning
 from approvals.tuning.replay import replay
@@ -91,6 +92,25 @@ def test_twenty_parallel_calls_in_different_runs_share_one_total(runtime, total)
         return answer["decision"]
 
     assert Counter(together(20, call)) == {"allow": 6, "deny": 14}
+
+
+def test_a_customer_with_many_old_calls_is_read_by_the_window(runtime, later, monkeypatch):
+    monkeypatch.setattr(argument_index, "_ENOUGH_TO_BE_COMMON", 1)
+    cap()
+    refund(runtime, 900)
+    later(hours=25)
+    refund(runtime, 300, customer="C "), refund(runtime, 900, customer="d")
+    monkeypatch.setattr(argument_index, "search", None)
+    assert room(runtime, 700)
+
+
+def test_other_customers_erased_calls_cost_no_budget(runtime, erase, monkeypatch):
+    cap()
+    for number in range(3):
+        refund(runtime, 900, customer=f"other-{number}")
+    erase()
+    monkeypatch.setattr(budgets, "HISTORY_BYTES", 150)
+    assert verdict(runtime, 1) == "allow"
 
 
 def test_only_the_window_and_the_customer_are_read_and_too_much_refuses(runtime, later, monkeypatch):
