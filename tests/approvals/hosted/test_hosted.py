@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from agents.hosted import registry
 from agents.models import Call, Run
 from agents.planning import Plan, Proposal
-from agents.tools import Tool, ToolError
+from agents.tools import Tool, ToolError, ToolFailed
 from approvals import decisions, gate, runs
 from approvals.errors import LeaseLost
 from approvals.hosted import leases, runner
@@ -150,6 +150,16 @@ def test_failures_and_refusals_are_told_to_the_planner(host, error, told):
         "nope is not allowed. Use another tool, or say that you cannot do this.",
         "There is no tool named get_missing.",
     ]
+
+
+@pytest.mark.parametrize(
+    ("error", "ran"), [(ToolError("No stock"), False), (ToolFailed("Timed out"), True), (KeyError(1), True)]
+)
+def test_only_a_tool_that_says_it_did_nothing_did_not_run(host, error, ran):
+    host.effects["search"] = fail(error)
+    host.start(["search"])
+    host.work()
+    assert Call.objects.get().ran is ran
 
 
 @pytest.mark.parametrize(
