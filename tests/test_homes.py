@@ -8,6 +8,7 @@ import re
 from dataclasses import fields
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import pytest
 from django.apps import apps
@@ -154,7 +155,7 @@ def signs_with_its_path(node):
 
 
 def names_a_clause(node):
-    keys = {each.name for each in fields(Clauses)}
+    keys = {each.name for each in fields(Clauses) if each.type is not Any}
     if isinstance(node, ast.ImportFrom):
         modules = {node.module, *(f"{node.module}.{each.name}" for each in node.names)}
         return any(f"policies.clauses.{key}" in modules for key in keys) or (

@@ -1,5 +1,7 @@
 """Every clause, under its key in a rule. A rule's words name its clauses in this order."""
 
+from typing import Any
+
 from pydantic.dataclasses import dataclass
 
 from policies.clauses.after import After
@@ -17,6 +19,9 @@ class Clauses:
     when: WhenText | None = None
     after: After | None = None
     once: Once | None = None
+    # These two are no clauses. They only keep their places among a Rule's positional arguments.
+    message: Any = None
+    approval: Any = None
     unsourced: Unsourced | None = None
     total: Total | None = None
     command: Command | None = None

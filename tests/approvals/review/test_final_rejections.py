@@ -1,9 +1,9 @@
 import pytest
 
 from agents import keys
-from agents.upstreams import catalogue
+from agents.upstreams import catalogue, configuration
 from approvals import decisions
-from approvals.gateway import calls, runs
+from approvals.gateway import calls, deliveries, runs, upstream_calls
 from approvals.models import Approval, FinalRejection
 from approvals.upkeep import erasure
 from tests.approvals.hosted.test_hosted import host  # noqa: F401
@@ -98,13 +98,15 @@ def test_it_holds_at_the_gateway(runtime, operator):
     agent, tool = runtime.agent, {"description": "Sends"}
     upstream, key = add_upstream(agent=agent), canonical.sha256(keys.issue(agent, by=COMMAND_LINE))
     catalogue.note(upstream, {"send": tool})
+    configuration.accept(new := upstream.tools.get(name="send"), new.changed_digest, by=COMMAND_LINE)
 
     def ask():
-        return calls.ask(runs.Caller(key), "post__send", PAY, calls.Sighting(upstream, tool), by=agent.actor)
+        request, sighting = calls.Request("1", "post__send", PAY), upstream_calls.Sighting(upstream, tool)
+        return upstream_calls.ask(runs.Caller(agent.pk, key, "main"), request, sighting, None, by=agent.actor)
 
     held = ask()
     decisions.reject(held.answer.approval.pk, by=operator.actor, comment="Never", final=True)
-    calls.deliver(held.ticket)
+    deliveries.deliver(held.answer.call.pk, "1")
     again = ask().answer
     assert (again.call.number, again.decision, again.message[-5:]) == (2, "deny", "Never")
 
