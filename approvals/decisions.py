@@ -15,7 +15,7 @@ from agents.hosted import programs
 from agents.models import Call, CallStatus, call_digest
 from agents.upstreams import catalogue
 from agents.upstreams.schemas import schema_of
-from approvals import gate, lifecycle
+from approvals import gate, lifecycle, requester
 from approvals.errors import Conflict, EditRefused, LoginTooOld, StaleDigest
 from approvals.gateway import deliveries
 from approvals.grants import giving
@@ -140,6 +140,8 @@ def _locked_pending(approval_id: UUID, by: Actor, digest: str | None) -> Iterato
     with locked_approval(approval_id, by=by) as approval:
         lifecycle.apply_deadline(approval.call)
         if approval.status == ApprovalStatus.PENDING and digest in (None, approval.call.digest):
+            if approval.only_requester:
+                raise PermissionDenied(_("Only the person that the run acts for can answer this."))
             if not votes.may_decide(by, approval):
                 raise PermissionDenied(_("This call is for an approver group that you are not in."))
             yield approval
@@ -157,7 +159,7 @@ def _why_not(approval: Approval) -> str:
         ApprovalStatus.EXPIRED: _("This request has expired."),
         ApprovalStatus.CANCELLED: approval.why_cancelled,
     }
-    return messages[approval.status] % {"person": approval.decided_by}
+    return messages[approval.status] % {"person": approval.decider}
 
 
 def _require_a_say(approval: Approval, by: Actor) -> None:
@@ -182,14 +184,14 @@ def _vote(approval: Approval, by: Actor, comment: str, grant: GrantTerms | None)
     if grant:
         giving.vet(approval, grant, by)
     votes.cast(approval, by, comment)
-    if votes.missing(approval):
+    if approval.wants_requester:
+        requester.note_who_is_left(approval)
+        approval.save(update_fields=["operators_done"])
+    if approval.awaits_requester or votes.missing(approval):
         lifecycle.record(Action.APPROVAL_VOTED, call, by=by, data=_entry(approval, comment))
         outbox.refresh(approval)
         return
-    approval.comment, call.message = comment, ""
-    if call.was_edited:
-        call.message = "An operator changed the arguments. These are the approved ones."
-        call.message += f" Their comment: {comment}" if comment else ""
+    approval.comment, call.message = comment, approval.word_to_the_agent(comment)
     lifecycle.move_call(lifecycle.APPROVE, call, by=by, data=_entry(approval, comment))
     if grant:
         giving.give(approval, grant, by)
@@ -231,7 +233,7 @@ def _edited(call: Call, arguments: dict[str, Any]) -> Call | None:
 def _apply_edit(approval: Approval, edit: Call, by: Actor, comment: str) -> EditRefused | None:
     """Judge the edit by the whole policy, and put it in the call's place unless it is refused."""
     policy, before = edit.run.agent.current_policy, approval.call
-    violation = gate.judge(edit).violation
+    violation = requester.unless_unreachable(edit, gate.judge(edit).violation, approval.asking)
     if violation and not violation.is_hold:
         at_fault = policy.checks_for(edit.tool)[0] if violation.code == Code.INVALID_ARGUMENTS else []
         return _refuse_edit(edit, violation, at_fault, by)
@@ -250,9 +252,9 @@ def _apply_edit(approval: Approval, edit: Call, by: Actor, comment: str) -> Edit
         edit.violation_json, edit.message = canonical.dumps(violation.to_dict()), violation.message
     approval.stale_at = violation.stale_at if violation else None
     approval.plan_notice()
-    approval.save(
-        update_fields=["demands_json", "expires_at", "stale_at", "notice_at", "edited_by", "edit_comment"]
-    )
+    requester.note_who_is_left(approval)
+    changed = ["demands_json", "expires_at", "stale_at", "notice_at", "edited_by", "edit_comment"]
+    approval.save(update_fields=[*changed, "confirmed", "only_requester", "operators_done"])
     data = {
         "approval": str(approval.id),
         "before": before.arguments,

@@ -18,12 +18,12 @@ from agents.models import NEW, REPORTED, UNREPORTED, Call, CallStatus, Origin, R
 from agents.planning import MAX_CALLS
 from agents.storage import lookups
 from agents.upstreams import catalogue
-from approvals import late_reports, lifecycle
+from approvals import late_reports, lifecycle, requester
 from approvals.errors import Conflict, TooMany
 from approvals.grants import using as grants
 from approvals.grants.models import Grant
 from approvals.late_reports import Bearing
-from approvals.models import Approval, ApprovalStatus
+from approvals.models import Approval, ApprovalStatus, Asking
 from approvals.review import final_rejections, votes
 from approvals.storage.locks import locked_call, locked_run
 from approvals.telemetry import spans
@@ -68,6 +68,8 @@ class Request:
     objection: Objection | None = None
     # Of the gateway: the server that it is for. A grant holds for no other.
     destination: str = ""
+    # How the runtime can ask the requester.
+    asking: str = Asking.PAGE
 
 
 @dataclass(frozen=True)
@@ -76,6 +78,23 @@ class Answer:
     call: Call
     message: str = ""
     approval: Approval | None = None
+
+    @property
+    def question(self) -> str | None:
+        """What the runtime is to put to the requester now."""
+        is_prompt = self.decision == Instruction.ALLOW and self.call.is_behind_a_prompt
+        if is_prompt or (self.approval and self.approval.awaits_requester):
+            return requester.question(self.call)
+        return None
+
+    @property
+    def confirmation(self) -> str | None:
+        """Of an `allow` that rests on the requester: whether their yes is `given`, or takes a `prompt`."""
+        if self.decision != Instruction.ALLOW:
+            return None
+        if self.call.is_behind_a_prompt:
+            return "prompt"
+        return "given" if self.call.was_held and Approval.for_call(self.call).confirmed else None
 
 
 @dataclass(frozen=True)
@@ -168,6 +187,8 @@ def _take(call: Call, outcome: Outcome, stored: tuple[str, str, str]) -> None:
     data: dict[str, Any] = {"status": step.to, "digest": call.digest, "result_digest": result_digest}
     if not outcome.ran:
         data["ran"] = False
+    elif call.is_behind_a_prompt:
+        requester.record_a_prompts_yes(call)
     lifecycle.move_call(step, call, by=call.run.agent.actor, data=data)
     if outcome.error is None and call.run.status == RunStatus.WAITING:
         _freshen_holds(call.run)
@@ -230,6 +251,7 @@ def check(call: Call, *, would_wait: bool = True) -> PolicyCheck:
         input=run.input,
         labels=run.labels,
         requester_known=partial(votes.is_known, run.on_behalf_of),
+        requester_named=bool(run.on_behalf_of.strip()),
         is_paused=agent.is_paused,
         is_closed=not run.is_open,
     )
@@ -307,10 +329,19 @@ def _admit(call: Call, attempt: str, request: Request) -> None:
     violation, grant = _with_a_grant(call, found.violation, request)
     if request.objection and (objection := request.objection(call, violation)):
         violation, grant = objection, None
+    violation = requester.unless_unreachable(call, violation, request.asking)
+    if violation and _needs_only_a_prompt(call, violation, request):
+        call.attempt, call.violation_json = (
+            attempt,
+            canonical.dumps({**violation.to_dict(), "prompted": True}),
+        )
+        data = {**entry_for(call, violation), "digest": call.digest}
+        lifecycle.move_call(lifecycle.PROMPT, call, by=agent, data=data)
+        return
     if violation and grant:
         _allow_under(grant, call, attempt, violation)
         return
-    if violation is None or _is_approved(call, violation):
+    if violation is None or _is_approved(call, violation, request.asking):
         _observe(call, found.observed)
         call.attempt, is_new = attempt, call.status == NEW
         lifecycle.move_call(lifecycle.ALLOW, call, by=agent, data={"digest": call.digest})
@@ -328,7 +359,9 @@ def _admit(call: Call, attempt: str, request: Request) -> None:
     approval = Approval.for_call(call)
     if votes.were_cast_too_freely(approval, violation.demands):
         votes.drop(approval)
+    approval.asking = request.asking
     approval.demands, approval.stale_at = violation.demands, violation.stale_at
+    requester.note_who_is_left(approval)
     data = {**entry_for(call, violation), "approval": str(approval.id)}
     lifecycle.move_call(lifecycle.HOLD, call, by=agent, data=data)
 
@@ -381,14 +414,24 @@ def _require_a_calm_pause(call: Call, violation: PolicyViolationError) -> None:
         )
 
 
-def _is_approved(call: Call, violation: PolicyViolationError) -> bool:
+def _needs_only_a_prompt(call: Call, violation: PolicyViolationError, request: Request) -> bool:
+    """A runtime that prompts does so last, and whatever the requester may have said elsewhere."""
+    if request.asking != Asking.PROMPT or not violation.requester_rules:
+        return False
+    return violation.asks_only_the_requester or _is_approved(call, violation, request.asking)
+
+
+def _is_approved(call: Call, violation: PolicyViolationError, asking: str) -> bool:
     """Whether the votes meet what the policy demands now. They lift a hold, and never a refusal."""
     if not (violation.is_hold and call.was_held):
         return False
     approval = copy(Approval.for_call(call))
     if votes.were_cast_too_freely(approval, violation.demands):
         return False
+    approval.asking = asking
     approval.demands = violation.demands
+    if approval.awaits_requester:
+        return False
     return approval.status == ApprovalStatus.APPROVED and not votes.missing(approval)
 
 

@@ -4,7 +4,7 @@ Callers hold the run's lock, which stores the run on its way out. NEW stands for
 docs/development.md draws this table.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from decimal import Decimal
 from typing import Any
@@ -60,6 +60,7 @@ WITHDRAW = Step(Approval, (A.PENDING,), A.CANCELLED)
 ALLOW = Step(Call, (NEW, C.APPROVED), C.RUNNING, Action.CALL_STARTED, only_if_held=True)
 DENY = Step(Call, (NEW, C.APPROVED), C.DENIED, Action.POLICY_VIOLATION)
 HOLD = Step(Call, (NEW, C.APPROVED), C.PENDING, Action.POLICY_VIOLATION, approval=ASK, event=Event.REQUESTED)
+PROMPT = Step(Call, (NEW, C.APPROVED), C.RUNNING, Action.CALL_PROMPTED)
 SUCCEED = Step(Call, (C.RUNNING,), C.SUCCEEDED, Action.CALL_EXECUTED, only_if_held=True)
 FAIL = Step(Call, (C.RUNNING,), C.FAILED, Action.CALL_EXECUTED, only_if_held=True)
 SUCCEED_LATE = Step(Call, (C.UNKNOWN,), C.SUCCEEDED, Action.CALL_EXECUTED, wakes=True)
@@ -75,6 +76,8 @@ APPROVE = Step(
 REJECT = Step(
     Call, (C.PENDING,), C.REJECTED, Action.APPROVAL_REJECTED, approval=NO, wakes=True, event=Event.REJECTED
 )
+CONFIRM = replace(APPROVE, action=Action.APPROVAL_COMPLETED)
+DECLINE = replace(REJECT, action=Action.APPROVAL_DECLINED)
 SETTLE_RAN = Step(Call, (C.UNKNOWN,), C.SUCCEEDED, Action.CALL_SETTLED, wakes=True)
 SETTLE_NOT_RUN = Step(Call, (C.UNKNOWN,), C.FAILED, Action.CALL_SETTLED, wakes=True)
 SETTLE_FAILURE = Step(Call, (C.FAILED,), C.FAILED, Action.CALL_SETTLED)
@@ -108,7 +111,7 @@ _EDITED_FIELDS = (*_CALL_FIELDS, "arguments_json", "asked_json", "digest")
 
 _APPROVAL_FIELDS = (
     *("status", "demands_json", "expires_at", "decided_at", "decided_by", "comment", "reminded", "notice_at"),
-    *("is_final", "stale_at"),
+    *("is_final", "stale_at", "asking", "confirmed", "only_requester", "operators_done"),
 )
 
 # The writes of the fast path. They may take only steps that, for a call that was never held, record and wake
@@ -125,7 +128,7 @@ def move_call(step: Step, call: Call, *, by: Actor, data: dict[str, Any] | None 
     before, now = _move(step, call), clock.now()
     # A decision that was made stays on record, whatever becomes of the call.
     if step.approval and C.PENDING in (before, step.to):
-        _move_approval(step.approval, call.approval, by, now)
+        _move_approval(step.approval, call.approval, _operator_behind(step, call, by), now)
     _stamp(step, call, now)
     if before == NEW:
         writes.insert(call)
@@ -142,7 +145,12 @@ def move_call(step: Step, call: Call, *, by: Actor, data: dict[str, Any] | None 
     # A call that nobody was asked about, and that expires, concerns nobody.
     deliveries = []
     if step.event and (call.was_held or not step.approval):
-        facts = {"decided_by": str(by), "edited": call.was_edited} if step.approval in (YES, NO) else None
+        facts = None
+        if step.approval in (YES, NO):
+            facts = {
+                "decided_by": str(_operator_behind(step, call, by) or "requester"),
+                "edited": call.was_edited,
+            }
         approval = call.approval if step.approval else None
         deliveries = outbox.prepare(step.event, call.run, call, approval, facts=facts)
     if step.action and (needed_approval(call) or not step.only_if_held):
@@ -240,13 +248,20 @@ def _move(step: Step, row: Call | Approval | Run) -> str:
     return before
 
 
-def _move_approval(step: Step, approval: Approval, by: Actor, now: datetime) -> None:
+def _operator_behind(step: Step, call: Call, by: Actor) -> Actor | None:
+    """Name the operator whose decision a step carries out. A requester's answer is not one."""
+    if step is CONFIRM and call.approval.voters:
+        return call.approval.voters[-1]
+    return by if step in (APPROVE, REJECT) else None
+
+
+def _move_approval(step: Step, approval: Approval, operator: Actor | None, now: datetime) -> None:
     before = _move(step, approval)
     if step is ASK:
         approval.decided_at, approval.decided_by_id, approval.comment = None, None, ""
         approval.expires_at, approval.reminded = now + approval.time_allowed, False
     else:
-        approval.decided_at, approval.decided_by_id = now, by.id if step in (YES, NO) else None
+        approval.decided_at, approval.decided_by_id = now, operator.id if operator else None
     approval.plan_notice()
     if before == NEW:
         writes.insert(approval)
@@ -271,7 +286,7 @@ def _stamp(step: Step, call: Call, now: datetime) -> None:
 def _deadline(step: Step, call: Call, now: datetime) -> datetime | None:
     if step.to == C.PENDING:
         return call.approval.expires_at
-    if step is APPROVE:
+    if step in (APPROVE, CONFIRM):
         return now + call.approval.time_allowed
     if step is RETRY and call.was_held and not call.run.visto_plans:
         # A sending that failed gives an approval no more time.

@@ -34,6 +34,21 @@ class ApprovalStatus(models.TextChoices):
 
 DECIDED = (ApprovalStatus.APPROVED, ApprovalStatus.REJECTED)
 _LAPSED = (ApprovalStatus.EXPIRED, ApprovalStatus.CANCELLED)
+# What operators were asked, less what a requester took from them by declining.
+OF_OPERATORS = Q(only_requester=False) & (Q(confirmed=None) | Q(confirmed=True))
+
+
+class Asking(models.TextChoices):
+    """How a runtime can ask the person whom its run acts for."""
+
+    # It shows the question, and sends the answer. A requester with an account can also use the page.
+    RELAY = "relay"
+    # It cannot ask, so only the page is left.
+    PAGE = "page"
+    # It prompts after `allow`, and starts the tool only on a yes.
+    PROMPT = "prompt"
+    # It cannot ask, and acts on no answer that came another way.
+    NEVER = "never"
 
 
 class Approval(RunData):
@@ -66,6 +81,13 @@ class Approval(RunData):
     grant = models.ForeignKey(Grant, models.SET_NULL, null=True, related_name="+", db_index=False)
     # Of a rejection: it holds for the rest of the run.
     is_final = models.BooleanField(default=False, db_default=False)
+    # Of the requester: how they can be asked, and their answer to the call as it now stands.
+    asking = own(models.CharField(max_length=8, choices=Asking, default="page", db_default="page"))
+    confirmed = models.BooleanField(null=True)
+    # No operator is asked. It follows the demands.
+    only_requester = models.BooleanField(default=False, db_default=False)
+    # Only the requester's answer is missing.
+    operators_done = models.BooleanField(default=False, db_default=False)
     # What has been said while it waits, and when there is more to say: see notifications.reminders.
     reminded = models.BooleanField(default=False)
     escalated_to = own(models.JSONField(default=list))
@@ -78,8 +100,9 @@ class Approval(RunData):
             models.CheckConstraint(
                 condition=Q(status=ApprovalStatus.PENDING, decided_at=None, decided_by=None)
                 | Q(status__in=DECIDED, decided_at__isnull=False, decided_by__isnull=False)
+                | Q(status__in=DECIDED, decided_at__isnull=False, confirmed__isnull=False)
                 | Q(status__in=_LAPSED, decided_at__isnull=False, decided_by=None),
-                name="approval_fits_its_status",
+                name="approval_fits_its_answer",
             )
         ]
         indexes = [
@@ -119,6 +142,30 @@ class Approval(RunData):
     @demands.setter
     def demands(self, demands: dict[str, ApprovalTerms]) -> None:
         self.demands_json = _DEMANDS.dump_python(demands, mode="json", exclude_none=True)
+        is_theirs = bool(demands) and all(terms.by for terms in demands.values())
+        # Before a prompt, a call waits only after an edit or a restore, and then for an operator.
+        self.only_requester = is_theirs and self.asking != Asking.PROMPT
+
+    @property
+    def wants_requester(self) -> bool:
+        return any(terms.by for terms in self.demands.values())
+
+    @property
+    def awaits_requester(self) -> bool:
+        """Whether it cannot be approved until they answer. A runtime's own prompt comes after that."""
+        return self.wants_requester and not self.confirmed and self.asking != Asking.PROMPT
+
+    @property
+    def decider(self) -> str:
+        """Who gave the last word on a request that was approved or rejected."""
+        return str(self.decided_by or gettext("The requester"))
+
+    def word_to_the_agent(self, comment: str) -> str:
+        """Give the message of the call once it is approved."""
+        if not self.call.was_edited:
+            return ""
+        told = "An operator changed the arguments. These are the approved ones."
+        return f"{told} Their comment: {comment}" if comment else told
 
     @cached_property
     def voters(self) -> list[Actor]:

@@ -57,6 +57,7 @@ def enforce_policy(
     now: datetime | None = None,
     pending: int | Callable[[], int] = 0,
     agent: str = "",
+    requester_named: bool = False,
 ) -> PolicyViolationError | None:
     """Return if the call may run now; otherwise raise PolicyViolationError.
 
@@ -77,6 +78,7 @@ def enforce_policy(
         tokens=tokens_so_far,
         run_closed=run_closed,
         requester_known=requester_known,
+        requester_named=requester_named,
         agent=agent,
         paused=paused,
         cost_today=usd(cost_today),

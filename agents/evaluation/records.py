@@ -82,6 +82,7 @@ class RunRecord:
     # The rest is only for a replay. A live run has every change that its calls went through, in time order.
     events: list[Event | Spending] | None = None
     requester_known: bool | Callable[[], bool] = True
+    requester_named: bool = False
     is_erased: bool = False
     # A call was refused for a cost that was not stored.
     lacks_costs: bool = False

@@ -171,6 +171,11 @@ class Call(RunData):
         return json.loads(self.violation_json or "null")
 
     @property
+    def is_behind_a_prompt(self) -> bool:
+        """Whether its runtime was told to start it only on the requester's yes."""
+        return bool(self.violation and self.violation.get("prompted"))
+
+    @property
     def stopped_by(self) -> dict[str, Any] | None:
         return self.violation if self.status in (CallStatus.PENDING, CallStatus.DENIED) else None
 

@@ -19,6 +19,7 @@ from approvals.errors import Conflict
 from approvals.gateway import deliveries, holds
 from approvals.gateway.deliveries import AskAgain
 from approvals.gateway.models import Delivery
+from approvals.models import Asking
 from approvals.storage.locks import locked_call, locked_run
 from policies.engine.violations import PolicyViolationError
 from visto_core import canonical, clock
@@ -46,6 +47,7 @@ class Request:
     objection: gate.Objection | None = None
     # Set for a client that names no conversation. Its run is for this one call.
     caller: str = ""
+    asking: str = Asking.NEVER
 
 
 @dataclass(frozen=True)
@@ -99,6 +101,7 @@ def ask(run_id: UUID, request: Request, *, by: Actor) -> Standing:
             attempt=request.attempt,
             objection=partial(_objection, request, row, since),
             destination=request.destination,
+            asking=request.asking,
         )
         if row is None:
             call = gate.new_call(run, asking, call_digest(request.tool, request.arguments))

@@ -19,6 +19,7 @@ from visto_core import clock
 from visto_core.actors import Actor, Permission
 
 RESEND_AFTER = timedelta(seconds=15)
+_CALLS_TO_ACT = (Event.REQUESTED, Event.EXPIRING, Event.ESCALATED)
 # The events that are not for approvers, with what a person needs to be told. Groups have no say in them.
 _READERS: dict[str, Permission] = {
     Event.POLICY_CHANGED: Permission.MANAGE,
@@ -98,6 +99,8 @@ def prepare(
     """The deliveries of an event, not yet stored."""
     about = {"run": run, "call": call, "approval": approval, "policy_version": policy_version}
     channels, events, found = _enabled(), [event], []
+    if approval and (approval.only_requester or (approval.operators_done and event in _CALLS_TO_ACT)):
+        return _updates(channels, approval=approval)
     has_listeners = event == Event.REQUESTED and listening(Event.UNREACHABLE, channels)
     if has_listeners and approval and reach.is_out_of_reach(approval):
         events.append(Event.UNREACHABLE)

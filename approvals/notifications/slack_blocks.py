@@ -121,7 +121,7 @@ def _state(approval: Approval) -> list[str]:
     if approval.status == ApprovalStatus.PENDING:
         return [*_rules(approval), *lines, _still_needed(approval), messages.decide_by(approval)]
     endings: dict[str, str] = {
-        ApprovalStatus.REJECTED: _("%(person)s rejected this call.") % {"person": approval.decided_by},
+        ApprovalStatus.REJECTED: _("%(person)s rejected this call.") % {"person": approval.decider},
         ApprovalStatus.EXPIRED: _("This request has expired."),
         ApprovalStatus.CANCELLED: approval.why_cancelled,
     }

@@ -11,7 +11,7 @@ from django.db.models.functions import Coalesce, Least
 
 from agents import masking
 from agents.models import Call, CallStatus, Run
-from approvals.models import Approval, ApprovalStatus, Vote
+from approvals.models import OF_OPERATORS, Approval, ApprovalStatus, Vote
 from approvals.review import votes
 from audit.actions import Action
 from audit.models import Entry
@@ -30,6 +30,7 @@ def approvals(reader: Actor) -> QuerySet[Approval]:
 def waiting(reader: Actor) -> QuerySet[Approval]:
     """The nearest deadline first."""
     found = approvals(reader).filter(status=ApprovalStatus.PENDING, expires_at__gt=clock.now())
+    found = found.filter(operators_done=False)
     return found.order_by(Least("expires_at", Coalesce("stale_at", "expires_at")), "id")
 
 
@@ -104,7 +105,7 @@ def _held_call(reader: Actor, stored: Approval, shown: Approval) -> HeldCall:
         approval=shown,
         summary=summary(shown.run.agent.current_policy, shown.call.tool, shown.call.arguments),
         missing=votes.missing(stored) if is_open else [],
-        is_mine=is_open and votes.would_count(reader, stored),
+        is_mine=is_open and not stored.operators_done and votes.would_count(reader, stored),
         may_decide=is_open and votes.may_decide(reader, stored),
         is_barred=votes.is_barred(reader, stored),
         must_log_in=bool((age := stored.fresh_login) and not reader.logged_in_within(age)),
@@ -119,7 +120,7 @@ def rejected_before(reader: Actor, call: Call) -> Approval | None:
         tool__lower=call.tool.lower(),
         status=CallStatus.REJECTED,
     )
-    found = Approval.objects.visible_to(reader).filter(call__in=same.exclude(pk=call.pk))
+    found = Approval.objects.visible_to(reader).filter(OF_OPERATORS, call__in=same.exclude(pk=call.pk))
     return next(iter(masking.shown(found.order_by("-decided_at")[:1], to=reader)), None)
 
 

@@ -13,7 +13,7 @@ from django.db.models import F
 from agents import masking
 from agents.batches import Bytes
 from agents.models import REPORTED, UNREPORTED, Call, CallStatus
-from approvals.models import DECIDED, Approval, ApprovalStatus
+from approvals.models import Approval, ApprovalStatus
 from approvals.review import amounts
 from approvals.review.amounts import Number
 from approvals.tuning.tool_names import word_set, words
@@ -126,8 +126,8 @@ def _scan(call: Call) -> tuple[list[tuple[UUID, str, bool]], bool]:
     # One query for each status, which is the order of the index.
     for status in (*_WENT_AHEAD, CallStatus.REJECTED, CallStatus.EXPIRED, CallStatus.CANCELLED):
         found = same.filter(status=status).order_by("-finished_at")[:MOST_SCANNED]
-        its_rows = list(found.values_list("finished_at", "created_at", "pk", "approval__status"))
-        rows += [(ended or asked, id, status, answer in DECIDED) for ended, asked, id, answer in its_rows]
+        its_rows = list(found.values_list("finished_at", "created_at", "pk", "approval__decided_by"))
+        rows += [(ended or asked, id, status, bool(operator)) for ended, asked, id, operator in its_rows]
         if len(its_rows) == MOST_SCANNED and its_rows[-1][0]:
             cuts.append(its_rows[-1][0])
     # One period for all, or old rejections would be set against recent approvals alone.

@@ -8,7 +8,7 @@ from django.db.models import Case, Count, F, Q, QuerySet, When
 from django.utils import timezone
 
 from agents.models import Agent
-from approvals.models import DECIDED, Approval, ApprovalStatus
+from approvals.models import DECIDED, OF_OPERATORS, Approval, ApprovalStatus
 from audit.actions import Action
 from audit.models import Entry
 from policies.engine.violations import Code
@@ -50,7 +50,9 @@ class Statistics:
 
 def recent(reader: Actor) -> Statistics:
     since = timezone.localtime().replace(hour=0, minute=0, second=0, microsecond=0) - timedelta(days=DAYS - 1)
-    decided = Approval.objects.visible_to(reader).filter(created_at__gte=since, status__in=DECIDED)
+    decided = Approval.objects.visible_to(reader).filter(
+        OF_OPERATORS, created_at__gte=since, status__in=DECIDED
+    )
     count = decided.count()
     waits = (
         decided.annotate(wait=F("decided_at") - F("created_at"))

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from django.contrib.auth import get_user_model
 from django.db.models import Q
 
-from agents.models import NEW, Call
+from agents.models import NEW, Call, Run
 from approvals.models import Approval, Vote
 from policies.format.definition import ApprovalTerms, freshest_login
 from visto_core import clock
@@ -36,6 +36,7 @@ def cast(approval: Approval, person: Actor, comment: str) -> None:
 def drop(approval: Approval) -> None:
     approval.votes.all().delete()
     approval.voters = []
+    approval.confirmed, approval.operators_done = None, False
 
 
 def were_cast_too_freely(approval: Approval, demands: Mapping[str, ApprovalTerms]) -> bool:
@@ -46,7 +47,9 @@ def were_cast_too_freely(approval: Approval, demands: Mapping[str, ApprovalTerms
 
 def needed(approval: Approval) -> list[NeededVote]:
     """Different groups need different people. Demands on one group overlap, as do those on anyone at all."""
-    demands = list(approval.demands.values())
+    if approval.only_requester:
+        return []
+    demands = _of_operators(approval)
     age = clock.now() - approval.created_at
 
     def open_to(terms: ApprovalTerms) -> frozenset[str]:
@@ -97,7 +100,7 @@ def may_decide(person: Actor, approval: Approval) -> bool:
 def is_addressed_to(person: Actor, approval: Approval) -> bool:
     if not person.may(Permission.DECIDE):
         return False
-    return any(not terms.group for terms in approval.demands.values()) or any(
+    return any(not terms.group for terms in _of_operators(approval)) or any(
         need.fits(person.groups) for need in needed(approval)
     )
 
@@ -117,16 +120,24 @@ def is_enough_alone(person: Actor, call: Call, demands: Mapping[str, ApprovalTer
     # A copy, or the call would take this for its own approval.
     asked = Approval(status=NEW, call=copy(call), created_at=clock.now())
     asked.demands, asked.voters = dict(demands), []
-    return not missing(asked, person)
+    return not asked.wants_requester and not missing(asked, person)
 
 
 def is_barred(person: Actor, approval: Approval) -> bool:
-    requester = approval.call.run.on_behalf_of.strip().casefold()
-    is_requester = bool(requester) and requester in (person.name.casefold(), person.email.casefold())
-    return is_requester and any(terms.four_eyes for terms in approval.demands.values())
+    is_four_eyes = any(terms.four_eyes for terms in approval.demands.values())
+    return is_four_eyes and is_requester(person, approval.call.run)
+
+
+def is_requester(person: Actor, run: Run) -> bool:
+    requester = run.on_behalf_of.strip().casefold()
+    return bool(requester) and requester in (person.name.casefold(), person.email.casefold())
 
 
 def is_known(requester: str) -> bool:
     name = requester.strip()
     found = get_user_model().objects.filter(Q(username__iexact=name) | Q(email__iexact=name))
     return bool(name) and found.exists()
+
+
+def _of_operators(approval: Approval) -> list[ApprovalTerms]:
+    return [terms for terms in approval.demands.values() if not terms.by]

@@ -18,12 +18,14 @@ class Backtest:
     calls: int = 0
     allow: int = 0
     ask: int = 0
+    # Held for the requester alone. These are in no figure about holds, which are the operators'.
+    confirm: int = 0
     deny: int = 0
     runs_denied: int = 0
     runs_held: int = 0
     # Of the runs with a denial, those that had met their goal: the price of the policy.
     runs_denied_goal_met: int = 0
-    # By (rule or code, "ask" or "deny").
+    # By (rule or code, "ask", "confirm" or "deny").
     by_rule: Counter[tuple[str, str]] = field(default_factory=Counter)
     # The first runs with a denial: (run, tool, rule or code).
     examples: list[tuple[str, str, str]] = field(default_factory=list)
@@ -67,18 +69,24 @@ def backtest(policy: AgentPolicy, replayed: Iterable[Replayed], zone: tzinfo = U
         if run.started_at and run.has_times:
             dates.add(run.started_at.astimezone(zone).date())
         denials = [violation for violation in found if not violation.is_hold]
+        confirmations = sum(violation.asks_only_the_requester for violation in found)
+        holds = len(found) - len(denials) - confirmations
         for violation in found:
             always = "human_approval_required" if violation.tool in policy.held else "unlisted_tools"
             for name in violation.demands or [violation.rule or violation.code]:
-                report.by_rule[name or always, "ask" if violation.is_hold else "deny"] += 1
+                effect = "ask" if violation.is_hold else "deny"
+                if name in violation.requester_rules:
+                    effect = "confirm"
+                report.by_rule[name or always, effect] += 1
         report.runs += 1
         report.calls += len(run.calls)
         report.allow += len(run.calls) - len(found)
-        report.ask += len(found) - len(denials)
+        report.ask += holds
+        report.confirm += confirmations
         report.deny += len(denials)
-        report.held_before += sum(call.was_held for call in run.calls)
-        report.runs_held += len(found) > len(denials)
-        report.runs_held_undated += len(found) > len(denials) and not run.has_times
+        report.held_before += sum(call.was_held and "by" not in (call.violation or {}) for call in run.calls)
+        report.runs_held += holds > 0
+        report.runs_held_undated += holds > 0 and not run.has_times
         report.runs_denied += bool(denials)
         report.runs_denied_goal_met += bool(denials and run.goal_achieved)
         if denials and len(report.examples) < _MOST_EXAMPLES:

@@ -31,6 +31,7 @@ _STATUS_AFTER: dict[str, str] = {
     Action.APPROVAL_REOPENED: CallStatus.PENDING,
     Action.APPROVAL_EDITED: CallStatus.PENDING,
     Action.APPROVAL_APPROVED: CallStatus.APPROVED,
+    Action.APPROVAL_COMPLETED: CallStatus.APPROVED,
     Action.CALL_STARTED: CallStatus.RUNNING,
     Action.CALL_UNKNOWN: CallStatus.UNKNOWN,
 }
@@ -65,6 +66,7 @@ def read(runs: QuerySet[Run], policies: Sequence[AgentPolicy]) -> Iterator[RunRe
             _add_events(live)
             for id, requester in Run.objects.filter(pk__in=live).values_list("pk", "on_behalf_of"):
                 live[str(id)].requester_known = partial(is_known, requester)
+                live[str(id)].requester_named = bool(requester.strip())
         yield from batch
 
 

@@ -87,7 +87,9 @@ class _Playing:
         self._run = run
         self._policies = policies
         self._histories = [memory.start_run() for memory in memories]
-        self._setting = Setting(run.agent, run.input, run.labels, run.requester_known)
+        self._setting = Setting(
+            run.agent, run.input, run.labels, run.requester_known, requester_named=run.requester_named
+        )
         self._unheard = deque(run.messages or ())
         self._calls_asked = 0
         is_judged = all(_has_what_is_needed(run, policy) for policy in policies)

@@ -9,7 +9,7 @@ from django.db import transaction
 
 from agents.models import NOT_STARTED, OPEN, Call, CallStatus, Pause, Run
 from agents.pauses import RESTORING
-from approvals import lifecycle
+from approvals import lifecycle, requester
 from approvals.grants import ending
 from approvals.models import Approval
 from approvals.review import votes
@@ -64,6 +64,7 @@ def _doubt(run_id: UUID, by: Actor) -> int:
             approval = Approval.for_call(call)
             if call.was_held:
                 votes.drop(approval)
+                requester.note_who_is_left(approval)
             data = {"approval": str(approval.id), "was_approved": call.status == CallStatus.APPROVED}
             call.message = "Visto was restored from a backup, so this call needs a new decision. Wait for it."
             lifecycle.move_call(lifecycle.REOPEN, call, by=by, data=data)

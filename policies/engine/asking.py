@@ -37,6 +37,7 @@ class Setting:
     requester_known: bool | Callable[[], bool] = False
     is_paused: bool = False
     is_closed: bool = False
+    requester_named: bool = False
 
 
 @dataclass(frozen=True)
@@ -92,6 +93,7 @@ def judge(
             cost_today=cost_today,
             calls_last_minute=calls_last_minute,
             requester_known=setting.requester_known,
+            requester_named=setting.requester_named,
             paused=setting.is_paused,
             run_closed=setting.is_closed,
             now=call.now,

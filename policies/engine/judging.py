@@ -218,9 +218,15 @@ def _hold(
         message = "Under four_eyes the run must name a known person in on_behalf_of. Start a run that does."
         rule_name = "four_eyes" if strict[0] in ("", AFTER_A_FAILURE) else strict[0]
         return PolicyViolationError(message, code=Code.RULE, rule=rule_name)
+    confirming = [name for name in names if demands[name].by]
+    if confirming and not (call.requester_named or _knows_the_requester(call)):
+        message = f"Rule {confirming[0]} asks the user, so the run must name them in on_behalf_of."
+        return PolicyViolationError(f"{message} Start a run that does.", code=Code.RULE, rule=confirming[0])
     if call.is_approved:
         return None
     message = f"{call.tool} needs a person's approval."
+    if confirming == names:
+        message = f"{call.tool} needs the user's confirmation."
     for rule, findings in asking:
         message += f" Rule {rule.name} asks. {explanations.of(rule, findings, is_refusal=False)}".rstrip()
     message += " Wait for the decision."

@@ -35,6 +35,8 @@ class Situation:
     run_closed: bool = False
     # A function is called only if its answer is needed.
     requester_known: bool | Callable[[], bool] = False
+    # The run acts for somebody, who need not have an account.
+    requester_named: bool = False
 
     agent: str = ""
     paused: bool = False

@@ -82,6 +82,15 @@ class PolicyViolationError(Exception):
     def is_hold(self) -> bool:
         return self.code == Code.APPROVAL_REQUIRED
 
+    @property
+    def requester_rules(self) -> list[str]:
+        """The rules of a hold that ask the person whom the run acts for."""
+        return [name for name, terms in self.demands.items() if terms.by]
+
+    @property
+    def asks_only_the_requester(self) -> bool:
+        return bool(self.demands) and all(terms.by for terms in self.demands.values())
+
     def to_dict(self) -> dict[str, Any]:
         """Return the audit form: plain JSON, with amounts as strings and redacted arguments masked."""
         arguments = canonical.storable(self.arguments)
@@ -95,6 +104,7 @@ class PolicyViolationError(Exception):
                 "rule": self.rule,
                 "limit": _plain(self.limit),
                 "observed": _plain(self.observed),
+                **({"by": "requester"} if self.asks_only_the_requester else {}),
                 **({"failures": self.failures} if self.failures else {}),
             },
             depth=0,

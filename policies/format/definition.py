@@ -40,8 +40,13 @@ class ApprovalTerms:
     """Approving or editing needs a login at most this old, so a token cannot. A rule can only shorten it."""
     grantable: f.DurationOrNever | None = None
     """For how long, at most, an approval may also cover later calls like it. Never if left out."""
+    by: Annotated[str, f.one_of("requester")] | None = None
+    """On a rule, `requester` asks the person that the run acts for, and no operator."""
 
     def over(self, base: "ApprovalTerms") -> "ApprovalTerms":
+        if self.by:
+            expires_after = self.expires_after or base.expires_after or DEFAULT_EXPIRY
+            return ApprovalTerms(expires_after=expires_after, by=self.by)
         merged: dict[str, Any] = {"expires_after": DEFAULT_EXPIRY, "quorum": 1}
         for terms in (base, self):
             merged |= {key: value for key, value in asdict(terms).items() if value is not None}

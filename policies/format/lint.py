@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import asdict
 
 from policies.engine import schemas
 from policies.engine.patterns import overlap
@@ -25,9 +26,16 @@ def errors(policy: AgentPolicy) -> Iterator[tuple[Path, str]]:
         if flaw:
             yield ("schemas", tool), flaw
     yield from _escalation(("approval",), policy.terms[""])
+    if policy.approval.by:
+        yield ("approval", "by"), "Only a rule can ask the requester. Move this to the rule's `approval`."
     for index, rule in enumerate(policy.rules):
         if rule.approval and rule.effect == "deny":
             yield ("rules", index, "approval"), "Nobody can approve what a rule denies. Use `effect: ask`."
+        elif rule.approval and rule.approval.by:
+            for key, value in asdict(rule.approval).items():
+                if value is not None and key not in ("by", "expires_after"):
+                    advice = "To ask an operator too, add a second rule."
+                    yield ("rules", index, "approval", key), f"{key} is not for the requester. {advice}"
         elif rule.approval:
             yield from _escalation(("rules", index, "approval"), policy.terms[rule.name])
 

@@ -22,7 +22,13 @@ MAX_CALLS_A_CASE = 1000
 MAX_CALLS = 20_000
 STATUSES = sorted(MADE | STOPPED | {"failed"})
 _MOST_PROBLEMS = 50
-_STATUS_AFTER = {None: "succeeded", "allow": "succeeded", "ask": "pending", "deny": "denied"}
+_STATUS_AFTER = {
+    None: "succeeded",
+    "allow": "succeeded",
+    "ask": "pending",
+    "confirm": "pending",
+    "deny": "denied",
+}
 _EXAMPLE = "- {tool: pay, args: {amount: 5}, expect: allow}"
 
 
@@ -125,7 +131,12 @@ _CALL: Readers = {
     "tokens": fields.count,
     "times": _times,
 }
-_STEP: Readers = {**_CALL, "expect": _one_of("allow", "ask", "deny"), "rule": _text, "code": _one_of(*Code)}
+_STEP: Readers = {
+    **_CALL,
+    "expect": _one_of("allow", "ask", "confirm", "deny"),
+    "rule": _text,
+    "code": _one_of(*Code),
+}
 _CASE: Readers = {"name": _text, **_RUN, "steps": _list, "other_runs": _list}
 
 
@@ -192,7 +203,11 @@ class _Reader:
             self._refuse(
                 (*path, "rule"), f"The policy has no such rule. {suggest(rule, self._effects)}".strip()
             )
-        if code and expect in ("ask", "deny") and (code == Code.APPROVAL_REQUIRED) != (expect == "ask"):
+        if (
+            code
+            and expect in ("ask", "confirm", "deny")
+            and (code == Code.APPROVAL_REQUIRED) == (expect == "deny")
+        ):
             self._refuse((*path, "code"), f"`expect: {expect}` never has this code.")
         if "ran" in given and given.get("status") != "failed":
             self._refuse((*path, "ran"), "This goes with `status: failed`.")

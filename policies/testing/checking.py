@@ -119,6 +119,8 @@ def _is_expected(call: Call, found: PolicyViolationError | None) -> bool:
 
 
 def _effect(found: PolicyViolationError) -> str:
+    if found.asks_only_the_requester:
+        return "confirm"
     return "ask" if found.is_hold else "deny"
 
 

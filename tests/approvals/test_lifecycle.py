@@ -58,7 +58,7 @@ def test_every_status_can_be_reached(model):
 
 def test_a_call_runs_only_when_new_or_approved_and_only_a_late_report_changes_an_ending():
     assert {source for source, to, _name in edges(Call) if to == "running"} == {NEW, "approved"}
-    assert {name for _source, to, name in edges(Call) if to == "approved"} == {"APPROVE", "RETRY"}
+    assert {name for _source, to, name in edges(Call) if to == "approved"} == {"APPROVE", "CONFIRM", "RETRY"}
     assert {source for source, _to, _name in edges(Call, but=lifecycle.TAKE_BACK)} == {
         NEW,
         "pending",
@@ -126,7 +126,7 @@ def test_a_denied_call_cannot_be_started(runtime, run):
 )
 def test_the_database_refuses_an_impossible_row(runtime, run, model, tool, change):
     runtime.ask(run, tool)
-    with pytest.raises(IntegrityError, match="fits_its_status"), transaction.atomic():
+    with pytest.raises(IntegrityError, match="_fits_its_"), transaction.atomic():
         model.objects.update(**change)
 
 

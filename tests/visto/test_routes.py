@@ -26,7 +26,12 @@ WELCOME = [
     # Only with Slack's signature.
     (NONE, ["slack/interactions"]),
     (OWNER, ["api/v1/runs/<id>/calls", "api/v1/runs/<id>/usage", "api/v1/runs/<id>/finish"]),
-    (OWNER, ["api/v1/runs/<id>/messages"]),
+    (OWNER, ["api/v1/runs/<id>/messages", "api/v1/calls/<id>/question"]),
+    # Only for a call that asks its requester: see tests/approvals/test_requester.py.
+    (
+        NONE,
+        ["api/v1/approvals/<id>/confirm", "api/v1/approvals/<id>/decline", "admin/approvals/<id>/answer/"],
+    ),
     (OWNER, ["api/v1/calls/<id>/result", "api/v1/calls/<id>/delivery", "api/v1/runs/<id>/mcp-requests"]),
     (PEOPLE | OWNER, ["api/v1/runs/<id>", "api/v1/calls/<id>/wait"]),
     (PEOPLE, ["metrics", "api/v1/approvals", "api/v1/approvals/<id>", "admin/", "admin/password_change/"]),
@@ -70,6 +75,8 @@ BODIES = {
     "api/v1/calls/<id>/result": '{"result": "ok"}',
     "api/v1/calls/<id>/delivery": '{"request": "1", "state": "waiting"}',
     "api/v1/runs/<id>/mcp-requests": '{"request": "1", "tool": "search", "arguments": {}}',
+    "api/v1/approvals/<id>/confirm": '{"digest": "stale"}',
+    "admin/approvals/<id>/answer/": {"answer": "confirm"},
     "api/v1/approvals/<id>/approve": '{"digest": "stale"}',
 }
 

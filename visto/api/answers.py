@@ -63,6 +63,17 @@ class ApprovalLink(serializers.Serializer):
 class DecidedCall(Call):
     decision = serializers.ChoiceField([decision.value for decision in gate.Instruction])
     approval = ApprovalLink(allow_null=True)
+    by = serializers.ChoiceField(
+        ["requester", "operator"], allow_null=True, help_text="Whom a `wait` is for."
+    )
+    summary = serializers.CharField(allow_null=True, help_text="What to ask the requester.")
+    confirmation = serializers.ChoiceField(
+        ["given", "prompt"], allow_null=True, help_text="Of an `allow` that rests on the requester's yes."
+    )
+
+
+class Question(serializers.Serializer):
+    call = DecidedCall(allow_null=True)
 
 
 def call(found: models.Call) -> dict[str, Any]:
@@ -97,11 +108,17 @@ _link = ApprovalLink().to_representation
 
 
 def answer(answer: gate.Answer) -> dict[str, Any]:
+    by = None
+    if answer.approval:
+        by = "requester" if answer.approval.awaits_requester else "operator"
     return {
         **call(answer.call),
         "decision": answer.decision,
         "message": answer.message or None,
         "approval": answer.approval and _link(answer.approval),
+        "by": by,
+        "summary": answer.question,
+        "confirmation": answer.confirmation,
     }
 
 
@@ -189,6 +206,7 @@ class Approval(ApprovalLink):
     decided_by = serializers.CharField(allow_null=True)
     comment = serializers.CharField()
     votes = serializers.ListField(child=serializers.CharField(), source="voters")
+    confirmed = serializers.BooleanField(allow_null=True, help_text="The requester's answer, if any.")
     demands = Object(source="demands_json", help_text="The terms of each rule that asks.")
     grant = serializers.UUIDField(source="grant_id", allow_null=True, help_text="The one given with it.")
     final = serializers.BooleanField(source="is_final", help_text="It was rejected for the rest of the run.")

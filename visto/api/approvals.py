@@ -4,6 +4,7 @@ from typing import Any
 from uuid import UUID
 
 import django_filters as filters
+from django.db.models import QuerySet
 from drf_spectacular.utils import extend_schema, extend_schema_view
 from rest_framework.generics import ListAPIView
 from rest_framework.request import Request
@@ -21,6 +22,18 @@ class ApprovalFilter(filters.FilterSet):
     agent = filters.CharFilter("call__run__agent__name")
     tool = filters.CharFilter("call__tool")
     run = filters.UUIDFilter("call__run_id")
+    by = filters.ChoiceFilter(
+        choices=[("operator", "operator"), ("requester", "requester")],
+        method="keep",
+        help_text="`requester` lists those that no operator is asked about, which are otherwise left out.",
+    )
+
+    def keep(self, found: QuerySet[Approval], _name: str, _value: str) -> QuerySet[Approval]:
+        return found
+
+    def filter_queryset(self, queryset: QuerySet[Approval]) -> QuerySet[Approval]:
+        is_theirs = self.form.cleaned_data.get("by") == "requester"
+        return super().filter_queryset(queryset).filter(only_requester=is_theirs)
 
 
 @extend_schema_view(get=extend_schema(operation_id="list_approvals"))

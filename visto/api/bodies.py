@@ -10,6 +10,7 @@ from rest_framework import serializers
 
 from agents.models.messages import LONGEST_MESSAGE
 from approvals.grants.terms import MOST_USES, GrantTerms, Scope
+from approvals.models import Asking
 from policies.engine.money import MAX_USD, format_usd, usd
 from policies.engine.patterns import TOOL_NAME
 from policies.format import fields
@@ -109,6 +110,9 @@ class Ask(Body):
     cost_usd = Cost(**OPTIONAL)
     tokens = serializers.IntegerField(min_value=0, max_value=MAX_TOKENS, **OPTIONAL)
     reason = Text(**OPTIONAL)
+    asking = serializers.ChoiceField(
+        Asking.values, help_text="How the runtime can ask the requester. `relay` if left out.", **OPTIONAL
+    )
 
 
 class Result(Body):
@@ -197,6 +201,14 @@ class Reject(Body):
     digest = Text(max_length=128, **OPTIONAL)
     comment = Text(max_length=4000, **OPTIONAL)
     final = serializers.BooleanField(help_text="Refuse the same call for the rest of the run.", **OPTIONAL)
+
+
+class Confirm(Body):
+    digest = Text(max_length=128)
+
+
+class Decline(Body):
+    digest = Text(max_length=128, **OPTIONAL)
 
 
 class Page(serializers.Serializer):

@@ -10,6 +10,7 @@ from rest_framework.response import Response
 
 from approvals.gateway import calls, deliveries
 from approvals.gateway.calls import Progress
+from approvals.models import Asking
 from visto.api import answers, bodies
 from visto.api.base import Endpoint
 from visto.api.bodies import OPTIONAL, Body, Text
@@ -24,6 +25,9 @@ class McpRequest(Body):
     destination = Text(max_length=64, help_text="A digest of the server that it would go to.", **OPTIONAL)
     session = Text(max_length=64, help_text="A digest of its session there.", **OPTIONAL)
     can_be_sent = serializers.BooleanField(help_text="False while that server is unavailable.", **OPTIONAL)
+    asking = serializers.ChoiceField(
+        [Asking.RELAY.value, Asking.NEVER.value], help_text="`relay` if it can ask the requester.", **OPTIONAL
+    )
     call = serializers.UUIDField(help_text="From this request's last answer.", **OPTIONAL)
     since = serializers.DateTimeField(help_text="From this request's last answer.", **OPTIONAL)
 

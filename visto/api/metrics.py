@@ -12,7 +12,7 @@ from prometheus_client.registry import Collector
 from rest_framework.request import Request
 
 from agents.models import Agent, Call, CallStatus, Run
-from approvals.models import DECIDED, Approval, ApprovalStatus
+from approvals.models import DECIDED, OF_OPERATORS, Approval, ApprovalStatus
 from approvals.review import statistics
 from approvals.upkeep import heartbeat
 from policies.engine.violations import Code
@@ -42,8 +42,8 @@ class _Stored(Collector):
 
     def collect(self) -> Iterator[Metric]:
         now, silence = clock.now(), heartbeat.silence()
-        approvals = Approval.objects.visible_to(self._reader)
-        waiting = approvals.filter(status=ApprovalStatus.PENDING).aggregate(
+        approvals = Approval.objects.visible_to(self._reader).filter(OF_OPERATORS)
+        waiting = approvals.filter(status=ApprovalStatus.PENDING, operators_done=False).aggregate(
             count=Count("pk"), since=Min("created_at")
         )
         due = Run.objects.visible_to(self._reader).filter(visto_plans=True, due_at__isnull=False)

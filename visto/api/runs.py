@@ -13,7 +13,8 @@ from rest_framework.response import Response
 from agents import masking
 from agents.models import Call, CallStatus, Run
 from agents.search import finding
-from approvals import gate, messages, runs
+from approvals import gate, messages, requester, runs
+from approvals.models import Asking
 from visto.api import answers, bodies
 from visto.api.base import Endpoint, Pages
 from visto.serving.waiters import WAIT_HEADER
@@ -125,7 +126,43 @@ class Ask(Endpoint, GenericAPIView):
     @extend_schema(operation_id="ask", request=bodies.Ask, responses=answers.DecidedCall)
     def post(self, request: Request, id: UUID) -> Response:
         """Ask whether a tool may run. Run it only when the `decision` is `allow`."""
-        return Response(answers.answer(gate.ask(id, gate.Request(**self.read(bodies.Ask)), by=self.actor)))
+        asked = gate.Request(**{"asking": Asking.RELAY, **self.read(bodies.Ask)})
+        return Response(answers.answer(gate.ask(id, asked, by=self.actor)))
+
+
+class Question(Endpoint):
+    purpose = requester.waiting
+
+    @extend_schema(operation_id="get_question", responses=answers.Question)
+    def get(self, request: Request, id: UUID) -> Response:
+        """Show the answer `wait` again, if the call waits for its requester. This changes nothing."""
+        approval = requester.waiting(id, by=self.actor)
+        if approval is None:
+            return Response({"call": None})
+        call = approval.call
+        return Response(
+            {"call": answers.answer(gate.Answer(gate.Instruction.WAIT, call, call.message, approval))}
+        )
+
+
+class Confirm(Endpoint):
+    purpose = requester.relay
+
+    @extend_schema(operation_id="confirm", request=bodies.Confirm, responses=answers.Status)
+    def post(self, request: Request, id: UUID) -> Response:
+        """Relay the requester's yes to the call with this `digest`. Then ask for the call again."""
+        approval = requester.relay(id, by=self.actor, confirms=True, **self.read(bodies.Confirm))
+        return Response({"status": approval.call.status})
+
+
+class Decline(Endpoint):
+    purpose = requester.relay
+
+    @extend_schema(operation_id="decline", request=bodies.Decline, responses=answers.Status)
+    def post(self, request: Request, id: UUID) -> Response:
+        """Relay the requester's no."""
+        approval = requester.relay(id, by=self.actor, confirms=False, **self.read(bodies.Decline))
+        return Response({"status": approval.call.status})
 
 
 class Wait(Endpoint):

@@ -24,7 +24,7 @@ class Step:
 
 def steps(reader: Actor) -> list[Step]:
     agent = Agent.objects.visible_to(reader).filter(archived_at=None).order_by("pk").last()
-    held = Approval.objects.visible_to(reader).order_by("created_at").first()
+    held = Approval.objects.visible_to(reader).filter(only_requester=False).order_by("created_at").first()
     its_page = reverse("admin:agent", args=[agent.pk]) + "#keys" if agent else ""
     return [
         Step(

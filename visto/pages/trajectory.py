@@ -6,7 +6,7 @@ from uuid import UUID
 from agents import masking
 from agents.models import Call, Message, Run
 from approvals.grants import reading
-from approvals.models import Approval, ApprovalStatus
+from approvals.models import DECIDED, Approval, ApprovalStatus
 from approvals.review import inbox
 from audit.actions import Action
 from visto.pages.wording import violations
@@ -38,7 +38,7 @@ class Step:
     def deciders(self) -> str:
         if self.approval and self.approval.status == ApprovalStatus.APPROVED and self.approval.voters:
             return ", ".join(map(str, self.approval.voters))
-        return str((self.approval and self.approval.decided_by) or "")
+        return self.approval.decider if self.approval and self.approval.status in DECIDED else ""
 
 
 def steps(reader: Actor, run: Run, calls: list[Call]) -> list[Step]:

@@ -13,7 +13,7 @@ from django.db.models import Case, F, Q, QuerySet, When
 
 from agents.batches import Bytes
 from agents.models import Call
-from approvals.models import DECIDED, Approval, ApprovalStatus
+from approvals.models import DECIDED, OF_OPERATORS, Approval, ApprovalStatus
 from audit.actions import Action
 from audit.models import Entry
 from policies.models import Policy
@@ -88,7 +88,9 @@ def objections(reader: Actor, policy: Policy, tool: str | None = None) -> Period
     along what people objected to under its earlier one.
     """
     its_own = Q(call__policy_version__policy=policy) | Q(call__run__agent__policy=policy)
-    found = Approval.objects.visible_to(reader).filter(its_own, Q(status=ApprovalStatus.REJECTED) | _EDITED)
+    found = Approval.objects.visible_to(reader).filter(
+        OF_OPERATORS, its_own, Q(status=ApprovalStatus.REJECTED) | _EDITED
+    )
     return _read(found.filter(call__tool__iexact=tool) if tool else found, OBJECTION_DAYS)
 
 
@@ -106,7 +108,7 @@ def batched(items: Sequence[T]) -> Iterator[Sequence[T]]:
 
 
 def _of(reader: Actor, policy: Policy) -> QuerySet[Approval]:
-    return Approval.objects.visible_to(reader).filter(call__policy_version__policy=policy)
+    return Approval.objects.visible_to(reader).filter(OF_OPERATORS, call__policy_version__policy=policy)
 
 
 def _read(approvals: QuerySet[Approval], days: int) -> Period:

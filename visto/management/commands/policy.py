@@ -107,6 +107,8 @@ class Command(VistoCommand):
                 "the arguments or the times that a rule needs. Import files that have them."
             )
         say(f"{report.allow} allowed, {report.ask} held, {report.deny} denied")
+        if report.confirm:
+            say(f"{report.confirm} more put to the requester, and to no operator")
         for (rule, effect), count in report.by_rule.most_common():
             say(f"{count:>8} {effect:<5}{rule}")
         has_goals = runs.filter(goal_achieved__isnull=False, erased_at=None).exists()

@@ -2,6 +2,7 @@ from typing import Any
 from uuid import UUID
 
 from django.contrib import messages
+from django.core.exceptions import ValidationError
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.urls import reverse
@@ -9,7 +10,7 @@ from django.utils.translation import gettext as _
 from django.utils.translation import pgettext
 
 from agents import masking, pauses
-from approvals import decisions
+from approvals import decisions, requester
 from approvals.gateway.holds import twins_of
 from approvals.grants import giving
 from approvals.models import Approval, ApprovalStatus
@@ -45,6 +46,16 @@ def decide(request: HttpRequest, id: UUID) -> HttpResponse:
         return review_page(request, id)
 
 
+@page("approvals/<uuid:id>/answer/", requester.answer, ACTION)
+def answer_as_requester(request: HttpRequest, id: UUID) -> HttpResponse:
+    choice = request.POST.get("answer")
+    if choice not in ("confirm", "decline"):
+        raise ValidationError(_("Choose Confirm or Decline."))
+    digest = request.POST.get("digest", "")
+    requester.answer(id, by=actor(request), confirms=choice == "confirm", digest=digest)
+    return redirect("admin:review", id)
+
+
 def decided(request: HttpRequest, approval: Approval) -> HttpResponse:
     words: dict[str, str] = {
         ApprovalStatus.APPROVED: _("Approved %(tool)s."),
@@ -72,6 +83,7 @@ def review_page(request: HttpRequest, id: UUID, revealed: dict[str, Any] | None 
         "call": call,
         "run": call.run,
         "needed": holds.still_needed(asked.missing),
+        "may_answer": requester.may_answer(reader, approval) and approval.awaits_requester,
         "votes": masking.shown(approval.votes.all(), to=reader),
         "is_paused": pauses.is_paused(call.run.agent_id),
         "why": violations.of_call(call),

@@ -7,7 +7,7 @@ from django.utils.translation import ngettext
 
 from policies.clauses.base import Clause
 from policies.engine.money import format_usd, usd
-from policies.format.definition import AgentPolicy, ApprovalTerms, Rule
+from policies.format.definition import DEFAULT_EXPIRY, AgentPolicy, ApprovalTerms, Rule
 from policies.format.fields import format_duration
 
 
@@ -70,6 +70,9 @@ def rule(rule: Rule) -> str:
 
 
 def terms(terms: ApprovalTerms) -> str:
+    if terms.by:
+        time = format_duration(terms.expires_after or DEFAULT_EXPIRY)
+        return _("The person that the run acts for must confirm within %(time)s.") % {"time": time}
     count = terms.quorum or 1
     if terms.group:
         who = ngettext(

@@ -20,6 +20,10 @@ def sentence(violation: Mapping[str, Any], policy: AgentPolicy | None) -> str:
     values = {key: violation.get(key) for key in ("tool", "rule", "limit", "observed")}
     if name in Doubt.values:
         return str(Doubt(name).label)
+    if code == Code.RULE and rule and rule.approval and rule.approval.by:
+        return _("Rule %(rule)s asks the requester, and the run named nobody who could be asked.") % values
+    if violation.get("by"):
+        return _("Rule %(rule)s asks the requester to confirm it, and no operator.") % values
     if code == Code.RULE and name and (name == "four_eyes" or (rule and rule.effect == "ask")):
         return _("It needs a second person, so the run must say whom it acts for.")
     if code in (Code.RULE, Code.ORDER, Code.DUPLICATE, Code.APPROVAL_REQUIRED) and name:
