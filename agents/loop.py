@@ -9,6 +9,7 @@ from typing import Any
 
 from agents.hosted.registry import Program
 from agents.planning import Plan, Proposal, Transcript
+from agents.toolboxes.functions import Functions
 from agents.tools import Tool, ToolError, ToolFailed
 from policies.engine.money import ZERO
 from policies.engine.violations import LIMITS
@@ -79,7 +80,7 @@ class Runtime(ABC):
     def ask(self, position: int, proposal: Proposal, cost_usd: Decimal) -> Go | Refused | NotNow: ...
 
     def execute(self, tool: Tool, go: Go) -> Any:
-        return tool.run(go.arguments, call_id=go.call_id)
+        return Functions({tool.name: tool}).call(tool.name, go.arguments, call_id=go.call_id)
 
     @abstractmethod
     def report(self, go: Go, result: Any = None, error: str | None = None, *, ran: bool = True) -> None: ...

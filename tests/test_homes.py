@@ -172,6 +172,15 @@ def names_a_clause(node):
     return isinstance(node, ast.Subscript) and "rule" in ast.unparse(node.value) and text(node.slice) in keys
 
 
+def reaches_a_tool(node):
+    if isinstance(node, ast.Set | ast.Tuple | ast.List):
+        # A second list of the statuses that mean "not sent".
+        return {405, 415, 429} <= {getattr(each, "value", None) for each in node.elts}
+    if isinstance(node, ast.ImportFrom):
+        return node.module in ("visto_relay.links", "visto_relay.connections")
+    return called(node) == "McpServer" or (called(node) == "request" and "tools/call" in map(text, node.args))
+
+
 # Each check: where it applies, where it does not, and code that it must catch.
 CHECKS = {
     writes_a_status: (
@@ -240,6 +249,16 @@ CHECKS = {
             "connection.cursor()",
             "Run.objects.raw(statement)",
             "statement = f'SELECT {columns} FROM agents_run'",
+        ],
+    ),
+    reaches_a_tool: (
+        PACKAGES,
+        # The gateway gives the relay a link for each client, whose questions and progress it passes on.
+        ["agents/toolboxes/", "visto/gateway/"],
+        [
+            "from visto_relay.links import Link",
+            "link.request('tools/call', params)",
+            "UNREAD = {404, 405, 415, 429}",
         ],
     ),
     signs_with_its_path: (PACKAGES, [], ["signing.dumps(x, salt=__name__)", "salted_hmac(__name__, x)"]),

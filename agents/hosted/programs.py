@@ -8,11 +8,12 @@ from typing import Any
 from django.db.models import Q
 from pydantic import TypeAdapter
 
-from agents.hosted import chat, http_tools, registry
+from agents.hosted import chat, registry
 from agents.hosted.models import HttpTool, ModelSetup
 from agents.hosted.registry import Program
 from agents.models import Agent
 from agents.planning import PlanningError
+from agents.toolboxes import http_tools
 from agents.tools import Tool
 
 MODEL = "model"

@@ -7,6 +7,7 @@ from uuid import UUID
 from django.db import DEFAULT_DB_ALIAS, connection
 
 from agents.models import Agent
+from agents.upstreams.models import Upstream
 from policies.models import Policy
 from visto_core import clock, sql
 
@@ -25,7 +26,7 @@ AGENT_COLUMNS = (
     f"{VERSION}, {IS_PAUSED}, {HAS_UPSTREAMS}"
 )
 RUNS_AGENT = "agents_agent agent WHERE agent.id = run.agent_id"
-_UPSTREAM_TOOL = """SELECT upstream.id, upstream.revision, tool.accepted_json, tool.changed_json
+_UPSTREAM_TOOL = """SELECT upstream.id, upstream.revision, tool.accepted_json, tool.changed_json, tool.name
     FROM upstreams_connection link JOIN upstreams_upstream upstream ON upstream.id = link.upstream_id
     LEFT JOIN upstreams_upstreamtool tool ON tool.upstream_id = upstream.id
         AND tool.name = CASE WHEN link.is_prefixed THEN %(rest)s ELSE %(name)s END
@@ -105,3 +106,8 @@ def calls_since(agent_id: int, since: datetime) -> int:
 def upstream_tool(agent_id: int, name: str, upstream: str, rest: str) -> list[Any]:
     """Find a tool by its whole name or, where the connection has a prefix, by `upstream` and `rest`."""
     return sql.rows(_UPSTREAM_TOOL, agent=agent_id, name=name, upstream=upstream, rest=rest)
+
+
+def upstream(id: int) -> Upstream:
+    (found,) = sql.instances(Upstream, "id = %(id)s", id=id)
+    return found

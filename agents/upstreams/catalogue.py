@@ -1,5 +1,6 @@
 """Which tools an agent has through the gateway. Each is pinned, and a change waits for an admin."""
 
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import timedelta
@@ -20,6 +21,7 @@ from visto_core.actors import VISTO
 Definition = Mapping[str, Any]
 # Of the tools that an upstream has ever listed, and of one tool's definition.
 MOST_TOOLS, MOST_CHARACTERS = 5000, 200_000
+UNREADABLE = "no key opens its secrets"
 _PINNED = ("title", "description", "inputSchema", "outputSchema", "annotations")
 _HEALTH_EVERY = timedelta(minutes=1)
 
@@ -30,12 +32,21 @@ class Pinned:
     revision: int
     accepted_json: str
     changed_json: str
+    # At its upstream.
+    name: str
 
 
 def pinned(definition: Definition) -> str:
     return canonical.dumps(
         canonical.storable({name: definition[name] for name in _PINNED if definition.get(name)})
     )
+
+
+def is_read_only(upstream: Upstream, name: str, accepted_json: str) -> bool:
+    """Say whether a tool only reads, by an admin's word or by its accepted annotation."""
+    annotations = json.loads(accepted_json or "{}").get("annotations")
+    is_annotated = isinstance(annotations, dict) and annotations.get("readOnlyHint") is True
+    return is_annotated or name in upstream.read_only_tools
 
 
 def note(upstream: Upstream, tools: Mapping[str, Definition] | None, problem: str = "") -> None:

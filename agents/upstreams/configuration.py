@@ -11,10 +11,11 @@ from agents.models import Agent
 from agents.upstreams.models import Connection, Upstream, UpstreamTool
 from audit import changes, log
 from audit.actions import Action
+from policies.engine.patterns import is_tool_name
 from visto_core.actors import Actor, Permission, requires
 from visto_core.outbound import http
 
-_SETTINGS = ("timeout", "resources", "prompts", "enabled")
+_SETTINGS = ("timeout", "resources", "prompts", "read_only_tools", "enabled")
 
 
 @requires(Permission.MANAGE)
@@ -61,6 +62,10 @@ def clean(upstream: Upstream) -> None:
     token = upstream.token = upstream.token.strip() if isinstance(upstream.token, str) else None
     if token is None or not (token.isascii() and token.isprintable()) or " " in token or len(token) > 8000:
         raise ValidationError({"token": _("Give the token alone, without the word Bearer.")})
+    names = upstream.read_only_tools
+    if not isinstance(names, list) or not all(map(is_tool_name, names)):
+        raise ValidationError({"read_only_tools": _("Give each tool's own name, with no prefix or pattern.")})
+    upstream.read_only_tools = sorted(set(names))
     upstream.full_clean()
 
 

@@ -41,6 +41,8 @@ class Upstream(OfATeam, HasSecrets):
     )
     resources = models.BooleanField(_("pass on its resources"), default=False)
     prompts = models.BooleanField(_("pass on its prompts"), default=False)
+    # An admin's word, for a server that does not annotate its tools. By their names there.
+    read_only_tools = models.JSONField(_("tools that only read"), default=list, db_default=[], blank=True)
     enabled = models.BooleanField(_("switched on"), default=True)
     # Each change advances it, so that nothing is sent by settings that have been replaced.
     revision = models.PositiveIntegerField(default=0, editable=False)

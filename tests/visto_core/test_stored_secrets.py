@@ -7,8 +7,8 @@ from django.apps import apps
 from django.core.management import CommandError
 from django.db import connection
 
-from agents.hosted import http_tools
 from agents.models import HttpTool
+from agents.toolboxes import http_tools
 from agents.tools import ToolError
 from approvals.notifications import channels
 from approvals.notifications.models import Channel, Delivery

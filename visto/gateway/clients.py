@@ -22,7 +22,7 @@ from mcp.shared.jsonrpc_dispatcher import JSONRPCDispatcher
 from mcp_types import version
 
 from agents.upstreams import catalogue
-from agents.upstreams.checks import UNREADABLE
+from agents.upstreams.catalogue import UNREADABLE
 from agents.upstreams.models import Connection, Upstream
 from approvals.gateway import conversations
 from visto.gateway.database import Database

@@ -6,11 +6,11 @@
 import mcp_types as types
 from mcp.shared.exceptions import ConnectionClosedError, MCPError, RequestTimeoutError
 
+from visto_relay import statuses
 from visto_relay.exchanges import Exchange, Json, Lost, NotSent
 
 BROKEN = "the connection was lost"
 # With these a server turns a request away before it acts.
-_UNREAD_STATUSES = (307, 308, 401, 403, 404, 405, 413, 415, 429)
 _UNREAD_CODES = (types.INVALID_REQUEST, types.METHOD_NOT_FOUND)
 _LONGEST_QUOTE = 500
 
@@ -43,7 +43,7 @@ def _on_the_way(error: MCPError, exchange: Exchange, seconds: float | None) -> E
     status = exchange.status
     if not exchange.may_have_arrived:
         return NotSent("it could not be reached")
-    if status in _UNREAD_STATUSES:
+    if status in statuses.UNREAD:
         return NotSent(f"it answered HTTP {status}")
     if isinstance(error, RequestTimeoutError):
         return Lost(f"it did not answer within {seconds or 0:g} s")

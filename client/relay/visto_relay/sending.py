@@ -94,7 +94,7 @@ class Sending:
         result = await self._send({})
         for _round in range(MOST_ROUNDS):
             if result.get("resultType") != "input_required":
-                return _checked(result)
+                return checked(result)
             more = {name: result[name] for name in ("requestState",) if result.get(name) is not None}
             if requests := result.get("inputRequests"):
                 more["inputResponses"] = await self._inputs(requests)
@@ -110,9 +110,7 @@ class Sending:
     async def _send(self, more: Json) -> Json:
         link, arguments = self.link, self._permit.arguments
         params = {"name": self._name, "arguments": arguments, **more}
-        headers = inbound.mcp_param_headers(
-            inbound.x_mcp_header_map((self._call.definition or {}).get("inputSchema")), arguments
-        )
+        headers = headers_for(self._call.definition or {}, arguments)
         connection = await link.connection()
         if connection.upstream_session.id != self._call.upstream_session:
             raise NotSent("it has lost this conversation's session")
@@ -147,7 +145,13 @@ class Sending:
         self._news.set()
 
 
-def _checked(result: Json) -> Json:
+def headers_for(definition: Json, arguments: Json) -> dict[str, str]:
+    """Return the arguments that a tool wants repeated as headers."""
+    return inbound.mcp_param_headers(inbound.x_mcp_header_map(definition.get("inputSchema")), arguments)
+
+
+def checked(result: Json) -> Json:
+    """Raise Lost unless this is a tool's whole result."""
     result = {"content": [], **{name: value for name, value in result.items() if value is not None}}
     if isinstance(result["content"], list) and len(result["content"]) > MOST_BLOCKS:
         raise Lost("its answer was too large")

@@ -13,6 +13,7 @@ from visto.setup.kinds.description import (
     Field,
     Resource,
     flag,
+    names,
 )
 from visto_core.actors import Actor
 
@@ -38,6 +39,7 @@ UPSTREAMS = Resource(
         ),
         Field("resources", _("pass on its resources"), flag(), default=False),
         Field("prompts", _("pass on its prompts"), flag(), default=False),
+        Field("read_only_tools", _("tools that only read"), names(), default=[]),
         ENABLED,
         TEAM,
         Field(

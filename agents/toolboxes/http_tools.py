@@ -10,13 +10,10 @@ from agents.tools import OutcomeUnknown, Tool, ToolError, ToolFailed, call_id
 from visto_core.outbound import http
 from visto_core.outbound.errors import NoAnswer, NotSent
 from visto_core.outbound.webhooks import signed_headers
+from visto_relay import statuses
 
 MAX_ANSWER = 1_000_000
 TRIES = 3
-# An endpoint can act and then redirect, time out or report a conflict. Only 307 and 308 mean "send it there".
-_MAY_HAVE_ACTED = {*range(300, 400), 408, 409} - {307, 308}
-# These mean that the request was turned away unread.
-_UNREAD = {307, 308, 401, 403, 404, 405, 413, 415, 429}
 
 
 def as_tool(row: HttpTool) -> Tool:
@@ -47,7 +44,7 @@ def _call(row: HttpTool, /, **arguments: Any) -> Any:
             # A later refusal says nothing about an earlier try.
             if may_have_run is None:
                 raise
-    raise (ToolFailed if row.read_only else OutcomeUnknown)(str(may_have_run))
+    raise OutcomeUnknown(str(may_have_run))
 
 
 def _post(row: HttpTool, key: str, body: str) -> Any:
@@ -60,10 +57,10 @@ def _post(row: HttpTool, key: str, body: str) -> Any:
     except NoAnswer as error:
         raise OutcomeUnknown(f"{row.name} did not answer in full ({error}).") from None
     text = answer.text
-    if answer.status >= 500 or answer.status in _MAY_HAVE_ACTED:
+    if statuses.leaves_doubt(answer.status):
         raise OutcomeUnknown(f"{row.name} answered HTTP {answer.status}.")
     if not answer.is_success:
-        failure = ToolError if answer.status in _UNREAD else ToolFailed
+        failure = ToolError if answer.status in statuses.UNREAD else ToolFailed
         raise failure(f"HTTP {answer.status}: {text[:2000]}")
     if answer.is_cut or len(text) > MAX_ANSWER:
         return f"{text[:MAX_ANSWER]} [cut]"

@@ -1,0 +1,51 @@
+"""Which toolbox has a tool that Visto runs for an agent."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from importlib import import_module
+
+from agents.hosted import programs
+from agents.models import Agent
+from agents.storage import lookups
+from agents.toolboxes.base import Toolbox
+from agents.toolboxes.functions import Functions
+from agents.tools import ToolError
+from agents.upstreams import catalogue
+from agents.upstreams.models import Upstream
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where a tool is. `name` is its name there."""
+
+    toolbox: Toolbox
+    name: str
+    # None for a hosted agent's tool.
+    upstream_id: int | None = None
+
+    @property
+    def is_read_only(self) -> bool:
+        return self.toolbox.is_read_only(self.name)
+
+
+def of_an_upstream(upstream: Upstream, accepted: Mapping[str, str]) -> Toolbox:
+    # The MCP package takes a second to import, and most processes never need it.
+    return import_module("agents.toolboxes.mcp_servers").McpServer(upstream, accepted)
+
+
+def find(agent: Agent, tool: str) -> Place | None:
+    """Return None if the agent's own runtime runs the tool. Raises ToolError if Visto should, and cannot."""
+    if agent.program:
+        tools = {**programs.available_tools(agent.team_id), **programs.tools_of(agent)}
+        if tool not in tools:
+            raise ToolError(f"there is no tool named {tool}")
+        return Place(Functions(tools), tool)
+    pinned = catalogue.find(agent.pk, tool)
+    if pinned is None:
+        if catalogue.is_an_upstreams(agent.pk, tool):
+            raise ToolError(f"no upstream that is switched on has listed {tool}")
+        return None
+    if pinned.changed_json:
+        raise ToolError(f"{tool} is new or has changed, and an admin has not accepted that")
+    upstream = lookups.upstream(pinned.upstream_id)
+    return Place(of_an_upstream(upstream, {pinned.name: pinned.accepted_json}), pinned.name, upstream.pk)

@@ -1,0 +1,123 @@
+"""An MCP server, reached with no MCP client present. A process keeps one connection to each."""
+
+import asyncio
+import os
+import threading
+from collections.abc import Callable, Coroutine, Mapping
+from functools import cache, partial
+from typing import Any, TypeVar
+
+from cachetools import TTLCache
+from mcp.shared.exceptions import MCPError
+
+from agents.toolboxes.base import Toolbox
+from agents.tools import OutcomeUnknown, ToolError, ToolFailed
+from agents.upstreams import catalogue
+from agents.upstreams.models import Upstream
+from visto_relay import answers, http, sending, sessions, tasks
+from visto_relay.exchanges import Forgotten, Json, Lost, NotSent
+from visto_relay.links import Link
+
+T = TypeVar("T")
+_IDLE_SECONDS = 300
+_opening = threading.Lock()
+
+
+class McpServer(Toolbox):
+    """`accepted` has the pinned definition of each tool that may be called. The session is no run's."""
+
+    def __init__(self, upstream: Upstream, accepted: Mapping[str, str]) -> None:
+        self._upstream = upstream
+        self._accepted = accepted
+
+    def tools(self) -> Mapping[str, Any]:
+        return self._run(self._list)
+
+    def is_read_only(self, name: str) -> bool:
+        return catalogue.is_read_only(self._upstream, name, self._accepted.get(name, ""))
+
+    def _send(self, name: str, arguments: Mapping[str, Any], call_id: str, seconds: float | None) -> Any:
+        seconds = min(self._upstream.timeout, seconds or self._upstream.timeout)
+        result = self._run(partial(self._call, name, dict(arguments), seconds))
+        value, error = answers.recorded({"result": result})
+        if error is not None:
+            raise ToolFailed(error)
+        return value
+
+    def _run(self, work: Callable[["_Links"], Coroutine[Any, Any, T]]) -> T:
+        if self._upstream.is_unreadable:
+            raise ToolError(catalogue.UNREADABLE)
+        with _opening:
+            links = _links_of(os.getpid())
+        try:
+            return asyncio.run_coroutine_threadsafe(work(links), links.loop).result()
+        except NotSent as error:
+            raise ToolError(str(error)) from None
+        except Lost as error:
+            raise OutcomeUnknown(str(error)) from None
+        except MCPError as error:
+            raise ToolFailed(f"{error.message} (MCP error {error.code})") from None
+
+    async def _list(self, links: "_Links") -> Mapping[str, Any]:
+        # On a connection of its own, so that it also shows whether the server takes a new one.
+        link = _new_link(self._upstream)
+        try:
+            return await link.tools()
+        finally:
+            await link.close()
+
+    async def _call(self, name: str, arguments: Json, seconds: float, links: "_Links") -> Json:
+        link = links.to(self._upstream)
+        try:
+            return await self._call_by(link, name, arguments, seconds)
+        except Forgotten:
+            # It was turned away unread, and the link now begins another session.
+            return await self._call_by(link, name, arguments, seconds)
+
+    async def _call_by(self, link: Link, name: str, arguments: Json, seconds: float) -> Json:
+        try:
+            async with asyncio.timeout(seconds):
+                await link.make_sure_of_the_session()
+                definition = (await link.tools()).get(name)
+                connection = await link.connection()
+        except TimeoutError:
+            raise NotSent(f"it did not answer within {seconds:.3g} s") from None
+        if definition is None or catalogue.pinned(definition) != self._accepted.get(name):
+            raise NotSent(f"it does not list {name} as an admin accepted it")
+        params = {"name": name, "arguments": arguments}
+        headers = sending.headers_for(definition, arguments)
+        # With a listener, the connection is not closed under the request.
+        result = await connection.request(
+            "tools/call", params, seconds=seconds, listener=link.session, headers=headers
+        )
+        return sending.checked(result)
+
+
+class _Links(TTLCache[tuple[int, str, str], Link]):
+    """The open connections, and the loop that they live on. Only that loop's thread uses them."""
+
+    def __init__(self) -> None:
+        super().__init__(maxsize=float("inf"), ttl=_IDLE_SECONDS)
+        self.loop = asyncio.new_event_loop()
+        threading.Thread(target=self.loop.run_forever, name="upstreams", daemon=True).start()
+
+    def to(self, upstream: Upstream) -> Link:
+        for _key, idle in self.expire():
+            tasks.start(idle.close())
+        key = (upstream.pk, upstream.url, upstream.token)
+        link = self[key] = self.get(key) or _new_link(upstream)
+        return link
+
+
+@cache
+def _links_of(process: int) -> _Links:
+    """A forked worker has none of its parent's threads, so each process has its own."""
+    return _Links()
+
+
+def _new_link(upstream: Upstream) -> Link:
+    # Some list a tool only to a client that could answer its questions.
+    capabilities: dict[str, Any] = {name: {} for name in sessions.QUESTIONS.values()}
+    session = sessions.Session(is_modern=False, capabilities=capabilities, mailbox=sessions.Mailbox())
+    secrets = http.secrets_of(upstream.url, upstream.token)
+    return Link(partial(http.connect, upstream.url, upstream.token), session, secrets=secrets)
