@@ -1,4 +1,5 @@
 import type { Json, JsonObject } from "./json.ts";
+import { type Question, questionOf } from "./questions.ts";
 
 /** A call, as the server describes it. */
 export interface Call {
@@ -8,6 +9,9 @@ export interface Call {
   tool_call_id?: string;
   status?: string;
   decision?: string;
+  digest?: string;
+  by?: string | null;
+  summary?: string | null;
   message?: string | null;
   arguments?: JsonObject;
   asked_arguments?: JsonObject | null;
@@ -97,14 +101,18 @@ export class ApprovalPending extends VistoError {
   readonly approvalId: string | undefined;
   readonly url: string | undefined;
   readonly expiresAt: string | undefined;
+  /** Set if it is the run's user who must answer. */
+  readonly question: Question | undefined;
 
   constructor(call: Call = {}) {
     const where = call.approval?.url ? ` at ${call.approval.url}` : "";
-    super(`It is pending a person's approval${where}. Make the same call again later.`);
+    const what = call.by === "requester" ? "the user's confirmation" : `a person's approval${where}`;
+    super(`It is pending ${what}. Make the same call again later.`);
     this.runId = call.run;
     this.tool = call.tool;
     this.approvalId = call.approval?.id;
     this.url = call.approval?.url;
     this.expiresAt = call.approval?.expires_at;
+    this.question = questionOf(call);
   }
 }

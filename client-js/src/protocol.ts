@@ -8,8 +8,10 @@ import {
   PolicyViolationError,
   ToolFailed,
   Unavailable,
+  VistoError,
 } from "./errors.ts";
 import { isObject, type Json, type JsonObject, same } from "./json.ts";
+import { type Confirm, questionOf } from "./questions.ts";
 import { seconds, type Transport } from "./transport.ts";
 
 const LONGEST_POLL = 25;
@@ -24,33 +26,61 @@ export interface Permit {
   readonly result: Json;
 }
 
-interface Question {
+interface Asked {
   tool_call_id: string;
   tool: string;
   arguments: Arguments;
   attempt: string;
   cost_usd: string | undefined;
+  asking: "relay" | "page";
 }
 
 /** Ask, and ask again, until told to go or to stop, or until `wait` seconds have passed. */
 export async function ask(
   transport: Transport,
   runId: string,
-  question: Question,
+  asked: Asked,
   wait: number,
   signal: AbortSignal | undefined,
+  confirm: Confirm | undefined,
 ): Promise<Permit> {
   const until = seconds() + wait;
+  let put: string | undefined;
   for (;;) {
-    const call = await transport.send<Call>(`runs/${runId}/calls`, question, { signal });
-    if (call.decision !== "wait" || !call.id) return outcome(call, question);
+    const call = await transport.send<Call>(`runs/${runId}/calls`, asked, { signal });
+    if (call.decision !== "wait" || !call.id) return outcome(call, asked);
+    const question = questionOf(call);
+    if (confirm && question && question.id !== put) {
+      put = question.id;
+      if (await relay(transport, call, await confirm(question), signal)) continue;
+    }
     const takes = Math.min(until - seconds(), LONGEST_POLL);
     if (takes <= 0) throw new ApprovalPending(call);
     await transport.send(`calls/${call.id}/wait?timeout=${takes.toFixed(3)}`, undefined, { signal, takes });
   }
 }
 
-function outcome(call: Call, question: Question): Permit {
+/** Passes on the user's answer to a call that waits, and says whether there was one. */
+export async function relay(
+  transport: Transport,
+  call: Call,
+  answer: unknown,
+  signal: AbortSignal | undefined,
+): Promise<boolean> {
+  if (answer === undefined || answer === null) return false;
+  // The text "no" would be true.
+  if (typeof answer !== "boolean") throw new TypeError("confirm must return true, false or nothing.");
+  const path = `approvals/${call.approval?.id}/${answer ? "confirm" : "decline"}`;
+  try {
+    await transport.send(path, { digest: call.digest }, { signal });
+  } catch (error) {
+    // The call has changed or ended meanwhile, as asking again will show.
+    if (!(error instanceof VistoError && error.httpStatus === 409)) throw error;
+  }
+  return true;
+}
+
+function outcome(call: Call, asked: Asked): Permit {
   const message = call.message ?? "";
   const done = call.decision === "done";
   if (call.decision === "deny") throw new PolicyViolationError(message, call);
@@ -60,7 +90,7 @@ function outcome(call: Call, question: Question): Permit {
     throw new Unavailable("The answer has no decision that this client knows.");
   }
   const edited = call.edited === true;
-  if (!done && !edited && !same(call.arguments, question.arguments)) {
+  if (!done && !edited && !same(call.arguments, asked.arguments)) {
     throw new Unavailable("The answer is about other arguments than were asked.");
   }
   return { callId: call.id, arguments: call.arguments, edited, message, done, result: call.result ?? null };

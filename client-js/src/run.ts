@@ -16,7 +16,8 @@ import {
 import { digest, fitted } from "./ids.ts";
 import { spelled } from "./json.ts";
 import { Messages } from "./messages.ts";
-import { ask, type Permit } from "./protocol.ts";
+import { ask, type Permit, relay } from "./protocol.ts";
+import { type Confirm, questionOf } from "./questions.ts";
 import { cut, described, reportable, warn } from "./results.ts";
 import type { Transport } from "./transport.ts";
 
@@ -34,6 +35,8 @@ export interface RunOptions {
   wait?: boolean | number | undefined;
   /** With false, the adapters pass on nothing as the user's words. `addMessage` still does. */
   messages?: boolean | undefined;
+  /** Is given a question when a rule asks the user. It returns true, false, or nothing for not yet. */
+  confirm?: Confirm | undefined;
   /** Ends every wait in the run. A tool that has not started by then does not start. */
   signal?: AbortSignal | undefined;
 }
@@ -80,6 +83,7 @@ export class Run {
   /** @internal */
   readonly messages: Messages;
   readonly #transport: Transport;
+  readonly #confirm: Confirm | undefined;
   readonly #isResumable: boolean;
   readonly #taken = new Set<string>();
   readonly #pending = new Map<string, ApprovalPending>();
@@ -120,6 +124,7 @@ export class Run {
     this.wait = wait;
     this.#transport = transport;
     this.signal = options.signal;
+    this.#confirm = options.confirm;
     this.#isResumable = Boolean(options.externalId);
     for (const call of started.trajectory ?? []) {
       this.asked(call.tool ?? "", call.tool_call_id ?? "").push(askedOf(call));
@@ -150,10 +155,12 @@ export class Run {
       arguments: shown,
       attempt: options.attempt ?? randomUUID(),
       cost_usd: options.costUsd?.toString(),
+      // With no callback, only Visto's own page is left.
+      asking: this.#confirm ? ("relay" as const) : ("page" as const),
     };
     try {
       await this.#flush(signal);
-      const permit = await ask(this.#transport, this.id, question, wait, signal);
+      const permit = await ask(this.#transport, this.id, question, wait, signal, this.#confirm);
       this.#pending.delete(key);
       return permit;
     } catch (error) {
@@ -221,8 +228,8 @@ export class Run {
 
   /** @internal Finds calls as they stand now. Unlike asking, this never takes the permit of an approved one. */
   async lookUp(): Promise<(tool: string, callId: string, shown: unknown) => Call | undefined> {
-    const { signal } = this;
-    const { trajectory = [] } = await this.#transport.send<Started>(`runs/${this.id}`, undefined, { signal });
+    let trajectory = await this.#trajectory();
+    if (await this.#putQuestions(trajectory)) trajectory = await this.#trajectory();
     const calls = new Map(
       trajectory.map((call) => [spelled([call.tool, call.tool_call_id, askedOf(call)]), call]),
     );
@@ -233,6 +240,29 @@ export class Run {
         this.#pending.set(key, new ApprovalPending(call));
       return call;
     };
+  }
+
+  async #trajectory(): Promise<Call[]> {
+    const run = await this.#transport.send<Started>(`runs/${this.id}`, undefined, { signal: this.signal });
+    return run.trajectory ?? [];
+  }
+
+  /** Gives the callback each question that waits for the user, and says whether it answered any. */
+  async #putQuestions(trajectory: Call[]): Promise<boolean> {
+    const { signal } = this;
+    // A run that waits puts them as each call goes on.
+    if (!this.#confirm || this.wait === Infinity) return false;
+    let hasAnswered = false;
+    for (const held of trajectory) {
+      if (held.status !== "pending") continue;
+      const path = `calls/${held.id}/question`;
+      const { call } = await this.#transport.send<{ call?: Call | null }>(path, undefined, { signal });
+      const question = call && questionOf(call);
+      if (!call || !question) continue;
+      if (await relay(this.#transport, call, await this.#confirm(question), signal)) hasAnswered = true;
+      else Object.assign(held, call);
+    }
+    return hasAnswered;
   }
 
   /** What the policy must have before it judges the next call. */

@@ -24,7 +24,12 @@ allowed_tools: [search, delegate, "*send", Bash, Agent, exec_command, apply_patc
 max_iterations: 50
 rules:
   - {name: no-strangers, tool: ["*send", Bash], when: "args.?to.orValue('') == 'deny'", effect: deny}
-  - {name: ask, tool: ["*send", Bash], when: "args.?to.orValue('') != 'free'", effect: ask}
+  - {name: ask, tool: ["*send", Bash], when: "!(args.?to.orValue('') in ['free', 'mine'])", effect: ask}
+  - name: sure
+    tool: "*send"
+    when: "args.?to.orValue('') == 'mine'"
+    effect: ask
+    approval: {by: requester}
   - name: no-invented-ids
     tool: "*send"
     when: "args.?note.orValue('').startsWith('ID-')"

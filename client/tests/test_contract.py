@@ -5,10 +5,12 @@ import os
 import uuid
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 from functools import cache, cached_property
 from importlib import import_module
 
 import pytest
+from mcp_types.version import LATEST_MODERN_VERSION
 
 from tests import runtimes
 from tests.runtimes import Scene
@@ -117,6 +119,32 @@ def test_a_denied_call_does_not_run_and_the_model_reads_why(stage):
     told = played.play()
     assert (played.sent, played.statuses) == (["free"], [("deny", "denied"), ("free", "succeeded")])
     assert "no-strangers" in told[0]
+
+
+@pytest.mark.parametrize("answer", [True, False])
+def test_a_call_that_asks_the_user_runs_only_on_their_yes(stage, answer):
+    played = stage(["mine"], user="carla", answer=answer)
+    (told,) = played.play()
+    assert played.sent == ["mine"] * answer
+    assert ("Sent to mine" if answer else "declined") in told
+    assert len(played.server.entries("approval.confirmed", played.run_id)) == answer
+
+
+@pytest.mark.parametrize("name", ["mcp_gateway", "mcp_proxy"])
+def test_the_newer_revision_of_mcp_asks_the_user_too(name, drivers, server, tmp_path, monkeypatch):
+    monkeypatch.setattr("tests.runtimes._mcp.Post.mode", LATEST_MODERN_VERSION)
+    played = Stage(drivers(name), server, tmp_path, [["mine"]], {"user": "carla", "wait": False})
+    assert (played.play(), played.sent) == (None, [])
+    played.scene = replace(played.scene, answer=True)
+    assert (played.play(), played.sent) == (["Sent to mine"], ["mine"])
+
+
+def test_a_question_waits_for_the_users_later_answer(stage):
+    played = stage(["mine"], user="carla", wait=False)
+    assert (played.play(), played.sent, played.held) == (None, [], {})
+    played.scene = replace(played.scene, answer=True)
+    played.play()
+    assert (played.sent, played.statuses) == (["mine"], [("mine", "succeeded")])
 
 
 def test_a_held_call_runs_once_it_is_approved(stage):

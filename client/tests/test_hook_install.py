@@ -1,3 +1,4 @@
+import getpass
 import json
 import subprocess
 from pathlib import Path
@@ -106,7 +107,9 @@ def test_the_command(path, tmp_path):
         True,
     )
     (hook,) = json.loads(path.read_text())["hooks"]["PostToolUse"][0]["hooks"]
-    assert hook["command"].endswith("/visto-hook --final=approved --timeout=20.0")
+    assert hook["command"].endswith(
+        f"/visto-hook --final=approved --on-behalf-of={getpass.getuser()} --timeout=20.0"
+    )
     stored(path, b"{")
     done = run()
     assert (done.returncode, done.stderr.startswith(f"{path} was left as it is. It is not valid JSON")) == (

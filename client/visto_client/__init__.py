@@ -12,6 +12,7 @@ from visto_client.errors import (
     VistoError,
 )
 from visto_client.protocol import Permit
+from visto_client.questions import Question
 from visto_client.run import Run, current_run
 
 __all__ = [
@@ -21,6 +22,7 @@ __all__ = [
     "NotInRun",
     "Permit",
     "PolicyViolationError",
+    "Question",
     "Run",
     "ToolFailed",
     "Unavailable",

@@ -7,6 +7,7 @@ from typing import Any, TypeVar, overload
 from visto_client import values
 from visto_client.errors import VistoError
 from visto_client.messages import delegated
+from visto_client.questions import Confirm
 from visto_client.run import Cost, Run, current_run
 from visto_client.transport import Transport
 
@@ -36,13 +37,15 @@ class Visto:
         on_behalf_of: str | None = None,
         wait: bool | float = True,
         messages: bool = True,
+        confirm: Confirm | None = None,
     ) -> Run:
         """A held call raises ApprovalPending after `wait`: never if True, at once if False, or in seconds.
 
         With `messages=False` the adapters pass on nothing as the user's words. `Run.add_message` still does.
+        `confirm` is given a Question when a rule asks the user. It returns True, False, or None for not yet.
         """
         details = {"input": input, "external_id": external_id, "labels": labels, "on_behalf_of": on_behalf_of}
-        return Run(self._transport, details, wait, self.patience, messages)
+        return Run(self._transport, details, wait, self.patience, messages, confirm)
 
     @overload
     def guard(self, function: F, *, name: str | None = None, cost_usd: Cost | None = None) -> F: ...

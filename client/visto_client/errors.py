@@ -1,5 +1,7 @@
 from typing import Any
 
+from visto_client.questions import Question
+
 
 class VistoError(Exception):
     """The tool was not run by this attempt."""
@@ -58,6 +60,10 @@ class ApprovalPending(VistoError):
         self.approval_id: str | None = approval.get("id")
         self.url: str | None = approval.get("url")
         self.expires_at: str | None = approval.get("expires_at")
+        # Set if it is the run's user who must answer.
+        question = Question.of(call)
+        self.question_id: str | None = question.id if question else None
+        self.summary: str | None = question.summary if question else None
 
     def to_dict(self) -> dict[str, Any]:
         return dict(vars(self))

@@ -2,6 +2,8 @@
 
 import asyncio
 import hashlib
+import hmac
+import secrets
 import uuid
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -10,8 +12,8 @@ from typing import Any
 from mcp import MCPError
 from mcp_types import INTERNAL_ERROR
 
-from visto_client import Permit, Run, VistoError, protocol, tracing
-from visto_relay import answers
+from visto_client import Permit, Question, Run, VistoError, protocol, tracing
+from visto_relay import answers, confirmations
 from visto_relay.exchanges import Json
 from visto_relay.gates import (
     PRESENCE_SECONDS,
@@ -28,6 +30,7 @@ from visto_relay.links import Link, Tools
 
 _PATIENCE = 3
 _LONGEST_POLL = 25
+_NOT_RELAYED = "Its confirmation did not come through this proxy. Make the same call again to ask the user."
 
 
 @dataclass
@@ -42,6 +45,9 @@ class Conversation:
     session: str = ""
     # The answers that have not been delivered, by their calls. Visto has only the results.
     answers: dict[str, Json] = field(default_factory=dict)
+    # The calls that the user has confirmed here, each with its digest. Anybody with the key could post a yes.
+    confirmed: set[tuple[str, str]] = field(default_factory=set)
+    secret: str = field(default_factory=secrets.token_hex)
     starting: asyncio.Lock = field(default_factory=asyncio.Lock)
 
 
@@ -72,6 +78,10 @@ class RestGate:
         match found.get("standing"):
             case "answered":
                 self._call = found["call"]
+                if self._rests_on_anothers_yes():
+                    permit = Permit(self._call["id"], {})
+                    await self._run.ado(self._run.reporting(permit, error=_NOT_RELAYED, started=False))
+                    return Over(answers.not_run(_NOT_RELAYED))
                 return self._verdict(found, call)
             case "ask_again":
                 return AskAgain()
@@ -83,6 +93,21 @@ class RestGate:
             case "cannot_be_sent":
                 return Stuck(f"This request was not sent. {call.obstacle}")
         return Stuck("This request was not sent. Visto's answer has nothing that this proxy knows.")
+
+    def _rests_on_anothers_yes(self) -> bool:
+        row = self._call
+        return (
+            bool(row.get("confirmation")) and (row["id"], row["digest"]) not in self._conversation.confirmed
+        )
+
+    async def relay(self, confirms: bool) -> bool:
+        if confirms:
+            self._conversation.confirmed.add((self._call["id"], self._call["digest"]))
+        try:
+            await self._run.ado(protocol.relay(self._call, confirms, self._run.patience))
+        except VistoError:
+            return False
+        return True
 
     async def _put_to_visto(self, call: ToolCall, *, can_be_sent: bool) -> Json:
         conversation, self._attempt = self._conversation, uuid.uuid4().hex
@@ -98,6 +123,7 @@ class RestGate:
             # A server that has been sent no call has nothing to lose, so another process may stand in for it.
             "session": conversation.session and hashlib.sha256(conversation.session.encode()).hexdigest(),
             "can_be_sent": can_be_sent,
+            "asking": "relay" if call.can_elicit else "never",
             "call": self._call.get("id"),
             "since": self._since,
         }
@@ -110,6 +136,10 @@ class RestGate:
         if row["decision"] == "allow":
             self._conversation.session = call.upstream_session
             return Send(row["id"], row["arguments"], note)
+        if (question := Question.of(row)) and call.can_elicit:
+            token = hmac.new(self._conversation.secret.encode(), question.id.encode(), "sha256").hexdigest()
+            asked = confirmations.Question(question.summary, row["violation"]["arguments"], token)
+            return Held(confirmations.UNANSWERED, asked)
         if row["decision"] == "wait":
             return Held(answers.pending(row["approval"]["url"], found["doubts"]))
         if row["decision"] == "deny":

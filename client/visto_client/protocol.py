@@ -1,6 +1,6 @@
 """The conversation with the server, with no I/O of its own, so that sync and async code share it.
 
-Each function is a generator. It yields a Request or a number of seconds to sleep, and is sent the response.
+Each function is a generator. It yields a Request, a Prompt or seconds to sleep, and is sent the response.
 """
 
 import hashlib
@@ -22,6 +22,7 @@ from visto_client.errors import (
     Unavailable,
     VistoError,
 )
+from visto_client.questions import Confirm, Prompt, Question
 
 T = TypeVar("T")
 _LONGEST_POLL = 25.0
@@ -36,7 +37,7 @@ class Request:
     timeout: float
 
 
-Steps = Generator[Request | float, Any, T]
+Steps = Generator[Request | Prompt | float, Any, T]
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,8 @@ class Permit:
     result: Any = None
     # The policy only observes, and would otherwise have stopped the call.
     observed: bool = False
+    # For a runtime with a prompt of its own: start the tool only once the user says yes to this.
+    prompt: str | None = None
 
 
 def send(
@@ -109,20 +112,45 @@ def fitted(id: str) -> str:
     return id if len(id) <= 255 else hashlib.sha256(id.encode()).hexdigest()
 
 
-def ask(run_id: str, body: dict[str, Any], wait: float, patience: float) -> Steps[Permit]:
+def ask(
+    run_id: str, body: dict[str, Any], wait: float, patience: float, confirm: Confirm | None = None
+) -> Steps[Permit]:
     """Ask, and ask again, until told to go or to stop, or until `wait` seconds have passed."""
     until = time.monotonic() + wait
+    put: Question | None = None
     while True:
         call = yield from send(f"runs/{run_id}/calls", body, patience)
         if call.get("decision") != "wait" or "id" not in call:
             return _outcome(call)
+        question = Question.of(call)
+        if confirm and question and question != put:
+            put = question
+            answer = yield Prompt(confirm, question)
+            if answer is not None:
+                yield from relay(call, answer, patience)
+                continue
         left = min(until - time.monotonic(), _LONGEST_POLL)
         if left <= 0:
             url = (call.get("approval") or {}).get("url")
-            raise ApprovalPending(
-                f"It is pending a person's approval at {url}. Make the same call again later.", call
-            )
+            what = "the user's confirmation" if question else f"a person's approval at {url}"
+            raise ApprovalPending(f"It is pending {what}. Make the same call again later.", call)
         yield from send(f"calls/{call['id']}/wait?timeout={left:.3f}", None, patience, takes=left)
+
+
+def relay(call: dict[str, Any], answer: object, patience: float) -> Steps[bool]:
+    """Pass on the user's answer to a call that waits, and say whether it was taken."""
+    # The text "no" would be true.
+    if not isinstance(answer, bool):
+        raise TypeError(f"`confirm` must return True, False or None, not a {type(answer).__name__}.")
+    path = f"approvals/{call['approval']['id']}/{'confirm' if answer else 'decline'}"
+    try:
+        yield from send(path, {"digest": call["digest"]}, patience)
+    except VistoError as error:
+        # The call has changed or ended meanwhile, as asking again will show.
+        if error.http_status != 409:
+            raise
+        return False
+    return True
 
 
 def _outcome(call: dict[str, Any]) -> Permit:
@@ -143,4 +171,5 @@ def _outcome(call: dict[str, Any]) -> Permit:
         decision == "done",
         call.get("result"),
         bool(call.get("observed")),
+        call.get("summary") if call.get("confirmation") == "prompt" else None,
     )

@@ -24,6 +24,7 @@ from visto_client.errors import (
 )
 from visto_client.messages import Messages, is_delegated
 from visto_client.protocol import Permit, Steps, fitted
+from visto_client.questions import Confirm
 from visto_client.transport import Transport
 
 Cost = Decimal | float | str
@@ -54,6 +55,7 @@ class Run:
         wait: bool | float,
         patience: float,
         messages: bool = True,
+        confirm: Confirm | None = None,
     ) -> None:
         if is_delegated():
             details = _with_no_models_input(details)
@@ -62,6 +64,9 @@ class Run:
         self.goal_achieved: bool | None = None
         self.wait = math.inf if wait is True else float(wait)
         self._transport, self.patience = transport, patience
+        self._confirm = confirm
+        # How Visto is told that the user can be asked. With no callback, only its own page is left.
+        self.way_to_ask = "relay" if confirm else "page"
         self._is_resumable = bool(details.get("external_id"))
         # With an id of its own, a start whose answer was lost can be sent again.
         self._details = {**details, "external_id": details.get("external_id") or str(uuid.uuid4())}
@@ -153,10 +158,12 @@ class Run:
             "arguments": arguments,
             "attempt": attempt or uuid.uuid4().hex,
             "cost_usd": None if cost_usd is None else str(cost_usd),
+            "asking": self.way_to_ask,
         }
+        wait = self.wait if wait is None else wait
         self._pending.discard(call_id)
         try:
-            return (yield from protocol.ask(run_id, body, self.wait if wait is None else wait, self.patience))
+            return (yield from protocol.ask(run_id, body, wait, self.patience, self._confirm))
         except (PolicyViolationError, ToolFailed):
             raise
         except BaseException as error:

@@ -1,6 +1,7 @@
 """Carries out the protocol's steps, blocking or not."""
 
 import asyncio
+import inspect
 import time
 from functools import cached_property
 from typing import Any
@@ -13,6 +14,7 @@ import httpx
 from visto_client import tracing
 from visto_client.connections import Connections
 from visto_client.protocol import Request, Steps, T
+from visto_client.questions import Prompt
 
 _NO_ANSWER = (httpcore.NetworkError, httpcore.TimeoutException, httpcore.ProtocolError, httpcore.ProxyError)
 
@@ -49,6 +51,13 @@ class Transport:
                 step = steps.send(answer)
             except StopIteration as done:
                 return done.value
+            if isinstance(step, Prompt):
+                try:
+                    answer = step.confirm(step.question)
+                except BaseException:
+                    steps.close()
+                    raise
+                continue
             if not isinstance(step, Request):
                 time.sleep(step)
                 continue
@@ -65,6 +74,13 @@ class Transport:
                     step = steps.send(answer)
                 except StopIteration as done:
                     return done.value
+                if isinstance(step, Prompt):
+                    try:
+                        answer = await _prompted(step)
+                    except BaseException:
+                        steps.close()
+                        raise
+                    continue
                 try:
                     answer = await (
                         self._request(client, step) if isinstance(step, Request) else asyncio.sleep(step)
@@ -89,6 +105,12 @@ class Transport:
             content=step.content,
             extensions={"timeout": dict.fromkeys(("connect", "read", "write", "pool"), step.timeout)},
         )
+
+
+async def _prompted(step: Prompt) -> object:
+    # A plain function may block until the user answers. An async one only makes its coroutine in the thread.
+    answer = await asyncio.to_thread(step.confirm, step.question)
+    return await answer if inspect.isawaitable(answer) else answer
 
 
 def _proxy_for(url: httpx.URL) -> httpcore.Proxy | None:

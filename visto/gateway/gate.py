@@ -12,17 +12,21 @@ from uuid import UUID
 
 from django.core.exceptions import PermissionDenied
 from django.db import Error
+from django.utils.crypto import salted_hmac
 from mcp import MCPError
 from mcp_types import INTERNAL_ERROR, INVALID_PARAMS
 
+from agents import masking
 from agents.models import Call, CallStatus
 from agents.storage import lookups
 from agents.upstreams import catalogue
 from agents.upstreams.models import Upstream
+from approvals import requester
 from approvals.errors import Conflict, TooMany
 from approvals.gate import Instruction
 from approvals.gateway import calls, deliveries, process_messages, upstream_calls, upstream_sessions
 from approvals.gateway.runs import Caller
+from approvals.models import Approval, Asking
 from approvals.telemetry import parents
 from policies.engine.patterns import TOOL_NAME
 from visto.gateway.database import Database
@@ -30,8 +34,8 @@ from visto.gateway.presence import Presence, Waiting
 from visto.serving.exchange import Refused
 from visto.serving.waiters import Waiters
 from visto_core import clock, shutdown
-from visto_core.actors import Actor
-from visto_relay import answers, tasks
+from visto_core.actors import VISTO, Actor
+from visto_relay import answers, confirmations, tasks
 from visto_relay.exchanges import Json
 from visto_relay.gates import AskAgain, Held, Over, Send, Stuck, ToolCall, UnderWay, Verdict
 from visto_relay.links import Link, Tools
@@ -41,6 +45,7 @@ from visto_relay.sessions import Receipt
 _LATE = timedelta(minutes=1)
 # What has happened is written down if the database is back within about two minutes.
 _PAUSES = (0.1, 0.5, 1, 2, *[5] * 24)
+_SALT = "visto.gateway.confirmations"
 
 logger = logging.getLogger(__name__)
 
@@ -64,6 +69,8 @@ class GatewayGate:
     _since: datetime | None = None
     _run: UUID | None = None
     _call: UUID | None = None
+    # The approval and the digest that the user is being asked about.
+    _asked: tuple[UUID, str] | None = None
     # Set if the answer is the news that an upstream has lost the session.
     _lost_session: upstream_calls.Sighting | None = None
 
@@ -110,8 +117,15 @@ class GatewayGate:
     def _ask(self, call: ToolCall) -> Verdict:
         if self._since and self._was_cancelled():
             return Stuck("This request was cancelled.")
+        asking = Asking.RELAY if call.can_elicit else Asking.PAGE
         request = calls.Request(
-            self._id, call.tool, call.arguments, call.is_read_only, call=self._call, since=self._since
+            self._id,
+            call.tool,
+            call.arguments,
+            call.is_read_only,
+            call=self._call,
+            since=self._since,
+            asking=asking,
         )
         with parents.under(parents.read(call.meta) or self.parent):
             found = upstream_calls.ask(self.caller, request, self._sighting(call), self._run, by=self.actor)
@@ -119,6 +133,13 @@ class GatewayGate:
         self._since, self._run, self._call = found.since, row.run_id, row.pk
         if answer.decision == Instruction.ALLOW:
             return Send(str(row.pk), row.arguments, _edit_note(row))
+        if (
+            answer.approval
+            and answer.approval.asking == asking == Asking.RELAY
+            and (summary := answer.question)
+        ):
+            self._asked = answer.approval.pk, row.digest
+            return Held(confirmations.UNANSWERED, _question(answer.approval, summary))
         if answer.approval:
             return Held(answers.pending(answer.approval.url, found.doubts))
         if row.status == CallStatus.RUNNING:
@@ -134,6 +155,18 @@ class GatewayGate:
         if not call.link or (call.definition is None and not call.obstacle):
             return None
         return upstream_calls.Sighting(self.upstreams[call.link], call.definition, call.upstream_session)
+
+    async def relay(self, confirms: bool) -> bool:
+        assert self._asked
+        approval, digest = self._asked
+        try:
+            await self._do(partial(requester.relay, approval, by=VISTO, confirms=confirms, digest=digest))
+        except Conflict:
+            # The call has changed or ended meanwhile, as asking again will show.
+            return True
+        except (Error, PermissionDenied, Refused):
+            return False
+        return True
 
     async def wait_for_a_decision(self, seconds: float) -> bool:
         assert self._call
@@ -225,6 +258,14 @@ class GatewayGate:
             except (Error, Refused):
                 await asyncio.sleep(pause)
         logger.error("The gateway could not record what became of a call of %s", self.actor.name)
+
+
+def _question(approval: Approval, summary: str) -> confirmations.Question:
+    call = approval.call
+    # Signed, so that any process knows the reply, and only to a question that was put.
+    asked = f"{approval.pk} {call.digest} {approval.expires_at.timestamp()}"
+    token = salted_hmac(_SALT, asked, algorithm="sha256").hexdigest()
+    return confirmations.Question(summary, masking.of(call).value(call.arguments), token)
 
 
 def _edit_note(row: Call) -> str:

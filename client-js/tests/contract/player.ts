@@ -14,8 +14,9 @@ for await (const line of createInterface(process.stdin)) {
   };
   const { play } = await import(`./${runtime}.ts`);
   const visto = new Visto(server);
+  const asking = scene.user ? { onBehalfOf: scene.user, confirm: () => scene.answer } : {};
   const answer = await visto
-    .run({ input: "Send it", externalId: scene.run, wait: scene.wait }, () => play(scene, visto))
+    .run({ input: "Send it", externalId: scene.run, wait: scene.wait, ...asking }, () => play(scene, visto))
     .then(
       (told) => ({ told }),
       (error) => (error instanceof ApprovalPending ? { told: null } : { error: error.stack }),

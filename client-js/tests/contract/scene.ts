@@ -19,6 +19,8 @@ export interface Scene {
   delegated: boolean;
   chat: string[];
   brief: string;
+  user: string | null;
+  answer: boolean | null;
 }
 
 export function historyOf({ chat }: Scene) {

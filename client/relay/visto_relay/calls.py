@@ -7,7 +7,9 @@ from collections.abc import Coroutine
 from dataclasses import replace
 from typing import Any, TypeVar
 
-from visto_relay import answers, tasks
+from mcp.shared.exceptions import MCPError
+
+from visto_relay import answers, confirmations, tasks
 from visto_relay.exchanges import Json, NotSent
 from visto_relay.gates import AskAgain, Gate, Held, Over, Send, Stuck, ToolCall, UnderWay, Verdict
 from visto_relay.links import Link
@@ -76,7 +78,11 @@ class _Request:
     def __init__(self, calls: Calls, gate: Gate, peer: Peer, link: Link | None, params: Json) -> None:
         self._calls, self._gate, self._peer, self._params = calls, gate, peer, params
         self._call = ToolCall(
-            params["name"], params.get("arguments") or {}, link, meta=params.get("_meta") or {}
+            params["name"],
+            params.get("arguments") or {},
+            link,
+            meta=params.get("_meta") or {},
+            can_elicit=confirmations.can_be_put_to(peer.session.capabilities),
         )
         # The state of the tool's question that this request answers.
         self._answered: str | None = params.get("requestState")
@@ -112,7 +118,7 @@ class _Request:
 
     async def _find_the_answer(self) -> tuple[Json, bool]:
         """Give the answer, and whether it is the call's last word."""
-        if self._answered:
+        if self._answered and not confirmations.is_ours(self._answered):
             await self._peer.session.mailbox.post(self._answered, self._params.get("inputResponses") or {})
         while True:
             verdict = await self._ask()
@@ -125,6 +131,11 @@ class _Request:
                     return answer, True
                 case Stuck(message):
                     return answers.failure(message), False
+                case Held(_, confirmations.Question() as asked):
+                    if self._peer.session.is_modern and self._answered != asked.state:
+                        return asked.as_an_answer, False
+                    if not await self._confirm(asked):
+                        return answers.failure(confirmations.UNANSWERED), False
                 case Held(message):
                     if not await self._wait_for_a_person():
                         return answers.failure(message), False
@@ -135,6 +146,24 @@ class _Request:
                 case UnderWay() | AskAgain():
                     await self._while_the_client_stays(asyncio.sleep(self._pause))
                     self._pause = min(self._pause * 2, _LONGEST_PAUSE)
+
+    async def _confirm(self, question: confirmations.Question) -> bool:
+        """Get the user's answer and pass it on. Say whether it is worth asking again."""
+        if self._peer.session.is_modern:
+            reply = confirmations.reply_in(self._params)
+            self._answered = None
+        else:
+            asking = self._peer.request(confirmations.METHOD, question.params)
+            try:
+                reply = await self._while_the_client_stays(asking)
+            except MCPError:
+                return False
+        confirms = confirmations.read(reply)
+        if confirms is None:
+            return False
+        # The time that the user took is not taken from the wait for an operator.
+        self._until = time.monotonic() + self._gate.patience
+        return await self._gate.relay(confirms)
 
     async def _ask(self) -> Verdict:
         call = await self._prepared()

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
+from visto_relay.confirmations import Question
 from visto_relay.exchanges import Json
 from visto_relay.links import Link, Tools
 
@@ -25,6 +26,8 @@ class ToolCall:
     obstacle: str = ""
     # The request's `_meta`, which may say where in a trace it belongs.
     meta: Json = field(default_factory=dict)
+    # Whether the client can put a question to its user.
+    can_elicit: bool = False
 
     @property
     def is_read_only(self) -> bool:
@@ -47,6 +50,8 @@ class Held:
     """The call waits for a person."""
 
     message: str
+    # What to ask the client's user, if that person is the requester and can be asked here.
+    question: Question | None = None
 
 
 @dataclass(frozen=True)
@@ -90,6 +95,9 @@ class Gate(Protocol):
         """Give the tools to list, under their full names. None stands for an upstream that gave no list."""
 
     async def ask(self, call: ToolCall) -> Verdict: ...
+
+    async def relay(self, confirms: bool) -> bool:
+        """Pass on the user's answer to the last verdict's question. Say whether it is worth asking again."""
 
     async def wait_for_a_decision(self, seconds: float) -> bool:
         """Say whether it is worth asking again."""

@@ -3,6 +3,7 @@
 It is the program in `CLAUDE_CODE`, or else `claude` on the path: `npm install @anthropic-ai/claude-code@2.1`.
 """
 
+import getpass
 import json
 import os
 import re
@@ -21,6 +22,7 @@ allowed_tools: [Bash, Write, Read, Edit, Agent, Skill, AskUserQuestion, ExitPlan
 rules:
   - {name: no-secrets, tool: Bash, when: "args.command.contains('secret')", effect: deny}
   - {name: ask, tool: Bash, when: "args.command.contains('held')", effect: ask}
+  - {name: sure, tool: Bash, when: "args.command.contains('mine')", effect: ask, approval: {by: requester}}
 """
 PERMITTED = ["--allowedTools", "Bash,Write,Edit"]
 
@@ -34,6 +36,8 @@ def key(server):
 
 def allowing(asked, person):
     answer = {"behavior": "allow", "updatedInput": person(asked["request"]["input"])}
+    if answer["updatedInput"] is None:
+        answer = {"behavior": "deny", "message": "The user said no."}
     response = {"subtype": "success", "request_id": asked["request_id"], "response": answer}
     return {"type": "control_response", "response": response}
 
@@ -65,8 +69,8 @@ class Claude:
         self.settings.write_text(json.dumps(settings))
         subprocess.run([command("visto-hook"), "install", *options], env=self.environment, check=True)
 
-    def ask(self, *turns, options=PERMITTED, prompts=("Tidy up",), person=None):
-        """`person` answers Claude Code's own prompts: it is given a tool's input, and gives what to run."""
+    def ask(self, *turns, options=PERMITTED, prompts=("Tidy up",), person=None, mode="default"):
+        """`person` answers Claude Code's own prompts: it is given a tool's input, and gives what to run, or None."""
         program = os.environ.get("CLAUDE_CODE") or shutil.which("claude")
         assert program, "Claude Code is not installed."
         self.script.turns[prompts[0]] = list(turns)
@@ -77,7 +81,7 @@ class Claude:
             "--session-id",
             self.session,
             "--permission-mode",
-            "default",
+            mode,
         ]
         words += ["--input-format", "stream-json", "--output-format", "stream-json", *options]
         if person:
@@ -300,3 +304,28 @@ def test_its_transcript_imports_as_the_run_that_the_hook_recorded(claude):
 
     assert (len(files), len(live["trajectory"]), claude.statuses.count("failed")) == (2, 6, 2)
     assert told(imported) == told(live)
+
+
+@pytest.mark.parametrize("mode", ["default", "acceptEdits", "plan"])
+def test_the_requester_is_prompted_though_the_tool_is_permitted(claude, mode):
+    claude.install("--final", "all")
+    shown = []
+
+    def person(given):
+        shown.append(given["command"])
+        return given if "yes" in given["command"] else None
+
+    claude.ask(bash("touch mine-yes"), bash("touch mine-no"), person=person, mode=mode)
+    assert (shown, claude.files) == (["touch mine-yes", "touch mine-no"], ["mine-yes"])
+    (entry,) = claude.server.entries("approval.confirmed", claude.run["id"])
+    assert (entry["data"]["arguments"]["command"], entry["data"]["requester"]) == (
+        shown[0],
+        getpass.getuser(),
+    )
+
+
+@pytest.mark.parametrize("mode", ["default", "dontAsk"])
+def test_a_prompt_that_nobody_sees_is_no_yes(claude, mode):
+    claude.install()
+    claude.ask(bash("touch mine"), mode=mode)
+    assert (claude.files, claude.server.entries("approval.confirmed", claude.run["id"])) == ([], [])

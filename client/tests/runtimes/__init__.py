@@ -27,6 +27,7 @@ Visto may know it under a prefix, such as `mail__send`. With `scene.delegated`, 
 unless it is None. The sub-agent's prompt is `scene.brief`.
 
 The conversation before the turns is `scene.chat`: the user and the model speak in turn, the user first and last.
+The run is on behalf of `scene.user`, if there is one. Asked to confirm a call, they give `scene.answer`.
 """
 
 import json
@@ -54,6 +55,15 @@ class Scene:
     delegated: bool = False
     chat: tuple[str, ...] = ("Send it",)
     brief: str = "Send it"
+    user: str | None = None
+    # None if they do not answer.
+    answer: bool | None = None
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """For `Visto.run`."""
+        asking = {"on_behalf_of": self.user, "confirm": lambda question: self.answer} if self.user else {}
+        return {"external_id": self.run, "wait": self.wait, **asking}
 
     @property
     def history(self) -> list[dict[str, str]]:

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from mcp import Client
+from mcp_types import ElicitResult
 
 from tests.runtimes import deliver, retrying
 from tests.upstream import Upstream, text
@@ -25,6 +26,9 @@ CANNOT["a_tool_that_says_it_did_nothing_is_recorded_so"] = "An MCP error cannot 
 
 
 class Post:
+    # The revision that a client with a user speaks.
+    mode = "legacy"
+
     def __init__(self, listener, note):
         self.url = f"http://127.0.0.1:{listener.getsockname()[1]}/mcp"
         self._listener, self._note, self.process = listener, note, None
@@ -37,10 +41,18 @@ class Post:
             command = [sys.executable, "-m", __name__, str(number), self._note]
             self.process = subprocess.Popen(command, pass_fds=[number])
 
+        async def elicit(context, params):
+            if scene.answer is None:
+                return ElicitResult(action="cancel")
+            return ElicitResult(action="accept", content={"confirm": scene.answer})
+
         async def call(arguments):
-            async with Client(transport()) as client:
+            options = {"elicitation_callback": elicit, "mode": self.mode} if scene.user else {}
+            async with Client(transport(), **options) as client:
                 said = " ".join(block.text for block in (await client.call_tool(tool, arguments)).content)
-            return None if "is pending" in said or "not sent again" in said else said
+            return (
+                None if "is pending" in said or "not confirmed" in said or "not sent again" in said else said
+            )
 
         return retrying(scene, lambda arguments: asyncio.run(call(arguments)))
 

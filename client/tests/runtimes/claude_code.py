@@ -8,10 +8,11 @@ from visto_client import hook
 
 IN_THIS_PROCESS = True
 CANNOT = {"a_tool_that_says_it_did_nothing_is_recorded_so": "Its tools are not the client's."}
+CANNOT["a_question_waits_for_the_users_later_answer"] = "Its prompt stays open until it is answered."
 
 
 def play(scene):
-    options = hook.Options(timeout=5 if scene.wait else 0.01)
+    options = hook.Options(timeout=5 if scene.wait else 0.01, on_behalf_of=scene.user)
 
     def answer(kind, **fields):
         return hook.answer(
@@ -22,10 +23,13 @@ def play(scene):
         arguments, tool="mcp__mail__send", function=lambda **given: deliver(scene.folder, **given), **more
     ):
         use = {"tool_name": tool, "tool_use_id": uuid.uuid4().hex, **more}
-        before = answer("PreToolUse", tool_input=arguments, **use)
+        before = answer("PreToolUse", tool_input=arguments, permission_mode="default", **use)
         if before.status:
             return None if "pending" in before.text else before.text
         output = json.loads(before.text)["hookSpecificOutput"] if before.text else {}
+        if output.get("permissionDecisionReason", "").startswith("Please confirm") and not scene.answer:
+            # Claude Code tells its hooks nothing of this.
+            return "The user declined."
         use["tool_input"] = output.get("updatedInput", arguments)
         try:
             result = function(**use["tool_input"])

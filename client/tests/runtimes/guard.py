@@ -35,7 +35,7 @@ async def _program(visto, scene):
                     raise outcome
         return [str(outcome) for outcome in told]
 
-    async with visto.run(external_id=scene.run, wait=scene.wait) as run:
+    async with visto.run(**scene.options) as run:
         for text in scene.chat[::2]:
             run.add_message(text)
         return await (visto.guard(work, name="delegate") if scene.delegated else work)()

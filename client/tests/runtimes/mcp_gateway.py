@@ -25,6 +25,8 @@ def play(scene):
     @asynccontextmanager
     async def transport():
         headers = {"Authorization": f"Bearer {_served.key}", "Visto-Run": scene.run}
+        if scene.user:
+            headers["Visto-On-Behalf-Of"] = scene.user
         address = f"{_served.url}/mcp?wait={5 if scene.wait else 0}"
         async with (
             httpx2.AsyncClient(headers=headers, timeout=60, verify=False) as http,

@@ -23,7 +23,7 @@ def serving(server):
 def play(scene):
     @asynccontextmanager
     async def transport():
-        run = visto.run(external_id=scene.run, wait=5 if scene.wait else 0)
+        run = visto.run(external_id=scene.run, wait=5 if scene.wait else 0, on_behalf_of=scene.user)
         async with create_client_server_memory_streams() as (ours, theirs):
             proxy = asyncio.create_task(Proxy(run, [_served.post.url], "").serve(*theirs))
             yield ours

@@ -37,7 +37,7 @@ def model(turns, name="send"):
 
 
 def play(scene):
-    with closing(Visto()) as visto, visto.run(external_id=scene.run, wait=scene.wait):
+    with closing(Visto()) as visto, visto.run(**scene.options):
         return converse(scene)
 
 

@@ -1,6 +1,7 @@
 """`visto-hook`: a Claude Code command hook. Exit status 2 blocks the tool, so every failure ends in it."""
 
 import argparse
+import getpass
 import json
 import os
 import sys
@@ -71,7 +72,7 @@ def _exit(said: HookOutput) -> NoReturn:
 def _parser() -> argparse.ArgumentParser:
     shared = argparse.ArgumentParser(add_help=False, argument_default=argparse.SUPPRESS)
     shared.add_argument("--timeout", type=_seconds, help="answer within this; keep it under the hook's own")
-    shared.add_argument("--on-behalf-of")
+    shared.add_argument("--on-behalf-of", help="whom runs act for; `install` names this machine's user")
     shared.add_argument(
         "--final",
         choices=["approved", "all"],
@@ -95,7 +96,7 @@ def _seconds(text: str) -> float:
 
 def _install(path: Path, options: dict[str, Any]) -> None:
     try:
-        changed = settings.install(path, Path(sys.argv[0]).absolute(), options)
+        changed = settings.install(path, Path(sys.argv[0]).absolute(), options, getpass.getuser())
     except (settings.Unusable, OSError) as error:
         sys.exit(f"{path} was left as it is. {error}")
     print(f"Added visto-hook to {path}." if changed else f"{path} already has visto-hook.")

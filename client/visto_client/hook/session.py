@@ -24,6 +24,8 @@ _REPLIES = {"AskUserQuestion": ("answers", "annotations"), "ExitPlanMode": ("pla
 _SCHEDULING = ("CronCreate", "ScheduleWakeup")
 # Claude Code submits a sub-agent's answer as a prompt too, inside a tag such as <task-notification>.
 _NOT_THE_USERS = re.compile(r"\s*<[a-z]+(?:[-_][a-z]+)+[\s>]")
+# The permission modes in which a hook's `ask` is known to reach the user.
+_PROMPTING = ("default", "acceptEdits", "plan")
 
 
 @dataclass(frozen=True)
@@ -88,6 +90,7 @@ class Session:
             on_behalf_of=self._options.on_behalf_of,
         )
         run.id = self._notes.text("run")
+        run.way_to_ask = "prompt" if self._event.get("permission_mode") in _PROMPTING else "never"
         return run
 
     def _started(self) -> Run:
@@ -139,7 +142,10 @@ class Session:
                 "permissionDecisionReason": note,
                 "additionalContext": note,
             }
-        if self._is_final(permit, was_held):
+        if permit.prompt is not None:
+            reason = f"Please confirm: {permit.prompt}\n{output.get('permissionDecisionReason', '')}"
+            output |= {"permissionDecision": "ask", "permissionDecisionReason": reason.strip()}
+        elif self._is_final(permit, was_held):
             output |= {"permissionDecision": "allow", "permissionDecisionReason": "Allowed in Visto."}
         if not output:
             return HookOutput()

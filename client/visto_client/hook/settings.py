@@ -34,8 +34,11 @@ def users_file() -> Path:
     return Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude") / "settings.json"
 
 
-def install(path: Path, program: Path, options: dict[str, Any]) -> bool:
-    """Say whether the file changed. With no `options`, a hook that is there keeps its own."""
+def install(path: Path, program: Path, options: dict[str, Any], user: str | None = None) -> bool:
+    """Say whether the file changed. With no `options`, a hook that is there keeps its own.
+
+    Runs are on behalf of `user`, unless the options name somebody.
+    """
     path = path.resolve()
     before = _read(path)
     if before.get("disableAllHooks"):
@@ -46,7 +49,7 @@ def install(path: Path, program: Path, options: dict[str, Any]) -> bool:
     # The tools that report must be the tools that ask.
     matchers = [group.get("matcher", "*") for group, _hook in present["PreToolUse"]] or ["*"]
     first = next((hook for found in present.values() for _group, hook in found), None)
-    command, timeout = _command(first, program, options)
+    command, timeout = _command(first, program, options, user)
     for event, found in present.items():
         ours = {"command": command + _OR_BLOCK * (event == "PreToolUse"), "timeout": timeout}
         for _group, hook in found:
@@ -70,7 +73,9 @@ def install(path: Path, program: Path, options: dict[str, Any]) -> bool:
     return settings != before
 
 
-def _command(present: dict[str, Any] | None, program: Path, options: dict[str, Any]) -> tuple[str, float]:
+def _command(
+    present: dict[str, Any] | None, program: Path, options: dict[str, Any], user: str | None
+) -> tuple[str, float]:
     timeout = int(Options(**options).timeout) + _MARGIN
     if present and not options:
         return present["command"].partition("||")[0].strip(), present.get("timeout", timeout)
@@ -79,6 +84,8 @@ def _command(present: dict[str, Any] | None, program: Path, options: dict[str, A
         if present and (found := _OURS.match(present["command"]))
         else shlex.quote(program.as_posix())
     )
+    if user:
+        options = {"on_behalf_of": user, **options}
     flags = [
         f"--{name.replace('_', '-')}={shlex.quote(str(value))}" for name, value in sorted(options.items())
     ]
