@@ -12,6 +12,7 @@ from agents import keys
 from agents.hosted import programs
 from agents.hosted.models import HttpTool, ModelSetup
 from agents.models import OPEN, Agent
+from agents.toolboxes import look_ups
 from audit import changes, log
 from audit.actions import Action
 from policies import versions
@@ -63,6 +64,8 @@ def save(agent: Agent, *, by: Actor) -> Agent:
     others = Agent.objects.exclude(pk=agent.pk).exclude(former_names=[])
     if any(agent.name in names for names in others.values_list("former_names", flat=True)):
         raise ValidationError({"name": _("Another agent had this name, and the audit log knows it by it.")})
+    assert policy.current_id
+    look_ups.require_read_only(agent, versions.load(policy.current_id))
     _record(Action.AGENT_CHANGED if before else Action.AGENT_ADDED, agent, by, before)
     return agent
 

@@ -12,8 +12,10 @@ from agents.evaluation.records import CallRecord, RunRecord
 from agents.planning import UNPARSED, AgentStep, Plan, Proposal, Transcript
 from policies.agent_policy import AgentPolicy, PolicyViolationError, enforce_budget
 from policies.engine.asking import Asked, Setting, judge
+from policies.engine.facts import LookUp
 from policies.engine.memory import Event, Memory
 from policies.engine.money import ZERO, bounded
+from policies.engine.remembered_facts import RememberedFacts
 
 _STATUSES = {loop.Ending.ANSWERED: "completed", loop.Ending.FAILED: "failed", loop.Ending.BLOCKED: "blocked"}
 
@@ -30,6 +32,7 @@ class InMemoryRun(loop.Runtime):
         for event in other_runs:
             earlier.record(event)
         self.history = memory.start_run()
+        self.history.facts.fetch = self._look_up
         self._steps = Transcript()
 
     @abstractmethod
@@ -93,8 +96,17 @@ class InMemoryRun(loop.Runtime):
     def _violation(self, call: CallRecord, *, approved: bool) -> PolicyViolationError | None:
         # A copy, so that nothing done to the error's arguments changes what runs.
         asked = Asked(call.tool, deepcopy(call.arguments), datetime.now(UTC), call.cost_usd)
+        asked.facts = RememberedFacts(self.history.facts, asked.now, {})
         setting = Setting(self.record.agent, self.record.input, self.record.labels, self.requester_known)
         return judge(self.policy, asked, setting, self.history, approved=approved).violation
+
+    def _look_up(self, look_up: LookUp) -> Any:
+        if not self.is_read_only(look_up.fact.tool):
+            raise look_up.failed("the agent has no such tool that is read-only")
+        try:
+            return self.execute(self.tools[look_up.fact.tool], loop.Go(deepcopy(look_up.arguments)))
+        except Exception:
+            raise look_up.failed("it failed. Check the arguments, or try again later") from None
 
     def _settle(self, status: str, result: Any = None, error: str | None = None, *, ran: bool = True) -> None:
         call, arguments = self.record.calls[-1], self._asked.arguments

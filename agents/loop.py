@@ -1,7 +1,7 @@
 """The agent loop: plan, ask, run, report. The library, hosted runs and evaluation each give it a Runtime."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from enum import Enum, auto
@@ -58,6 +58,12 @@ class NotNow(Enum):
 class Runtime(ABC):
     """Where a run is kept, who answers for its calls, and how its tools are run."""
 
+    # Those of the program that it is running.
+    tools: Mapping[str, Tool] = {}
+
+    def is_read_only(self, tool: str) -> bool:
+        return Functions(self.tools).is_read_only(tool)
+
     def unfinished_turn(self) -> Sequence[Proposal]:
         """The calls that were planned before the run paused."""
         return ()
@@ -96,6 +102,7 @@ class Runtime(ABC):
 
 def run(program: Program, query: str, runtime: Runtime) -> None:
     """Go on until the run ends, or one of its calls needs a person."""
+    runtime.tools = program.tools
     calls = runtime.unfinished_turn()
     while _settle(program, calls, runtime):
         if runtime.ends_before_planning(program.spends):

@@ -13,7 +13,7 @@ from cachetools import LRUCache, cached
 from django.db import models
 from django.db.models import Q
 
-from agents import batches, erased_ids
+from agents import batches, erased_ids, stored_facts
 from agents.models import Call, MaskedValue, Run, RunData
 from policies.engine.redaction import MOST_VALUES, Redactor
 from policies.engine.result_secrets import ResultSecrets
@@ -29,7 +29,7 @@ _OWN = frozenset(
         *("status", "tool", "escalated_to"),
         *("digest", "asked_digest", "digest_before", "result_digest", "trajectory_digest"),
         *("code", "policy", "policy_version", "rule", "limit", "observed", "approval", "groups"),
-        *("demands_dropped", "grant", "given_by", "scope"),
+        *("demands_dropped", "grant", "given_by", "scope", "look_ups"),
     }
 )
 
@@ -181,15 +181,15 @@ def _search(run: Run) -> _Found:
     """Read the run itself: it was imported, or a name was redacted after it began."""
     found = _Found(_names(run))
     found.add([canonical.dumps(run.labels)])
-    columns, may_have_one = ("arguments_json", "asked_json", "result_json"), Q(pk__in=[])
+    columns, may_have_one = ("arguments_json", "asked_json", "result_json", "facts_json"), Q(pk__in=[])
     for name in found.redactor.names:
         # SQLite ignores case only in unaccented letters, and JSON escapes some marks.
         spelling = name if name.isascii() and canonical.dumps(name) == f'"{name}"' else ""
         for column in columns:
             may_have_one |= Q(**{f"{column}__icontains": spelling})
     for calls in batches.of(run.calls.filter(may_have_one)) if run.iterations else ():
-        for arguments, asked, result in calls.values_list(*columns):
-            found.add([arguments, asked], [result])
+        for arguments, asked, result, facts in calls.values_list(*columns):
+            found.add([arguments, asked], [result, stored_facts.values_in(facts)])
     return found
 
 

@@ -8,3 +8,4 @@ class ApprovalsConfig(AppConfig):
 
     def ready(self) -> None:
         import_module("approvals.grants.ending")
+        import_module("agents.toolboxes.look_ups")

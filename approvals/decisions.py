@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from copy import copy
 from datetime import timedelta
+from functools import partial
 from typing import Any
 from uuid import UUID
 
@@ -17,6 +18,8 @@ from agents.upstreams import catalogue
 from agents.upstreams.schemas import schema_of
 from approvals import gate, lifecycle, requester
 from approvals.errors import Conflict, EditRefused, LoginTooOld, StaleDigest
+from approvals.facts.fetching import Fetched
+from approvals.facts.live import Wanted
 from approvals.gateway import deliveries
 from approvals.grants import giving
 from approvals.grants.terms import GrantTerms
@@ -24,6 +27,7 @@ from approvals.models import Approval, ApprovalStatus
 from approvals.notifications import outbox
 from approvals.notifications.models import Event
 from approvals.review import final_rejections, votes
+from approvals.storage import writes
 from approvals.storage.locks import locked_approval, locked_call
 from audit.actions import Action
 from policies.engine.schemas import Schema
@@ -49,6 +53,21 @@ def approve(
     With enough votes it may run, once. The policy is applied again before it does. With a `grant` the
     vote also stands for later calls like it. If that cannot be had, nothing is approved or edited.
     """
+    fetched = Fetched()
+    return fetched.until_enough(
+        partial(_approve, approval_id, by, digest, comment, arguments, grant, fetched)
+    )
+
+
+def _approve(
+    approval_id: UUID,
+    by: Actor,
+    digest: str,
+    comment: str,
+    arguments: dict[str, Any] | None,
+    grant: GrantTerms | None,
+    fetched: Fetched,
+) -> Approval:
     # Only a rejection may leave the digest out.
     with _locked_pending(approval_id, by, digest or "") as approval:
         if votes.is_barred(by, approval):
@@ -59,8 +78,11 @@ def approve(
             _require_a_say(approval, by)
             _vote(approval, by, comment, grant)
             return approval
-        refusal = _apply_edit(approval, edit, by, comment)
-        if refusal is None and (grant or votes.would_count(by, approval)):
+        changes = edit.facts.changes
+        refusal = _apply_edit(approval, edit, by, comment, fetched)
+        # An edit can lead to other facts, which its author has not seen yet.
+        has_seen_it = edit.facts.changes == changes
+        if refusal is None and has_seen_it and (grant or votes.would_count(by, approval)):
             _vote(approval, by, comment, grant)
         if refusal is None and approval.status == ApprovalStatus.PENDING:
             # It is another request now, and perhaps for other people.
@@ -76,9 +98,18 @@ def dropped_by_edit(
     approval_id: UUID, *, by: Actor, digest: str, arguments: dict[str, Any]
 ) -> dict[str, ApprovalTerms]:
     """The demands that would no longer apply after this edit, by their rules. It changes nothing."""
+    fetched = Fetched()
+    return fetched.until_enough(partial(_dropped_by_edit, approval_id, by, digest, arguments, fetched))
+
+
+def _dropped_by_edit(
+    approval_id: UUID, by: Actor, digest: str, arguments: dict[str, Any], fetched: Fetched
+) -> dict[str, ApprovalTerms]:
     with _locked_pending(approval_id, by, digest) as approval:
         edit = _edited(approval.call, arguments)
-        if edit is None or ((violation := gate.check(edit).violation) and not violation.is_hold):
+        if edit is None or (
+            (violation := gate.check(edit, fetched=fetched).violation) and not violation.is_hold
+        ):
             return {}
         after = _demands_after(approval, violation)
         return {name: terms for name, terms in approval.demands.items() if name not in after}
@@ -93,7 +124,7 @@ def reject(
     If it is `final`, the run is refused the same call from now on. Its twins that wait are rejected with it,
     and one that is approved already is refused when it asks to start.
     """
-    with _locked_pending(approval_id, by, digest) as approval:
+    with _locked_pending(approval_id, by, digest, on_any_facts=True) as approval:
         if final:
             final_rejections.add(approval)
         _reject(approval, by, comment, final)
@@ -101,6 +132,30 @@ def reject(
             lifecycle.apply_deadline(twin)
             if twin.status == CallStatus.PENDING:
                 _reject(Approval.for_call(twin), by, comment, final)
+    return approval
+
+
+@requires(Permission.DECIDE)
+def refresh_facts(approval_id: UUID, *, by: Actor) -> Approval:
+    """Look a held call's facts up again. If what an approver sees has changed, the votes so far go."""
+    fetched = Fetched()
+    return fetched.until_enough(partial(_refresh_facts, approval_id, by, fetched))
+
+
+def _refresh_facts(approval_id: UUID, by: Actor, fetched: Fetched) -> Approval:
+    with _locked_pending(approval_id, by, None) as approval:
+        call, changes = approval.call, approval.call.facts.changes
+        found = gate.judge(call, fetched=fetched, wanted=Wanted.LATEST)
+        if not found.facts:
+            why = found.violation.message if gate.is_refusal(found.violation) and found.violation else ""
+            raise Conflict(f"{_('No facts were looked up.')} {masking.of(call).value(why)}".strip())
+        writes.update(call, ["facts_json"])
+        call.run.version += 1
+        if call.facts.changes != changes:
+            votes.drop(approval)
+            approval.save(update_fields=["confirmed", "operators_done"])
+            lifecycle.record(Action.APPROVAL_FACTS_CHANGED, call, by=by, data={"approval": str(approval.id)})
+            outbox.refresh(approval)
     return approval
 
 
@@ -136,10 +191,15 @@ def settle(call_id: UUID, *, by: Actor, ran: bool, note: str) -> Call:
 
 
 @contextmanager
-def _locked_pending(approval_id: UUID, by: Actor, digest: str | None) -> Iterator[Approval]:
+def _locked_pending(
+    approval_id: UUID, by: Actor, digest: str | None, *, on_any_facts: bool = False
+) -> Iterator[Approval]:
     with locked_approval(approval_id, by=by) as approval:
         lifecycle.apply_deadline(approval.call)
-        if approval.status == ApprovalStatus.PENDING and digest in (None, approval.call.digest):
+        is_current = digest in (None, approval.call.shown_digest)
+        if on_any_facts and digest == approval.call.digest:
+            is_current = True
+        if approval.status == ApprovalStatus.PENDING and is_current:
             if approval.only_requester:
                 raise PermissionDenied(_("Only the person that the run acts for can answer this."))
             if not votes.may_decide(by, approval):
@@ -230,10 +290,14 @@ def _edited(call: Call, arguments: dict[str, Any]) -> Call | None:
     return None if edit.digest == call.digest else edit
 
 
-def _apply_edit(approval: Approval, edit: Call, by: Actor, comment: str) -> EditRefused | None:
+def _apply_edit(
+    approval: Approval, edit: Call, by: Actor, comment: str, fetched: Fetched
+) -> EditRefused | None:
     """Judge the edit by the whole policy, and put it in the call's place unless it is refused."""
     policy, before = edit.run.agent.current_policy, approval.call
-    violation = requester.unless_unreachable(edit, gate.judge(edit).violation, approval.asking)
+    violation = requester.unless_unreachable(
+        edit, gate.judge(edit, fetched=fetched).violation, approval.asking
+    )
     if violation and not violation.is_hold:
         at_fault = policy.checks_for(edit.tool)[0] if violation.code == Code.INVALID_ARGUMENTS else []
         return _refuse_edit(edit, violation, at_fault, by)

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from django.db import models
 from django.utils.translation import gettext_lazy as _
 
-from policies.engine.violations import AFTER_A_FAILURE
+from policies.engine.violations import AFTER_A_FAILURE, BEHIND_AN_UNKNOWN
 
 
 class Doubt(models.TextChoices):
@@ -25,6 +25,13 @@ class Doubt(models.TextChoices):
             "Look in the tool's own system before you approve."
         ),
     )
+    UNKNOWN = (
+        BEHIND_AN_UNKNOWN,
+        _(
+            "Nobody knows what became of an earlier call on the same facts, and it may yet change them. "
+            "Settle that call, or look in the tool's own system, before you approve."
+        ),
+    )
     MOVED = (
         "(moved)",
         _("It was asked for another server, or with other credentials, than it would now go to."),
@@ -41,6 +48,7 @@ class Doubt(models.TextChoices):
 _FOR_THE_MODEL = {
     Doubt.RETRY: "The same call was sent in another conversation, which got no answer. It may have run.",
     Doubt.FAILED: "An earlier call failed and may have acted, so a person must look first.",
+    Doubt.UNKNOWN: "An earlier call on the same thing has no known outcome, so a person must look first.",
     Doubt.MOVED: "The tool has been moved to another server, so the call needs a new decision.",
     Doubt.SESSION: "The server has lost the session that it was approved in, so it needs a new decision.",
 }

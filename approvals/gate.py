@@ -4,14 +4,14 @@ import secrets
 import time
 from collections.abc import Callable
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from decimal import Decimal
 from enum import StrEnum
 from functools import partial
 from typing import Any
 from uuid import UUID
 
-from agents import masking, usage
+from agents import masking, stored_facts, usage
 from agents.history import erased_calls
 from agents.history.stored import StoredHistory
 from agents.models import NEW, REPORTED, UNREPORTED, Call, CallStatus, Origin, Run, RunStatus, call_digest
@@ -20,11 +20,15 @@ from agents.storage import lookups
 from agents.upstreams import catalogue
 from approvals import late_reports, lifecycle, requester
 from approvals.errors import Conflict, TooMany
+from approvals.facts import putting_off
+from approvals.facts.fetching import Fetched
+from approvals.facts.live import LiveFacts, Wanted
 from approvals.grants import using as grants
 from approvals.grants.models import Grant
 from approvals.late_reports import Bearing
 from approvals.models import Approval, ApprovalStatus, Asking
 from approvals.review import final_rejections, votes
+from approvals.storage import fact_turns
 from approvals.storage.locks import locked_call, locked_run
 from approvals.telemetry import spans
 from audit.actions import Action
@@ -70,6 +74,9 @@ class Request:
     destination: str = ""
     # How the runtime can ask the requester.
     asking: str = Asking.PAGE
+    # Of the tool. Such a call uses no fact up.
+    is_read_only: bool = False
+    fetched: Fetched = field(default_factory=Fetched, compare=False)
 
 
 @dataclass(frozen=True)
@@ -78,6 +85,8 @@ class Answer:
     call: Call
     message: str = ""
     approval: Approval | None = None
+    # Why a call that stays approved cannot go yet.
+    put_off: PolicyViolationError | None = None
 
     @property
     def question(self) -> str | None:
@@ -130,11 +139,17 @@ class Outcome:
 
 @requires(Permission.RUN)
 def ask(run_id: UUID, request: Request, *, by: Actor, lease: int | None = None) -> Answer:
-    began, digest = time.time_ns(), call_digest(request.tool, request.arguments)
+    return request.fetched.until_enough(partial(_ask, run_id, request, by, lease, time.time_ns()))
+
+
+def _ask(run_id: UUID, request: Request, by: Actor, lease: int | None, began: int) -> Answer:
+    digest = call_digest(request.tool, request.arguments)
     with locked_run(run_id, by=by, lease=lease) as run:
         require_its_runner(run, request.tool, by=by, lease=lease)
-        call = _find(run, request.tool_call_id, digest) or new_call(run, request, digest)
-        return decide(call, request, began)
+        call = _find(run, request.tool_call_id, digest)
+        if call is None and not run.visto_plans and run.agent.current_policy.facts_for(request.tool):
+            call = putting_off.taken_up_by(run, request.tool_call_id, digest)
+        return decide(call or new_call(run, request, digest), request, began)
 
 
 def require_its_runner(run: Run, tool: str, *, by: Actor, lease: int | None = None) -> None:
@@ -149,7 +164,16 @@ def decide(call: Call, request: Request, began: int) -> Answer:
     attempt = attempt_of(request)
     lifecycle.apply_deadline(call)
     if call.status in (NEW, CallStatus.APPROVED):
-        _admit(call, attempt, request)
+        changes = call.facts.changes
+        found = judge(call, fetched=request.fetched, wanted=Wanted.FRESH)
+        if call.status != NEW and found.violation and found.violation.lacks_a_fact:
+            return _put_off(call, found.violation)
+        if call.was_held and call.facts.changes != changes and found.violation and found.violation.is_hold:
+            votes.drop(Approval.for_call(call))
+            found.violation.message += " What it rests on has changed since it was approved."
+        _admit(call, found, attempt, request)
+        if call.status == CallStatus.RUNNING and not request.is_read_only:
+            fact_turns.use_up({each.key for each in found.facts if each.key is not None}, call)
         spans.decided(call, began)
     return _answer(call, attempt)
 
@@ -230,22 +254,37 @@ def keep_outcome(call: Call, outcome: Outcome, stored: tuple[str, str, str]) -> 
     masking.learn(call.run, results=[call.result_json])
 
 
-def judge(call: Call, *, would_wait: bool = True) -> PolicyCheck:
+def judge(
+    call: Call, *, would_wait: bool = True, fetched: Fetched | None = None, wanted: Wanted = Wanted.STORED
+) -> PolicyCheck:
     """Put a locked call to the current policy, and to what people have ruled out for its run."""
     masking.learn(call.run, arguments=[call.arguments_json])
-    found = check(call, would_wait=would_wait)
+    found = check(call, would_wait=would_wait, fetched=fetched, wanted=wanted)
+    if found.facts and found.facts != call.facts.now:
+        kept = (
+            call.facts.followed_by(found.facts)
+            if call.status != NEW
+            else stored_facts.StoredFacts(found.facts)
+        )
+        call.facts_json = kept.dumps()
+        if call.run.agent.current_policy.redact or call.run.redacted:
+            masking.learn(call.run, results=[stored_facts.values_in(call.facts_json)])
     if not is_refusal(found.violation) and (rejected := final_rejections.of(call)):
         return PolicyCheck(violation_of(call, Code.REJECTED, final_rejections.message(rejected.comment)))
     return found
 
 
-def check(call: Call, *, would_wait: bool = True) -> PolicyCheck:
+def check(
+    call: Call, *, would_wait: bool = True, fetched: Fetched | None = None, wanted: Wanted = Wanted.STORED
+) -> PolicyCheck:
     """Put a locked call to the current policy, as of its turn and without what it has reserved."""
     run, agent = call.run, call.run.agent
     call.policy_version_id = agent.policy.current_id
     # What a model sent in place of arguments is no object, and is refused as such.
     arguments = call.arguments_json if call.hallucinated else call.arguments
     asked = Asked(call.tool, arguments, clock.now(), call.cost_usd, call.tokens)
+    if agent.current_policy.facts:
+        asked.facts = LiveFacts(call, fetched, wanted)
     setting = Setting(
         agent=agent.name,
         input=run.input,
@@ -254,6 +293,8 @@ def check(call: Call, *, would_wait: bool = True) -> PolicyCheck:
         requester_named=bool(run.on_behalf_of.strip()),
         is_paused=agent.is_paused,
         is_closed=not run.is_open,
+        on_behalf_of=run.on_behalf_of,
+        external_id=run.external_id,
     )
     return asking.judge(agent.current_policy, asked, setting, StoredHistory(call, would_wait=would_wait))
 
@@ -323,9 +364,16 @@ def new_call(run: Run, request: Request, digest: str) -> Call:
     return call
 
 
-def _admit(call: Call, attempt: str, request: Request) -> None:
-    """Judge a new call, or an approved one again: the policy or the run may have changed while it waited."""
-    found, agent = judge(call), call.run.agent.actor
+def _put_off(call: Call, lack: PolicyViolationError) -> Answer:
+    if putting_off.put_off(call):
+        data = {**entry_for(call, lack), "stays_approved": True}
+        lifecycle.record(Action.POLICY_VIOLATION, call, by=call.run.agent.actor, data=data)
+    return Answer(Instruction.DENY, call, f"{lack.message} It is still approved.", put_off=lack)
+
+
+def _admit(call: Call, found: PolicyCheck, attempt: str, request: Request) -> None:
+    """Act on what the policy has `found` of a new call, or of an approved one that it has judged again."""
+    agent = call.run.agent.actor
     violation, grant = _with_a_grant(call, found.violation, request)
     if request.objection and (objection := request.objection(call, violation)):
         violation, grant = objection, None

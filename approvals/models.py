@@ -229,6 +229,8 @@ class Vote(RunData):
     approval = models.ForeignKey(Approval, models.CASCADE, related_name="votes", db_index=False)
     person = models.ForeignKey(settings.AUTH_USER_MODEL, models.PROTECT, related_name="+")
     comment = personal(models.TextField(blank=True))
+    # The `show` values of the call's facts, as they stood for this vote.
+    shown_json = personal(models.TextField(blank=True, default="", db_default=""))
     created_at = models.DateTimeField(auto_now_add=True)
 
     class Meta:
@@ -261,6 +263,32 @@ class FinalRejection(Visible):
 
     def __str__(self) -> str:
         return self.key
+
+
+class FactUse(Visible):
+    """A call that was let go has used a fact up: see approvals.storage.fact_turns."""
+
+    seen_with = None
+
+    # A keyed digest of the fact, so erasure can leave it.
+    key = models.BigIntegerField(db_index=True)
+    call = models.ForeignKey(Call, models.CASCADE, related_name="+")
+
+    def __str__(self) -> str:
+        return str(self.key)
+
+
+class PutOff(Visible):
+    """An approved call that has lacked a fact: see approvals.facts.putting_off."""
+
+    seen_with = None
+
+    call = models.ForeignKey(Call, models.CASCADE, related_name="+")
+    # A digest of another id under which it was asked for. The first row has none.
+    asked_as = personal_copy(models.CharField(max_length=64, blank=True))
+
+    def __str__(self) -> str:
+        return self.asked_as
 
 
 class Heartbeat(Visible):

@@ -52,10 +52,20 @@ def start(
 
 @requires(Permission.RUN)
 def start_at_the_gateway(
-    agent: Agent, *, by: Actor, idle: timedelta, external_id: str, on_behalf_of: str
+    agent: Agent,
+    *,
+    by: Actor,
+    idle: timedelta,
+    external_id: str,
+    on_behalf_of: str,
+    labels: Mapping[str, Any],
 ) -> Run:
     """Its agent plans it, and Visto runs its tools."""
-    details = {"input": "MCP session", "labels": {"runtime": "gateway"}, "due_at": clock.now() + idle}
+    details = {
+        "input": "MCP session",
+        "labels": {"runtime": "gateway", **labels},
+        "due_at": clock.now() + idle,
+    }
     return _open(
         agent, by, external_id=external_id, on_behalf_of=on_behalf_of, visto_runs_tools=True, **details
     )

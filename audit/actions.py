@@ -12,6 +12,7 @@ class Action(StrEnum):
     POLICY_SETTINGS_CHANGED = "policy.settings_changed"
     APPROVAL_APPROVED = "approval.approved"
     APPROVAL_REJECTED = "approval.rejected"
+    APPROVAL_FACTS_CHANGED = "approval.facts_changed"
     APPROVAL_VOTED = "approval.voted"
     APPROVAL_CONFIRMED = "approval.confirmed"
     APPROVAL_DECLINED = "approval.declined"

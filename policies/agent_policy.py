@@ -11,6 +11,7 @@ from policies.clauses.outside import Outside
 from policies.clauses.total import Total
 from policies.clauses.unsourced import Unsourced
 from policies.engine import judging
+from policies.engine.facts import FactSource
 from policies.engine.history import History, PastCall
 from policies.engine.money import ZERO, Amount, usd
 from policies.engine.situation import Situation
@@ -58,10 +59,14 @@ def enforce_policy(
     pending: int | Callable[[], int] = 0,
     agent: str = "",
     requester_named: bool = False,
+    on_behalf_of: str = "",
+    external_id: str = "",
+    facts: Mapping[str, Any] | FactSource | None = None,
 ) -> PolicyViolationError | None:
     """Return if the call may run now; otherwise raise PolicyViolationError.
 
     In observe mode, what would have been raised is returned. Every "so far" leaves this call out.
+    `facts` has results by the fact's name. One that it lacks is taken from `history`.
     """
     call = Situation(
         tool_name,
@@ -78,7 +83,10 @@ def enforce_policy(
         tokens=tokens_so_far,
         run_closed=run_closed,
         requester_known=requester_known,
-        requester_named=requester_named,
+        requester_named=requester_named or bool(on_behalf_of.strip()),
+        on_behalf_of=on_behalf_of,
+        external_id=external_id,
+        facts=facts or {},
         agent=agent,
         paused=paused,
         cost_today=usd(cost_today),

@@ -16,6 +16,7 @@ from ruamel.yaml import YAML, RoundTripRepresenter, ScalarNode
 
 from policies.format import fields, lint, syntax
 from policies.format.definition import AgentPolicy, RepeatedRule
+from policies.format.facts import BadFact
 from policies.format.spelling import suggest
 from policies.format.syntax import MAX_CHARACTERS, Document, InvalidFile, Problem
 
@@ -86,7 +87,7 @@ def from_document(document: dict[str, Any]) -> AgentPolicy:
 
 def to_document(policy: AgentPolicy) -> dict[str, Any]:
     """Return plain JSON that is equal for policies that mean the same."""
-    document = _adapter.dump_python(policy, mode="json", exclude_none=True)
+    document = _adapter.dump_python(policy, mode="json", exclude_none=True, by_alias=True)
     order = ["name", "mode", "allowed_tools", "human_approval_required", *document]
     return {key: document[key] for key in order if document[key] not in ([], {})}
 
@@ -149,11 +150,13 @@ def _explain(detail: ErrorDetails) -> tuple[syntax.Path, str]:
     kind, path = detail["type"], tuple(part for part in detail["loc"] if part != "[key]")
     if isinstance(repeated := detail.get("ctx", {}).get("error"), RepeatedRule):
         path = ("rules", repeated.index, "name")
+    if isinstance(bad := detail.get("ctx", {}).get("error"), BadFact):
+        path = bad.path
     if kind == "unexpected_keyword_argument" and len(path) == 1 and _A_DENY_LIST.search(str(path[0])):
         return path, _how_to_deny(detail["input"])
     if kind == "unexpected_keyword_argument":
         section = next((SECTIONS[part] for part in reversed(path[:-1]) if part in SECTIONS), AgentPolicy)
-        keys = [field.name for field in dataclasses.fields(section)]
+        keys = [field.name.rstrip("_") for field in dataclasses.fields(section)]
         return path, f"This key is unknown. {suggest(str(path[-1]), keys) or 'Use ' + ', '.join(keys) + '.'}"
     messages = {
         "missing": "This key is missing. Add it.",

@@ -117,7 +117,11 @@ def _document(policy: AgentPolicy) -> str:
 
 @lru_cache(maxsize=256)
 def load(version_id: str) -> AgentPolicy:
-    return files.from_document(json.loads(PolicyVersion.objects.get(pk=version_id).document))
+    return policy_of(PolicyVersion.objects.get(pk=version_id))
+
+
+def policy_of(version: PolicyVersion) -> AgentPolicy:
+    return files.from_document(json.loads(version.document))
 
 
 @lru_cache(maxsize=4096)

@@ -83,6 +83,7 @@ class RunRecord:
     events: list[Event | Spending] | None = None
     requester_known: bool | Callable[[], bool] = True
     requester_named: bool = False
+    on_behalf_of: str = ""
     is_erased: bool = False
     # A call was refused for a cost that was not stored.
     lacks_costs: bool = False

@@ -9,8 +9,10 @@ from django.db.models import Q
 from django.db.models.functions import Lower
 from django.utils.translation import gettext_lazy as _
 
+from agents import stored_facts
 from agents.models.agents import Agent
 from agents.models.runs import Run, RunData
+from agents.stored_facts import StoredFacts
 from audit.log import Subject
 from policies import versions
 from policies.engine.money import ZERO
@@ -85,6 +87,8 @@ class Call(RunData):
     # The last refusal or hold, in its audit form, and what the agent is told about it.
     violation_json = personal(models.TextField(blank=True), is_record=True)
     message = personal(models.TextField(blank=True))
+    # What it was judged on: see agents.stored_facts. Its agent is never shown them.
+    facts_json = personal(models.TextField(blank=True, default="", db_default=""), is_record=True)
     # An unknown tool, or arguments that break its schema. Null where the tools are not known.
     hallucinated = models.BooleanField(null=True)
     was_held = models.BooleanField(default=False)
@@ -151,6 +155,16 @@ class Call(RunData):
     @property
     def result(self) -> Any:
         return json.loads(self.result_json) if self.result_json else None
+
+    @property
+    def facts(self) -> StoredFacts:
+        return stored_facts.loads(self.facts_json)
+
+    @property
+    def shown_digest(self) -> str:
+        """What a vote must name. It is `digest` until the facts that an approver sees have changed."""
+        changes = self.facts.changes
+        return canonical.sha256(f"{self.digest} {changes}") if changes else self.digest
 
     @property
     def ran(self) -> bool | None:

@@ -8,6 +8,7 @@ from django.db import IntegrityError, transaction
 from django.utils.translation import gettext as _
 
 from agents.models import Agent
+from agents.toolboxes import look_ups
 from agents.upstreams.models import Connection, Upstream, UpstreamTool
 from audit import changes, log
 from audit.actions import Action
@@ -95,6 +96,7 @@ def set_connections(agent: Agent, names: Sequence[str], *, by: Actor, unprefixed
     Connection.objects.bulk_create(
         Connection(agent=agent, upstream=each, is_prefixed=each.name != unprefixed) for each in found
     )
+    look_ups.require_read_only(agent, agent.current_policy)
     data = {"name": agent.name, "policy": agent.policy.name, **wanted, "before": before}
     log.record(Action.AGENT_CHANGED, actor=by, about=log.Subject(agent=agent.name), row=agent, data=data)
 

@@ -3,7 +3,7 @@
 import json
 import time
 import uuid
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
 from functools import partial
@@ -16,6 +16,7 @@ from agents import masking
 from agents.models import REPORTED, STOPPED, Call, CallStatus, Run, call_digest
 from approvals import doubts, gate, lifecycle
 from approvals.errors import Conflict
+from approvals.facts.fetching import Fetched
 from approvals.gateway import deliveries, holds
 from approvals.gateway.deliveries import AskAgain
 from approvals.gateway.models import Delivery
@@ -48,6 +49,7 @@ class Request:
     # Set for a client that names no conversation. Its run is for this one call.
     caller: str = ""
     asking: str = Asking.NEVER
+    fetched: Fetched = field(default_factory=Fetched, compare=False)
 
 
 @dataclass(frozen=True)
@@ -86,6 +88,11 @@ class CannotBeSent(Exception):
 @requires(Permission.RUN)
 def ask(run_id: UUID, request: Request, *, by: Actor) -> Standing:
     """Raises AskAgain, Replaced or CannotBeSent, besides what `gate.ask` does."""
+    return request.fetched.until_enough(partial(ask_once, run_id, request, by))
+
+
+def ask_once(run_id: UUID, request: Request, by: Actor) -> Standing:
+    """Do as `ask` within the caller's transaction, and so raise MustFetch too."""
     began, since = time.time_ns(), request.since or clock.now()
     with locked_run(run_id, by=by) as run:
         gate.require_its_runner(run, request.tool, by=by)
@@ -102,6 +109,8 @@ def ask(run_id: UUID, request: Request, *, by: Actor) -> Standing:
             objection=partial(_objection, request, row, since),
             destination=request.destination,
             asking=request.asking,
+            is_read_only=request.is_read_only,
+            fetched=request.fetched,
         )
         if row is None:
             call = gate.new_call(run, asking, call_digest(request.tool, request.arguments))

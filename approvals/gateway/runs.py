@@ -4,8 +4,10 @@ A conversation is a run. The `Visto-Run` header names one, and so does an MCP se
 neither gets a run for each call.
 """
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from datetime import timedelta
+from typing import Any
 from uuid import UUID
 
 from django.conf import settings
@@ -37,6 +39,8 @@ class Caller:
     # The name of its MCP session, which begins with a mark of its key and program: see `conversations`.
     session: str = ""
     on_behalf_of: str = ""
+    # The Visto-Labels header. A run keeps those that it began with.
+    labels: Mapping[str, Any] = field(default_factory=dict, hash=False)
 
     @property
     def external_id(self) -> str:
@@ -54,7 +58,10 @@ class Caller:
         """Give all that tells it from others, if it names no conversation."""
         if self.external_id:
             return ""
-        return canonical.sha256(canonical.dumps([self.key, self.on_behalf_of]))
+        known_by: list[Any] = [self.key, self.on_behalf_of]
+        if self.labels:
+            known_by.append(self.labels)
+        return canonical.sha256(canonical.dumps(known_by))
 
 
 @requires(Permission.RUN)
@@ -78,6 +85,12 @@ def _named(caller: Caller) -> UUID | None:
             raise Conflict(
                 "This run is on behalf of somebody else. Send the same Visto-On-Behalf-Of all through a run."
             )
+        if (
+            caller.labels
+            and not Run.objects.filter(pk=id).values_list("labels", flat=True).get().items()
+            >= caller.labels.items()
+        ):
+            raise Conflict("This run began with other labels. Send the same Visto-Labels all through a run.")
         return UUID(str(id))
     if caller.run and erased_ids.runs_with(caller.agent_id, [caller.run]):
         raise Conflict("Visto-Run names a run that is over, and has been erased. Choose another name.")
@@ -89,7 +102,7 @@ def _start(caller: Caller, idle: timedelta, by: Actor) -> UUID:
     if agent.program:
         raise Conflict("A hosted agent does not use the gateway.")
     details = {"external_id": caller.external_id, "on_behalf_of": caller.on_behalf_of}
-    return runs.start_at_the_gateway(agent, by=by, idle=idle, **details).pk
+    return runs.start_at_the_gateway(agent, by=by, idle=idle, labels=caller.labels, **details).pk
 
 
 @requires(Permission.RUN)

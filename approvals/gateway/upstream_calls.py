@@ -42,11 +42,12 @@ def ask(
     if sighting:
         session = upstream_sessions.digest_of(sighting.session_id)
         request = replace(request, destination=sighting.upstream.destination, session=session)
+    attempt = partial(_ask, caller, request, run_id, by)
     try:
-        return _ask(caller, request, run_id, by)
+        return request.fetched.until_enough(attempt)
     except IntegrityError:
         # Another request started the run first.
-        return _ask(caller, request, run_id, by)
+        return request.fetched.until_enough(attempt)
 
 
 @transaction.atomic
@@ -54,7 +55,7 @@ def _ask(caller: runs.Caller, request: calls.Request, run_id: UUID | None, by: A
     if run_id is None:
         key = deliveries.key_of(caller.agent_id, request.tool, request.arguments)
         run_id = runs.run_for(caller, key, request.id, by=by)
-    standing = calls.ask(run_id, request, by=VISTO)
+    standing = calls.ask_once(run_id, request, VISTO)
     if request.caller and standing.answer.call.status == CallStatus.DENIED:
         runs.close_if_answered(run_id)
     return standing

@@ -50,7 +50,8 @@ def offer(approval: Approval, to: Actor) -> Offer:
         raise GrantRefused(
             _("Your vote alone would not approve a new call like this, so you cannot grant it.")
         )
-    return Offer(min(lengths), {name: rule.name for rule in asking for name in _asked_about(rule)})
+    fixed = {name: rule.name for rule in asking for name in _asked_about(rule, call)}
+    return Offer(min(lengths), fixed)
 
 
 def is_on_offer(approval: Approval, to: Actor) -> bool:
@@ -119,9 +120,12 @@ def give(approval: Approval, terms: GrantTerms, by: Actor) -> None:
     lifecycle.record(Action.GRANT_GIVEN, call, by=by, data=data)
 
 
-def _asked_about(rule: Rule) -> set[str]:
+def _asked_about(rule: Rule, call: Call) -> set[str]:
     """Return the top-level keys that it fixes. A name with a dot is one, or a path that starts at one."""
-    return {key for name in rule.fixed_arguments for key in (name, name.partition(".")[0])}
+    names = rule.fixed_arguments
+    for fact in call.run.agent.current_policy.facts_behind(rule):
+        names.update(call.arguments if fact.reads_any_argument else fact.arguments_read)
+    return {key for name in names for key in (name, name.partition(".")[0])}
 
 
 def _destination(call: Call) -> str:

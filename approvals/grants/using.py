@@ -11,6 +11,8 @@ from approvals.review import votes
 from approvals.storage import locks
 from audit.actions import Action
 from policies import versions
+from policies.engine import facts
+from policies.engine.history import same_value
 from policies.engine.violations import PolicyViolationError
 
 
@@ -32,6 +34,8 @@ def answering(call: Call, hold: PolicyViolationError, destination: str) -> Grant
     )
     for found in like_it:
         if not (hold.demands.keys() <= set(found.rules) and found.terms.cover(arguments, found.arguments)):
+            continue
+        if call.facts_json and not same_value(facts.shown(call.facts.now), facts.shown(found.call.facts.now)):
             continue
         locks.lock_grant(found.pk)
         as_of_now = with_status(Grant.objects.select_related("given_by"), counting_uses=is_new)

@@ -36,7 +36,7 @@ def release(run_id: UUID, lease: int, *, is_unfinished: bool = False) -> None:
         if run.lease == lease:
             run.lease_until, run.lapses = None, 0
             # A decision that came in meanwhile found the run taken, and its message was dropped.
-            if run.due_at or is_unfinished:
+            if is_unfinished or (run.due_at and run.due_at <= clock.now()):
                 wakeups.wake_worker(run)
 
 

@@ -106,12 +106,17 @@ class _StoredRun(loop.Runtime):
         self, position: int, proposal: Proposal, cost_usd: Decimal
     ) -> loop.Go | loop.Refused | loop.NotNow:
         shutdown.check()
-        request = gate.Request(f"{self._turn}.{position}", cost_usd=cost_usd, **asdict(proposal))
+        request = gate.Request(
+            f"{self._turn}.{position}",
+            cost_usd=cost_usd,
+            is_read_only=self.is_read_only(proposal.tool),
+            **asdict(proposal),
+        )
         answer = gate.ask(self._run.id, request, by=VISTO, lease=self._run.lease)
         call = answer.call
         if answer.decision == Instruction.ALLOW:
             return loop.Go(call.arguments, str(call.id))
-        if answer.decision in (Instruction.WAIT, Instruction.IN_DOUBT):
+        if answer.put_off or answer.decision in (Instruction.WAIT, Instruction.IN_DOUBT):
             return loop.NotNow.WAITING
         if call.status == CallStatus.DENIED and call.violation:
             most = call.run.agent.current_policy.max_iterations

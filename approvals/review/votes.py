@@ -9,8 +9,9 @@ from django.db.models import Q
 
 from agents.models import NEW, Call, Run
 from approvals.models import Approval, Vote
+from policies.engine import facts
 from policies.format.definition import ApprovalTerms, freshest_login
-from visto_core import clock
+from visto_core import canonical, clock
 from visto_core.actors import Actor, Permission
 
 Groups = Collection[str]
@@ -29,7 +30,9 @@ class NeededVote:
 def cast(approval: Approval, person: Actor, comment: str) -> None:
     if person not in approval.voters:
         assert person.id
-        Vote.objects.create(approval=approval, person_id=person.id, comment=comment)
+        shown = facts.shown(approval.call.facts.now)
+        shown_json = canonical.dumps(shown) if shown else ""
+        Vote.objects.create(approval=approval, person_id=person.id, comment=comment, shown_json=shown_json)
         approval.voters.append(person)
 
 

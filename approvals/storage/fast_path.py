@@ -31,7 +31,7 @@ _QUICK_SECONDS = 0.002
 
 _RUN_FIELDS = (
     *("id", "agent_id", "origin", "visto_plans", "visto_runs_tools", "status", "on_behalf_of", "redacted"),
-    *("values_learnt", "cost_usd", "tokens", "iterations", "version"),
+    *("values_learnt", "cost_usd", "tokens", "iterations", "version", "external_id"),
 )
 _IS_SMALL = f"octet_length(run.input) + octet_length(run.labels::text) <= {MOST_BYTES}"
 _READ = f"""
@@ -136,5 +136,5 @@ async def _read(pool: Pool, key: str, run_id: UUID) -> Run | None:
 
 def _needs_only_the_run(policy: AgentPolicy, tool: str) -> bool:
     """Say whether a call of this tool could be allowed with no more to go by than its run's own row."""
-    looks_back = any(rule.looks_back for rule in policy.checks_for(tool)[1])
+    looks_back = policy.facts_for(tool) or any(rule.looks_back for rule in policy.checks_for(tool)[1])
     return not (policy.counts_every_call or policy.audit_allowed or policy.always_holds(tool) or looks_back)

@@ -1,7 +1,7 @@
 """Every change to a run, its calls or their approvals happens under the run's lock.
 
-The order is the run, then the agent where its policy looks across runs, then grants from the oldest on,
-then the audit chain's head.
+The order is the run, then the agent where its policy looks across runs, then facts, then grants from the
+oldest on, then the audit chain's head.
 """
 
 from collections.abc import Iterator

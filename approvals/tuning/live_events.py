@@ -11,6 +11,7 @@ from uuid import UUID
 
 from django.db.models import QuerySet
 
+from agents import stored_facts
 from agents.evaluation import store
 from agents.evaluation.records import CallRecord, RunRecord, Spending
 from agents.history import erased_calls
@@ -50,6 +51,7 @@ class _Stored:
     asked_tokens: int | None
     did_not_run: bool
     expires_at: datetime | None
+    facts_json: str
     turns: list[_Turn]
 
 
@@ -67,6 +69,7 @@ def read(runs: QuerySet[Run], policies: Sequence[AgentPolicy]) -> Iterator[RunRe
             for id, requester in Run.objects.filter(pk__in=live).values_list("pk", "on_behalf_of"):
                 live[str(id)].requester_known = partial(is_known, requester)
                 live[str(id)].requester_named = bool(requester.strip())
+                live[str(id)].on_behalf_of = requester
         yield from batch
 
 
@@ -89,7 +92,14 @@ def _add_events(runs: dict[str, RunRecord]) -> None:
         events[str(run_id)].append(Spending(at, cost_usd, tokens))
     turns = _turns(list(runs))
     calls = Call.objects.filter(run__in=ids).order_by("run_id", "number")
-    columns = ("asked_json", "asked_cost_usd", "asked_tokens", "did_not_run", "approval__expires_at")
+    columns = (
+        "asked_json",
+        "asked_cost_usd",
+        "asked_tokens",
+        "did_not_run",
+        "approval__expires_at",
+        "facts_json",
+    )
     for id, run_id, number, *values in calls.values_list("pk", "run", "number", *columns):
         run = runs[str(run_id)]
         # An open run may have made a call since it was read.
@@ -170,4 +180,5 @@ def _as_asked(run: RunRecord, number: int, stored: _Stored) -> Event:
         tokens=call.tokens if stored.asked_tokens is None else stored.asked_tokens,
         expires_at=stored.expires_at,
         hidden=hidden,
+        stored_facts=stored_facts.loads(stored.facts_json).as_asked,
     )

@@ -29,7 +29,7 @@ class Replayed:
 
 
 def needs_results(policy: AgentPolicy) -> bool:
-    return any(rule.needs & (Needs.RESULTS | Needs.MESSAGES) for rule in policy.rules)
+    return bool(policy.facts) or any(rule.needs & (Needs.RESULTS | Needs.MESSAGES) for rule in policy.rules)
 
 
 def replay(
@@ -43,7 +43,7 @@ def replay(
     Only the runs that overlap are in memory at once. An erased run counts for the others, and is not yielded.
     """
     policies = [replace(policy, mode="enforce") for policy in policies]
-    spans_runs = any(policy.spans_runs for policy in policies)
+    spans_runs = any(policy.spans_runs or policy.facts for policy in policies)
     # By agent and origin, because an imported run counts toward no limit of a live one.
     shared: dict[tuple[str, str], list[Memory]] = {}
     playing: list[tuple[datetime, int, _Playing]] = []
@@ -86,10 +86,11 @@ class _Playing:
         self.events = deque(_events_of(run) if run.events is None else run.events)
         self._run = run
         self._policies = policies
-        self._histories = [memory.start_run() for memory in memories]
         self._setting = Setting(
             run.agent, run.input, run.labels, run.requester_known, requester_named=run.requester_named
         )
+        self._setting.on_behalf_of, self._setting.external_id = run.on_behalf_of, run.external_id
+        self._histories = [memory.start_run(setting=self._setting) for memory in memories]
         self._unheard = deque(run.messages or ())
         self._calls_asked = 0
         is_judged = all(_has_what_is_needed(run, policy) for policy in policies)
@@ -122,8 +123,12 @@ class _Playing:
         for policy, history, answers in zip(
             self._policies, self._histories, self._found.answers, strict=True
         ):
+            asked.facts = history.facts_of(event)
             try:
-                answers.append(judge(policy, asked, self._setting, history).violation)
+                violation = judge(policy, asked, self._setting, history).violation
+                if violation and violation.lacks_a_fact:
+                    raise CannotTell
+                answers.append(violation)
             except CannotTell:
                 answers.append(None)
                 self._found.is_judged = False

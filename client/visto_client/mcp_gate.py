@@ -142,6 +142,9 @@ class RestGate:
             return Held(confirmations.UNANSWERED, asked)
         if row["decision"] == "wait":
             return Held(answers.pending(row["approval"]["url"], found["doubts"]))
+        if row["decision"] == "deny" and row["status"] == "approved":
+            # It lacks a fact. Nothing is delivered, so the next request joins it.
+            return Stuck(f"This request was not sent. {row['message']}")
         if row["decision"] == "deny":
             return Over(answers.not_run(row["message"] or ""))
         outcome = self._conversation.answers.get(row["id"])

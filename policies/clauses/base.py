@@ -36,6 +36,7 @@ class Needs(Flag):
     MESSAGES = auto()
     # The calls of all of the agent's runs.
     OTHER_RUNS = auto()
+    FACTS = auto()
 
 
 class Stage(Enum):
@@ -72,6 +73,14 @@ class GoesStale(ABC):
     @abstractmethod
     def quiet_until(self, call: Situation) -> datetime | None:
         """Return the last moment at which it does not fire, if there is one and it has not passed."""
+
+
+class ReadsFacts(ABC):
+    """A clause that reads facts. They are gathered before it is checked."""
+
+    @abstractmethod
+    def facts_read(self) -> Collection[str]:
+        """Return their names."""
 
 
 class Clause(ABC):

@@ -1,19 +1,17 @@
 """`when`: a condition in CEL."""
 
 from collections.abc import Collection, Mapping
-from datetime import UTC
 from functools import lru_cache
-from typing import Annotated, Any
+from typing import Annotated
 
 from pydantic import PlainSerializer, PlainValidator, WithJsonSchema
 
-from policies.clauses.base import Clause, Finding, Needs, Stage
+from policies.clauses.base import Clause, Finding, Needs, ReadsFacts, Stage
 from policies.clauses.phrases import Phrase, gettext_noop
 from policies.engine import conditions
 from policies.engine.argument_names import ANY
 from policies.engine.patterns import ToolSet
 from policies.engine.situation import Situation
-from visto_core import canonical
 
 # For each variable: what reading it needs, and what the model is told that it is.
 _VARIABLES = {
@@ -25,12 +23,15 @@ _VARIABLES = {
     "run.labels": (Needs.RUN_DETAILS, "the run's labels"),
     "run.iterations": (Needs.RUN_ITERATIONS, "the number of the run's calls"),
     "run.cost_usd": (Needs.RUN_COST, "the run's cost"),
+    "run.on_behalf_of": (Needs.RUN_DETAILS, "whom the run is for"),
+    "run.external_id": (Needs.RUN_DETAILS, "the run's external id"),
+    "facts": (Needs.FACTS, "what was looked up"),
     "calls": (Needs.RUN_CALLS, "the run's earlier calls"),
 }
 _GIVE_UP = "tell the user that this is not allowed."
 
 
-class When(str, Clause):
+class When(str, Clause, ReadsFacts):
     """Fires when a condition is true. It is the condition's own text, as `Rule.when` has always been."""
 
     __slots__ = ()
@@ -45,7 +46,7 @@ class When(str, Clause):
         return _finding(self.condition)
 
     def _holds(self, call: Situation) -> bool:
-        condition, variables = self.condition, _variables(call)
+        condition, variables = self.condition, call.for_conditions()
         if condition.reads is None:
             return condition.holds(variables)
         earlier, later = call.history.for_condition(condition.reads)
@@ -72,6 +73,9 @@ class When(str, Clause):
 
     def arguments_read(self) -> Collection[str]:
         return self.condition.arguments
+
+    def facts_read(self) -> Collection[str]:
+        return self.condition.facts
 
     def tools_named(self) -> Mapping[str, Collection[str]]:
         return {}
@@ -106,22 +110,6 @@ def _finding(condition: conditions.Condition) -> Finding:
     return Finding(fact, advice, yields_to_message=True)
 
 
-def _variables(call: Situation) -> dict[str, Any]:
-    if call.variables is None:
-        call.variables = {
-            "args": call.arguments,
-            "tool": call.tool,
-            "agent": call.agent,
-            "now": call.now.astimezone(UTC),
-            # CEL cuts a string at NUL.
-            "run.input": canonical.escape(call.run_input),
-            "run.labels": canonical.storable(call.labels) if call.labels else {},
-            "run.iterations": call.iterations,
-            "run.cost_usd": float(call.cost_usd),
-        }
-    return call.variables
-
-
 def _read(value: object) -> When:
     source = str(value).lower() if isinstance(value, bool) else value
     if not isinstance(source, str):
@@ -131,7 +119,7 @@ def _read(value: object) -> When:
     return when
 
 
-_HELP = "A CEL condition over args, tool, agent, now, run and calls. Fires when true."
+_HELP = "A CEL condition over args, tool, agent, now, run, calls and facts. Fires when true."
 WhenText = Annotated[
     str, PlainValidator(_read), PlainSerializer(str), WithJsonSchema({"type": "string", "description": _HELP})
 ]

@@ -11,6 +11,7 @@ from decimal import Decimal
 from typing import Any
 
 from policies.agent_policy import AgentPolicy, PolicyViolationError, enforce_policy
+from policies.engine.facts import FactSource, Reading
 from policies.engine.history import History
 from policies.engine.money import ZERO, bounded
 
@@ -25,6 +26,8 @@ class Asked:
     now: datetime
     cost_usd: Decimal = ZERO
     tokens: int = 0
+    # With none, they are the run's own look-ups.
+    facts: FactSource | None = None
 
 
 @dataclass(slots=True)
@@ -37,6 +40,8 @@ class Setting:
     requester_known: bool | Callable[[], bool] = False
     is_paused: bool = False
     is_closed: bool = False
+    on_behalf_of: str = ""
+    external_id: str = ""
     requester_named: bool = False
 
 
@@ -45,6 +50,8 @@ class PolicyCheck:
     violation: PolicyViolationError | None = None
     # What a policy that only observes would have raised.
     observed: PolicyViolationError | None = None
+    # Empty if it has none, or was refused before they were gathered.
+    facts: tuple[Reading, ...] = ()
 
 
 class FullHistory(History, ABC):
@@ -99,8 +106,15 @@ def judge(
             now=call.now,
             pending=lambda: history.calls_pending(call.now),
             agent=setting.agent,
+            on_behalf_of=setting.on_behalf_of,
+            external_id=setting.external_id,
+            facts=call.facts,
         )
     except PolicyViolationError as violation:
         # Its frames would keep the whole history alive.
-        return PolicyCheck(violation=violation.with_traceback(None))
-    return PolicyCheck(observed=observed)
+        return PolicyCheck(violation=violation.with_traceback(None), facts=_readings(call))
+    return PolicyCheck(observed=observed, facts=_readings(call))
+
+
+def _readings(call: Asked) -> tuple[Reading, ...]:
+    return call.facts.readings if call.facts else ()

@@ -48,6 +48,7 @@ class Reading:
 
     def __init__(self, root: Node) -> None:
         self._reached: set[_Value] = set()
+        self._whole: set[Path] = set()
         self._use(self._follow(root, {}))
 
     @property
@@ -58,6 +59,10 @@ class Reading:
         """Return the dotted paths that are looked up in a variable. ANY stands for any item or key."""
         paths = (value.path for value in self._reached if value.path[0] == variable)
         return frozenset(".".join(path[1:]) for path in paths if set(path[1:]) - {ANY})
+
+    def may_read_any(self, variable: str) -> bool:
+        """Say whether the variable is read as a whole, or by a key that is not written out."""
+        return (variable,) in self._whole or any(value.path == (variable, ANY) for value in self._reached)
 
     def of_calls(self) -> Reads | None:
         if "calls" not in self.variables:
@@ -138,6 +143,7 @@ class Reading:
     def _use(self, values: set[_Value]) -> None:
         """Note that these are read whole, as by a comparison."""
         for value in values:
+            self._whole.add(value.path)
             if value.path[0] == "calls" and len(value.path) <= len(_A_CALL):
                 self._reached.add(_Value((*_A_CALL, ANY)))
 

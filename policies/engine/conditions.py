@@ -12,6 +12,7 @@ from google.protobuf.message import DecodeError
 
 from policies.engine import budgets, cel_tree, condition_words, exact_sums
 from policies.engine.condition_reads import Reading
+from visto_core import canonical
 
 MAX_LENGTH = 4000
 
@@ -26,8 +27,13 @@ VARIABLES = {
     "run.labels": _OBJECT,
     "run.iterations": cel.Type.DYN,
     "run.cost_usd": cel.Type.DYN,
+    "run.on_behalf_of": cel.Type.STRING,
+    "run.external_id": cel.Type.STRING,
     "calls": cel.Type.List(_OBJECT),
+    "facts": _OBJECT,
 }
+# What a fact is looked up by must stay the same while its call waits.
+_FOR_LOOK_UPS = ("args", "run.input", "run.labels", "run.on_behalf_of", "run.external_id", "facts")
 _INT_MIN, _INT_MAX, _UINT_MAX = -(2**63), 2**63 - 1, 2**64 - 1
 _HUGE = "It may read an integer of more than 64 bits"
 _TOO_MANY_STEPS = (
@@ -57,7 +63,7 @@ class ConditionError(ValueError):
     quotes_no_value = False
 
 
-class Condition:
+class _Compiled:
     def __init__(self, source: str) -> None:
         if len(source) > MAX_LENGTH:
             raise ConditionError(f"A condition is at most {MAX_LENGTH} characters long.")
@@ -69,18 +75,48 @@ class Condition:
             raise ConditionError(_explain(str(error))) from None
         except DecodeError:
             raise ConditionError("The condition is nested too deeply. Split it into several rules.") from None
-        if self._program.return_type() not in (cel.Type.BOOL, cel.Type.DYN):
-            raise ConditionError("A condition must be true or false, like args.amount > 500.")
         _check_patterns(tree)
         reading = Reading(tree.root)
         # The names of types, such as `int`, stand in the tree as variables do.
         self.variables = reading.variables & VARIABLES.keys()
         self.arguments = reading.paths_in("args")
+        self.facts = frozenset(path.partition(".")[0] for path in reading.paths_in("facts"))
+        if "facts" in self.variables and (not self.facts or reading.may_read_any("facts")):
+            raise ConditionError("Name each fact that it reads, like facts.order.paid.")
+        self.reads_any_argument = reading.may_read_any("args")
         # What it reads of `calls`, if it reads them at all.
         self.reads = reading.of_calls()
         self.words = condition_words.of(tree.root)
         if exact_sums.rewrite(tree):
             self._program = _ENVIRONMENT.deserialize(tree.serialize())
+
+
+class Expression(_Compiled):
+    """The value of one of a look-up's arguments."""
+
+    def __init__(self, source: str) -> None:
+        super().__init__(source)
+        others = sorted(self.variables.difference(_FOR_LOOK_UPS))
+        if others:
+            raise ConditionError(f"A look-up cannot use {others[0]}. It can use {', '.join(_FOR_LOOK_UPS)}.")
+
+    def value(self, variables: Mapping[str, Any]) -> Any:
+        try:
+            found = self._program.eval(data={name: variables[name] for name in self.variables})
+            value = found.plain_value()
+            canonical.check(value, "Its value")
+        except Exception as error:
+            raise ConditionError(_without_status(str(error))) from None
+        if found.type() == cel.Type.ERROR:
+            raise ConditionError(_without_status(value))
+        return value
+
+
+class Condition(_Compiled):
+    def __init__(self, source: str) -> None:
+        super().__init__(source)
+        if self._program.return_type() not in (cel.Type.BOOL, cel.Type.DYN):
+            raise ConditionError("A condition must be true or false, like args.amount > 500.")
 
     def holds(self, variables: Mapping[str, Any]) -> bool:
         try:
@@ -106,6 +142,11 @@ class Condition:
 @lru_cache(maxsize=4096)
 def compiled(source: str) -> Condition:
     return Condition(source)
+
+
+@lru_cache(maxsize=4096)
+def expression(source: str) -> Expression:
+    return Expression(source)
 
 
 def _check_patterns(tree: cel_tree.Tree) -> None:

@@ -7,14 +7,15 @@ from datetime import datetime, timedelta
 from decimal import Decimal
 
 from policies.clauses.base import Finding, GoesStale
-from policies.engine import argument_names, explanations
+from policies.engine import argument_names, explanations, facts, remembered_facts
 from policies.engine.budgets import OverBudget
 from policies.engine.conditions import ConditionError
+from policies.engine.facts import FactMissing, FactSource, Reading
 from policies.engine.history import Unknowable
 from policies.engine.money import SMALLEST, ZERO, format_usd
 from policies.engine.patterns import is_tool_name
 from policies.engine.situation import Situation
-from policies.engine.violations import AFTER_A_FAILURE, Code, PolicyViolationError
+from policies.engine.violations import AFTER_A_FAILURE, BEHIND_AN_UNKNOWN, Code, PolicyViolationError
 from policies.format.definition import AgentPolicy, Rule
 from visto_core import canonical
 
@@ -147,8 +148,6 @@ def _first_passed(policy: AgentPolicy, **figures: Decimal | int) -> PolicyViolat
 
 def _against_a_check(call: Situation, policy: AgentPolicy) -> PolicyViolationError | None:
     schemas, rules = policy.checks_for(call.tool)
-    asking: list[tuple[Rule, list[Finding]]] = []
-    rule = None
     try:
         for schema in schemas:
             problem = schema.check(call.arguments)
@@ -160,20 +159,65 @@ def _against_a_check(call: Situation, policy: AgentPolicy) -> PolicyViolationErr
             # A tool may ignore case, and act on a value that no rule has seen.
             message = f"An argument differs from {name} only by letter case. Send it once, spelt {name}."
             return PolicyViolationError(message, code=Code.INVALID_ARGUMENTS)
-        for rule in rules:
-            findings = rule.check(call)
-            if findings is None:
-                continue
-            if rule.effect == "deny" and not _rests_on_failures(findings):
-                return _refusal(rule, findings)
-            asking.append((rule, findings))
     except _CANNOT_JUDGE as error:
-        message = explanations.of_an_error(error, rule, may_quote_values=not policy.redact)
-        return PolicyViolationError(message, code=Code.RULE_ERROR, rule=rule.name if rule else None)
-    found = _hold(call, policy, asking)
+        message = explanations.of_an_error(error, None, may_quote_values=not policy.redact)
+        return PolicyViolationError(message, code=Code.RULE_ERROR)
+    return _against_the_rules(call, policy, rules)
+
+
+def _against_the_rules(
+    call: Situation, policy: AgentPolicy, rules: list[Rule]
+) -> PolicyViolationError | None:
+    asking: list[tuple[Rule, list[Finding]]] = []
+    # Nothing is looked up for a call that is refused without it.
+    refusal = _first_refusal(call, policy, [rule for rule in rules if not rule.facts_read], asking)
+    if refusal:
+        return refusal
+    is_behind = False
+    if policy.facts_for(call.tool):
+        try:
+            readings = _gather(call, policy)
+        except FactMissing as missing:
+            return PolicyViolationError(str(missing), code=missing.code, lacks_a_fact=True)
+        except _CANNOT_JUDGE:
+            message = "Its facts could not be looked up. Check that each argument is present and of its type."
+            return PolicyViolationError(message, code=Code.RULE_ERROR)
+        call, is_behind = call.knowing(readings), any(each.behind for each in readings)
+        refusal = _first_refusal(call, policy, [rule for rule in rules if rule.facts_read], asking)
+        if refusal:
+            return refusal
+        asking.sort(key=lambda each: each[0].name)
+    found = _hold(call, policy, asking, is_behind)
     if found and found.is_hold:
         found.stale_at = min(_when_refused(call, rules), default=None)
     return found
+
+
+def _first_refusal(
+    call: Situation, policy: AgentPolicy, rules: list[Rule], asking: list[tuple[Rule, list[Finding]]]
+) -> PolicyViolationError | None:
+    """Check rules until one refuses the call. Those that ask are added to `asking`."""
+    for rule in rules:
+        try:
+            findings = rule.check(call)
+        except _CANNOT_JUDGE as error:
+            # A fact may be something that the model is not allowed to look up.
+            may_quote = not policy.redact and not rule.facts_read
+            message = explanations.of_an_error(error, rule, may_quote_values=may_quote)
+            return PolicyViolationError(message, code=Code.RULE_ERROR, rule=rule.name)
+        if findings is None:
+            continue
+        if rule.effect == "deny" and not _rests_on_failures(findings):
+            return _refusal(rule, findings)
+        asking.append((rule, findings))
+    return None
+
+
+def _gather(call: Situation, policy: AgentPolicy) -> tuple[Reading, ...]:
+    source, variables = call.facts, call.for_conditions()
+    if not isinstance(source, FactSource):
+        source = remembered_facts.of_one_run(policy, call.history.calls(), variables, call.now, source)
+    return facts.gather(policy.facts_for(call.tool), variables, source)
 
 
 def _when_refused(call: Situation, rules: Iterable[Rule]) -> Iterator[datetime]:
@@ -185,7 +229,7 @@ def _when_refused(call: Situation, rules: Iterable[Rule]) -> Iterator[datetime]:
             # What cannot be told now is told when the approved call is judged again.
             with suppress(*_CANNOT_JUDGE):
                 until = clause.quiet_until(call)
-                if until and rule.check(replace(call, now=until + timedelta.resolution)) is not None:
+                if until and rule.check(call.at(until + timedelta.resolution)) is not None:
                     yield until
 
 
@@ -202,7 +246,7 @@ def _refusal(rule: Rule, findings: list[Finding]) -> PolicyViolationError:
 
 
 def _hold(
-    call: Situation, policy: AgentPolicy, asking: list[tuple[Rule, list[Finding]]]
+    call: Situation, policy: AgentPolicy, asking: list[tuple[Rule, list[Finding]]], is_behind: bool
 ) -> PolicyViolationError | None:
     demands = {rule.name: policy.terms[rule.name] for rule, _ in asking if rule.effect == "ask"}
     if policy.always_holds(call.tool):
@@ -210,13 +254,15 @@ def _hold(
     all_findings = [finding for _, findings in asking for finding in findings]
     if _rests_on_failures(all_findings):
         demands[AFTER_A_FAILURE] = replace(policy.terms[""], grantable=None)
+    if is_behind:
+        demands[BEHIND_AN_UNKNOWN] = replace(policy.terms[""], grantable=None)
     if not demands:
         return None
     names = list(demands)
     strict = [name for name in names if demands[name].four_eyes]
     if strict and not _knows_the_requester(call):
         message = "Under four_eyes the run must name a known person in on_behalf_of. Start a run that does."
-        rule_name = "four_eyes" if strict[0] in ("", AFTER_A_FAILURE) else strict[0]
+        rule_name = "four_eyes" if strict[0] in ("", AFTER_A_FAILURE, BEHIND_AN_UNKNOWN) else strict[0]
         return PolicyViolationError(message, code=Code.RULE, rule=rule_name)
     confirming = [name for name in names if demands[name].by]
     if confirming and not (call.requester_named or _knows_the_requester(call)):
@@ -229,6 +275,8 @@ def _hold(
         message = f"{call.tool} needs the user's confirmation."
     for rule, findings in asking:
         message += f" Rule {rule.name} asks. {explanations.of(rule, findings, is_refusal=False)}".rstrip()
+    if is_behind:
+        message += " An earlier call may yet change what it rests on."
     message += " Wait for the decision."
     failures = dict.fromkeys(id for finding in all_findings for id in finding.failures or ())
     return PolicyViolationError(

@@ -5,17 +5,21 @@ as a rule or a limit can ask for it.
 """
 
 from collections import defaultdict, deque
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, timedelta, tzinfo
 from decimal import Decimal
 from enum import Enum, auto
+from typing import Any
 
 from policies.agent_policy import AgentPolicy
-from policies.engine.asking import FullHistory
+from policies.engine.asking import FullHistory, Setting
 from policies.engine.counting import Alike, Grouping
+from policies.engine.facts import Reading
 from policies.engine.history import EXACT, STOPPED, Counted, PastCall
 from policies.engine.money import ZERO
+from policies.engine.remembered_facts import Ledger, RememberedFacts, RunFacts
+from policies.engine.situation import of_a_run
 
 _MINUTE = timedelta(minutes=1)
 
@@ -41,6 +45,10 @@ class Event(PastCall):
     # Of a call that waits for a person.
     expires_at: datetime | None = None
     hidden: Hidden | None = None
+    # The results that a test gives for its facts, by name, and the facts that the gate judged it on.
+    given_facts: Mapping[str, Any] = field(default_factory=dict)
+    stored_facts: tuple[Reading, ...] = ()
+    is_read_only: bool = False
 
 
 @dataclass(slots=True)
@@ -120,6 +128,8 @@ class Memory:
         has_times: bool = True,
         was_sealed: Callable[[Alike], bool] | None = None,
     ) -> None:
+        self._policy = policy
+        self._ledger = Ledger()
         self._zone = zone
         self._was_sealed = was_sealed
         self._counts_minutes = has_times and policy.max_calls_per_minute is not None
@@ -128,8 +138,12 @@ class Memory:
         self._cost: dict[date, Decimal] = defaultdict(Decimal)
         self._pending: dict[_Call, datetime | None] = {}
 
-    def start_run(self, calls_not_given: int = 0) -> "RunMemory":
-        return RunMemory(self, calls_not_given)
+    def start_run(self, calls_not_given: int = 0, setting: Setting | None = None) -> "RunMemory":
+        """`setting` is for the facts that are looked up by something of the run's."""
+        facts, run = RunFacts(self._policy, self._ledger), setting or Setting()
+        if self._policy.facts:
+            facts.variables = of_a_run(run.input, run.labels, run.on_behalf_of, run.external_id)
+        return RunMemory(self, calls_not_given, facts)
 
     def total(self, alike: Alike) -> Counted:
         sums = self._sums[alike.grouping]
@@ -195,8 +209,9 @@ class Memory:
 class RunMemory(FullHistory):
     """The history of the next call of one run."""
 
-    def __init__(self, agent: Memory, calls_not_given: int) -> None:
+    def __init__(self, agent: Memory, calls_not_given: int, facts: RunFacts) -> None:
         super().__init__()
+        self.facts = facts
         self._calls_not_given = calls_not_given
         self._agent = agent
         self._by_number: dict[int, _Call] = {}
@@ -219,6 +234,10 @@ class RunMemory(FullHistory):
             self.spend(call.asked_at, cost_usd - call.cost_usd, tokens - call.tokens)
             call.cost_usd, call.tokens = cost_usd, tokens
         self._agent.count(call, event)
+        self.facts.note(number, event, self.facts_of(event), is_read_only=event.is_read_only)
+
+    def facts_of(self, event: Event) -> RememberedFacts:
+        return RememberedFacts(self.facts, event.at, event.given_facts, event.stored_facts)
 
     def spend(self, at: datetime, cost_usd: Decimal, tokens: int) -> None:
         """Count a cost that is no call's, such as that of a request to a model."""

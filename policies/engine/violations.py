@@ -36,6 +36,8 @@ class Code(StrEnum):
 
 # The demand of a call that is held because an earlier one failed, and may have acted. No rule has this name.
 AFTER_A_FAILURE = "(failed)"
+# Likewise, because a call whose outcome is unknown may yet change one of its facts.
+BEHIND_AN_UNKNOWN = "(unknown)"
 
 # The refusals that end a hosted run, since no other call would fare better.
 LIMITS = {Code.MAX_ITERATIONS, Code.MAX_COST, Code.MAX_TOKENS, Code.RATE_LIMIT, Code.AGENT_PAUSED}
@@ -59,6 +61,7 @@ class PolicyViolationError(Exception):
         redact: Collection[str] = (),
         failures: Collection[str] = (),
         stale_at: datetime | None = None,
+        lacks_a_fact: bool = False,
     ) -> None:
         # Only the message goes to Exception; pickle restores the rest from __dict__.
         super().__init__(message)
@@ -77,6 +80,8 @@ class PolicyViolationError(Exception):
         self.failures = list(failures)
         # For a hold: after this a rule would refuse the call, unless the run looks something up again.
         self.stale_at = stale_at
+        # The call could not be judged yet, so an approval of it still stands.
+        self.lacks_a_fact = lacks_a_fact
 
     @property
     def is_hold(self) -> bool:

@@ -9,14 +9,16 @@ from typing import Annotated, Any
 
 from pydantic.dataclasses import dataclass
 
-from policies.clauses.base import STRICT, Clause, Finding, Needs, Stage
+from policies.clauses.base import STRICT, Clause, Finding, Needs, ReadsFacts, Stage
 from policies.clauses.registry import Clauses
 from policies.engine.argument_names import Spellings
 from policies.engine.counting import CountsCalls, Grouping
 from policies.engine.patterns import REMEMBERED, ToolSet
 from policies.engine.schemas import Schema
 from policies.engine.situation import Situation
+from policies.format import facts as policy_facts
 from policies.format import fields as f
+from policies.format.facts import Fact, FactName
 
 DEFAULT_EXPIRY = timedelta(hours=24)
 
@@ -116,6 +118,11 @@ class Rule(Clauses, _RuleHead):
             needs |= clause.needs()
         return needs
 
+    @cached_property
+    def facts_read(self) -> frozenset[str]:
+        readers = [clause for clause in self.clauses.values() if isinstance(clause, ReadsFacts)]
+        return frozenset(name for clause in readers for name in clause.facts_read())
+
     @property
     def always_fires(self) -> bool:
         return not self.clauses
@@ -127,7 +134,9 @@ class Rule(Clauses, _RuleHead):
     @cached_property
     def looks_back(self) -> bool:
         """Whether it needs more than the call and its run's own row."""
-        return bool(self.needs & (Needs.RUN_CALLS | Needs.RESULTS | Needs.MESSAGES | Needs.OTHER_RUNS))
+        return bool(
+            self.needs & (Needs.RUN_CALLS | Needs.RESULTS | Needs.MESSAGES | Needs.OTHER_RUNS | Needs.FACTS)
+        )
 
     @cached_property
     def reads_its_run(self) -> bool:
@@ -180,10 +189,14 @@ class AgentPolicy:
     """Whether calls that are allowed with no approval are entries in the audit log too."""
     unlisted_tools: Annotated[str, f.one_of("deny", "ask"), f.unwritten_if("deny")] = "deny"
     """What becomes of a call to a tool that neither list has."""
+    facts: Mapping[FactName, Fact] = field(default_factory=dict)
+    """Look-ups whose answers conditions read as facts.NAME."""
 
     def __post_init__(self) -> None:
         if len({rule.name for rule in self.rules}) < len(self.rules):
             raise RepeatedRule([rule.name for rule in self.rules])
+        readers = {("rules", index, "when"): rule.facts_read for index, rule in enumerate(self.rules)}
+        policy_facts.check(self.facts, readers)
 
     def __getstate__(self) -> dict[str, Any]:
         return {key: value for key, value in vars(self).items() if key in self.__dataclass_fields__}
@@ -263,6 +276,29 @@ class AgentPolicy:
                 self._checks[tool] = known
         return known
 
+    def facts_for(self, tool: str) -> list[dict[str, Fact]]:
+        """Return the facts that a call of the tool gets, in stages that need only those before them."""
+        if not self.facts:
+            return []
+        known = self._facts.get(tool)
+        if known is None:
+            names = {name for rule in self.checks_for(tool)[1] for name in rule.facts_read}
+            names.update(name for name, fact in self.facts.items() if tool in fact.tools)
+            known = policy_facts.in_stages(self.facts, names)
+            if len(self._facts) < REMEMBERED:
+                self._facts[tool] = known
+        return known
+
+    def facts_behind(self, rule: Rule) -> list[Fact]:
+        """Return the facts that a rule reads, and those that lead to them."""
+        return [
+            fact for stage in policy_facts.in_stages(self.facts, rule.facts_read) for fact in stage.values()
+        ]
+
+    @cached_property
+    def _facts(self) -> dict[str, list[dict[str, Fact]]]:
+        return {}
+
     def spellings_for(self, tool: str) -> Spellings:
         """Return the names of the arguments that the tool's schemas and rules read."""
         known = self._spellings.get(tool)
@@ -272,6 +308,9 @@ class AgentPolicy:
             for rule in rules:
                 for clause in rule.clauses.values():
                     names.update(clause.arguments_read())
+            for stage in self.facts_for(tool):
+                for fact in stage.values():
+                    names.update(fact.arguments_read)
             known = Spellings(names)
             if len(self._spellings) < REMEMBERED:
                 self._spellings[tool] = known

@@ -80,6 +80,9 @@ def groups_named(policy: AgentPolicy) -> dict[Path, str]:
 
 
 def _tools_named(policy: AgentPolicy) -> Iterator[tuple[Path, str]]:
+    for name, fact in policy.facts.items():
+        for tool in sorted(fact.for_):
+            yield ("facts", name, "for"), tool
     for section in ("schemas", "summaries"):
         for tool in getattr(policy, section):
             yield (section, tool), tool

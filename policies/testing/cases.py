@@ -47,6 +47,8 @@ class Call:
     cost_usd: Decimal = ZERO
     tokens: int = 0
     times: int = 1
+    # The results of its look-ups, by the fact's name.
+    facts: Mapping[str, Any] = field(default_factory=dict)
     # With none, the call is taken to have happened, and is not judged.
     expect: str | None = None
     rule: str | None = None
@@ -63,6 +65,7 @@ class Case:
     input: str = ""
     labels: Mapping[str, Any] = field(default_factory=dict)
     on_behalf_of: str = ""
+    external_id: str = ""
     now: datetime = DEFAULT_NOW
 
     @property
@@ -118,7 +121,14 @@ def _one_of(*words: str) -> Any:
     return fields.one_of(*words).func
 
 
-_RUN: Readers = {"agent": _text, "input": _text, "labels": _mapping, "on_behalf_of": _text, "now": _time}
+_RUN: Readers = {
+    "agent": _text,
+    "input": _text,
+    "labels": _mapping,
+    "on_behalf_of": _text,
+    "external_id": _text,
+    "now": _time,
+}
 _CALL: Readers = {
     "tool": _text,
     "args": _mapping,
@@ -130,6 +140,7 @@ _CALL: Readers = {
     "cost_usd": usd,
     "tokens": fields.count,
     "times": _times,
+    "facts": _mapping,
 }
 _STEP: Readers = {
     **_CALL,
@@ -143,6 +154,7 @@ _CASE: Readers = {"name": _text, **_RUN, "steps": _list, "other_runs": _list}
 class _Reader:
     def __init__(self, document: Document, policy: AgentPolicy) -> None:
         self._document, self._effects = document, {rule.name: rule.effect for rule in policy.rules}
+        self._facts = policy.facts
         self.problems: list[Problem] = []
 
     def cases(self) -> list[Case]:
@@ -209,6 +221,9 @@ class _Reader:
             and (code == Code.APPROVAL_REQUIRED) == (expect == "deny")
         ):
             self._refuse((*path, "code"), f"`expect: {expect}` never has this code.")
+        for name in sorted(given.get("facts", {}).keys() - self._facts.keys(), key=str):
+            hint = suggest(str(name), self._facts)
+            self._refuse((*path, "facts", name), f"The policy has no such fact. {hint}".strip())
         if "ran" in given and given.get("status") != "failed":
             self._refuse((*path, "ran"), "This goes with `status: failed`.")
         if "took" in given and given.get("status", _STATUS_AFTER[expect]) not in ("succeeded", "failed"):

@@ -63,22 +63,24 @@ class _Moment:
 
 def _decisions(policy: AgentPolicy, case: Case) -> Iterator[tuple[Call, int, PolicyViolationError | None]]:
     setting = Setting(case.agent, case.input, case.labels, requester_known=bool(case.on_behalf_of))
-    for moment in _moments(case, Memory(policy, case.now.tzinfo or UTC)):
+    setting.on_behalf_of, setting.external_id = case.on_behalf_of, case.external_id
+    for moment in _moments(case, Memory(policy, case.now.tzinfo or UTC), setting):
         if isinstance(moment.what, str):
             moment.run.add_message(moment.what)
             continue
         if moment.turn:
             call, turn = moment.turn
-            asked = Asked(call.tool, call.args, moment.at, call.cost_usd, call.tokens)
+            facts = moment.run.facts_of(moment.what)
+            asked = Asked(call.tool, call.args, moment.at, call.cost_usd, call.tokens, facts)
             yield call, turn, judge(policy, asked, setting, moment.run).violation
         moment.run.record(moment.what)
 
 
-def _moments(case: Case, memory: Memory) -> list[_Moment]:
+def _moments(case: Case, memory: Memory, setting: Setting) -> list[_Moment]:
     """Put a case in time order. Of two moments at one time, that of another run comes first."""
     moments: list[_Moment] = []
     for steps in (case.other_runs, case.steps):
-        run, number = memory.start_run(), 0
+        run, number = memory.start_run(setting=setting), 0
         unheard: list[str] = []
         for step in steps:
             if isinstance(step, str):
@@ -105,6 +107,7 @@ def _events(call: Call, number: int, at: datetime) -> list[Event]:
         did_not_run=not call.ran,
         cost_usd=call.cost_usd,
         tokens=call.tokens,
+        given_facts=call.facts,
     )
     if not call.took:
         return [last]

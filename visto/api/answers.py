@@ -13,6 +13,7 @@ from agents import batches, masking, models
 from approvals import gate
 from approvals import models as approvals
 from audit.models import Entry
+from policies.engine.facts import Reading
 from policies.engine.money import format_usd
 from visto.api.bodies import Cost, Object
 from visto_core.actors import Actor
@@ -48,6 +49,20 @@ class Call(serializers.Serializer):
 
     def get_asked_arguments(self, call: models.Call) -> dict[str, Any] | None:
         return call.asked_arguments if call.was_edited else None
+
+
+class Fact(serializers.Serializer):
+    name = serializers.CharField()
+    tool = serializers.CharField()
+    arguments = Object()
+    result = serializers.JSONField(allow_null=True)
+    shown = Object(help_text="The values that an approver sees.")
+    at = serializers.DateTimeField(help_text="When the look-up began.")
+    fetched = serializers.BooleanField(source="is_fetched", help_text="False if it is the run's own call.")
+
+
+class JudgedCall(Call):
+    facts = Fact(many=True, help_text="What it was last judged on. Empty for an agent.")
 
 
 class ApprovalLink(serializers.Serializer):
@@ -107,12 +122,27 @@ _moment = serializers.DateTimeField().to_representation
 _link = ApprovalLink().to_representation
 
 
+_fact = Fact().to_representation
+
+
+def judged_call(shown: models.Call, *, to: Actor) -> dict[str, Any]:
+    return {**call(shown), "facts": _facts(shown.facts.now, to)}
+
+
+def _facts(readings: Iterable[Reading], to: Actor) -> list[dict[str, Any]]:
+    """An agent may not be allowed to make the look-up."""
+    return [] if to.is_agent else [_fact(each) for each in readings]
+
+
 def answer(answer: gate.Answer) -> dict[str, Any]:
     by = None
     if answer.approval:
         by = "requester" if answer.approval.awaits_requester else "operator"
+    about = call(answer.call)
+    if answer.put_off:
+        about["violation"] = answer.put_off.to_dict()
     return {
-        **call(answer.call),
+        **about,
         "decision": answer.decision,
         "message": answer.message or None,
         "approval": answer.approval and _link(answer.approval),
@@ -159,7 +189,7 @@ class Message(serializers.Serializer):
 
 class Run(RunSummary):
     messages = Message(many=True, source="shown_messages")
-    trajectory = Call(many=True)
+    trajectory = JudgedCall(many=True)
 
 
 class RunList(serializers.Serializer):
@@ -175,7 +205,9 @@ def run(found: models.Run, *, to: Actor, is_new: bool = False) -> HttpResponseBa
     shown.shown_messages, shown.trajectory, status = messages, [], 201 if is_new else 200
     document = Run(shown).data
     groups = list(batches.of(found.calls.all())) if found.iterations else []
-    trajectory = ([call(each) for each in masking.shown(calls.all(), to=to)] for calls in groups)
+    trajectory = (
+        [judged_call(each, to=to) for each in masking.shown(calls.all(), to=to)] for calls in groups
+    )
     if len(groups) <= 1:
         return Response({**document, "trajectory": next(trajectory, [])}, status=status)
     return StreamingHttpResponse(
@@ -199,7 +231,9 @@ class Approval(ApprovalLink):
     agent = serializers.CharField(source="call.run.agent")
     tool = serializers.CharField(source="call.tool")
     arguments = Object(source="call.arguments")
-    digest = serializers.CharField(source="call.digest")
+    digest = serializers.CharField(source="call.shown_digest", help_text="What a vote must name.")
+    facts = Fact(many=True, source="call.facts.now", help_text="Empty for an agent.")
+    facts_before = Fact(many=True, source="call.facts.before", help_text="Until they last changed.")
     status = serializers.ChoiceField(approvals.ApprovalStatus.choices)
     created_at = serializers.DateTimeField()
     decided_at = serializers.DateTimeField(allow_null=True)
@@ -220,7 +254,8 @@ _approval = Approval().to_representation
 
 
 def approval_list(found: Iterable[approvals.Approval], *, to: Actor) -> list[dict[str, Any]]:
-    return [_approval(shown) for shown in masking.shown(found, to=to)]
+    hidden: dict[str, Any] = {"facts": [], "facts_before": []} if to.is_agent else {}
+    return [{**_approval(shown), **hidden} for shown in masking.shown(found, to=to)]
 
 
 def approval(found: approvals.Approval, *, to: Actor) -> dict[str, Any]:

@@ -73,6 +73,15 @@ class Approve(Endpoint):
         return Response(answers.approval(approval, to=self.actor))
 
 
+class RefreshFacts(Endpoint):
+    purpose = decisions.refresh_facts
+
+    @extend_schema(operation_id="refresh_facts", request=None, responses=answers.Approval)
+    def post(self, request: Request, id: UUID) -> Response:
+        """Look the call's facts up again. A change drops the votes so far, and gives it a new `digest`."""
+        return Response(answers.approval(decisions.refresh_facts(id, by=self.actor), to=self.actor))
+
+
 class Reject(Endpoint):
     purpose = decisions.reject
 

@@ -10,6 +10,7 @@ from rest_framework.response import Response
 from rest_framework.serializers import Serializer
 from rest_framework.views import APIView
 
+from approvals.facts.fetching import IN_SCOPE, Fetched
 from visto.accounts.access import Purpose
 from visto.api import bodies
 from visto_core.actors import Actor
@@ -42,6 +43,10 @@ class Endpoint(APIView):
     def actor(self) -> Actor:
         assert isinstance(self.request.auth, Actor)
         return self.request.auth
+
+    @property
+    def fetched(self) -> Fetched:
+        return self.request.META.get("asgi.scope", {}).get(IN_SCOPE) or Fetched()
 
     def read(self, shape: type[Serializer], data: Any = None) -> dict[str, Any]:
         return reader(shape).run_validation(self.request.data if data is None else data)

@@ -90,9 +90,13 @@ class StartRun(Body):
     on_behalf_of = Text(max_length=254, **OPTIONAL)
 
     def validate_labels(self, labels: dict[str, Any] | None) -> dict[str, Any] | None:
-        if labels and (len(labels) > 64 or any(isinstance(value, dict | list) for value in labels.values())):
+        if labels and not are_labels(labels):
             raise serializers.ValidationError("Give at most 64 labels, each a string, number or boolean.")
         return labels
+
+
+def are_labels(labels: dict[str, Any]) -> bool:
+    return len(labels) <= 64 and not any(isinstance(value, dict | list) for value in labels.values())
 
 
 def tool_name() -> serializers.RegexField:

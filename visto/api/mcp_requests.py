@@ -57,7 +57,7 @@ class Ask(Endpoint):
     def post(self, request: Request, id: UUID) -> Response:
         """Ask for a call that is known by its tool and arguments, until its answer is delivered."""
         try:
-            found = calls.ask(id, calls.Request(**self.read(McpRequest)), by=self.actor)
+            found = calls.ask(id, calls.Request(**self.read(McpRequest), fetched=self.fetched), by=self.actor)
         except deliveries.AskAgain as again:
             return Response({"standing": "ask_again", "since": again.since.isoformat()})
         except calls.Replaced:

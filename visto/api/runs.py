@@ -114,19 +114,19 @@ class Ask(Endpoint, GenericAPIView):
     pagination_class = Pages
     ordering = "number"
 
-    @extend_schema(operation_id="list_calls", responses=answers.Call(many=True))
+    @extend_schema(operation_id="list_calls", responses=answers.JudgedCall(many=True))
     def get(self, request: Request, id: UUID) -> Response:
         """A run's calls, in order."""
         calls = Run.objects.visible_to(self.actor).get(pk=id).calls.all()
         page = self.paginate_queryset(self.filter_queryset(calls)) or []
         return self.get_paginated_response(
-            [answers.call(each) for each in masking.shown(page, to=self.actor)]
+            [answers.judged_call(each, to=self.actor) for each in masking.shown(page, to=self.actor)]
         )
 
     @extend_schema(operation_id="ask", request=bodies.Ask, responses=answers.DecidedCall)
     def post(self, request: Request, id: UUID) -> Response:
         """Ask whether a tool may run. Run it only when the `decision` is `allow`."""
-        asked = gate.Request(**{"asking": Asking.RELAY, **self.read(bodies.Ask)})
+        asked = gate.Request(**{"asking": Asking.RELAY, **self.read(bodies.Ask)}, fetched=self.fetched)
         return Response(answers.answer(gate.ask(id, asked, by=self.actor)))
 
 

@@ -19,6 +19,7 @@ urlpatterns = [
     path("approvals", approvals.ListApprovals.as_view()),
     path("approvals/<uuid:id>", approvals.GetApproval.as_view()),
     path("approvals/<uuid:id>/approve", approvals.Approve.as_view()),
+    path("approvals/<uuid:id>/refresh", approvals.RefreshFacts.as_view()),
     path("approvals/<uuid:id>/reject", approvals.Reject.as_view()),
     path("approvals/<uuid:id>/confirm", runs.Confirm.as_view()),
     path("approvals/<uuid:id>/decline", runs.Decline.as_view()),

@@ -116,7 +116,7 @@ class Door:
         name, params = str(agent.actor), message.get("params")
         person, run = wire.header("Visto-On-Behalf-Of", 254), wire.header("Visto-Run", 255)
         handshake = self._handshake(wire, message, key)
-        caller = runs.Caller(agent.id, key, run, handshake.name if handshake else "", person)
+        caller = runs.Caller(agent.id, key, run, handshake.name if handshake else "", person, wire.labels())
         if message.get("method") == "server/discover" and not (handshake or run):
             return await _offer_only_sessions(wire, message)
         mailbox = self._mailboxes.get(name) or self._mailboxes.setdefault(

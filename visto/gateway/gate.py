@@ -4,7 +4,7 @@ import asyncio
 import logging
 import uuid
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from functools import partial
 from typing import Any
@@ -23,6 +23,7 @@ from agents.upstreams import catalogue
 from agents.upstreams.models import Upstream
 from approvals import requester
 from approvals.errors import Conflict, TooMany
+from approvals.facts.fetching import ON_A_WEB_THREAD, Fetched, StillFetching
 from approvals.gate import Instruction
 from approvals.gateway import calls, deliveries, process_messages, upstream_calls, upstream_sessions
 from approvals.gateway.runs import Caller
@@ -90,7 +91,7 @@ class GatewayGate:
         if shutdown.seconds_since() is not None and self._since:
             return Stuck("This request was not sent. Visto is restarting. Make the same call again.")
         try:
-            return await self._do(partial(self._ask, call))
+            return await self._ask_with_facts(call)
         except deliveries.AskAgain as again:
             self._since = again.since
             return AskAgain()
@@ -114,7 +115,16 @@ class GatewayGate:
             why = "Visto cannot reach its database. Make the same call again later."
         return Stuck(f"This request was not sent. {why}")
 
-    def _ask(self, call: ToolCall) -> Verdict:
+    async def _ask_with_facts(self, call: ToolCall) -> Verdict:
+        fetched = Fetched(ON_A_WEB_THREAD)
+        while True:
+            try:
+                return await self._do(partial(self._ask, call, fetched))
+            except StillFetching:
+                assert fetched.under_way
+                await asyncio.wrap_future(fetched.under_way)
+
+    def _ask(self, call: ToolCall, fetched: Fetched) -> Verdict:
         if self._since and self._was_cancelled():
             return Stuck("This request was cancelled.")
         asking = Asking.RELAY if call.can_elicit else Asking.PAGE
@@ -127,6 +137,7 @@ class GatewayGate:
             since=self._since,
             asking=asking,
         )
+        request = replace(request, fetched=fetched)
         with parents.under(parents.read(call.meta) or self.parent):
             found = upstream_calls.ask(self.caller, request, self._sighting(call), self._run, by=self.actor)
         answer, row = found.answer, found.answer.call
@@ -146,6 +157,8 @@ class GatewayGate:
             return UnderWay(str(row.pk), found.kept)
         if row.status == CallStatus.UNKNOWN:
             return Stuck(answers.UNKNOWN)
+        if answer.put_off:
+            return Stuck(f"This request was not sent. {answer.message}")
         if answer.decision == Instruction.DENY:
             return Over(answers.not_run(answer.message))
         outcome = _outcome(row, found.kept, call)

@@ -11,8 +11,10 @@ from django.http.request import split_domain_port, validate_host
 from rest_framework.exceptions import APIException
 
 from visto.api import problems
+from visto.api.bodies import are_labels
 from visto.api.parsers import StrictJSONParser
 from visto.serving.exchange import Impatient, Message, Receive, Refused, Send
+from visto_core import canonical
 from visto_relay import tasks
 from visto_relay.sessions import Receipt
 
@@ -40,6 +42,17 @@ class Wire:
         if len(values) > 1 or len(text) > longest or not text.isprintable():
             raise Refused(400, f"Send {name} once, with at most {longest} printable characters.")
         return text
+
+    def labels(self) -> dict[str, Any]:
+        try:
+            labels = canonical.loads(self.header("Visto-Labels") or "{}")
+        except ValueError:
+            labels = None
+        if not isinstance(labels, dict) or not are_labels(labels):
+            raise Refused(
+                400, "Send Visto-Labels as a JSON object of at most 64 strings, numbers and booleans."
+            )
+        return labels
 
     def check_where_it_is_from(self) -> None:
         """A page in a browser must not reach a server on the same machine by a name of its own."""

@@ -14,6 +14,7 @@ from cachetools import LRUCache
 from django.conf import settings
 from django.db import Error, connection
 
+from approvals.facts.fetching import IN_SCOPE, ON_A_WEB_THREAD, Fetched
 from approvals.gateway import upstream_sessions
 from approvals.telemetry import spans
 from visto.api.parsers import TooLarge
@@ -88,7 +89,13 @@ class Dispatcher:
         wait = _WAIT.fullmatch(scope["path"])
         with self._waiters.watch(wait[1]) if wait else nullcontext() as decided:
             with timing.GATE.time() if scope["path"].endswith("/calls") else nullcontext():
+                fetched = scope[IN_SCOPE] = Fetched(ON_A_WEB_THREAD)
                 answer = await self._in_its_turn(scope, body)
+                while fetched.under_way:
+                    # A slow look-up keeps neither a turn nor a thread.
+                    await asyncio.wrap_future(fetched.under_way)
+                    fetched.under_way = None
+                    answer = await self._in_its_turn(scope, body)
             if isinstance(answer, tuple):
                 await exchange.send_whole(send, 200, *answer)
             elif decided and (timeout := dict(answer.headers).get(WAIT_HEADER.encode())):

@@ -89,9 +89,8 @@ def against_decisions(policy: Policy, draft: AgentPolicy, days: int, *, by: Acto
 
 def _judged(found: Sequence[Hold], judges: tuple["_Judge", "_Judge"]) -> Iterator[tuple[Hold, str, str]]:
     columns = {"agent": "run__agent__name", "number": "number"}
-    columns |= (
-        {"input": "run__input", "labels": "run__labels"} if any(each.reads_runs for each in judges) else {}
-    )
+    if any(each.reads_runs for each in judges):
+        columns |= {name: f"run__{name}" for name in ("input", "labels", "on_behalf_of", "external_id")}
     for batch in holds.batched(found):
         holds.load_arguments(batch)
         by_call = {hold.call: hold for hold in batch if hold.arguments is not None}
@@ -117,6 +116,7 @@ class _Judge:
             max_iterations=10**9,
             max_calls_per_minute=None,
             max_pending=None,
+            facts={},
         )
         self.reads_runs = any(
             rule.needs & (Needs.RUN_DETAILS | Needs.RUN_ITERATIONS) for rule in self._alone.rules

@@ -10,6 +10,7 @@ from django.utils.translation import gettext_lazy as _
 from policies.agent_policy import AgentPolicy, PolicyViolationError
 from policies.engine.asking import Asked, Setting, judge
 from policies.engine.memory import Event, Memory
+from policies.engine.remembered_facts import RememberedFacts
 from visto.pages.forms.json_field import JsonField
 from visto.pages.wording import violations
 from visto_core import clock
@@ -30,6 +31,8 @@ class TrialForm(forms.Form):
     run_input = forms.CharField(label=_("Query"), required=False, help_text=_("All that the user has said."))
     agent = forms.CharField(label=_("Agent"), required=False)
     labels = JsonField(dict, label=_("Labels"), required=False, rows=1, placeholder='{"env": "prod"}')
+    on_behalf_of = forms.CharField(label=_("On behalf of"), required=False)
+    facts = JsonField(dict, label=_("Facts"), required=False, rows=1, placeholder='{"order": {"paid": 60}}')
 
     def clean_earlier(self) -> list[Event]:
         calls: list[Any] = self.cleaned_data["earlier"]
@@ -54,9 +57,13 @@ class TrialForm(forms.Form):
 
     def _judge(self, policy: AgentPolicy) -> PolicyViolationError | None:
         given = self.cleaned_data
-        history = Memory(policy, has_times=False).start_run()
+        setting = Setting(given["agent"], given["run_input"], given["labels"], requester_known=True)
+        setting.on_behalf_of = given["on_behalf_of"]
+        history = Memory(policy, has_times=False).start_run(setting=setting)
         for call in given["earlier"]:
             history.record(call)
-        setting = Setting(given["agent"], given["run_input"], given["labels"], requester_known=True)
-        found = judge(policy, Asked(given["tool"], given["arguments"], clock.now()), setting, history)
+        facts = RememberedFacts(history.facts, clock.now(), given["facts"])
+        found = judge(
+            policy, Asked(given["tool"], given["arguments"], clock.now(), facts=facts), setting, history
+        )
         return found.violation or found.observed

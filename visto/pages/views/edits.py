@@ -115,7 +115,7 @@ def edit(request: HttpRequest, id: UUID) -> HttpResponse:
     kind = AllArguments if as_json else EachArgument
     # Fields are numbered, so they mean the same only while the call has the same arguments.
     context["names"] = canonical.sha256(canonical.dumps(list(call.arguments)))
-    if data is not None and data.get("digest") != call.digest:
+    if data is not None and data.get("digest") != call.shown_digest:
         context["edited_meanwhile"] = diffs.of_edit(approval.call, call) or [("gap", "…")]
         if as_json or data.get("names") == context["names"]:
             data = _with_their_changes(data, kind(None, call.arguments))
@@ -162,10 +162,14 @@ def _propose(
         messages.info(request, _("Nothing is changed yet."))
         return None
     with refusals_worded():
-        dropped = decisions.dropped_by_edit(id, by=actor(request), digest=call.digest, arguments=arguments)
-    shown = canonical.sha256(canonical.dumps([call.digest, arguments, sorted(dropped)]))
+        dropped = decisions.dropped_by_edit(
+            id, by=actor(request), digest=call.shown_digest, arguments=arguments
+        )
+    shown = canonical.sha256(canonical.dumps([call.shown_digest, arguments, sorted(dropped)]))
     demands = [(name, wording.terms(terms)) for name, terms in dropped.items()]
     context |= {"changes": changes, "shown": shown, "dropped": demands}
     if request.POST.get("decision") != "approve" or request.POST.get("shown") != shown:
         return None
-    return decided(request, DecisionForm(request.POST).decide(id, call.digest, actor(request), arguments))
+    return decided(
+        request, DecisionForm(request.POST).decide(id, call.shown_digest, actor(request), arguments)
+    )

@@ -32,7 +32,7 @@ def give_grant(request: HttpRequest, id: UUID) -> HttpResponse:
     asked = inbox.held_call(reader, approval)
     if not asked.may_decide:
         return _back(request, id, _("This request is no longer waiting, or is not yours to decide."))
-    if data is not None and data.get("digest") != asked.call.digest:
+    if data is not None and data.get("digest") != asked.call.shown_digest:
         return _back(request, id, STALE)
     try:
         form = GrantForm(data, giving.offer(approval, reader), asked.call.arguments)
@@ -68,14 +68,14 @@ def _propose(
     covers = wording.coverage(
         terms, str(call.run.agent), call.tool, call.arguments, call.run.on_behalf_of, approval.demands
     )
-    shown = canonical.sha256(canonical.dumps([call.digest, call.policy_version_id, asdict(covers)]))
+    shown = canonical.sha256(canonical.dumps([call.shown_digest, call.policy_version_id, asdict(covers)]))
     context |= {"covers": covers, "shown": shown}
     if request.POST.get("decision") != "approve":
         return None
     if request.POST.get("shown") != shown:
         messages.warning(request, _("Nothing is approved yet. Read what the grant now covers, then confirm."))
         return None
-    approved = DecisionForm(request.POST).decide(approval.pk, call.digest, reader, grant=terms)
+    approved = DecisionForm(request.POST).decide(approval.pk, call.shown_digest, reader, grant=terms)
     response = decided(request, approved)
     messages.success(request, _("The grant is live. You can revoke it under Grants."))
     return response

@@ -88,7 +88,7 @@ def review_page(request: HttpRequest, id: UUID, revealed: dict[str, Any] | None 
         "is_paused": pauses.is_paused(call.run.agent_id),
         "why": violations.of_call(call),
         "query": inbox_query(request),
-        "shown_digest": request.headers.get("Visto-Shown", call.digest),
+        "shown_digest": request.headers.get("Visto-Shown", call.shown_digest),
     }
     if addresses.is_background(request):
         # Only the decision is live. What would run never changes under the reader's eyes.
@@ -96,7 +96,7 @@ def review_page(request: HttpRequest, id: UUID, revealed: dict[str, Any] | None 
             request,
             "review/review",
             _("Review"),
-            has_changed=context["shown_digest"] != call.digest,
+            has_changed=context["shown_digest"] != call.shown_digest,
             **context,
         )
     earlier = stored.run.calls.filter(number__lt=call.number).select_related("policy_version__policy")

@@ -26,6 +26,7 @@ SENTENCES: dict[str, Any] = {
     Action.POLICY_SETTINGS_CHANGED: _("%(actor)s changed the settings of the policy %(policy)s"),
     Action.APPROVAL_APPROVED: _("%(actor)s approved %(tool)s for %(agent)s"),
     Action.APPROVAL_REJECTED: _("%(actor)s rejected %(tool)s for %(agent)s"),
+    Action.APPROVAL_FACTS_CHANGED: _("%(actor)s refreshed the facts of %(tool)s, which had changed"),
     Action.APPROVAL_VOTED: _("%(actor)s voted for %(tool)s, which needed more approvals"),
     Action.APPROVAL_CONFIRMED: _("%(actor)s recorded that the requester confirmed %(tool)s"),
     Action.APPROVAL_DECLINED: _("%(actor)s recorded that the requester declined %(tool)s"),

@@ -1,0 +1,34 @@
+"""An approved call that lacks a fact stays approved, and the same call takes it up under any id."""
+
+from datetime import timedelta
+
+from django.db.models import Q
+
+from agents.models import Call, CallStatus, Run
+from approvals.models import PutOff
+from visto_core import canonical, clock
+
+_HOSTED_RETRY = timedelta(seconds=30)
+
+
+def put_off(call: Call) -> bool:
+    """Mark a locked call. Say whether that is news."""
+    if call.run.visto_plans:
+        call.run.due_at = call.run.due_at or clock.now() + _HOSTED_RETRY
+    return PutOff.objects.get_or_create(call=call, asked_as="")[1]
+
+
+def taken_up_by(run: Run, tool_call_id: str, digest: str) -> Call | None:
+    """Find the call of a locked run that a request with a new id stands for, now and from now on."""
+    asked_as = canonical.sha256(canonical.dumps([tool_call_id, digest]))
+    is_waiting = Q(call__status=CallStatus.APPROVED) & (Q(call__digest=digest) | Q(call__asked_digest=digest))
+    rows = PutOff.objects.filter(Q(asked_as=asked_as) | is_waiting, call__run=run)
+    found = list(rows.order_by("call__number").values_list("call", "asked_as"))
+    for call_id, known_as in found:
+        if known_as == asked_as:
+            return run.calls.get(pk=call_id)
+    if not found:
+        return None
+    call = run.calls.get(pk=found[0][0])
+    PutOff.objects.create(call=call, asked_as=asked_as)
+    return call

@@ -1,0 +1,248 @@
+"""Facts at the gate: fetched from a real MCP server, or the run's own look-ups."""
+
+import json
+
+import pytest
+from django.core.exceptions import ValidationError
+
+from agents.models import Call, Run
+from agents.upstreams import checks, configuration
+from agents.upstreams.models import Upstream
+from approvals.facts import fetching
+from approvals.models import Vote
+from approvals.tuning import service
+from approvals.upkeep import erasure
+from tests.conftest import Person, Runtime, add_agent, entries, read, set_policy
+from tests.shop import CAP, ORDER, TOKEN, Shop
+from visto_core.actors import COMMAND_LINE
+
+FORTY = {"order_id": "A7", "amount": 40}
+ASKS = {"name": "look", "tool": "refund", "when": "facts.order.paid > 0", "effect": "ask"}
+
+
+def policy(*rules, order=ORDER, **more):
+    return set_policy(
+        allowed_tools=["refund", "get_order"], facts={"order": order}, rules=[CAP, *rules], **more
+    )
+
+
+def fetching_policy(*rules, **more):
+    return policy(*rules, order={**ORDER, "tool": "shop__get_order"}, **more)
+
+
+@pytest.fixture(scope="module")
+def server():
+    server = Shop().start()
+    yield server
+    server.stop()
+
+
+@pytest.fixture
+def shop(server, runtime):
+    fresh = Shop()
+    vars(server).update({name: vars(fresh)[name] for name in ("order", "look_ups", "is_down", "seconds")})
+    upstream = configuration.save(Upstream(name="shop", url=server.url, token=TOKEN), by=COMMAND_LINE)
+    checks.check(upstream, by=COMMAND_LINE)
+    configuration.connect(runtime.agent, "shop", by=COMMAND_LINE)
+    fetching_policy()
+    return server
+
+
+def code(call):
+    return call["violation"] and call["violation"]["code"]
+
+
+def look(runtime, run, refunded=0, order_id="A7"):
+    runtime.use(
+        run, "get_order", {"order_id": order_id}, result=json.dumps({"paid": 60, "refunded": refunded})
+    )
+
+
+def approval_of(person, call):
+    return person.get(f"approvals/{call['approval']['id']}").json()
+
+
+def test_a_fact_is_fetched_for_each_call_and_kept_from_the_agent(shop, runtime, run, operator):
+    fetching_policy(redact=["card"])
+    runtime.use(run, "refund", FORTY)
+    shop.order["refunded"] = 40
+    refused = runtime.ask(run, "refund", FORTY)
+    assert (refused["violation"]["rule"], refused["number"], shop.look_ups) == ("cap", 2, 2)
+    assert 'refunded"' not in runtime.get(f"runs/{run}").text + runtime.get(f"runs/{run}/calls").text
+    shown = operator.get(f"runs/{run}")
+    assert shown.json()["trajectory"][1]["facts"][0]["shown"] == {"paid": 60, "refunded": 40}
+    assert "4111" not in shown.text
+    (replayed,) = service.replay_runs([Run.objects.get().agent.current_policy], Run.objects.all())
+    assert (replayed.is_judged, [each and each.rule for each in replayed.answers[0]]) == (True, [None, "cap"])
+    runtime.post(f"runs/{run}/finish")
+    erasure.erase_run(run, by=COMMAND_LINE)
+    assert {call.facts_json for call in Call.objects.all()} == {""}
+
+
+def test_nothing_is_fetched_for_a_call_that_is_refused_without_it(shop, runtime, run):
+    fetching_policy({"name": "huge", "tool": "refund", "when": "args.amount > 99", "effect": "deny"})
+    assert runtime.ask(run, "refund", {**FORTY, "amount": 100})["violation"]["rule"] == "huge"
+    assert (code(runtime.ask(run, "refund", {"amount": 1})), shop.look_ups) == ("rule_error", 0)
+
+
+def test_no_error_quotes_a_fact(shop, runtime, run):
+    fetching_policy({"name": "odd", "tool": "refund", "when": "args[facts.order.card] > 1", "effect": "deny"})
+    broken = runtime.ask(run, "refund", FORTY)
+    shop.is_down = True
+    failed = runtime.ask(run, "refund", FORTY)
+    assert (code(broken), code(failed)) == ("rule_error", "rule_error")
+    assert "4111" not in json.dumps([broken, failed])
+
+
+def test_a_slow_or_huge_look_up_refuses_the_call(shop, runtime, run, monkeypatch):
+    shop.order["notes"] = "x" * 200_000
+    assert "more than 200,000" in runtime.ask(run, "refund", FORTY)["message"]
+    monkeypatch.setattr(fetching, "SECONDS", 0.1)
+    shop.seconds["get_order"] = 1
+    assert code(runtime.ask(run, "refund", FORTY)) == "rule_error"
+
+
+def test_calls_take_turns_across_agents_and_spellings(shop, runtime, run, operator, monkeypatch, later):
+    other = Runtime(add_agent("other", runtime.agent.policy))
+    configuration.connect(other.agent, "shop", by=COMMAND_LINE)
+    theirs, respelt = other.start(), {**FORTY, "order_id": " a7"}
+    first = runtime.ask(run, "refund", FORTY)
+    assert other.ask(theirs, "refund", {**FORTY, "order_id": "B8"})["decision"] == "allow"
+    with monkeypatch.context() as patch:
+        patch.setattr(fetching, "SECONDS", 0.1)
+        assert code(other.ask(theirs, "refund", respelt)) == "order"
+    later(hours=2)
+    held = other.ask(theirs, "refund", respelt)
+    assert list(approval_of(operator, held)["demands"]) == ["(unknown)"]
+    runtime.report(first, result="ok")
+    assert other.ask(theirs, "refund", respelt)["decision"] == "allow"
+
+
+def test_a_refund_made_outside_while_a_call_waits_is_caught(shop, runtime, run, operator):
+    fetching_policy(ASKS)
+    held = runtime.ask(run, "refund", FORTY)
+    operator.approve(held)
+    shop.order["refunded"] = 60
+    refused = runtime.ask_again(held)
+    assert (refused["status"], refused["violation"]["rule"]) == ("denied", "cap")
+
+
+def test_a_change_in_what_was_shown_needs_a_new_vote_on_it(shop, runtime, run, operator):
+    fetching_policy(ASKS)
+    held = runtime.ask(run, "refund", FORTY)
+    assert "paid 60" in read(operator.browser.get(f"/admin/approvals/{held['approval']['id']}/"))
+    operator.approve(held)
+    assert json.loads(Vote.objects.get().shown_json) == {"order": {"paid": 60, "refunded": 0}}
+    shop.order["refunded"] = 10
+    assert runtime.ask_again(held)["decision"] == "wait"
+    assert operator.approve(held).status_code == 409
+    now = approval_of(operator, held)
+    assert (now["votes"], now["facts_before"][0]["shown"]["refunded"]) == ([], 0)
+    operator.approve(held, digest=now["digest"])
+    shop.order["card"] = "not shown"
+    assert runtime.ask_again(held)["decision"] == "allow"
+
+
+def test_refreshing_drops_the_votes_only_on_a_change(shop, runtime, run, operator):
+    fetching_policy(ASKS, approval={"quorum": 2})
+    held = runtime.ask(run, "refund", FORTY)
+    operator.approve(held)
+    address = f"approvals/{held['approval']['id']}/refresh"
+    assert operator.post(address).json()["votes"] == ["olga"]
+    shop.order["refunded"] = 10
+    assert Person("omar", "operator").post(address).json()["votes"] == []
+    shop.is_down = True
+    assert operator.post(address).status_code == 409
+
+
+def test_an_edit_that_leads_to_other_facts_is_no_vote_on_them(shop, runtime, run, operator):
+    fetching_policy(ASKS)
+    held = runtime.ask(run, "refund", FORTY)
+    shop.order["paid"] = 90
+    edited = operator.approve(held, arguments={**FORTY, "order_id": "B8"}).json()
+    assert (edited["status"], edited["facts"][0]["shown"]["paid"]) == ("pending", 90)
+
+
+def test_an_approved_call_outlasts_a_failed_look_up(shop, runtime, run, operator):
+    fetching_policy(ASKS)
+    held = runtime.ask(run, "refund", FORTY)
+    operator.approve(held)
+    shop.is_down = True
+    for _ in range(2):
+        told = runtime.ask_again(held)
+        assert (told["decision"], told["status"], code(told)) == ("deny", "approved", "rule_error")
+    assert len(entries("policy.violation")) == 2
+    shop.is_down = False
+    assert runtime.ask_again(held)["decision"] == "allow"
+
+
+def test_a_grant_keeps_to_the_facts_that_were_approved(shop, runtime, run, operator):
+    fetching_policy(ASKS, approval={"grantable": "1h"})
+    held = runtime.ask(run, "refund", FORTY)
+    assert operator.approve(held, grant={"for": "1h", "vary": ["order_id"]}).status_code == 422
+    assert operator.approve(held, grant={"for": "1h", "vary": ["amount"]}).status_code == 200
+    runtime.use(run, "refund", {**FORTY, "amount": 1})
+    shop.order["refunded"] = 1
+    assert runtime.ask(run, "refund", {**FORTY, "amount": 1})["decision"] == "wait"
+
+
+def test_visto_fetches_only_from_a_tool_that_is_read_only(shop, runtime):
+    writes = {**ORDER, "tool": "shop__refund"}
+    with pytest.raises(ValidationError, match="not known to be read-only"):
+        policy(order=writes)
+    configuration.connect(runtime.agent, "shop", by=COMMAND_LINE, connected=False)
+    policy(order=writes)
+    with pytest.raises(ValidationError, match="not known to be read-only"):
+        configuration.connect(runtime.agent, "shop", by=COMMAND_LINE)
+    upstream = Upstream.objects.get()
+    upstream.read_only_tools = ["refund"]
+    configuration.connect(runtime.agent, configuration.save(upstream, by=COMMAND_LINE).name, by=COMMAND_LINE)
+    upstream.read_only_tools = []
+    configuration.save(upstream, by=COMMAND_LINE)
+    assert code(runtime.ask(runtime.start(), "refund", FORTY)) == "rule_error"
+    assert shop.order["refunded"] == 0
+
+
+def test_a_runs_own_look_up_is_used_up_by_any_run_even_an_erased_one(runtime, run):
+    policy()
+    missing = runtime.ask(run, "refund", FORTY)
+    assert (code(missing), "get_order with exactly order_id" in missing["message"]) == ("order", True)
+    other = runtime.start()
+    look(runtime, run)
+    look(runtime, other)
+    first = runtime.ask(other, "refund", FORTY)
+    look(runtime, run)
+    assert code(runtime.ask(run, "refund", FORTY)) == "order"
+    runtime.report(first, result="ok")
+    runtime.post(f"runs/{other}/finish")
+    erasure.erase_run(other, by=COMMAND_LINE)
+    assert code(runtime.ask(run, "refund", FORTY)) == "order"
+    look(runtime, run, refunded=40)
+    assert runtime.ask(run, "refund", FORTY)["violation"]["rule"] == "cap"
+
+
+def test_a_stable_fact_is_not_used_up(runtime, run):
+    policy(order={**ORDER, "stable": True})
+    look(runtime, run)
+    assert [runtime.ask(run, "refund", FORTY)["decision"] for _ in range(2)] == ["allow", "allow"]
+
+
+def test_the_same_call_under_a_new_id_takes_up_the_approval(runtime, run, operator):
+    policy(ASKS)
+    look(runtime, run)
+    held = runtime.ask(run, "refund", FORTY)
+    operator.approve(held)
+    assert code(runtime.ask_again(held)) == "order"
+    look(runtime, run)
+    taken = runtime.ask(run, "refund", FORTY, id="new")
+    assert (taken["id"], taken["decision"]) == (held["id"], "allow")
+    runtime.report(taken, result="ok")
+    assert runtime.ask(run, "refund", FORTY, id="new")["decision"] == "done"
+    assert code(runtime.ask(run, "refund", FORTY)) == "order"
+
+
+def test_conditions_know_whom_the_run_is_for(runtime):
+    when = "args.customer != run.on_behalf_of || run.external_id != 'chat-1'"
+    set_policy(allowed_tools=["refund"], rules=[{**CAP, "when": when}])
+    run = runtime.start(on_behalf_of="ana", external_id="chat-1")
+    assert [code(runtime.ask(run, "refund", {"customer": each})) for each in ("ana", "bo")] == [None, "rule"]
