@@ -91,6 +91,8 @@ def test_a_call_that_a_restore_put_back_takes_its_report_and_cannot_run_again(ru
     assert (runtime.ask_again(call)["decision"], len(entries("call.contradicted"))) == ("done", 1)
     assert operator.approve(call).status_code == 409
     assert Run.objects.get().status != "waiting"
+    # A restore ends every session.
+    operator.browser.force_login(operator.user)
     page = read(operator.browser.get(f"/admin/approvals/{call['approval']['id']}/"))
     assert ("ran before the backup was restored" in page) == (then != "approve")
 
