@@ -85,6 +85,8 @@ class RunRecord:
     requester_named: bool = False
     on_behalf_of: str = ""
     is_erased: bool = False
+    # It is not judged, and is there only because its calls count with those of the runs that are.
+    only_counts: bool = False
     # A call was refused for a cost that was not stored.
     lacks_costs: bool = False
 

@@ -67,11 +67,15 @@ class Wanted:
         return self.has_ended(call) | Q(**{f"{call}status__in": UNDER_WAY})
 
     def may_be_named(self, call: str = "") -> Q:
-        """Select the wanted tools, and some more: the database knows only how a pattern starts."""
-        found = Q(**{f"{call}tool__lower__in": self.tools.names})
-        for pattern in self.tools.wildcards:
-            found |= Q(**{f"{call}tool__istartswith": pattern.partition("*")[0]})
-        return found
+        return may_be_named(self.tools, call)
+
+
+def may_be_named(tools: ToolSet, call: str = "") -> Q:
+    """Select calls of these tools, and some more: the database knows only how a pattern starts."""
+    found = Q(**{f"{call}tool__lower__in": tools.names})
+    for pattern in tools.wildcards:
+        found |= Q(**{f"{call}tool__istartswith": pattern.partition("*")[0]})
+    return found
 
 
 def keys_of(agent_id: int, arguments: Any) -> list[int]:

@@ -1,5 +1,6 @@
 """Reads stored runs for a replay, with every change that a live call went through and when."""
 
+import heapq
 import json
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -55,13 +56,15 @@ class _Stored:
     turns: list[_Turn]
 
 
-def read(runs: QuerySet[Run], policies: Sequence[AgentPolicy]) -> Iterator[RunRecord]:
-    """Yield the runs oldest first, with as much as these policies need."""
-    records = store.read(
+def read(runs: QuerySet[Run], others: QuerySet[Run], policies: Sequence[AgentPolicy]) -> Iterator[RunRecord]:
+    """Yield the runs oldest first, with as much as these policies need. The `others` only count."""
+    chosen = store.read(
         runs,
         with_results=any(map(needs_results, policies)),
         with_erased=any(policy.spans_runs for policy in policies),
     )
+    counted = (replace(run, only_counts=True) for run in store.read(others, with_erased=True))
+    records = heapq.merge(chosen, counted, key=lambda run: (run.started_at, run.id))
     is_known = cache(votes.is_known)
     for batch in store.batches(records):
         if live := {run.id: run for run in batch if run.origin == Origin.LIVE}:

@@ -13,7 +13,7 @@ from policies.agent_policy import AgentPolicy, PolicyViolationError
 from policies.clauses.base import Needs
 from policies.engine.asking import Asked, Setting, judge
 from policies.engine.counting import Alike
-from policies.engine.memory import CannotTell, Event, Memory
+from policies.engine.memory import CannotTell, Event, Hidden, Memory
 
 # Given an agent's name, it says whether one of its erased calls may be among these.
 WasSealed = Callable[[str, Alike], bool]
@@ -37,10 +37,13 @@ def replay(
     runs: Iterable[RunRecord],
     zone: tzinfo = UTC,
     was_sealed: WasSealed | None = None,
+    *,
+    is_whole: bool = True,
 ) -> Iterator[Replayed]:
     """Take runs by when they began, and yield each after its last event. Each policy is enforced.
 
     Only the runs that overlap are in memory at once. An erased run counts for the others, and is not yielded.
+    Without `is_whole` some runs that count are missing, so no answer that depends on other runs is given.
     """
     policies = [replace(policy, mode="enforce") for policy in policies]
     spans_runs = any(policy.spans_runs or policy.facts for policy in policies)
@@ -51,6 +54,8 @@ def replay(
         if run.is_erased and run.origin != "live":
             continue
         if not (spans_runs and _really_happened(run)):
+            if run.only_counts:
+                continue
             alone = _Playing(run, policies, [Memory(policy, zone, has_times=False) for policy in policies])
             while alone.events:
                 alone.step()
@@ -58,7 +63,9 @@ def replay(
             continue
         if (run.agent, run.origin) not in shared:
             ask = partial(was_sealed, run.agent) if was_sealed else None
-            shared[run.agent, run.origin] = [Memory(policy, zone, was_sealed=ask) for policy in policies]
+            shared[run.agent, run.origin] = [
+                Memory(policy, zone, was_sealed=ask, is_whole=is_whole) for policy in policies
+            ]
         if run.started_at:
             yield from _play(playing, until=run.started_at)
         new = _Playing(run, policies, shared[run.agent, run.origin])
@@ -83,7 +90,7 @@ class _Playing:
     """A run that has events left."""
 
     def __init__(self, run: RunRecord, policies: Sequence[AgentPolicy], memories: Sequence[Memory]) -> None:
-        self.events = deque(_events_of(run) if run.events is None else run.events)
+        self.events: deque[Event | Spending] = deque(_events_of(run) if run.events is None else run.events)
         self._run = run
         self._policies = policies
         self._setting = Setting(
@@ -93,6 +100,7 @@ class _Playing:
         self._histories = [memory.start_run(setting=self._setting) for memory in memories]
         self._unheard = deque(run.messages or ())
         self._calls_asked = 0
+        self._only_counts = run.only_counts or run.is_erased
         is_judged = all(_has_what_is_needed(run, policy) for policy in policies)
         self._found = Replayed(run, [[] for _ in policies], is_judged)
 
@@ -102,14 +110,14 @@ class _Playing:
             for history in self._histories:
                 history.spend(event.at, event.cost_usd, event.tokens)
             return
-        if event.number == self._calls_asked + 1 and not self._run.is_erased:
+        if event.number == self._calls_asked + 1 and not self._only_counts:
             self._judge(event)
             self._calls_asked += 1
         for history in self._histories:
             history.record(event)
 
     def outcome(self) -> list[Replayed]:
-        return [] if self._run.is_erased else [self._found]
+        return [] if self._only_counts else [self._found]
 
     def _judge(self, event: Event) -> None:
         while self._unheard and self._unheard[0].calls_before <= self._calls_asked:
@@ -134,9 +142,9 @@ class _Playing:
                 self._found.is_judged = False
 
 
-def _events_of(run: RunRecord) -> list[Event | Spending]:
+def _events_of(run: RunRecord) -> list[Event]:
     """Return the events of a run of which only each call's start and end are known."""
-    events: list[Event | Spending] = []
+    events: list[Event] = []
     asked_at = None
     for number, call in enumerate(run.calls, 1):
         at = call.asked_at or run.started_at or datetime.now(UTC)
@@ -147,6 +155,8 @@ def _events_of(run: RunRecord) -> list[Event | Spending]:
             events.append(_event(call, number, call.status, call.result, call.finished_at))
         else:
             events.append(_event(call, number, call.status, call.result, asked_at))
+    if run.lacks_arguments:
+        events = [event if event.arguments else replace(event, hidden=Hidden.LOST) for event in events]
     events.sort(key=lambda event: event.at)
     return events
 
@@ -173,4 +183,4 @@ def _has_what_is_needed(run: RunRecord, policy: AgentPolicy) -> bool:
         for rule in policy.rules:
             if Needs.CLOCK in rule.needs and any(call.tool in rule.tools for call in run.calls):
                 return False
-    return run.messages is not None or not any(Needs.MESSAGES in rule.needs for rule in policy.rules)
+    return True

@@ -2,21 +2,33 @@
 
 from collections.abc import Iterator, Sequence
 
-from django.db.models import QuerySet
+from django.db.models import QuerySet, Sum
 from django.utils import timezone
 
 from agents.evaluation.service import RECENT_RUNS
 from agents.models import Agent, Run
-from approvals.tuning import backtest, comparison, live_events
+from approvals.tuning import backtest, comparison, live_events, neighbours
 from approvals.tuning.replay import Replayed, replay
 from policies.format.definition import AgentPolicy
 from visto_core.actors import Actor, Permission, requires
 
+# Somebody waits for a comparison. For each call that it may judge, it reads at most this many others.
+_OTHERS_FOR_EACH = 10
 
-def replay_runs(policies: Sequence[AgentPolicy], runs: QuerySet[Run]) -> Iterator[Replayed]:
-    """Judge each call of these runs against what they had all done by then."""
-    records = live_events.read(runs, policies)
-    return replay(policies, records, timezone.get_default_timezone(), live_events.was_sealed)
+
+def replay_runs(
+    policies: Sequence[AgentPolicy], runs: QuerySet[Run], *, most_other_calls: int | None = None
+) -> Iterator[Replayed]:
+    """Judge each call of these runs against what its agent had done by then, in any run.
+
+    If the other runs that count have more than `most_other_calls`, what depends on them is not judged.
+    """
+    others, is_whole = neighbours.of(runs, policies), True
+    if most_other_calls is not None:
+        is_whole = others.aggregate(calls=Sum("iterations", default=0))["calls"] <= most_other_calls
+    records = live_events.read(runs, others if is_whole else others.none(), policies)
+    zone = timezone.get_default_timezone()
+    return replay(policies, records, zone, live_events.was_sealed, is_whole=is_whole)
 
 
 @requires(Permission.MANAGE, alone=True)
@@ -37,6 +49,8 @@ def compare(agent: Agent, draft: AgentPolicy, *, most_calls: int, by: Actor) -> 
             break
     policies = (agent.current_policy, draft)
     enforcing = [policy for policy in policies if not policy.observes]
-    report = comparison.compare(*policies, replay_runs(enforcing, Run.objects.filter(pk__in=chosen)))
+    newest = Run.objects.filter(pk__in=chosen)
+    replayed = replay_runs(enforcing, newest, most_other_calls=most_calls * _OTHERS_FOR_EACH)
+    report = comparison.compare(*policies, replayed)
     report.runs_left_out = max(runs.count() - report.runs - report.runs_not_judged, 0)
     return report

@@ -62,7 +62,6 @@ def borne_out(found: Sequence[Candidate], runs: Iterable[RunRecord]) -> list[Can
         run = replayed.run
         for call, stopped in zip(run.calls, replayed.answers[0], strict=True):
             for rule in policy.checks_for(call.tool)[1]:
-                # A run that was stored without its user's messages cannot say where a value came from.
                 names = rule.unsourced.args if rule.unsourced and replayed.is_judged else ()
                 if rule.unsourced and not any(sources.values(call.arguments, names)):
                     continue

@@ -25,7 +25,7 @@ _MINUTE = timedelta(minutes=1)
 
 
 class CannotTell(Exception):
-    """The answer depends on the arguments of a call that are no longer known."""
+    """The answer depends on a call, or on its arguments, that this memory was not given."""
 
 
 class Hidden(Enum):
@@ -118,6 +118,7 @@ class Memory:
 
     Without `has_times`, the calls' times are not real ones, and no limit on calls a minute is met.
     `was_sealed` says whether an erased call may be among those that a rule asks for.
+    Without `is_whole`, some of the agent's runs are missing, and every question about them raises CannotTell.
     """
 
     def __init__(
@@ -127,9 +128,11 @@ class Memory:
         *,
         has_times: bool = True,
         was_sealed: Callable[[Alike], bool] | None = None,
+        is_whole: bool = True,
     ) -> None:
         self._policy = policy
         self._ledger = Ledger()
+        self._is_whole = is_whole
         self._zone = zone
         self._was_sealed = was_sealed
         self._counts_minutes = has_times and policy.max_calls_per_minute is not None
@@ -146,6 +149,7 @@ class Memory:
         return RunMemory(self, calls_not_given, facts)
 
     def total(self, alike: Alike) -> Counted:
+        self._require_every_run()
         sums = self._sums[alike.grouping]
         if since := alike.since:
             sums.drop_before(since)
@@ -157,15 +161,22 @@ class Memory:
         return Counted() if found is None else Counted(found.made, found.failed)
 
     def cost_today(self, now: datetime) -> Decimal:
+        self._require_every_run()
         return self._cost[now.astimezone(self._zone).date()]
 
     def calls_last_minute(self, now: datetime) -> int:
+        self._require_every_run()
         # A call of exactly a minute ago is out.
         self._minute.drop_before(now - _MINUTE + timedelta.resolution)
         return self._minute.by_group.get(None, _Sum()).calls
 
     def calls_pending(self, now: datetime) -> int:
+        self._require_every_run()
         return sum(expires_at is None or expires_at > now for expires_at in self._pending.values())
+
+    def _require_every_run(self) -> None:
+        if not self._is_whole:
+            raise CannotTell
 
     def spend(self, at: datetime, cost_usd: Decimal) -> None:
         self._cost[at.astimezone(self._zone).date()] += cost_usd

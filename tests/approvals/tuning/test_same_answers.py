@@ -1,6 +1,7 @@
 """The gate, a backtest and `policy test` give one answer, however runs overlap."""
 
 import json
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from itertools import count
@@ -190,6 +191,9 @@ class World:
         may_not_tell = len(whole) < Run.objects.count()
         replayed = list(service.replay_runs([self.policy], Run.objects.all()))
         assert {each.run.id for each in replayed} == whole
+        for id in whole:
+            [alone] = service.replay_runs([self.policy], Run.objects.filter(pk=id))
+            replayed.append(alone)
         for each in replayed:
             if each.is_judged or not may_not_tell:
                 answers = [found and (found.code, found.rule) for found in each.answers[0]]
@@ -233,6 +237,8 @@ def play(operator, settings, monkeypatch):
 @quickly(40)
 @given(policy=POLICIES, steps=STEPS)
 @example(deny(ONCE), [pay(2), pay(0)])
+@example(only(max_cost_usd_per_day=1), [("spend", 2), ("wait", 4000), pay(0, cost="0.8")])
+@example(deny({"once": {"within": "1m"}}), [pay(2), ("wait", 4000), pay(0)])
 @example(only(max_calls_per_minute=1), [pay(2), pay(0), ("wait", 57), pay(1)])
 @example(only(max_cost_usd_per_day=1), [pay(2, cost="0.8"), pay(0, cost="0.5")])
 @example(only(max_pending=1, human_approval_required=["pay"]), [pay(2), pay(1), pay(0)])
@@ -250,3 +256,16 @@ def play(operator, settings, monkeypatch):
 )
 def test_the_gate_a_backtest_and_policy_test_agree(play, policy, steps):
     play(policy, steps)
+
+
+@pytest.mark.parametrize(("earlier", "newly_allowed", "not_judged"), [(10, 1, 0), (11, 0, 1)])
+def test_a_comparison_counts_older_runs_or_says_that_it_cannot(
+    operator, monkeypatch, earlier, newly_allowed, not_judged
+):
+    world = World(deny(ONCE), operator.actor, monkeypatch)
+    for number in range(earlier):
+        gate.ask(world.runs[0], gate.Request(str(number), "pay", {"to": number}), by=world.by)
+    world.wait(1)
+    gate.ask(world.runs[2], gate.Request("again", "pay", {"to": 0}), by=world.by)
+    report = service.compare(world.agent, replace(world.policy, rules=()), most_calls=1, by=COMMAND_LINE)
+    assert (report.newly_allowed, report.runs_not_judged) == (newly_allowed, not_judged)
