@@ -67,12 +67,16 @@ def check(value: Any, path: str, depth: int = 1) -> None:
 
 def escape(text: str) -> str:
     """Spell out NUL and lone surrogates, which databases refuse."""
+    if text.isascii() and "\x00" not in text:
+        return text
     return _UNSAFE.sub(lambda found: f"\\u{ord(found.group()):04x}", text)
 
 
 def storable(value: Any, depth: int = 1) -> Any:
     """The nearest clear JSON to `value`, for things that have happened and so cannot be refused."""
-    if value is None or isinstance(value, int) or (type(value) is str and not _UNSAFE.search(value)):
+    if type(value) is str:
+        return escape(value)
+    if value is None or isinstance(value, int):
         return value
     if isinstance(value, float):
         return float(value) if math.isfinite(value) else json.dumps(value)

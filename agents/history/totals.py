@@ -1,6 +1,7 @@
 """What an agent's live calls add up to, for `total`. Only those in the rule's window are read."""
 
 import json
+from dataclasses import replace
 from decimal import Decimal
 from typing import Any
 from uuid import UUID
@@ -79,16 +80,17 @@ def by_time(call: Call, alike: Alike) -> Counted:
     done = calls.filter(wanted.has_ended())
     under_way = calls.filter(status__in=UNDER_WAY)
     if not grouping.reads_arguments:
-        return _count(done, under_way)
+        return _count(calls, wanted)
     size = Sum(batches.Bytes("arguments_json") + budgets.A_ROW, default=0)
     budgets.check_history(sum(part.aggregate(size=size)["size"] for part in (done, under_way)), TOO_MUCH)
     tally, group = Tally(), alike.group
     sealed: dict[UUID, UUID | None] = {}
-    for sealed_id, failure, text in _together(
-        done, under_way, _ID_IF_SEALED, _ID_IF_FAILED, "arguments_json"
-    ):
+    # The ORM's converters would take longer than the query.
+    rows = sql.plain_rows(_together([done, under_way], _ID_IF_SEALED, _ID_IF_FAILED, "arguments_json"))
+    for sealed_id, failed_id, text in rows:
+        failure = UUID(str(failed_id)) if failed_id else None
         if sealed_id:
-            sealed[sealed_id] = failure
+            sealed[UUID(str(sealed_id))] = failure
             continue
         arguments = json.loads(text)
         if not wanted.values or grouping.group(alike.tool, arguments) == group:
@@ -100,17 +102,22 @@ def by_time(call: Call, alike: Alike) -> Counted:
     return tally.counted()
 
 
-def _count(done: QuerySet[Call], under_way: QuerySet[Call]) -> Counted:
-    by_status = [part.values("status").annotate(calls=Count("*")) for part in (done, under_way)]
-    counts = dict(_together(*by_status, "status", "calls"))
+def _count(calls: QuerySet[Call], wanted: Wanted) -> Counted:
+    # The successes are counted apart, since the index alone can do that.
+    succeeded = calls.filter(replace(wanted, failures=False).has_ended())
+    have_failed = calls.filter(wanted.has_ended(), _HAS_FAILED)
+    parts = [succeeded, have_failed, calls.filter(status__in=UNDER_WAY)]
+    by_status = [part.values("status").annotate(calls=Count("*")) for part in parts]
+    counts = dict(_together(by_status, "status", "calls"))
     failed = counts.pop(CallStatus.FAILED, 0)
-    failures = done.filter(_HAS_FAILED).values_list("pk", flat=True)[:_MOST_FAILURES_NAMED] if failed else []
+    failures = have_failed.values_list("pk", flat=True)[:_MOST_FAILURES_NAMED] if failed else []
     return Counted(Decimal(sum(counts.values())), Decimal(failed), tuple(map(str, failures)))
 
 
-def _together(done: QuerySet[Any], under_way: QuerySet[Any], *columns: Any) -> QuerySet[Any]:
+def _together(parts: list[QuerySet[Any]], *columns: Any) -> QuerySet[Any]:
     """One statement, since a result takes no lock, and a call that ends meanwhile must count once."""
-    return done.values_list(*columns).union(under_way.values_list(*columns), all=True)
+    first, *rest = (part.values_list(*columns) for part in parts)
+    return first.union(*rest, all=True)
 
 
 def _names(agent: int, tools: ToolSet) -> list[str]:

@@ -1,6 +1,6 @@
 """`after`: a call must follow another."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import field
 from datetime import datetime
 from functools import cached_property
@@ -31,7 +31,7 @@ class After(Clause, GoesStale):
         return ToolSet(self.tool, ignore_case=True)
 
     def check(self, call: Situation, tools: ToolSet) -> Finding | None:
-        if any(self._precedents(call)):
+        if self._precedents(call, only_one=True):
             return None
         step = " or ".join(sorted(self.tool))
         fact = f"{call.tool} must follow a successful {step}"
@@ -46,11 +46,15 @@ class After(Clause, GoesStale):
             return None
         return max((at + self.within for at in self._precedents(call)), default=None)
 
-    def _precedents(self, call: Situation) -> Iterator[datetime]:
-        """Yield when each call that it may follow succeeded."""
-        wanted = [(theirs, argument(call.arguments, ours)) for ours, theirs in self.same.items()]
-        if any(value is MISSING for _, value in wanted):
-            return
+    def _precedents(self, call: Situation, *, only_one: bool = False) -> list[datetime]:
+        """List when each call that it may follow succeeded."""
+        wanted = []
+        for ours, theirs in self.same.items():
+            value = argument(call.arguments, ours)
+            if value is MISSING:
+                return []
+            wanted.append((theirs, value))
+        found = []
         since = call.now - self.within if self.within else None
         for past in call.history.succeeded(self.tools, dict(wanted), since):
             if (
@@ -59,7 +63,10 @@ class After(Clause, GoesStale):
                 and (since is None or past.at >= since)
                 and past.tool in self.tools
             ):
-                yield past.at
+                found.append(past.at)
+                if only_one:
+                    break
+        return found
 
     def _pairs(self, form: str) -> list[str]:
         """Name each argument that must be equal, in `form` if the earlier call has another name for it."""

@@ -1,7 +1,6 @@
 """`once`: an action must not be repeated."""
 
-from collections.abc import Callable, Collection, Mapping
-from functools import lru_cache
+from collections.abc import Collection, Mapping
 from typing import Annotated
 
 from pydantic.dataclasses import dataclass
@@ -9,14 +8,11 @@ from pydantic.dataclasses import dataclass
 from policies.clauses import phrases
 from policies.clauses.base import STRICT, Clause, Finding, Needs, Stage
 from policies.clauses.phrases import Phrase, gettext_noop
-from policies.engine.counting import Alike, CountsCalls, Grouping
+from policies.engine.counting import Alike, CountsCalls, Grouping, shared_grouping
 from policies.engine.patterns import ToolSet
 from policies.engine.situation import Situation
 from policies.engine.violations import Code
 from policies.format import fields as f
-
-# Each decision asks for the same few again.
-_grouping: Callable[..., Grouping] = lru_cache(maxsize=4096)(Grouping)
 
 
 @dataclass(frozen=True, config=STRICT)
@@ -32,7 +28,7 @@ class Once(Clause, CountsCalls):
     """A failed call may have acted, so one that would count holds this call. `ignore` leaves it out."""
 
     def grouping(self, tools: ToolSet) -> Grouping:
-        return _grouping(tools, self.same, bool(self.exact), self.within, self.failed != "ignore")
+        return shared_grouping(tools, self.same, bool(self.exact), self.within, self.failed != "ignore")
 
     def check(self, call: Situation, tools: ToolSet) -> Finding | None:
         earlier = call.history.repeats(Alike(self.grouping(tools), call.tool, call.arguments, call.now))

@@ -9,7 +9,7 @@ from pydantic.dataclasses import dataclass
 from policies.clauses import phrases
 from policies.clauses.base import STRICT, Clause, Finding, Needs, Stage
 from policies.clauses.phrases import Phrase, gettext_noop
-from policies.engine.counting import Alike, CountsCalls, Grouping
+from policies.engine.counting import Alike, CountsCalls, Grouping, shared_grouping
 from policies.engine.history import EXACT, Unknowable, amount, argument
 from policies.engine.patterns import ToolSet
 from policies.engine.situation import Situation
@@ -33,7 +33,9 @@ class Total(Clause, CountsCalls):
     """A failed call may have acted, so one that would count holds this call. `ignore` leaves it out."""
 
     def grouping(self, tools: ToolSet) -> Grouping:
-        return Grouping(tools, self.same, bool(self.exact), self.within, self.failed != "ignore", self.of)
+        return shared_grouping(
+            tools, self.same, bool(self.exact), self.within, self.failed != "ignore", self.of
+        )
 
     def check(self, call: Situation, tools: ToolSet) -> Finding | None:
         own = self._own_share(call)

@@ -55,11 +55,14 @@ def _folded(key: str) -> str:
 
 def have_two_readings(arguments: Mapping[str, Any]) -> bool:
     """Say whether a rule and the tool could find different values under one name. Give it clear JSON."""
-    for key in arguments:
+    is_flat = True
+    for key, item in arguments.items():
         # A rule would read this key, while the tool looks in the object, even if it finds nothing there.
         if "." in key and isinstance(arguments.get(key.partition(".")[0]), dict):
             return True
-    return _repeats_a_name(arguments, None, set())
+        if isinstance(item, _NESTED):
+            is_flat = False
+    return not is_flat and _repeats_a_name(arguments, None, set())
 
 
 def _repeats_a_name(value: Any, name: Any, seen: set[bytes]) -> bool:

@@ -119,8 +119,13 @@ class Condition(_Compiled):
             raise ConditionError("A condition must be true or false, like args.amount > 500.")
 
     def holds(self, variables: Mapping[str, Any]) -> bool:
+        # CEL takes time over each variable that it is given, read or not.
+        read = {}
+        for name in self.variables:
+            if name in variables:
+                read[name] = variables[name]
         try:
-            return _evaluate(self._program, variables)
+            return _evaluate(self._program, read)
         except ConditionError as error:
             if not str(error).startswith("Integer value"):
                 missing = re.fullmatch(r'Key not found in map : "?(\w+)"?', str(error))
@@ -160,7 +165,7 @@ def _check_patterns(tree: cel_tree.Tree) -> None:
 
 def _evaluate(program: cel.Expression, variables: Mapping[str, Any]) -> bool:
     try:
-        value = program.eval(data=variables).value()
+        value = program.eval(None, variables).value()
     except Exception as error:
         if "Iteration budget exceeded" in str(error):
             raise budgets.OverBudget(_TOO_MANY_STEPS) from None

@@ -3,10 +3,11 @@
 import re
 import unicodedata
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Hashable, Mapping
+from collections.abc import Callable, Collection, Hashable, Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from decimal import Decimal
+from functools import cached_property, lru_cache
 from typing import Any
 
 from policies.engine.history import ALL_ARGUMENTS, amount, argument, comparable
@@ -28,6 +29,15 @@ class Grouping:
     # The argument to add up. With None each call counts as one.
     of: str | None = None
 
+    @cached_property
+    def _names(self) -> list[str]:
+        return sorted(self.same or ())
+
+    @cached_property
+    def way(self) -> str:
+        """Equal for groupings that give a call the same group. It is a text, since those keep their hash."""
+        return repr((self.same is None, self._names, self.exact))
+
     @property
     def reads_arguments(self) -> bool:
         return self.same is None or bool(self.same) or self.of is not None
@@ -36,13 +46,13 @@ class Grouping:
         """Return what puts a call in its group, by name. An argument that it leaves out is MISSING."""
         if self.same is None:
             return {ALL_ARGUMENTS: arguments}
-        return {name: argument(arguments, name) for name in sorted(self.same)}
+        return {name: argument(arguments, name) for name in self._names}
 
     def group(self, tool: str, arguments: Mapping[str, Any]) -> Hashable:
         if self.same is None:
             return comparable([arguments if self.exact else folded(arguments), tool.lower()])
         group: list[Hashable] = []
-        for name in sorted(self.same):
+        for name in self._names:
             value = argument(arguments, name)
             if not self.exact:
                 value = folded(value)
@@ -54,6 +64,10 @@ class Grouping:
         if self.of is None:
             return Decimal(1)
         return amount(argument(arguments, self.of)) or Decimal(0)
+
+
+# Each decision asks for the same few again.
+shared_grouping: Callable[..., Grouping] = lru_cache(maxsize=4096)(Grouping)
 
 
 # Not frozen, which would make it several times slower to build.
@@ -112,7 +126,8 @@ def _folded_text(value: str) -> str | int | float:
     else:
         # Folding the case can undo the normal form.
         text = unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", value).casefold()).strip()
-    found = _NUMBER.fullmatch(text)
+    # Most texts plainly are no number, and the last character is quicker to look at than the pattern.
+    found = _NUMBER.fullmatch(text) if text[-1:].isdigit() else None
     if found is None:
         return text
     number = float(text) if found[1] else int(text)

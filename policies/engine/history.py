@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from decimal import MAX_PREC, Context, Decimal
 from functools import cached_property, partial, reduce
-from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 from policies.engine.condition_reads import Reads
@@ -59,7 +58,7 @@ class PastCall:
         return self.status in MADE
 
     @cached_property
-    def groups(self) -> dict[object, Hashable]:
+    def groups(self) -> dict[str, Hashable]:
         """Its group under each way of grouping that has been asked for, since finding one is slow."""
         return {}
 
@@ -141,6 +140,9 @@ class History:
         self, tools: ToolSet, values: Mapping[str, Any], since: datetime | None
     ) -> Iterable[PastCall]:
         """This run's successes of `tools` with `values` among their arguments, best newest first."""
+        return self._of(tools)
+
+    def _of(self, tools: ToolSet) -> list[PastCall]:
         found: list[PastCall] = []
         for tool in tools.among(self._by_tool) if tools.wildcards else tools.names:
             found += reversed(self._by_tool.get(tool, ()))
@@ -148,11 +150,11 @@ class History:
 
     def total(self, alike: "Alike") -> Counted:
         """Add up exactly these calls."""
-        grouping, tools, group, since = alike.grouping, alike.tools, alike.group, alike.since
-        way = (grouping.same, grouping.exact)
+        grouping, tools = alike.grouping, alike.tools
+        group, way = grouping.group(alike.tool, alike.arguments), grouping.way
         made: list[Decimal] = []
         failed: list[Decimal] = []
-        for past in chain(History.succeeded(self, tools, {}, since), self._other_runs):
+        for past in self._of(tools) + self._other_runs:
             its_group = past.groups.get(way)
             if its_group is None:
                 if past.tool not in tools:
@@ -160,7 +162,7 @@ class History:
                 its_group = past.groups[way] = grouping.group(past.tool, past.arguments)
             if its_group != group or past.tool not in tools:
                 continue
-            if past.counts(since, failures=grouping.counts_failures):
+            if past.counts(alike.since, failures=grouping.counts_failures):
                 shares = failed if past.status == "failed" else made
                 shares.append(grouping.share(past.arguments))
         if not made and not failed:

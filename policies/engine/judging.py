@@ -53,9 +53,9 @@ def enforce_for_a_model(policy: AgentPolicy, request: Situation) -> PolicyViolat
     least = SMALLEST if request.cost_usd or request.cost_today else ZERO
     found = _first_passed(
         policy,
-        max_cost_usd=request.cost_usd + least,
-        max_tokens=request.tokens + 1,
-        max_cost_usd_per_day=request.cost_today + least,
+        ("max_cost_usd", request.cost_usd + least),
+        ("max_tokens", request.tokens + 1),
+        ("max_cost_usd_per_day", request.cost_today + least),
     )
     return _by_mode(found, request, policy)
 
@@ -64,7 +64,7 @@ def too_many_pending(policy: AgentPolicy, pending: int | Callable[[], int]) -> P
     if policy.max_pending is None:
         return None
     waiting = pending() if callable(pending) else pending
-    return _first_passed(policy, max_pending=waiting + 1)
+    return _first_passed(policy, ("max_pending", waiting + 1))
 
 
 def _by_mode(
@@ -124,17 +124,17 @@ def _not_permitted(call: Situation, policy: AgentPolicy) -> PolicyViolationError
 def _over_a_limit(call: Situation, policy: AgentPolicy) -> PolicyViolationError | None:
     return _first_passed(
         policy,
-        max_iterations=call.iterations + 1,
-        max_cost_usd=call.cost_usd + call.call_cost,
-        max_tokens=call.tokens + call.call_tokens,
-        max_cost_usd_per_day=call.cost_today + call.call_cost,
-        max_calls_per_minute=call.calls_last_minute + 1,
+        ("max_iterations", call.iterations + 1),
+        ("max_cost_usd", call.cost_usd + call.call_cost),
+        ("max_tokens", call.tokens + call.call_tokens),
+        ("max_cost_usd_per_day", call.cost_today + call.call_cost),
+        ("max_calls_per_minute", call.calls_last_minute + 1),
     )
 
 
-def _first_passed(policy: AgentPolicy, **figures: Decimal | int) -> PolicyViolationError | None:
+def _first_passed(policy: AgentPolicy, *figures: tuple[str, Decimal | int]) -> PolicyViolationError | None:
     """Compare each figure with the policy's limit of the same name."""
-    for key, observed in figures.items():
+    for key, observed in figures:
         limit = getattr(policy, key)
         # Written so that NaN refuses.
         if limit is None or observed <= limit:
@@ -187,6 +187,8 @@ def _against_the_rules(
         if refusal:
             return refusal
         asking.sort(key=lambda each: each[0].name)
+    if not (asking or is_behind or policy.always_holds(call.tool)):
+        return None
     found = _hold(call, policy, asking, is_behind)
     if found and found.is_hold:
         found.stale_at = min(_when_refused(call, rules), default=None)
@@ -256,8 +258,6 @@ def _hold(
         demands[AFTER_A_FAILURE] = replace(policy.terms[""], grantable=None)
     if is_behind:
         demands[BEHIND_AN_UNKNOWN] = replace(policy.terms[""], grantable=None)
-    if not demands:
-        return None
     names = list(demands)
     strict = [name for name in names if demands[name].four_eyes]
     if strict and not _knows_the_requester(call):

@@ -29,6 +29,8 @@ _KEYWORDS = {
 _FORMATS = FormatChecker(())
 _FORMATS.checkers.update(Draft202012Validator.FORMAT_CHECKER.checkers)
 _time: ContextVar[SchemaTime] = ContextVar("schema_time")
+_TYPE_AND_WORDS = {"type", "title", "description"}
+_TYPES = {str: ("string",), int: ("integer", "number"), float: ("number",), bool: ("boolean",)}
 _MOST_FOLLOWED = 10_000
 _DEEPEST_FOLLOWED = 8
 _ONE_ADDRESS = re.compile(r"[\w.!#$%&'*+/=?^`{|}~-]{1,64}@[\w-]{1,63}(\.[\w-]{1,63}){0,20}")
@@ -51,6 +53,21 @@ def _pattern(validator: Any, pattern: str, value: Any, schema: Any) -> Iterator[
         yield ValidationError("")
 
 
+def _properties(validator: Any, properties: Any, value: Any, schema: Any) -> Iterator[ValidationError]:
+    """Do as the library does, but pass a plain value of the right type without building a validator."""
+    if not isinstance(value, dict):
+        return
+    for name, inner in properties.items():
+        if name in value and not _needs_only_its_type(inner, value[name]):
+            yield from validator.descend(value[name], inner, path=name, schema_path=name)
+
+
+def _needs_only_its_type(schema: Any, value: Any) -> bool:
+    if not isinstance(schema, dict) or not schema.keys() <= _TYPE_AND_WORDS:
+        return False
+    return schema.get("type") in _TYPES.get(type(value), ())
+
+
 def _pattern_properties(validator: Any, patterns: Any, value: Any, schema: Any) -> Iterator[ValidationError]:
     if not isinstance(value, dict):
         return
@@ -62,6 +79,8 @@ def _pattern_properties(validator: Any, patterns: Any, value: Any, schema: Any) 
 
 def _additional_properties(validator: Any, inner: Any, value: Any, schema: Any) -> Iterator[ValidationError]:
     """Give the library only the keys that no pattern covers, since it would match them itself."""
+    if isinstance(value, dict) and value.keys() <= schema.get("properties", {}).keys():
+        return
     patterns = schema.get("patternProperties")
     if patterns and isinstance(value, dict):
         covered = {key for key in value for pattern in patterns if _matches(pattern, key)}
@@ -104,6 +123,7 @@ def _timed(keyword: Callable[..., Any]) -> Callable[..., Any]:
 # Agents choose the keys and values, and the library takes exponential or quadratic time on some.
 _OURS = {
     "pattern": _pattern,
+    "properties": _properties,
     "patternProperties": _pattern_properties,
     "additionalProperties": _additional_properties,
     "uniqueItems": _unique_items,
@@ -150,8 +170,8 @@ class Schema:
 
     def check(self, arguments: Mapping[str, Any]) -> str | None:
         """Say what is wrong, in words that never repeat a value: it may be a secret. Raises OverBudget."""
-        error = best_match(self._errors(arguments, 20))
-        return None if error is None else _in_words(error)
+        errors = self._errors(arguments, 20)
+        return _in_words(best_match(errors)) if errors else None
 
     def problem(self, arguments: Mapping[str, Any]) -> str | None:
         """Do as `check` does, but take arguments that cannot be checked as wrong too."""
