@@ -63,7 +63,8 @@ def read(runs: QuerySet[Run], others: QuerySet[Run], policies: Sequence[AgentPol
         with_results=any(map(needs_results, policies)),
         with_erased=any(policy.spans_runs for policy in policies),
     )
-    counted = (replace(run, only_counts=True) for run in store.read(others, with_erased=True))
+    beside = store.read(others, with_results=any(policy.facts for policy in policies), with_erased=True)
+    counted = (replace(run, only_counts=True) for run in beside)
     records = heapq.merge(chosen, counted, key=lambda run: (run.started_at, run.id))
     is_known = cache(votes.is_known)
     for batch in store.batches(records):

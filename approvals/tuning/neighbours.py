@@ -15,7 +15,7 @@ _LONGEST_DAY = timedelta(hours=26)
 
 def of(runs: QuerySet[Run], policies: Sequence[AgentPolicy]) -> QuerySet[Run]:
     """Select the other runs of the same agents that these policies may count. It may select too many."""
-    if not any(policy.spans_runs for policy in policies):
+    if not any(policy.spans_runs or policy.facts for policy in policies):
         return Run.objects.none()
     chosen = Run.objects.filter(pk__in=runs.values("pk"))
     others = Run.objects.filter(agent__in=chosen.values("agent"), origin__in=chosen.values("origin"))
@@ -35,6 +35,9 @@ def of(runs: QuerySet[Run], policies: Sequence[AgentPolicy]) -> QuerySet[Run]:
         for grouping in policy.groupings:
             in_window = not_over(grouping.within) if grouping.within else Q()
             calls |= may_be_named(grouping.tools) & in_window
+        # Another run's call uses a fact up.
+        if policy.facts:
+            calls |= not_over(timedelta(0))
         if policy.max_calls_per_minute is not None or policy.max_pending is not None:
             calls |= not_over(timedelta(minutes=1))
         if policy.max_cost_usd_per_day is not None:

@@ -93,6 +93,7 @@ class _Playing:
         self.events: deque[Event | Spending] = deque(_events_of(run) if run.events is None else run.events)
         self._run = run
         self._policies = policies
+        self._memories = memories
         self._setting = Setting(
             run.agent, run.input, run.labels, run.requester_known, requester_named=run.requester_named
         )
@@ -128,11 +129,13 @@ class _Playing:
         if isinstance(unparsed := self._run.calls[self._calls_asked].arguments, str):
             arguments = unparsed
         asked = Asked(event.tool, arguments, event.at, event.cost_usd, event.tokens)
-        for policy, history, answers in zip(
-            self._policies, self._histories, self._found.answers, strict=True
+        for policy, memory, history, answers in zip(
+            self._policies, self._memories, self._histories, self._found.answers, strict=True
         ):
             asked.facts = history.facts_of(event)
             try:
+                if policy.facts_for(event.tool):
+                    memory.require_every_run()
                 violation = judge(policy, asked, self._setting, history).violation
                 if violation and violation.lacks_a_fact:
                     raise CannotTell

@@ -149,7 +149,7 @@ class Memory:
         return RunMemory(self, calls_not_given, facts)
 
     def total(self, alike: Alike) -> Counted:
-        self._require_every_run()
+        self.require_every_run()
         sums = self._sums[alike.grouping]
         if since := alike.since:
             sums.drop_before(since)
@@ -161,20 +161,20 @@ class Memory:
         return Counted() if found is None else Counted(found.made, found.failed)
 
     def cost_today(self, now: datetime) -> Decimal:
-        self._require_every_run()
+        self.require_every_run()
         return self._cost[now.astimezone(self._zone).date()]
 
     def calls_last_minute(self, now: datetime) -> int:
-        self._require_every_run()
+        self.require_every_run()
         # A call of exactly a minute ago is out.
         self._minute.drop_before(now - _MINUTE + timedelta.resolution)
         return self._minute.by_group.get(None, _Sum()).calls
 
     def calls_pending(self, now: datetime) -> int:
-        self._require_every_run()
+        self.require_every_run()
         return sum(expires_at is None or expires_at > now for expires_at in self._pending.values())
 
-    def _require_every_run(self) -> None:
+    def require_every_run(self) -> None:
         if not self._is_whole:
             raise CannotTell
 
