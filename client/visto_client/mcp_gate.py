@@ -137,6 +137,8 @@ class RestGate:
             self._conversation.session = call.upstream_session
             return Send(row["id"], row["arguments"], note)
         if (question := Question.of(row)) and call.can_elicit:
+            # After a restore the same call is asked about again, and the earlier yes is void.
+            self._conversation.confirmed.discard((row["id"], row["digest"]))
             token = hmac.new(self._conversation.secret.encode(), question.id.encode(), "sha256").hexdigest()
             asked = confirmations.Question(question.summary, row["violation"]["arguments"], token)
             return Held(confirmations.UNANSWERED, asked)

@@ -5,13 +5,14 @@ import json
 import pytest
 
 from agents.models import Run
-from approvals.notifications.models import Delivery
+from approvals.notifications.models import Delivery, Event
 from approvals.review import inbox, statistics
+from approvals.tuning import service
 from approvals.upkeep import restores
 from policies.files import InvalidFile
 from policies.testing import cases, checking
 from tests.approvals.notifications.conftest import add_channel
-from tests.conftest import Person, entries, read, set_policy
+from tests.conftest import Person, entries, read, set_policy, together
 from visto_core.actors import COMMAND_LINE
 
 SURE = {"name": "sure", "tool": "pay", "effect": "ask", "approval": {"by": "requester"}}
@@ -38,7 +39,9 @@ def waiting():
 
 
 def test_a_relayed_yes_lets_the_call_run_and_no_operator_hears_of_it(runtime, run, operator, outsider):
-    add_channel()
+    add_channel(
+        "webhook", "http://127.0.0.1:9/hook", events=[Event.REQUESTED, Event.APPROVED, Event.UNREACHABLE]
+    )
     call = runtime.ask(run, "pay", {"amount": 5})
     assert (call["decision"], call["by"], call["summary"]) == ("wait", "requester", "Pay 5")
     assert (waiting(), operator.get("approvals").json()["results"]) == (0, [])
@@ -162,3 +165,37 @@ def test_policy_test_tells_a_confirmation_from_a_hold(runtime, run):
     )
     (miss,) = checking.check(policy, cases.parse(text, policy)).misses
     assert (miss.expected, miss.got) == ("ask", "confirm by rule sure")
+
+
+def test_a_backtest_counts_confirmations_apart(runtime, run):
+    for amount in (5, 6, 900):
+        runtime.ask(run, "pay", {"amount": amount})
+    runtime.ask(runtime.start(), "pay", {"amount": 5})
+    runtime.agent.refresh_from_db()
+    report = service.backtest_runs(runtime.agent.current_policy, Run.objects.all(), by=COMMAND_LINE)
+    assert (report.confirm, report.ask, report.deny, report.held_before) == (2, 1, 1, 1)
+    assert report.by_rule == {("sure", "confirm"): 3, ("large", "ask"): 1, ("sure", "deny"): 1}
+
+
+def test_a_yes_comes_too_late_once_the_request_has_expired(runtime, run, later):
+    call = runtime.ask(run, "pay", {"amount": 5})
+    later(hours=25)
+    assert (relay(runtime, call).status_code, runtime.ask_again(call)["status"]) == (409, "expired")
+
+
+def test_a_demand_that_the_policy_adds_later_must_be_met_too(runtime, run, operator):
+    set_policy(allowed_tools=["pay"], rules=[LARGE])
+    call = runtime.ask(run, "pay", {"amount": 900})
+    operator.approve(call)
+    set_policy(allowed_tools=["pay"], rules=[SURE, LARGE])
+    assert (runtime.ask_again(call)["by"], waiting()) == ("requester", 0)
+    relay(runtime, call)
+    set_policy(allowed_tools=["pay"], rules=[SURE, {**LARGE, "approval": {"quorum": 2}}])
+    assert (runtime.ask_again(call)["by"], waiting()) == ("operator", 1)
+
+
+@pytest.mark.django_db(transaction=True)
+def test_a_yes_and_an_approval_at_one_moment_both_count(runtime, run, operator):
+    call = runtime.ask(run, "pay", {"amount": 900})
+    together(2, lambda number: operator.approve(call) if number else relay(runtime, call))
+    assert runtime.ask_again(call)["decision"] == "allow"

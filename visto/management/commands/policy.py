@@ -110,7 +110,7 @@ class Command(VistoCommand):
         if report.confirm:
             say(f"{report.confirm} more put to the requester, and to no operator")
         for (rule, effect), count in report.by_rule.most_common():
-            say(f"{count:>8} {effect:<5}{rule}")
+            say(f"{count:>8} {effect:<4} {rule}")
         has_goals = runs.filter(goal_achieved__isnull=False, erased_at=None).exists()
         met = f", of which {report.runs_denied_goal_met} met the goal" if has_goals else ""
         say(f"Runs with a denial: {report.runs_denied}{met}")
