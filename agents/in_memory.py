@@ -98,6 +98,7 @@ class InMemoryRun(loop.Runtime):
         asked = Asked(call.tool, deepcopy(call.arguments), datetime.now(UTC), call.cost_usd)
         asked.facts = RememberedFacts(self.history.facts, asked.now, {})
         setting = Setting(self.record.agent, self.record.input, self.record.labels, self.requester_known)
+        setting.read_only = {name for name, tool in self.tools.items() if tool.read_only}
         return judge(self.policy, asked, setting, self.history, approved=approved).violation
 
     def _look_up(self, look_up: LookUp) -> Any:

@@ -29,7 +29,7 @@ _OWN = frozenset(
         *("status", "tool", "escalated_to"),
         *("digest", "asked_digest", "digest_before", "result_digest", "trajectory_digest"),
         *("code", "policy", "policy_version", "rule", "limit", "observed", "approval", "groups"),
-        *("demands_dropped", "grant", "given_by", "scope", "look_ups"),
+        *("demands_dropped", "grant", "given_by", "scope", "look_ups", "seen", "trust"),
     }
 )
 

@@ -1,6 +1,6 @@
 """People approve, edit and reject held calls, and settle those whose outcome is in doubt."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from copy import copy
 from datetime import timedelta
@@ -26,7 +26,7 @@ from approvals.grants.terms import GrantTerms
 from approvals.models import Approval, ApprovalStatus
 from approvals.notifications import outbox
 from approvals.notifications.models import Event
-from approvals.review import final_rejections, votes
+from approvals.review import final_rejections, votes, vouching
 from approvals.storage import writes
 from approvals.storage.locks import locked_approval, locked_call
 from audit.actions import Action
@@ -47,15 +47,17 @@ def approve(
     comment: str = "",
     arguments: dict[str, Any] | None = None,
     grant: GrantTerms | None = None,
+    trust: Collection[UUID] = (),
 ) -> Approval:
     """Vote for the call with this digest or, given `arguments`, for that edit of it.
 
     With enough votes it may run, once. The policy is applied again before it does. With a `grant` the
     vote also stands for later calls like it. If that cannot be had, nothing is approved or edited.
+    Nor is it if the person cannot vouch for one of the calls in `trust`.
     """
     fetched = Fetched()
     return fetched.until_enough(
-        partial(_approve, approval_id, by, digest, comment, arguments, grant, fetched)
+        partial(_approve, approval_id, by, digest, comment, arguments, grant, trust, fetched)
     )
 
 
@@ -66,6 +68,7 @@ def _approve(
     comment: str,
     arguments: dict[str, Any] | None,
     grant: GrantTerms | None,
+    trust: Collection[UUID],
     fetched: Fetched,
 ) -> Approval:
     # Only a rejection may leave the digest out.
@@ -76,14 +79,14 @@ def _approve(
         edit = None if arguments is None else _edited(approval.call, arguments)
         if edit is None:
             _require_a_say(approval, by)
-            _vote(approval, by, comment, grant)
+            _vote(approval, by, comment, grant, trust)
             return approval
         changes = edit.facts.changes
         refusal = _apply_edit(approval, edit, by, comment, fetched)
         # An edit can lead to other facts, which its author has not seen yet.
         has_seen_it = edit.facts.changes == changes
-        if refusal is None and has_seen_it and (grant or votes.would_count(by, approval)):
-            _vote(approval, by, comment, grant)
+        if refusal is None and has_seen_it and (grant or trust or votes.would_count(by, approval)):
+            _vote(approval, by, comment, grant, trust)
         if refusal is None and approval.status == ApprovalStatus.PENDING:
             # It is another request now, and perhaps for other people.
             outbox.publish(Event.REQUESTED, edit.run, edit, approval)
@@ -239,20 +242,25 @@ def _require_a_fresh_login(age: timedelta | None, by: Actor) -> None:
         raise LoginTooOld(words % {"time": format_duration(age)})
 
 
-def _vote(approval: Approval, by: Actor, comment: str, grant: GrantTerms | None) -> None:
+def _vote(
+    approval: Approval, by: Actor, comment: str, grant: GrantTerms | None, trust: Collection[UUID]
+) -> None:
     call = approval.call
     if grant:
         giving.vet(approval, grant, by)
-    votes.cast(approval, by, comment)
+    data, trusted = _entry(approval, comment), vouching.vet(approval, trust, by)
+    if trusted:
+        data["trust"] = sorted(trusted)
+    votes.cast(approval, by, comment, trusted)
     if approval.wants_requester:
         requester.note_who_is_left(approval)
         approval.save(update_fields=["operators_done"])
     if approval.awaits_requester or votes.missing(approval):
-        lifecycle.record(Action.APPROVAL_VOTED, call, by=by, data=_entry(approval, comment))
+        lifecycle.record(Action.APPROVAL_VOTED, call, by=by, data=data)
         outbox.refresh(approval)
         return
     approval.comment, call.message = comment, approval.word_to_the_agent(comment)
-    lifecycle.move_call(lifecycle.APPROVE, call, by=by, data=_entry(approval, comment))
+    lifecycle.move_call(lifecycle.APPROVE, call, by=by, data=data)
     if grant:
         giving.give(approval, grant, by)
 

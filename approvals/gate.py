@@ -12,10 +12,11 @@ from typing import Any
 from uuid import UUID
 
 from agents import masking, stored_facts, usage
-from agents.history import erased_calls
+from agents.history import erased_calls, kind_marks
 from agents.history.stored import StoredHistory
 from agents.models import NEW, REPORTED, UNREPORTED, Call, CallStatus, Origin, Run, RunStatus, call_digest
 from agents.planning import MAX_CALLS
+from agents.read_only import ReadOnlyTools
 from agents.storage import lookups
 from agents.upstreams import catalogue
 from approvals import late_reports, lifecycle, requester
@@ -295,7 +296,9 @@ def check(
         is_closed=not run.is_open,
         on_behalf_of=run.on_behalf_of,
         external_id=run.external_id,
+        read_only=ReadOnlyTools.of_run(run),
     )
+    kind_marks.keep_up(call, agent.current_policy, setting.read_only)
     return asking.judge(agent.current_policy, asked, setting, StoredHistory(call, would_wait=would_wait))
 
 

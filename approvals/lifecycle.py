@@ -13,7 +13,7 @@ from django.conf import settings
 from django.db import DEFAULT_DB_ALIAS
 
 from agents import masking, usage
-from agents.history import argument_index
+from agents.history import argument_index, kind_marks
 from agents.history.stored import trajectory_digest
 from agents.models import NEW, NOT_STARTED, OPEN, REPORTED, STOPPED, Call, Run
 from agents.models import CallStatus as C
@@ -24,6 +24,7 @@ from approvals.models import Approval
 from approvals.models import ApprovalStatus as A
 from approvals.notifications import outbox
 from approvals.notifications.models import Event
+from approvals.review import vouching
 from approvals.storage import fast_writes, writes
 from approvals.telemetry import spans
 from audit import log
@@ -137,6 +138,10 @@ def move_call(step: Step, call: Call, *, by: Actor, data: dict[str, Any] | None 
         writes.update(call, _EDITED_FIELDS if step is EDIT else _CALL_FIELDS)
     if step is EDIT or (before == NEW and step is not DENY):
         argument_index.add(call)
+    if step is EDIT or step is TAKE_BACK:
+        kind_marks.look_again(call)
+    if before == C.PENDING and step.to == C.APPROVED:
+        vouching.take_effect(call.approval)
     _follow_calls(call.run, before, step.to)
     if before == C.PENDING != step.to:
         spans.waited(call)

@@ -232,6 +232,8 @@ class Vote(RunData):
     # The `show` values of the call's facts, as they stood for this vote.
     shown_json = personal(models.TextField(blank=True, default="", db_default=""))
     created_at = models.DateTimeField(auto_now_add=True)
+    # The ids of the calls that they vouch for, each with its rules' keys: see review.vouching.
+    trusted = own(models.JSONField(default=dict, db_default={}))
 
     class Meta:
         ordering = ["created_at"]

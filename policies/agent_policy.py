@@ -1,6 +1,6 @@
 """`enforce_policy`, the one function that decides whether a tool may run."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from datetime import UTC, datetime
 from typing import Any
 
@@ -58,6 +58,7 @@ def enforce_policy(
     now: datetime | None = None,
     pending: int | Callable[[], int] = 0,
     agent: str = "",
+    read_only: Container[str] = (),
     requester_named: bool = False,
     on_behalf_of: str = "",
     external_id: str = "",
@@ -88,6 +89,7 @@ def enforce_policy(
         external_id=external_id,
         facts=facts or {},
         agent=agent,
+        read_only=read_only,
         paused=paused,
         cost_today=usd(cost_today),
         calls_last_minute=calls_last_minute,

@@ -15,8 +15,9 @@ from pydantic_core import ErrorDetails, core_schema
 from ruamel.yaml import YAML, RoundTripRepresenter, ScalarNode
 
 from policies.format import fields, lint, syntax
-from policies.format.definition import AgentPolicy, RepeatedRule
+from policies.format.definition import AgentPolicy, Mistake
 from policies.format.facts import BadFact
+from policies.format.kinds import KindMember
 from policies.format.spelling import suggest
 from policies.format.syntax import MAX_CHARACTERS, Document, InvalidFile, Problem
 
@@ -34,7 +35,7 @@ def _sections(section: Any) -> dict[str | int, Any]:
     return found
 
 
-SECTIONS = _sections(AgentPolicy)
+SECTIONS = _sections(AgentPolicy) | {"kinds": KindMember}
 _MOST_PROBLEMS = 50
 # The nearest real key to these is allowed_tools, which means the opposite.
 _A_DENY_LIST = re.compile(r"(?i)den[iye]|block|forbid|disallow|(not|un).?allow|ban|exclu|prohib|black|bloque")
@@ -130,6 +131,10 @@ class _WithoutNull(GenerateJsonSchema):
 def json_schema() -> dict[str, Any]:
     schema = _adapter.json_schema(schema_generator=_WithoutNull)
     schema["properties"]["$schema"] = {"type": "string"}
+    # In Python it has a default, only because it follows `tool`.
+    rule = schema["$defs"][SECTIONS["rules"].__name__]
+    rule["required"].append("effect")
+    del rule["properties"]["effect"]["default"]
     dialect = "https://json-schema.org/draft/2020-12/schema"
     return {"$schema": dialect, **schema, "title": "Visto policy", "required": ["name"]}
 
@@ -148,10 +153,8 @@ def _empty_keys(value: Any, path: syntax.Path) -> Iterator[syntax.Path]:
 
 def _explain(detail: ErrorDetails) -> tuple[syntax.Path, str]:
     kind, path = detail["type"], tuple(part for part in detail["loc"] if part != "[key]")
-    if isinstance(repeated := detail.get("ctx", {}).get("error"), RepeatedRule):
-        path = ("rules", repeated.index, "name")
-    if isinstance(bad := detail.get("ctx", {}).get("error"), BadFact):
-        path = bad.path
+    if isinstance(mistake := detail.get("ctx", {}).get("error"), Mistake | BadFact):
+        path = mistake.path
     if kind == "unexpected_keyword_argument" and len(path) == 1 and _A_DENY_LIST.search(str(path[0])):
         return path, _how_to_deny(detail["input"])
     if kind == "unexpected_keyword_argument":

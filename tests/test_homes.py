@@ -156,14 +156,16 @@ def signs_with_its_path(node):
 
 def names_a_clause(node):
     keys = {each.name for each in fields(Clauses) if each.type is not Any}
+    # It says which calls a rule is about, as `tool` does.
+    keys.remove("kind")
     if isinstance(node, ast.ImportFrom):
         modules = {node.module, *(f"{node.module}.{each.name}" for each in node.names)}
         return any(f"policies.clauses.{key}" in modules for key in keys) or (
             node.module == "policies.agent_policy" and any(each.name.lower() in keys for each in node.names)
         )
     if isinstance(node, ast.Attribute) and node.attr in keys:
-        # `after`, `total` and `command` are ordinary words too.
-        return node.attr not in ("after", "total", "command") or "rule" in ast.unparse(node.value)
+        # These are ordinary words too.
+        return node.attr not in ("after", "total", "command", "seen") or "rule" in ast.unparse(node.value)
     if isinstance(node, ast.Dict):
         written = set(map(text, node.keys))
         return "tool" in written and bool(written & keys) and bool(written & {"effect", "unsourced"})
@@ -288,8 +290,13 @@ CHECKS = {
     asks_a_planner: (PACKAGES, ["agents/loop.py"], ["program.planner(query, steps)", "plan(query, steps)"]),
     assembles_a_decision: (
         PACKAGES,
-        # The review page asks single clauses where values came from, and decides nothing.
-        ["policies/agent_policy.py", "policies/engine/asking.py", "approvals/review/sources.py"],
+        # The last two ask single clauses where values came from or what kind a call was, and decide nothing.
+        [
+            "policies/agent_policy.py",
+            "policies/engine/asking.py",
+            "approvals/review/sources.py",
+            "policies/engine/kinds.py",
+        ],
         ["enforce_policy(tool, arguments, policy, len(earlier))", "Situation(tool, arguments, history, now)"],
     ),
     answers_for_history: (

@@ -1,6 +1,6 @@
 """A whole run as plain values: what importers and cases produce, and what scores and backtests read."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from decimal import Decimal
@@ -51,6 +51,15 @@ class Spending:
     tokens: int
 
 
+@dataclass(frozen=True, slots=True)
+class Vouching:
+    """From this moment, the call with this number was vouched for under this key."""
+
+    at: datetime
+    number: int
+    key: str
+
+
 @dataclass(slots=True)
 class RunRecord:
     input: str = ""
@@ -80,10 +89,11 @@ class RunRecord:
     # The ids, by content, of the records of a log that it was made from. One of them may be stored.
     record_ids: list[str] = field(default_factory=list)
     # The rest is only for a replay. A live run has every change that its calls went through, in time order.
-    events: list[Event | Spending] | None = None
+    events: list[Event | Spending | Vouching] | None = None
     requester_known: bool | Callable[[], bool] = True
     requester_named: bool = False
     on_behalf_of: str = ""
+    read_only: Container[str] = ()
     is_erased: bool = False
     # It is not judged, and is there only because its calls count with those of the runs that are.
     only_counts: bool = False

@@ -13,7 +13,7 @@ from uuid import UUID
 from django.db.models import Case, Exists, Q, Sum, TextField, Value, When
 
 from agents import batches, usage
-from agents.history import argument_index, erased_calls, totals
+from agents.history import argument_index, erased_calls, kind_marks, totals
 from agents.history.argument_index import Wanted
 from agents.history.totals import Tally
 from agents.models import NEW, Call, CallStatus, Message, Run
@@ -21,7 +21,8 @@ from policies.engine import budgets
 from policies.engine.asking import FullHistory
 from policies.engine.condition_reads import Reads
 from policies.engine.counting import Alike
-from policies.engine.history import Counted, PastCall, Seen
+from policies.engine.history import Counted, PastCall, Seen, Witness
+from policies.engine.kinds import OfKind
 from policies.engine.patterns import ToolSet
 from visto_core import canonical
 
@@ -78,6 +79,9 @@ class StoredHistory(FullHistory):
         self, tools: ToolSet, values: Mapping[str, Any], since: datetime | None
     ) -> Iterable[PastCall]:
         return (past for _id, past in self._search(Wanted(tools, values, since, in_run=True)))
+
+    def of_kind(self, wanted: OfKind, most: int) -> list[Witness]:
+        return kind_marks.latest(self._call, wanted, most)
 
     def repeats(self, alike: Alike) -> Counted:
         tally = Tally()

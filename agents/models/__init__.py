@@ -3,6 +3,7 @@ from agents.models.agents import Agent, ApiKey, Credential, Pause
 from agents.models.calls import NOT_STARTED, REPORTED, STOPPED, UNREPORTED, Call, CallStatus, call_digest
 from agents.models.derived import ArgumentKey, MaskedValue, RunText
 from agents.models.erased import ErasedArgument, RetentionKey
+from agents.models.kinds import KindMark, KindScan, Vouch
 from agents.models.messages import Message
 from agents.models.runs import CLOSED, NEW, OPEN, Origin, Run, RunData, RunStatus, Spend, Turn
 
@@ -22,6 +23,8 @@ __all__ = [
     "Credential",
     "ErasedArgument",
     "HttpTool",
+    "KindMark",
+    "KindScan",
     "MaskedValue",
     "Message",
     "ModelSetup",
@@ -34,5 +37,6 @@ __all__ = [
     "RunText",
     "Spend",
     "Turn",
+    "Vouch",
     "call_digest",
 ]

@@ -106,11 +106,12 @@ def offered(agent: Agent, listings: Mapping[str, Mapping[str, Definition] | None
             definition = (tool.accepted if tool.is_listed else None) if live is None else live.get(tool.name)
             name = connection.prefix + tool.name
             is_its_own = TOOL_NAME.fullmatch(name) and _owner(all_of_them, name) == connection
+            read_only = [name] if is_read_only(connection.upstream, tool.name, tool.accepted_json) else []
             if (
                 definition
                 and pinned(definition) == tool.accepted_json
                 and is_its_own
-                and policy.could_permit(name)
+                and policy.could_permit(name, read_only)
             ):
                 found.append({**definition, "name": name})
     return found

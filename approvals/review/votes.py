@@ -27,12 +27,20 @@ class NeededVote:
         return not self.groups or not self.groups.isdisjoint(groups)
 
 
-def cast(approval: Approval, person: Actor, comment: str) -> None:
+def cast(
+    approval: Approval, person: Actor, comment: str, trusted: Mapping[str, list[str]] | None = None
+) -> None:
     if person not in approval.voters:
         assert person.id
         shown = facts.shown(approval.call.facts.now)
         shown_json = canonical.dumps(shown) if shown else ""
-        Vote.objects.create(approval=approval, person_id=person.id, comment=comment, shown_json=shown_json)
+        Vote.objects.create(
+            approval=approval,
+            person_id=person.id,
+            comment=comment,
+            shown_json=shown_json,
+            trusted=trusted or {},
+        )
         approval.voters.append(person)
 
 
@@ -48,22 +56,23 @@ def were_cast_too_freely(approval: Approval, demands: Mapping[str, ApprovalTerms
     return bool(approval.status != NEW and now and (then is None or now < then))
 
 
+def open_to(terms: ApprovalTerms, approval: Approval) -> frozenset[str]:
+    """Return the groups whose members can meet these terms by now."""
+    age = clock.now() - approval.created_at
+    escalated = terms.escalate_after is not None and age >= terms.escalate_after
+    return frozenset(filter(None, [terms.group, terms.escalate_to if escalated else None]))
+
+
 def needed(approval: Approval) -> list[NeededVote]:
     """Different groups need different people. Demands on one group overlap, as do those on anyone at all."""
     if approval.only_requester:
         return []
     demands = _of_operators(approval)
-    age = clock.now() - approval.created_at
-
-    def open_to(terms: ApprovalTerms) -> frozenset[str]:
-        escalated = terms.escalate_after is not None and age >= terms.escalate_after
-        return frozenset(filter(None, [terms.group, terms.escalate_to if escalated else None]))
-
     found = []
     for group in sorted({terms.group for terms in demands if terms.group}):
         on_group = [terms for terms in demands if terms.group == group]
         for place in range(max(terms.quorum or 1 for terms in on_group)):
-            sharing = [open_to(terms) for terms in on_group if (terms.quorum or 1) > place]
+            sharing = [open_to(terms, approval) for terms in on_group if (terms.quorum or 1) > place]
             found.append(NeededVote(frozenset.intersection(*sharing)))
     anyone = max((terms.quorum or 1 for terms in demands if not terms.group), default=1)
     return found + [NeededVote(frozenset())] * (anyone - len(found))

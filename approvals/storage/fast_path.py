@@ -15,6 +15,7 @@ from cachetools import LRUCache, TTLCache
 from django.db import DEFAULT_DB_ALIAS
 
 from agents import masking
+from agents.history import kind_marks
 from agents.models import Call, Run, call_digest
 from agents.storage import lookups
 from approvals import gate, lifecycle
@@ -106,6 +107,8 @@ class FastPath:
             return None
         # An input that was too long to read is None, which only a rule could notice.
         if not gate.takes_new_calls(run) or (run.input is None and policy.checks_for(request.tool)[1]):
+            return None
+        if policy.kinds_looked_for and kind_marks.is_due(run.iterations + 1):
             return None
         call = gate.new_call(run, request, call_digest(request.tool, request.arguments))
         if masking.would_learn(run, call.arguments_json):

@@ -17,7 +17,7 @@ from agents import masking
 from agents.evaluation import service, store
 from agents.evaluation.records import RunRecord
 from agents.models import Agent, Call, Run
-from approvals.tuning import known_tools, replay, suggestions, tool_names
+from approvals.tuning import known_tools, proposed_kinds, replay, suggestions, tool_names
 from approvals.tuning.known_tools import KnownTool
 from approvals.tuning.suggestions import Candidate
 from policies import files
@@ -70,6 +70,8 @@ def draft(agent: Agent, *, by: Actor, as_new: bool | None = None) -> str:
     folders = sorted({*folders} - _masked(folders, masks.values()))
     rules = [*_shell_rules(placed), *_file_rules(placed, folders, runs)]
     rules += _habits(placed, runs, chosen, masks.values())
+    kinds = proposed_kinds.of([each.tool for each in placed])
+    rules += _leak_rule(kinds)
 
     text = Writer()
     text.comment(*_opening(agent, runs, known, by))
@@ -83,6 +85,9 @@ def draft(agent: Agent, *, by: Actor, as_new: bool | None = None) -> str:
     _write_tools(text, placed)
     _write_unlisted(text, known, refused, left_out=len(known) - len(tools))
     _write_limits(text, stored, codes=any(each.tool.shell_line for each in placed))
+    if kinds:
+        why = _("Guesses, from annotations and names. Check each, and add the tools that are missing.")
+        text.lists("kinds", kinds, why)
     text.rules(_named_apart(rules))
     return str(text)
 
@@ -157,7 +162,7 @@ def _stays_refused(tool: KnownTool, current: AgentPolicy) -> bool:
     One that is merely not listed, and has never been tried, may only be newer than the policy.
     """
     rules = current.checks_for(tool.name)[1]
-    is_ruled_out = any(rule.effect == "deny" and rule.always_fires for rule in rules)
+    is_ruled_out = any(rule.effect == "deny" and rule.always_fires(tool.name) for rule in rules)
     return is_ruled_out or (tool.was_always_refused and tool.name not in current.permitted)
 
 
@@ -169,7 +174,8 @@ def _place(tool: KnownTool, current: AgentPolicy, was_edited: bool) -> _Placed:
     name, is_shell = tool.name, bool(tool.shell_line)
     # A hold of everything says nothing about one tool.
     is_held = name in ToolSet({*current.human_approval_required} - {"*"}, ignore_case=True)
-    is_held |= any(rule.always_fires and "*" not in rule.tool for rule in current.checks_for(name)[1])
+    rules = current.checks_for(name)[1]
+    is_held |= any(rule.always_fires(name) and "*" not in rule.tools.wildcards for rule in rules)
     reasons = [
         (is_held, False, _("the current policy holds it")),
         (tool.has_changed, False, _("its description has changed since it was accepted")),
@@ -235,6 +241,12 @@ def _write_limits(text: Writer, runs: QuerySet[Run], *, codes: bool) -> None:
     else:
         why = _("What one run may spend on models and tools. No cost is recorded, so this is the default.")
         text.key("max_cost_usd", 1, why)
+
+
+def _leak_rule(kinds: Collection[str]) -> Iterator[Explained]:
+    if {"untrusted", "private", "outward"} <= set(kinds):
+        why = _("Once a run has read both untrusted and private data, a person sees whatever it sends out.")
+        yield {"name": "no-leaks", "kind": "outward", "seen": ["untrusted", "private"], "effect": "ask"}, why
 
 
 def _shell_rules(placed: Sequence[_Placed]) -> Iterator[Explained]:

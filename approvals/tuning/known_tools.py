@@ -38,6 +38,7 @@ class KnownTool:
     is_upstreams: bool = False
     # What they say of it. None if they say nothing.
     read_only: bool | None = None
+    is_open_world: bool = False
     has_changed: bool = False
     calls: int = 0
     refused: int = 0
@@ -99,6 +100,8 @@ def of(agent: Agent, runs: Iterable[RunRecord]) -> list[KnownTool]:
                 name, is_upstreams=True, read_only=_hint(definition), has_changed=bool(row.changed_json)
             )
             found[name]._takes(definition.get("inputSchema"))
+            hints = definition.get("annotations")
+            found[name].is_open_world = isinstance(hints, Mapping) and hints.get("openWorldHint") is True
     for call in (call for run in runs for call in run.calls):
         if call.tool not in found:
             found[call.tool] = KnownTool(call.tool)

@@ -14,10 +14,11 @@ from django.db.models import QuerySet
 
 from agents import stored_facts
 from agents.evaluation import store
-from agents.evaluation.records import CallRecord, RunRecord, Spending
+from agents.evaluation.records import CallRecord, RunRecord, Spending, Vouching
 from agents.history import erased_calls
 from agents.history.argument_index import Wanted
-from agents.models import Agent, Call, CallStatus, Origin, Run, Spend
+from agents.models import Agent, Call, CallStatus, Origin, Run, Spend, Vouch
+from agents.read_only import ReadOnlyTools
 from approvals.review import votes
 from approvals.tuning.replay import needs_results
 from audit.actions import Action
@@ -67,7 +68,10 @@ def read(runs: QuerySet[Run], others: QuerySet[Run], policies: Sequence[AgentPol
     counted = (replace(run, only_counts=True) for run in beside)
     records = heapq.merge(chosen, counted, key=lambda run: (run.started_at, run.id))
     is_known = cache(votes.is_known)
+    read_only = cache(ReadOnlyTools.of_the_agent_named)
     for batch in store.batches(records):
+        for run in batch:
+            run.read_only = read_only(run.agent)
         if live := {run.id: run for run in batch if run.origin == Origin.LIVE}:
             _add_events(live)
             for id, requester in Run.objects.filter(pk__in=live).values_list("pk", "on_behalf_of"):
@@ -89,11 +93,16 @@ def was_sealed(agent: str, alike: Alike) -> bool:
 
 
 def _add_events(runs: dict[str, RunRecord]) -> None:
-    events: dict[str, list[Event | Spending]] = defaultdict(list)
+    events: dict[str, list[Event | Spending | Vouching]] = defaultdict(list)
     ids = [UUID(id) for id in runs]
     spends = Spend.objects.filter(run__in=ids).values_list("run", "created_at", "cost_usd", "tokens")
     for run_id, at, cost_usd, tokens in spends:
         events[str(run_id)].append(Spending(at, cost_usd, tokens))
+    vouches = Vouch.objects.filter(call__run__in=ids).values_list(
+        "call__run", "created_at", "call__number", "key"
+    )
+    for run_id, at, number, key in vouches:
+        events[str(run_id)].append(Vouching(at, number, key))
     turns = _turns(list(runs))
     calls = Call.objects.filter(run__in=ids).order_by("run_id", "number")
     columns = (

@@ -8,7 +8,7 @@ from datetime import UTC, datetime, tzinfo
 from functools import partial
 from typing import Any
 
-from agents.evaluation.records import CallRecord, RunRecord, Spending
+from agents.evaluation.records import CallRecord, RunRecord, Spending, Vouching
 from policies.agent_policy import AgentPolicy, PolicyViolationError
 from policies.clauses.base import Needs
 from policies.engine.asking import Asked, Setting, judge
@@ -90,7 +90,9 @@ class _Playing:
     """A run that has events left."""
 
     def __init__(self, run: RunRecord, policies: Sequence[AgentPolicy], memories: Sequence[Memory]) -> None:
-        self.events: deque[Event | Spending] = deque(_events_of(run) if run.events is None else run.events)
+        self.events: deque[Event | Spending | Vouching] = deque(
+            _events_of(run) if run.events is None else run.events
+        )
         self._run = run
         self._policies = policies
         self._memories = memories
@@ -98,6 +100,7 @@ class _Playing:
             run.agent, run.input, run.labels, run.requester_known, requester_named=run.requester_named
         )
         self._setting.on_behalf_of, self._setting.external_id = run.on_behalf_of, run.external_id
+        self._setting.read_only = run.read_only
         self._histories = [memory.start_run(setting=self._setting) for memory in memories]
         self._unheard = deque(run.messages or ())
         self._calls_asked = 0
@@ -110,6 +113,10 @@ class _Playing:
         if isinstance(event, Spending):
             for history in self._histories:
                 history.spend(event.at, event.cost_usd, event.tokens)
+            return
+        if isinstance(event, Vouching):
+            for history in self._histories:
+                history.vouch(event.number, event.key)
             return
         if event.number == self._calls_asked + 1 and not self._only_counts:
             self._judge(event)
@@ -181,6 +188,10 @@ def _has_what_is_needed(run: RunRecord, policy: AgentPolicy) -> bool:
         for call in run.calls:
             schemas, rules = policy.checks_for(call.tool)
             if not call.arguments and (schemas or any(Needs.ARGUMENTS in rule.needs for rule in rules)):
+                return False
+            if not call.arguments and any(
+                kind.goes_by_arguments(call.tool) for kind in policy.kinds_looked_for
+            ):
                 return False
     if not run.has_times:
         for rule in policy.rules:

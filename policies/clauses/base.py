@@ -5,11 +5,13 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import Enum, Flag, auto
-from typing import Any
+from typing import Any, Self
 
 from pydantic import ConfigDict
 
 from policies.clauses.phrases import Phrase
+from policies.engine.history import Met
+from policies.engine.kinds import Kind, Trust
 from policies.engine.patterns import ToolSet
 from policies.engine.situation import Situation
 from policies.engine.sources import Path, Source
@@ -42,6 +44,8 @@ class Needs(Flag):
 class Stage(Enum):
     """When a clause is checked, among the others of its rule."""
 
+    # A guard that says which calls the rule is about, and so comes before the other guards.
+    SUBJECT = auto()
     # If it does not fire, no other clause is checked.
     GUARD = auto()
     # Checked whatever the other clauses find, so that none hides a call that it cannot judge.
@@ -65,6 +69,8 @@ class Finding:
     # If it fires only in case some failed calls did act: their ids, as far as they have any.
     # Its rule then holds the call, and never refuses it.
     failures: tuple[str, ...] | None = None
+    # The calls by which the run has met each of some kinds.
+    met: tuple[Met, ...] = ()
 
 
 class GoesStale(ABC):
@@ -81,6 +87,47 @@ class ReadsFacts(ABC):
     @abstractmethod
     def facts_read(self) -> Collection[str]:
         """Return their names."""
+
+
+class NamesKinds(tuple[str, ...]):
+    """A clause that is a list of kinds' names. It can be checked once its policy has said what they mean."""
+
+    _kinds: tuple[Kind, ...] | None = None
+    # The names of its policy and its rule, if the rule asks.
+    asked_by: str | None = None
+
+    def bound(self, kinds: Mapping[str, Kind], asked_by: str | None) -> Self:
+        clause = type(self)(self)
+        clause._kinds = tuple(kinds[name] for name in self)
+        clause.asked_by = asked_by
+        return clause
+
+    @property
+    def kinds(self) -> tuple[Kind, ...]:
+        if self._kinds is None:
+            raise TypeError("A rule that names a kind has a meaning only inside its policy.")
+        return self._kinds
+
+    @property
+    def inner_clauses(self) -> list["Clause"]:
+        members = [member for kind in self.kinds for member in kind.members]
+        return [clause for member in members for clause in member.clauses.values()]
+
+    def looks_for(self) -> Collection[str]:
+        """Return the kinds that it asks a history about."""
+        return ()
+
+    def trust(self) -> Trust | None:
+        """Say what an operator can vouch for, if anything."""
+        return None
+
+    def __eq__(self, other: object) -> bool:
+        # The same names may mean other calls in another version of the policy.
+        if isinstance(other, NamesKinds) and self._kinds and other._kinds:
+            return self._kinds == other._kinds
+        return tuple.__eq__(self, other)
+
+    __hash__ = tuple.__hash__
 
 
 class Clause(ABC):

@@ -1,6 +1,6 @@
 """Words for people. The engine has no Django, so it marks them here and the pages translate them."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from datetime import timedelta
 
 from policies.format.fields import format_duration
@@ -27,6 +27,17 @@ class Phrase:
 
 def listed(names: Collection[str]) -> str:
     return ", ".join(sorted(names))
+
+
+def in_order(names: Iterable[str]) -> str:
+    return ", ".join(names)
+
+
+def either(names: Collection[str]) -> str | Phrase:
+    *others, last = sorted(names)
+    if not others:
+        return last
+    return Phrase(gettext_noop("%(others)s or %(last)s"), others=listed(others), last=last)
 
 
 def tools(names: Collection[str]) -> str | Phrase:

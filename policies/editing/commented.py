@@ -39,6 +39,13 @@ class Writer:
         self._begin([why], f"{name}:" if pairs else f"{name}: []")
         self._lines += [f"  - {item:{width}}  # {reason}" for item, reason in pairs]
 
+    def lists(self, name: str, lists: Mapping[str, Iterable[tuple[Any, str]]], why: str) -> None:
+        """Write named lists under one key, with the reason for each item beside it."""
+        self._begin([why], f"{name}:")
+        for key, items in lists.items():
+            self._lines.append(f"  {flow(key)}:")
+            self._lines += [f"    - {flow(item)}  # {one_line(reason)}" for item, reason in items]
+
     def rules(self, rules: Iterable[tuple[Mapping[str, Any], str]]) -> None:
         for number, (rule, why) in enumerate(rules):
             self._lines += [""] if number else ["", "rules:"]

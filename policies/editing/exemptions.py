@@ -69,9 +69,11 @@ def _from_a_rule(edit: "_Edit", policy: AgentPolicy, exemption: Exemption) -> Pa
     if rule.effect != "ask":
         raise ValueError("Only a hold can be lifted.")
     # Where unlisted tools are permitted, so is every other spelling of this one.
-    is_named = policy.unlisted_tools == "deny" and _is_only_it(policy, rule.tool, exemption.tool)
+    # A kind may be shared by other rules, so it is left as it is.
+    named = rule.tool if rule.tool and not rule.kind else ()
+    is_named = policy.unlisted_tools == "deny" and _is_only_it(policy, named, exemption.tool)
     if exemption.at_most or not is_named:
-        still = _still_held(exemption, is_alone=is_named and len(rule.tool) == 1)
+        still = _still_held(exemption, is_alone=is_named and len(named) == 1)
         if rule.when:
             # A comment would swallow the bracket.
             end = "\n" if "//" in rule.when else ""
@@ -79,7 +81,7 @@ def _from_a_rule(edit: "_Edit", policy: AgentPolicy, exemption: Exemption) -> Pa
             still = f"({rule.when}{end}) ? {still} : false"
         edit.set(("rules", index, "when"), still)
         return ("rules", index)
-    if len(rule.tool) > 1:
+    if len(named) > 1:
         edit.remove(("rules", index, "tool"), exemption.tool)
         return ("rules", index, "tool")
     edit.remove(("rules",), edit.document["rules"][index])

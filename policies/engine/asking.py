@@ -4,7 +4,7 @@ The gate answers from the database, and everything else from `Memory`, so both a
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from decimal import Decimal
@@ -42,6 +42,7 @@ class Setting:
     is_closed: bool = False
     on_behalf_of: str = ""
     external_id: str = ""
+    read_only: Container[str] = ()
     requester_named: bool = False
 
 
@@ -109,6 +110,7 @@ def judge(
             on_behalf_of=setting.on_behalf_of,
             external_id=setting.external_id,
             facts=call.facts,
+            read_only=setting.read_only,
         )
     except PolicyViolationError as violation:
         # Its frames would keep the whole history alive.

@@ -14,6 +14,7 @@ from visto_core import canonical
 
 if TYPE_CHECKING:
     from policies.engine.counting import Alike
+    from policies.engine.kinds import OfKind
 
 MISSING = object()
 # In place of a name: the arguments as a whole.
@@ -22,6 +23,7 @@ ALL_ARGUMENTS = ""
 Seen = list[dict[str, Any]]
 # A call that has been made, may have been made, or is on its way.
 MADE = frozenset({"pending", "approved", "running", "unknown", "succeeded"})
+MAY_HAVE_RUN = frozenset({"running", "succeeded", "failed", "unknown"})
 # A call that never ran, and has spent nothing.
 STOPPED = frozenset({"denied", "rejected", "expired", "cancelled"})
 # Adds and subtracts without rounding.
@@ -48,6 +50,14 @@ class PastCall:
     @property
     def is_over(self) -> bool:
         return self.status in ("succeeded", "failed")
+
+    @property
+    def may_have_run(self) -> bool:
+        return self.status in MAY_HAVE_RUN and not self.did_not_run
+
+    @property
+    def has_lost_arguments(self) -> bool:
+        return False
 
     def counts(self, since: datetime | None, *, failures: bool = False) -> bool:
         """Say whether it counts for `once` and `total`. A call that is not over counts at any age."""
@@ -81,6 +91,27 @@ class Counted:
 
 
 _NONE_COUNTED = Counted()
+
+
+@dataclass(frozen=True, slots=True)
+class Witness:
+    """A call by which a run has met a kind."""
+
+    number: int
+    tool: str
+    # Where calls have ids.
+    id: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Met:
+    """How a run has met one kind."""
+
+    kind: str
+    # The latest, in order.
+    calls: Sequence[Witness]
+    has_more: bool
+    is_this_call: bool
 
 
 class History:
@@ -146,6 +177,14 @@ class History:
         found: list[PastCall] = []
         for tool in tools.among(self._by_tool) if tools.wildcards else tools.names:
             found += reversed(self._by_tool.get(tool, ()))
+        return found
+
+    def of_kind(self, wanted: "OfKind", most: int) -> list[Witness]:
+        """Return the latest of exactly these calls, newest first."""
+        found: list[Witness] = []
+        for place, past in reversed(list(enumerate(self.calls(), 1))):
+            if len(found) < most and past.may_have_run and wanted.may_include(past):
+                found.append(Witness(past.number or place, past.tool))
         return found
 
     def total(self, alike: "Alike") -> Counted:

@@ -8,10 +8,9 @@ from decimal import Decimal
 
 from policies.clauses.base import Finding, GoesStale
 from policies.engine import argument_names, explanations, facts, remembered_facts
-from policies.engine.budgets import OverBudget
-from policies.engine.conditions import ConditionError
 from policies.engine.facts import FactMissing, FactSource, Reading
-from policies.engine.history import Unknowable
+from policies.engine.history import Met
+from policies.engine.kinds import CANNOT_JUDGE
 from policies.engine.money import SMALLEST, ZERO, format_usd
 from policies.engine.patterns import is_tool_name
 from policies.engine.situation import Situation
@@ -19,7 +18,6 @@ from policies.engine.violations import AFTER_A_FAILURE, BEHIND_AN_UNKNOWN, Code,
 from policies.format.definition import AgentPolicy, Rule
 from visto_core import canonical
 
-_CANNOT_JUDGE = (ConditionError, OverBudget, Unknowable, RecursionError, OverflowError)
 _STOP = "Stop and answer with what you have."
 _LIMITS = {
     "max_iterations": (Code.MAX_ITERATIONS, "A run may make {} calls. " + _STOP),
@@ -159,7 +157,7 @@ def _against_a_check(call: Situation, policy: AgentPolicy) -> PolicyViolationErr
             # A tool may ignore case, and act on a value that no rule has seen.
             message = f"An argument differs from {name} only by letter case. Send it once, spelt {name}."
             return PolicyViolationError(message, code=Code.INVALID_ARGUMENTS)
-    except _CANNOT_JUDGE as error:
+    except CANNOT_JUDGE as error:
         message = explanations.of_an_error(error, None, may_quote_values=not policy.redact)
         return PolicyViolationError(message, code=Code.RULE_ERROR)
     return _against_the_rules(call, policy, rules)
@@ -179,7 +177,7 @@ def _against_the_rules(
             readings = _gather(call, policy)
         except FactMissing as missing:
             return PolicyViolationError(str(missing), code=missing.code, lacks_a_fact=True)
-        except _CANNOT_JUDGE:
+        except CANNOT_JUDGE:
             message = "Its facts could not be looked up. Check that each argument is present and of its type."
             return PolicyViolationError(message, code=Code.RULE_ERROR)
         call, is_behind = call.knowing(readings), any(each.behind for each in readings)
@@ -191,6 +189,7 @@ def _against_the_rules(
         return None
     found = _hold(call, policy, asking, is_behind)
     if found and found.is_hold:
+        found.seen = {rule.name: met for rule, findings in asking if (met := _met(findings))}
         found.stale_at = min(_when_refused(call, rules), default=None)
     return found
 
@@ -202,7 +201,7 @@ def _first_refusal(
     for rule in rules:
         try:
             findings = rule.check(call)
-        except _CANNOT_JUDGE as error:
+        except CANNOT_JUDGE as error:
             # A fact may be something that the model is not allowed to look up.
             may_quote = not policy.redact and not rule.facts_read
             message = explanations.of_an_error(error, rule, may_quote_values=may_quote)
@@ -229,7 +228,7 @@ def _when_refused(call: Situation, rules: Iterable[Rule]) -> Iterator[datetime]:
             if rule.effect != "deny" or not isinstance(clause, GoesStale):
                 continue
             # What cannot be told now is told when the approved call is judged again.
-            with suppress(*_CANNOT_JUDGE):
+            with suppress(*CANNOT_JUDGE):
                 until = clause.quiet_until(call)
                 if until and rule.check(call.at(until + timedelta.resolution)) is not None:
                     yield until
@@ -241,10 +240,15 @@ def _rests_on_failures(findings: list[Finding]) -> bool:
 
 def _refusal(rule: Rule, findings: list[Finding]) -> PolicyViolationError:
     message = f"Rule {rule.name} refuses this call. {explanations.of(rule, findings, is_refusal=True)}"
-    for finding in findings:
-        if finding.code != Code.RULE:
-            return PolicyViolationError(message, code=finding.code, rule=rule.name)
-    return PolicyViolationError(message, code=Code.RULE, rule=rule.name)
+    code = next((finding.code for finding in findings if finding.code != Code.RULE), Code.RULE)
+    refusal = PolicyViolationError(message, code=code, rule=rule.name)
+    if met := _met(findings):
+        refusal.seen = {rule.name: met}
+    return refusal
+
+
+def _met(findings: list[Finding]) -> list[Met]:
+    return [met for finding in findings for met in finding.met]
 
 
 def _hold(

@@ -4,6 +4,7 @@ Feed it events in time order. Of a run that nobody refers to any more it keeps o
 as a rule or a limit can ask for it.
 """
 
+from bisect import bisect_left
 from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
@@ -16,7 +17,8 @@ from policies.agent_policy import AgentPolicy
 from policies.engine.asking import FullHistory, Setting
 from policies.engine.counting import Alike, Grouping
 from policies.engine.facts import Reading
-from policies.engine.history import EXACT, STOPPED, Counted, PastCall
+from policies.engine.history import EXACT, STOPPED, Counted, PastCall, Witness
+from policies.engine.kinds import OfKind
 from policies.engine.money import ZERO
 from policies.engine.remembered_facts import Ledger, RememberedFacts, RunFacts
 from policies.engine.situation import of_a_run
@@ -49,6 +51,22 @@ class Event(PastCall):
     given_facts: Mapping[str, Any] = field(default_factory=dict)
     stored_facts: tuple[Reading, ...] = ()
     is_read_only: bool = False
+
+    @property
+    def has_lost_arguments(self) -> bool:
+        return self.hidden is not None
+
+
+@dataclass(slots=True)
+class _Marks:
+    """The places of the calls that are of one kind, among the first so many of a run."""
+
+    up_to: int = 0
+    places: list[int] = field(default_factory=list)
+
+    def forget_from(self, place: int) -> None:
+        self.up_to = min(self.up_to, place)
+        del self.places[bisect_left(self.places, place) :]
 
 
 @dataclass(slots=True)
@@ -228,6 +246,8 @@ class RunMemory(FullHistory):
         self._by_number: dict[int, _Call] = {}
         self._cost_usd = ZERO
         self._tokens = 0
+        self._marks: dict[str, _Marks] = defaultdict(_Marks)
+        self._vouched: set[tuple[str | None, int]] = set()
 
     def record(self, event: Event) -> None:
         """Take a new call or, if the run has one with the event's `number`, that call's new state."""
@@ -238,6 +258,8 @@ class RunMemory(FullHistory):
             self.add(event)
         else:
             self._replace(call.place, event)
+            for marks in self._marks.values():
+                marks.forget_from(call.place)
         cost_usd, tokens = event.cost_usd, event.tokens
         if event.status in STOPPED:
             cost_usd, tokens = ZERO, 0
@@ -255,6 +277,26 @@ class RunMemory(FullHistory):
         self._cost_usd += cost_usd
         self._tokens += tokens
         self._agent.spend(at, cost_usd)
+
+    def vouch(self, number: int, trust_key: str) -> None:
+        self._vouched.add((trust_key, number))
+
+    def of_kind(self, wanted: OfKind, most: int) -> list[Witness]:
+        marks = self._marks[wanted.kind.digest]
+        for place in range(marks.up_to, len(self._calls)):
+            past = self._calls[place]
+            if past.may_have_run and wanted.may_include(past):
+                marks.places.append(place)
+        marks.up_to = len(self._calls)
+        found: list[Witness] = []
+        for place in reversed(marks.places):
+            if len(found) == most:
+                break
+            past = self._calls[place]
+            number = past.number or place + 1
+            if (wanted.trust_key, number) not in self._vouched:
+                found.append(Witness(number, past.tool))
+        return found
 
     def total(self, alike: Alike) -> Counted:
         return self._agent.total(alike)

@@ -62,6 +62,20 @@ class ToolSet:
         return [name for name in names if name in self]
 
 
+class InBoth(ToolSet):
+    """The tools that two lists share, in any letter case. Its `wildcards` may match more than those."""
+
+    def __init__(self, one: Iterable[str], other: Iterable[str]) -> None:
+        first, second = ToolSet(one, ignore_case=True), ToolSet(other, ignore_case=True)
+        names = [*second.among(first.names), *first.among(second.names)]
+        wildcards = [each for each in first.wildcards if any(overlap(each, it) for it in second.wildcards)]
+        super().__init__([*names, *wildcards], ignore_case=True)
+        self._second = second
+
+    def __contains__(self, name: str) -> bool:
+        return super().__contains__(name) and name in self._second
+
+
 def overlap(one: str, other: str) -> bool:
     """Say whether some name matches both patterns, ignoring case."""
     one, other = one.lower(), other.lower()

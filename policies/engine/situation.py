@@ -1,6 +1,6 @@
 """What a call is judged against."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from copy import copy
 from dataclasses import KW_ONLY, dataclass, field
 from datetime import UTC, datetime
@@ -44,6 +44,8 @@ class Situation:
     requester_named: bool = False
 
     agent: str = ""
+    # The names of its tools that are known only to read.
+    read_only: Container[str] = ()
     paused: bool = False
     cost_today: Decimal = ZERO
     calls_last_minute: int = 0

@@ -6,6 +6,7 @@ from decimal import Decimal
 from enum import StrEnum
 from typing import TYPE_CHECKING, Any
 
+from policies.engine.history import Met
 from policies.engine.money import format_usd
 from policies.engine.redaction import Redactor
 from visto_core import canonical
@@ -82,6 +83,8 @@ class PolicyViolationError(Exception):
         self.stale_at = stale_at
         # The call could not be judged yet, so an approval of it still stands.
         self.lacks_a_fact = lacks_a_fact
+        # For each rule with `seen`: the calls by which the run has met its kinds.
+        self.seen: dict[str, list[Met]] = {}
 
     @property
     def is_hold(self) -> bool:
@@ -111,9 +114,24 @@ class PolicyViolationError(Exception):
                 "observed": _plain(self.observed),
                 **({"by": "requester"} if self.asks_only_the_requester else {}),
                 **({"failures": self.failures} if self.failures else {}),
+                **({"seen": _seen(self.seen)} if self.seen else {}),
             },
             depth=0,
         )
+
+
+def _seen(by_rule: Mapping[str, list[Met]]) -> list[dict[str, Any]]:
+    return [
+        {
+            "rule": rule,
+            "kind": met.kind,
+            "calls": [{"id": each.id, "number": each.number} for each in met.calls],
+            "more": met.has_more,
+            "this_call": met.is_this_call,
+        }
+        for rule, kinds in by_rule.items()
+        for met in kinds
+    ]
 
 
 def _plain(figure: Decimal | int | None) -> str | int | None:

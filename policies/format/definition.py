@@ -1,24 +1,29 @@
 """What a policy is. These classes and the clauses are the one description of the file format."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import asdict, field, fields, replace
 from datetime import timedelta
 from decimal import Decimal
 from functools import cached_property
 from typing import Annotated, Any
 
+from pydantic import BeforeValidator, Field
 from pydantic.dataclasses import dataclass
 
-from policies.clauses.base import STRICT, Clause, Finding, Needs, ReadsFacts, Stage
+from policies.clauses.base import STRICT, Finding, NamesKinds, Needs, ReadsFacts
+from policies.clauses.kind import IsOfKind
 from policies.clauses.registry import Clauses
 from policies.engine.argument_names import Spellings
 from policies.engine.counting import CountsCalls, Grouping
-from policies.engine.patterns import REMEMBERED, ToolSet
+from policies.engine.kinds import Kind, Trust
+from policies.engine.patterns import REMEMBERED, InBoth, ToolSet
 from policies.engine.schemas import Schema
 from policies.engine.situation import Situation
 from policies.format import facts as policy_facts
 from policies.format import fields as f
 from policies.format.facts import Fact, FactName
+from policies.format.kinds import KindName, Members, compiled
+from policies.format.spelling import suggest
 
 DEFAULT_EXPIRY = timedelta(hours=24)
 
@@ -61,55 +66,68 @@ def freshest_login(demands: Iterable[ApprovalTerms]) -> timedelta | None:
     return min((terms.fresh_login for terms in demands if terms.fresh_login), default=None)
 
 
+def _given(value: object) -> object:
+    if value == "":
+        raise ValueError("This key is missing. Add it.")
+    return value
+
+
 @dataclass(frozen=True, config=STRICT)
 class _RuleHead:
-    """The keys that a rule must have. They come before its clauses."""
+    """The keys of a rule that come before its clauses."""
 
     name: f.Name
-    tool: f.SomeTools
-    effect: Annotated[str, f.one_of("deny", "ask")]
+    tool: f.SomeTools | None = None
+    # It is required, though it follows a key that is not.
+    effect: Annotated[str, f.one_of("deny", "ask"), BeforeValidator(_given), Field(validate_default=True)] = (
+        ""
+    )
 
 
 @dataclass(frozen=True, config=STRICT)
 class Rule(Clauses, _RuleHead):
-    """Denies or holds the calls of `tool` for which every clause fires."""
+    """Denies or holds the calls of `tool`, of `kind` or of both, for which every clause fires."""
 
     message: f.Sentence | None = None
     """What the agent and the operator are told."""
     approval: ApprovalTerms | None = None
 
-    @cached_property
-    def tools(self) -> ToolSet:
-        return ToolSet(self.tool, ignore_case=True)
+    def __post_init__(self) -> None:
+        if self.tool is None and self.kind is None:
+            raise ValueError('Say which calls the rule is about, with `tool` or `kind`. For all: tool: "*"')
+
+    def bound(self, kinds: Mapping[str, Kind], policy: str) -> "Rule":
+        """Return it with the kinds that it names given their meaning in this policy."""
+        if not self.naming_kinds:
+            return self
+        asked_by = f"{policy}/{self.name}" if self.effect == "ask" else None
+        # Not `replace`, which would read the names again and lose their meaning.
+        rule = object.__new__(type(self))
+        vars(rule).update({each.name: getattr(self, each.name) for each in fields(self)})
+        vars(rule).update({key: each.bound(kinds, asked_by) for key, each in self.naming_kinds.items()})
+        return rule
+
+    @property
+    def naming_kinds(self) -> dict[str, NamesKinds]:
+        return {key: clause for key, clause in self.clauses.items() if isinstance(clause, NamesKinds)}
+
+    @property
+    def trust(self) -> Trust | None:
+        """What an operator can vouch for, so that it stops asking."""
+        return next(filter(None, (clause.trust() for clause in self.naming_kinds.values())), None)
 
     @cached_property
-    def clauses(self) -> dict[str, Clause]:
-        """The clauses that it has, by their keys."""
-        # Every other key is taken for a clause, so that one which is not fails and is never passed over.
-        own = ("name", "tool", "effect", "message", "approval")
-        values = {each.name: getattr(self, each.name) for each in fields(self) if each.name not in own}
-        return {key: value for key, value in values.items() if value is not None}
+    def tools(self) -> ToolSet:
+        """The tools whose calls it may be about."""
+        if not isinstance(self.kind, IsOfKind):
+            return ToolSet(self.tool or (), ignore_case=True)
+        if self.tool is None:
+            return ToolSet(self.kind.patterns, ignore_case=True)
+        return InBoth(self.tool, self.kind.patterns)
 
     def check(self, call: Situation) -> list[Finding] | None:
         """Return what each clause found, or None if the rule does not fire."""
-        findings = []
-        has_fired = True
-        for clause, is_always_checked, is_guard in self._in_stages:
-            if not has_fired and not is_always_checked:
-                return None
-            finding = clause.check(call, self.tools)
-            if finding is not None:
-                findings.append(finding)
-            elif is_guard:
-                return None
-            else:
-                has_fired = False
-        return findings if has_fired else None
-
-    @cached_property
-    def _in_stages(self) -> list[tuple[Clause, bool, bool]]:
-        ordered = sorted(self.clauses.values(), key=lambda clause: clause.stage().value)
-        return [(each, each.stage() is Stage.ALWAYS, each.stage() is Stage.GUARD) for each in ordered]
+        return self.findings(call, self.tools)
 
     @cached_property
     def needs(self) -> Needs:
@@ -123,8 +141,10 @@ class Rule(Clauses, _RuleHead):
         readers = [clause for clause in self.clauses.values() if isinstance(clause, ReadsFacts)]
         return frozenset(name for clause in readers for name in clause.facts_read())
 
-    @property
-    def always_fires(self) -> bool:
+    def always_fires(self, tool: str, read_only: Container[str] = ()) -> bool:
+        """Say whether it fires on every call of one of its tools."""
+        if isinstance(self.kind, IsOfKind) and len(self.clauses) == 1:
+            return self.kind.has_every_call(tool, read_only)
         return not self.clauses
 
     @cached_property
@@ -191,12 +211,21 @@ class AgentPolicy:
     """What becomes of a call to a tool that neither list has."""
     facts: Mapping[FactName, Fact] = field(default_factory=dict)
     """Look-ups whose answers conditions read as facts.NAME."""
+    kinds: Mapping[KindName, Members] = field(default_factory=dict)
+    """Named lists of tools, or of tools with clauses, for a rule's `kind` and `seen`."""
 
     def __post_init__(self) -> None:
         if len({rule.name for rule in self.rules}) < len(self.rules):
             raise RepeatedRule([rule.name for rule in self.rules])
         readers = {("rules", index, "when"): rule.facts_read for index, rule in enumerate(self.rules)}
         policy_facts.check(self.facts, readers)
+        known = compiled(self.kinds)
+        for index, rule in enumerate(self.rules):
+            for key, names in rule.naming_kinds.items():
+                if unknown := [name for name in names if name not in known]:
+                    hint = suggest(unknown[0], known) or "List its tools under `kinds`."
+                    raise Mistake(("rules", index, key), f"This policy has no kind {unknown[0]}. {hint}")
+        object.__setattr__(self, "rules", tuple(rule.bound(known, self.name) for rule in self.rules))
 
     def __getstate__(self) -> dict[str, Any]:
         return {key: value for key, value in vars(self).items() if key in self.__dataclass_fields__}
@@ -224,6 +253,15 @@ class AgentPolicy:
             for clause in rule.clauses.values()
             if isinstance(clause, CountsCalls)
         ]
+
+    @cached_property
+    def kinds_looked_for(self) -> list[Kind]:
+        """The kinds that its rules look for among a run's calls."""
+        found: dict[str, Kind] = {}
+        for rule in self.rules:
+            for clause in rule.naming_kinds.values():
+                found |= {kind.digest: kind for kind in clause.kinds if kind.name in clause.looks_for()}
+        return list(found.values())
 
     @property
     def counts_every_call(self) -> bool:
@@ -259,9 +297,10 @@ class AgentPolicy:
                 found[name] = replace(terms, grantable=None)
         return found
 
-    def could_permit(self, tool: str) -> bool:
+    def could_permit(self, tool: str, read_only: Container[str] = ()) -> bool:
         """Return False only if no call of it could ever run."""
-        is_ruled_out = any(rule.effect == "deny" and rule.always_fires for rule in self.checks_for(tool)[1])
+        rules = self.checks_for(tool)[1]
+        is_ruled_out = any(rule.effect == "deny" and rule.always_fires(tool, read_only) for rule in rules)
         return self.observes or (tool in self.permitted and not is_ruled_out)
 
     def checks_for(self, tool: str) -> tuple[list[Schema], list[Rule]]:
@@ -331,7 +370,16 @@ class AgentPolicy:
         ]
 
 
-class RepeatedRule(ValueError):
+class Mistake(ValueError):
+    """One that only the whole policy shows, with its place in the file."""
+
+    def __init__(self, path: tuple[str | int, ...], message: str) -> None:
+        super().__init__(message)
+        self.path = path
+
+
+class RepeatedRule(Mistake):
     def __init__(self, names: list[str]) -> None:
-        self.index = next(index for index, name in enumerate(names) if name in names[:index])
-        super().__init__(f"Two rules are named {names[self.index]!r}. Give each a name of its own.")
+        index = next(index for index, name in enumerate(names) if name in names[:index])
+        message = f"Two rules are named {names[index]!r}. Give each a name of its own."
+        super().__init__(("rules", index, "name"), message)

@@ -91,6 +91,13 @@ def one_or_many(value: object) -> list[Any]:
     return list(value)
 
 
+def kind_names(value: object) -> list[str]:
+    names = [name(each) for each in some(value, "kind")]
+    if len(set(names)) < len(names):
+        raise ValueError("Name each kind once.")
+    return names
+
+
 def tools(value: object) -> frozenset[str]:
     return frozenset(map(check_pattern, one_or_many(value)))
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict
 
 from policies.engine import schemas
+from policies.engine.kinds import READ_ONLY
 from policies.engine.patterns import overlap
 from policies.format.definition import DEFAULT_EXPIRY, AgentPolicy, ApprovalTerms
 from policies.format.spelling import suggest
@@ -14,9 +15,8 @@ EmptyGroups = Callable[[Iterable[str]], Iterable[str]]
 
 
 def errors(policy: AgentPolicy) -> Iterator[tuple[Path, str]]:
-    permitted = {*policy.allowed_tools, *policy.human_approval_required}
-    if policy.unlisted_tools == "ask":
-        permitted.add("*")
+    permitted = _permitted(policy)
+    yield from _kinds_misused(policy)
     for path, tool in _tools_named(policy):
         if tool not in permitted and not any(overlap(tool, pattern) for pattern in permitted):
             hint = suggest(tool, permitted) or "Add it to allowed_tools, or remove this."
@@ -55,6 +55,16 @@ def warnings(policy: AgentPolicy) -> Iterator[tuple[Path, str]]:
                 ("rules", index, "approval", "grantable"),
                 "No grant covers a call that this rule asks about.",
             )
+    permitted = _permitted(policy)
+    for name, members in policy.kinds.items():
+        for index, member in enumerate(members):
+            for tool in sorted(member.tool):
+                # No error, since a run may have called it under an earlier version.
+                if not any(overlap(tool, pattern) for pattern in permitted):
+                    yield (
+                        ("kinds", name, index),
+                        f"{tool} is never permitted. {suggest(tool, permitted)}".strip(),
+                    )
     if policy.observes:
         yield ("mode",), "This policy only observes: it refuses and holds nothing."
 
@@ -79,6 +89,28 @@ def groups_named(policy: AgentPolicy) -> dict[Path, str]:
     return named
 
 
+def _permitted(policy: AgentPolicy) -> set[str]:
+    permitted = {*policy.allowed_tools, *policy.human_approval_required}
+    if policy.unlisted_tools == "ask":
+        permitted.add("*")
+    return permitted
+
+
+def _kinds_misused(policy: AgentPolicy) -> Iterator[tuple[Path, str]]:
+    for index, rule in enumerate(policy.rules):
+        path = ("rules", index, "kind")
+        if not (rule.tools.names or rule.tools.wildcards):
+            yield (
+                path,
+                "None of the rule's tools is of this kind, so it would never apply.",
+            )
+        if rule.spans_runs and rule.tool is None and READ_ONLY in (rule.kind or ()):
+            yield (
+                path,
+                f"Calls are counted by tools' names, and {READ_ONLY} gives none. Add `tool`.",
+            )
+
+
 def _tools_named(policy: AgentPolicy) -> Iterator[tuple[Path, str]]:
     for name, fact in policy.facts.items():
         for tool in sorted(fact.for_):
@@ -87,7 +119,7 @@ def _tools_named(policy: AgentPolicy) -> Iterator[tuple[Path, str]]:
         for tool in getattr(policy, section):
             yield (section, tool), tool
     for index, rule in enumerate(policy.rules):
-        for tool in sorted(rule.tool):
+        for tool in sorted(rule.tool or ()):
             yield ("rules", index, "tool"), tool
         for key, clause in rule.clauses.items():
             for inner_key, tools in clause.tools_named().items():

@@ -1,6 +1,6 @@
 """A file of cases for `visto policy test`: calls and short runs, with the decisions that they should get."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
@@ -44,6 +44,8 @@ class Call:
     took: timedelta = timedelta(0)
     # False for a failed call that is known to have done nothing.
     ran: bool = True
+    # The rules for which an operator has vouched for its result.
+    vouched_for: Collection[str] = ()
     cost_usd: Decimal = ZERO
     tokens: int = 0
     times: int = 1
@@ -66,6 +68,8 @@ class Case:
     labels: Mapping[str, Any] = field(default_factory=dict)
     on_behalf_of: str = ""
     external_id: str = ""
+    # The tools of the built-in kind.
+    read_only: Collection[str] = ()
     now: datetime = DEFAULT_NOW
 
     @property
@@ -128,6 +132,7 @@ _RUN: Readers = {
     "on_behalf_of": _text,
     "external_id": _text,
     "now": _time,
+    "read_only": fields.tools,
 }
 _CALL: Readers = {
     "tool": _text,
@@ -137,6 +142,7 @@ _CALL: Readers = {
     "ago": fields.duration,
     "took": fields.duration,
     "ran": fields.flag,
+    "vouched_for": lambda value: [fields.name(each) for each in fields.one_or_many(value)],
     "cost_usd": usd,
     "tokens": fields.count,
     "times": _times,
@@ -155,6 +161,7 @@ class _Reader:
     def __init__(self, document: Document, policy: AgentPolicy) -> None:
         self._document, self._effects = document, {rule.name: rule.effect for rule in policy.rules}
         self._facts = policy.facts
+        self._asking_by_seen = {rule.name for rule in policy.rules if rule.trust}
         self.problems: list[Problem] = []
 
     def cases(self) -> list[Case]:
@@ -224,6 +231,11 @@ class _Reader:
         for name in sorted(given.get("facts", {}).keys() - self._facts.keys(), key=str):
             hint = suggest(str(name), self._facts)
             self._refuse((*path, "facts", name), f"The policy has no such fact. {hint}".strip())
+        for name in given.get("vouched_for", ()):
+            if name not in self._asking_by_seen:
+                self._refuse((*path, "vouched_for"), f"{name} is not a rule that has `seen` and asks.")
+            elif given.get("status", _STATUS_AFTER[expect]) not in ("succeeded", "failed"):
+                self._refuse((*path, "vouched_for"), "This goes with a call that has succeeded or failed.")
         if "ran" in given and given.get("status") != "failed":
             self._refuse((*path, "ran"), "This goes with `status: failed`.")
         if "took" in given and given.get("status", _STATUS_AFTER[expect]) not in ("succeeded", "failed"):

@@ -1,6 +1,6 @@
 """Puts cases to a policy, and says where it decides otherwise than they expect."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
@@ -59,11 +59,15 @@ class _Moment:
     what: Event | str
     # If a call begins that is to be judged: which, and which of its `times`.
     turn: tuple[Call, int] | None = None
+    # If a call ends: the rules for which its result is vouched for.
+    vouched_for: Collection[str] = ()
 
 
 def _decisions(policy: AgentPolicy, case: Case) -> Iterator[tuple[Call, int, PolicyViolationError | None]]:
     setting = Setting(case.agent, case.input, case.labels, requester_known=bool(case.on_behalf_of))
     setting.on_behalf_of, setting.external_id = case.on_behalf_of, case.external_id
+    setting.read_only = case.read_only
+    trust_keys = {rule.name: rule.trust.key for rule in policy.rules if rule.trust}
     for moment in _moments(case, Memory(policy, case.now.tzinfo or UTC), setting):
         if isinstance(moment.what, str):
             moment.run.add_message(moment.what)
@@ -74,6 +78,8 @@ def _decisions(policy: AgentPolicy, case: Case) -> Iterator[tuple[Call, int, Pol
             asked = Asked(call.tool, call.args, moment.at, call.cost_usd, call.tokens, facts)
             yield call, turn, judge(policy, asked, setting, moment.run).violation
         moment.run.record(moment.what)
+        for name in moment.vouched_for:
+            moment.run.vouch(moment.what.number or 0, trust_keys[name])
 
 
 def _moments(case: Case, memory: Memory, setting: Setting) -> list[_Moment]:
@@ -93,6 +99,7 @@ def _moments(case: Case, memory: Memory, setting: Setting) -> list[_Moment]:
                 first, *rest = _events(step, number, case.now - step.ago)
                 moments.append(_Moment(first.at, run, first, (step, turn) if step.expect else None))
                 moments += [_Moment(event.at, run, event) for event in rest]
+                moments[-1] = replace(moments[-1], vouched_for=step.vouched_for)
     return sorted(moments, key=lambda moment: moment.at)
 
 

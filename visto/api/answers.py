@@ -12,6 +12,7 @@ from rest_framework.response import Response
 from agents import batches, masking, models
 from approvals import gate
 from approvals import models as approvals
+from approvals.review import ways
 from audit.models import Entry
 from policies.engine.facts import Reading
 from policies.engine.money import format_usd
@@ -225,6 +226,19 @@ def _pieces(document: dict[str, Any], trajectory: Iterable[Any]) -> Iterator[byt
     yield b"]}"
 
 
+class SeenCall(serializers.Serializer):
+    id = serializers.UUIDField()
+    number = serializers.IntegerField()
+
+
+class SeenKind(serializers.Serializer):
+    rule = serializers.CharField()
+    kind = serializers.CharField()
+    calls = SeenCall(many=True, help_text="The run's latest calls of this kind, when this one was held.")
+    more = serializers.BooleanField(help_text="The run has earlier ones too.")
+    this_call = serializers.BooleanField(help_text="The held call is of this kind itself.")
+
+
 class Approval(ApprovalLink):
     run = serializers.UUIDField(source="call.run_id")
     call = serializers.UUIDField(source="call_id")
@@ -245,6 +259,11 @@ class Approval(ApprovalLink):
     grant = serializers.UUIDField(source="grant_id", allow_null=True, help_text="The one given with it.")
     final = serializers.BooleanField(source="is_final", help_text="It was rejected for the rest of the run.")
     may_have_run = serializers.SerializerMethodField(help_text="Its run was restored from a backup.")
+    seen = serializers.SerializerMethodField(help_text="How the run met each kind of a rule with `seen`.")
+
+    @extend_schema_field(SeenKind(many=True))
+    def get_seen(self, approval: approvals.Approval) -> list[dict[str, Any]]:
+        return ways.met(approval)
 
     def get_may_have_run(self, approval: approvals.Approval) -> bool:
         return approval.run.restored_at is not None

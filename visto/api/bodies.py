@@ -199,6 +199,11 @@ class Approve(Body):
     arguments = Object(help_text="An edit: all the arguments, as they should be.", **OPTIONAL)
     comment = Text(max_length=4000, **OPTIONAL)
     grant = NewGrant(help_text="Also approve later calls like this one.", **OPTIONAL)
+    trust = serializers.ListField(
+        child=serializers.UUIDField(),
+        help_text="The ids of finished calls whose results you have read, and vouch for.",
+        **OPTIONAL,
+    )
 
 
 class Reject(Body):

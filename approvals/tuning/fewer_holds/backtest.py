@@ -8,9 +8,11 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from functools import cache
 
 from agents import masking
 from agents.models import Call
+from agents.read_only import ReadOnlyTools
 from approvals.models import Approval
 from approvals.tuning.fewer_holds import holds
 from approvals.tuning.fewer_holds.holds import Hold, Outcome, Period
@@ -91,6 +93,7 @@ def _judged(found: Sequence[Hold], judges: tuple["_Judge", "_Judge"]) -> Iterato
     columns = {"agent": "run__agent__name", "number": "number"}
     if any(each.reads_runs for each in judges):
         columns |= {name: f"run__{name}" for name in ("input", "labels", "on_behalf_of", "external_id")}
+    read_only = cache(ReadOnlyTools.of_the_agent_named)
     for batch in holds.batched(found):
         holds.load_arguments(batch)
         by_call = {hold.call: hold for hold in batch if hold.arguments is not None}
@@ -100,7 +103,7 @@ def _judged(found: Sequence[Hold], judges: tuple["_Judge", "_Judge"]) -> Iterato
         for id, *values in rows.iterator(50):
             hold, about = by_call[id], dict(zip(columns, values, strict=True))
             calls_before = about.pop("number") - 1
-            setting = Setting(**about, requester_known=True)
+            setting = Setting(**about, requester_known=True, read_only=read_only(about["agent"]))
             now, then = (each.decision(hold, setting, calls_before) for each in judges)
             yield hold, now, then
 

@@ -12,7 +12,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from agents import configuration, keys, pauses
-from agents.models import ArgumentKey, Call, Run
+from agents.history import kind_marks
+from agents.models import ArgumentKey, Call, KindScan, Run
 from approvals import gate, lifecycle
 from approvals.storage import fast_path
 from audit.models import Entry
@@ -79,6 +80,8 @@ POLICIES = [
     rule("search", unsourced={"args": ["n"]}),
     rule("search", when='agent != "" && now.getFullYear() > 2000 && run.iterations == 1'),
     {"unlisted_tools": "ask"},
+    rule("book", seen=["one"]) | {"kinds": {"one": [{"tool": "search", "when": "args.n == 1"}]}},
+    rule("*", kind=["one", "read_only"]) | {"kinds": {"one": [{"tool": "search", "when": "args.n == 1"}]}},
 ]
 VALUES = st.sampled_from(
     [{}, {"n": 1}, {"n": 2**70}, {"n": "ñ\u2028"}, {"card": "4111 1111"}, {"n": {"m": [1.5]}}]
@@ -346,3 +349,13 @@ def test_after_finds_a_call_that_took_the_fast_path(door, runtime, run):
 def test_it_refuses_any_other_step():
     with pytest.raises(ValueError, match="needs the run's lock"):
         asyncio.run(lifecycle.report_at_once(None, lifecycle.LOSE, {}))
+
+
+@on_postgres
+def test_calls_that_took_the_fast_path_are_seen(door, runtime, run, monkeypatch):
+    monkeypatch.setattr(kind_marks, "CALLS_BETWEEN_SCANS", 4)
+    set_policy(**BASE, kinds={"read": ["search"]}, **rule("book", seen=["read"]))
+    for number, tool in enumerate(["quote"] * 4 + ["search"]):
+        door.post(runtime, f"runs/{run}/calls", {"tool_call_id": str(number), "tool": tool, "arguments": {}})
+    assert (door.taken, KindScan.objects.get().up_to) == (4, 3)
+    assert runtime.ask(run, "book")["decision"] == "deny"

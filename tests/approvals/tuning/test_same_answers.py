@@ -12,9 +12,10 @@ from django.utils import timezone
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from agents.models import Call, Run
+from agents.models import Call, Run, Vouch
 from approvals import decisions, gate, runs
 from approvals.errors import EditRefused
+from approvals.review import vouching
 from approvals.tuning import service
 from approvals.upkeep import retention, sweeper
 from policies.testing import cases, checking
@@ -66,6 +67,23 @@ POLICIES = st.builds(
     LIMITS,
     one_of([[], ["pay_card"], ["pay*"]]),
 )
+KINDS = {
+    "read": ["look", {"tool": "pay_card", "when": "args.amount > 50"}],
+    # It cannot be evaluated where `to` is a number.
+    "odd": [{"tool": "pay*", "when": "args.to.startsWith('J')"}],
+    "out": ["pay*"],
+}
+SEEN_RULES = st.builds(
+    lambda about, seen, effect: {**about, "seen": seen, "effect": effect},
+    one_of([{"kind": "out"}, {"tool": "pay"}, {"tool": "*", "kind": ["odd", "read"]}]),
+    one_of([["read"], ["read", "odd"], ["odd", "read"]]),
+    one_of(["ask", "ask", "deny"]),
+)
+SEEN_POLICIES = st.builds(
+    lambda rules, held: {"rules": rules, "human_approval_required": held},
+    st.lists(SEEN_RULES, min_size=1, max_size=2),
+    one_of([[], ["pay_card"]]),
+)
 ARGUMENTS = st.fixed_dictionaries({"to": one_of(["josé", "José ", 7, "7"]), "amount": one_of([40, 60.0])})
 COSTS = one_of(["0", "0", "0.5", "0.8"])
 PICK = st.integers(0, 2)
@@ -80,6 +98,9 @@ OTHER = st.one_of(
 STEPS = st.lists(st.tuples(ASK, st.lists(OTHER, max_size=3)), min_size=4, max_size=8).map(
     lambda turns: [step for ask, others in turns for step in (ask, *others)]
 )
+ONE_RUNS_STEPS = st.lists(
+    st.tuples(ASK, st.lists(OTHER | st.tuples(st.just("vouch"), PICK), max_size=3)), min_size=5, max_size=8
+).map(lambda turns: [step for ask, others in turns for step in (("ask", 0, *ask[2:4], "0"), *others)])
 
 
 class World:
@@ -90,7 +111,7 @@ class World:
         monkeypatch.setattr(timezone, "now", lambda: self.now)
         rules = [{"name": f"r{number}", **rule} for number, rule in enumerate(policy["rules"])]
         stored = set_policy(
-            **policy | {"rules": rules}, allowed_tools=["*"], approval={"expires_after": "1h"}
+            **policy | {"rules": rules}, kinds=KINDS, allowed_tools=["*"], approval={"expires_after": "1h"}
         )
         self.agent, self.person, self.ids = add_agent("bot", stored), person, count()
         self.policy, self.by = self.agent.current_policy, self.agent.actor
@@ -143,6 +164,13 @@ class World:
             return
         self.arguments[call.pk] = edit or call.arguments
 
+    def vouch(self, place):
+        if not (call := self.pick(place, "pending")):
+            return
+        read = [each for each in call.run.calls.all() if vouching.keys_for(call.approval, each, self.person)]
+        trust = [each.pk for each in read[:2]]
+        decisions.approve(call.approval.pk, by=self.person, digest=call.digest, trust=trust)
+
     def start(self, place):
         if call := self.pick(place, "approved"):
             gate.ask(call.run_id, gate.Request(call.tool_call_id, call.tool, call.arguments), by=self.by)
@@ -173,6 +201,7 @@ class World:
             step["took"] = f"{(call.finished_at - call.created_at).total_seconds():.0f}s"
         if call.did_not_run:
             step["ran"] = False
+        step["vouched_for"] = [each.key.split("/")[1] for each in Vouch.objects.filter(call=call)]
         return step
 
     def require_of_policy_test(self, call, cost, before):
@@ -269,3 +298,24 @@ def test_a_comparison_counts_older_runs_or_says_that_it_cannot(
     gate.ask(world.runs[2], gate.Request("again", "pay", {"to": 0}), by=world.by)
     report = service.compare(world.agent, replace(world.policy, rules=()), most_calls=1, by=COMMAND_LINE)
     assert (report.newly_allowed, report.runs_not_judged) == (newly_allowed, not_judged)
+
+
+LOOK = pay(0, tool="look")
+LEAK = {"rules": [{"tool": "pay", "seen": ["read"], "effect": "ask"}]}
+
+
+@quickly(20)
+@given(policy=SEEN_POLICIES, steps=ONE_RUNS_STEPS)
+def test_they_agree_under_seen(play, policy, steps):
+    play(policy, steps)
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [LOOK, OK, pay(0), ("vouch", 0), pay(0), LOOK, pay(0), pay(1)],
+        [LOOK, pay(0), FAIL, pay(0), ("settle", 0), pay(0)],
+    ],
+)
+def test_they_agree_on_when_a_call_stops_counting(play, steps):
+    play(LEAK, steps)

@@ -39,11 +39,19 @@ class MustLogIn(NotDecided):
     pass
 
 
+class _CallIds(forms.Field):
+    widget = forms.MultipleHiddenInput
+
+    def to_python(self, value: Any) -> list[Any]:
+        return [forms.UUIDField().clean(each) for each in value or ()]
+
+
 class DecisionForm(forms.Form):
     decision = forms.ChoiceField(choices=[("approve", ""), ("reject", "")])
     comment = forms.CharField(required=False, max_length=4000)
     preset = forms.ChoiceField(choices=PRESETS, required=False)
     final = forms.BooleanField(required=False)
+    trust = _CallIds(required=False)
 
     @property
     def approves(self) -> bool:
@@ -63,7 +71,13 @@ class DecisionForm(forms.Form):
         with refusals_worded():
             if self.approves:
                 return decisions.approve(
-                    approval_id, by=by, digest=digest, comment=comment, arguments=arguments, grant=grant
+                    approval_id,
+                    by=by,
+                    digest=digest,
+                    comment=comment,
+                    arguments=arguments,
+                    grant=grant,
+                    trust=self.cleaned_data["trust"],
                 )
             comment = f"{PRESETS[preset]} {comment}".strip() if preset else comment
             final = self.cleaned_data["final"]

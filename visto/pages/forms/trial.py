@@ -33,6 +33,9 @@ class TrialForm(forms.Form):
     labels = JsonField(dict, label=_("Labels"), required=False, rows=1, placeholder='{"env": "prod"}')
     on_behalf_of = forms.CharField(label=_("On behalf of"), required=False)
     facts = JsonField(dict, label=_("Facts"), required=False, rows=1, placeholder='{"order": {"paid": 60}}')
+    read_only = JsonField(
+        list, label=_("Tools that only read"), required=False, rows=1, placeholder='["quote"]'
+    )
 
     def clean_earlier(self) -> list[Event]:
         calls: list[Any] = self.cleaned_data["earlier"]
@@ -59,6 +62,7 @@ class TrialForm(forms.Form):
         given = self.cleaned_data
         setting = Setting(given["agent"], given["run_input"], given["labels"], requester_known=True)
         setting.on_behalf_of = given["on_behalf_of"]
+        setting.read_only = given["read_only"]
         history = Memory(policy, has_times=False).start_run(setting=setting)
         for call in given["earlier"]:
             history.record(call)

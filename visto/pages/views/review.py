@@ -14,7 +14,7 @@ from approvals import decisions, requester
 from approvals.gateway.holds import twins_of
 from approvals.grants import giving
 from approvals.models import Approval, ApprovalStatus
-from approvals.review import inbox
+from approvals.review import inbox, ways
 from visto.accounts.access import actor
 from visto.pages import addresses, diffs, trajectory
 from visto.pages.forms.decision import PRESETS, DecisionForm, NotDecided
@@ -113,6 +113,8 @@ def review_page(request: HttpRequest, id: UUID, revealed: dict[str, Any] | None 
         hides_others=asked.may_decide and revealed is None and masking.hides_other_arguments(stored),
         changes=diffs.of_edit(stored, call) if call.was_edited else None,
         reasons=list(holds.reasons(approval)),
+        way=ways.to(approval, reader),
+        trusted=request.POST.getlist("trust"),
         twins=twins_of(stored),
         failures=inbox.failures_behind(reader, stored),
         rejected=inbox.rejected_before(reader, stored),

@@ -5,10 +5,12 @@ from collections.abc import Collection, Iterator
 from django.utils.translation import gettext as _
 from django.utils.translation import ngettext
 
+from policies.clauses import phrases
 from policies.clauses.base import Clause
 from policies.engine.money import format_usd, usd
 from policies.format.definition import DEFAULT_EXPIRY, AgentPolicy, ApprovalTerms, Rule
 from policies.format.fields import format_duration
+from policies.format.kinds import KindMember
 
 
 def sentences(policy: AgentPolicy) -> Iterator[str]:
@@ -42,6 +44,8 @@ def sentences(policy: AgentPolicy) -> Iterator[str]:
         yield _("An agent may make %(count)d calls a minute.") % {"count": policy.max_calls_per_minute}
     if policy.max_pending is not None:
         yield _("An agent may have %(count)d calls waiting for approval.") % {"count": policy.max_pending}
+    for name, members in policy.kinds.items():
+        yield _("Calls of the kind %(kind)s: %(calls)s.") % {"kind": name, "calls": _members(members)}
     if policy.schemas:
         yield _("The arguments of %(tools)s must fit a schema.") % {"tools": _names(policy.schemas)}
     if policy.redact:
@@ -63,10 +67,10 @@ def statements(policy: AgentPolicy) -> list[str]:
 
 
 def rule(rule: Rule) -> str:
-    clauses = [_clause(clause) for clause in rule.clauses.values()]
+    clauses = [_clause(clause) for key, clause in rule.clauses.items() if key != "kind"]
     opening = _("Refuses %(tools)s") if rule.effect == "deny" else _("Asks about %(tools)s")
     when = _(", and ").join(clauses) or _("always")
-    return f"{opening % {'tools': _names(rule.tool)}} {when}."
+    return f"{opening % {'tools': _subject(rule)}} {when}."
 
 
 def terms(terms: ApprovalTerms) -> str:
@@ -96,6 +100,28 @@ def terms(terms: ApprovalTerms) -> str:
         longest = {"time": format_duration(terms.grantable)}
         words += _("; an approval may cover calls like it for up to %(time)s") % longest
     return words + "."
+
+
+def _subject(rule: Rule) -> str:
+    if not rule.kind:
+        return _names(rule.tool or ())
+    kinds = phrases.either(rule.kind)
+    words = _("calls of the kind %(kinds)s")
+    if rule.tool:
+        words = _("calls of %(tools)s that are of the kind %(kinds)s")
+    return words % {
+        "tools": _names(rule.tool or ()),
+        "kinds": kinds if isinstance(kinds, str) else kinds.render(_),
+    }
+
+
+def _members(members: Collection[KindMember]) -> str:
+    whole = {tool for member in members if not member.clauses for tool in member.tool}
+    parts = [_names(whole)] if whole else []
+    for member in members:
+        if member.clauses:
+            parts.append(f"{_names(member.tool)} {_(', and ').join(map(_clause, member.clauses.values()))}")
+    return "; ".join(parts)
 
 
 def _clause(clause: Clause) -> str:

@@ -1,0 +1,99 @@
+"""Finds a run's calls by their kind, for `seen`. The caller holds the run's lock.
+
+Marks are kept under a digest of the kind's members, and are made from the stored calls when they are first
+needed. So it does not matter which policy, or which version of one, a call was made under. A mark says
+nothing of a call's status, which is read afresh each time.
+"""
+
+import json
+from collections.abc import Container, Iterator
+from uuid import UUID
+
+from django.db.models import Q
+
+from agents import batches
+from agents.models import NEW, STOPPED, Call, KindMark, KindScan, Vouch
+from policies.engine.history import MAY_HAVE_RUN, PastCall, Witness
+from policies.engine.kinds import OfKind
+from policies.format.definition import AgentPolicy
+from visto_core import sql
+
+# The marks are brought up to date at least this often, so that no decision has more calls to look at.
+CALLS_BETWEEN_SCANS = 32
+
+_UP_TO = "SELECT up_to FROM agents_kindscan WHERE run_id = %(run)s AND kind = %(kind)s"
+_SCANNED = """INSERT INTO agents_kindscan (run_id, kind, up_to) VALUES (%(run)s, %(kind)s, %(up_to)s)
+    ON CONFLICT (run_id, kind) DO UPDATE SET up_to = excluded.up_to"""
+# Subqueries and no join, which a planner may turn round, and then read all of the run's calls.
+_ITS_CALL = "FROM agents_call made WHERE made.run_id = mark.run_id AND made.number = mark.number"
+_LATEST = f"""
+    SELECT number, (SELECT tool {_ITS_CALL}), (SELECT id {_ITS_CALL}) FROM agents_kindmark mark
+    WHERE run_id = %(run)s AND kind = %(kind)s AND number <> %(own)s AND (
+        SELECT status IN {tuple(sorted(MAY_HAVE_RUN))} AND NOT did_not_run
+            AND (SELECT 1 FROM agents_vouch WHERE call_id = made.id AND "key" = %(key)s) IS NULL
+        {_ITS_CALL}
+    )
+    ORDER BY number DESC LIMIT %(most)s
+"""
+
+
+def latest(call: Call, wanted: OfKind, most: int) -> list[Witness]:
+    """Answer `History.of_kind` for this call."""
+    _catch_up(call, wanted)
+    values = {"run": call.run_id.hex, "kind": wanted.kind.digest, "key": wanted.trust_key or ""}
+    rows = sql.rows(_LATEST, own=call.number, most=most, **values)
+    return [Witness(number, tool, str(UUID(str(id)))) for number, tool, id in rows]
+
+
+def is_due(number: int) -> bool:
+    """Say whether a new call with this number must `keep_up`."""
+    return number % CALLS_BETWEEN_SCANS == 0
+
+
+def keep_up(call: Call, policy: AgentPolicy, read_only: Container[str]) -> None:
+    """Look at the calls that no rule has asked about yet, if it is this new call's turn to."""
+    if call.status != NEW or not is_due(call.number):
+        return
+    for kind in policy.kinds_looked_for:
+        _catch_up(call, OfKind(kind, call.run.agent.name, read_only))
+
+
+def look_again(call: Call) -> None:
+    """Forget what is known of a call whose arguments have changed, or whose outcome is taken back."""
+    KindScan.objects.filter(run=call.run_id, up_to__gte=call.number).update(up_to=call.number - 1)
+    KindMark.objects.filter(run=call.run_id, number=call.number).delete()
+    Vouch.objects.filter(call=call).delete()
+
+
+def _catch_up(call: Call, wanted: OfKind) -> None:
+    names = {"run": call.run_id.hex, "kind": wanted.kind.digest}
+    scanned = sql.rows(_UP_TO, **names)
+    up_to = scanned[0][0] if scanned else 0
+    # A new call is not stored yet.
+    last = call.number - 1 if call.status == NEW else call.run.iterations
+    if up_to >= last:
+        return
+    marks = [
+        KindMark(run_id=call.run_id, kind=wanted.kind.digest, number=number)
+        for number in _numbers_of_the_kind(call.run_id, up_to, wanted)
+    ]
+    KindMark.objects.bulk_create(marks, ignore_conflicts=True)
+    sql.rows(_SCANNED, up_to=last, **names)
+
+
+def _numbers_of_the_kind(run_id: UUID, after: int, wanted: OfKind) -> Iterator[int]:
+    calls = Call.objects.filter(run=run_id)
+    # Only a late report can make one of these count, and then it is looked at again.
+    never_ran = Q(status__in=STOPPED) | Q(did_not_run=True)
+    unseen = calls.filter(number__gt=after).exclude(never_ran)
+    to_read = []
+    for number, tool, size in unseen.values_list("number", "tool", batches.Bytes("arguments_json")):
+        if wanted.kind.goes_by_arguments(tool):
+            to_read.append((number, size))
+        elif wanted.kind.has_every_call(tool, wanted.read_only):
+            yield number
+    for batch in batches.split(to_read):
+        rows = calls.filter(number__in=batch).values_list("number", "tool", "arguments_json")
+        for number, tool, arguments in rows:
+            if wanted.may_include(PastCall(tool, json.loads(arguments))):
+                yield number
