@@ -97,6 +97,7 @@ bench: benchmarks/.venv/.installed
 	$(BIN)/python -m benchmarks.evaluation
 	$(BIN)/python -m benchmarks.search
 	$(BIN)/python -m benchmarks.totals
+	$(BIN)/python -m benchmarks.facts
 	$(BIN)/python -m benchmarks.tracing
 	benchmarks/$(BIN)/python -m benchmarks.production
 

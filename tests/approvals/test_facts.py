@@ -5,15 +5,21 @@ import json
 import pytest
 from django.core.exceptions import ValidationError
 
+from agents.hosted import registry
 from agents.models import Call, Run
+from agents.planning import Plan, Proposal
+from agents.tools import Tool
 from agents.upstreams import checks, configuration
 from agents.upstreams.models import Upstream
+from approvals import decisions, runs
 from approvals.facts import fetching
+from approvals.hosted import runner
 from approvals.models import Vote
 from approvals.tuning import service
 from approvals.upkeep import erasure
 from tests.conftest import Person, Runtime, add_agent, entries, read, set_policy
-from tests.shop import CAP, ORDER, TOKEN, Shop
+from tests.shop import CAP, ORDER, Shop
+from visto_core import clock
 from visto_core.actors import COMMAND_LINE
 
 FORTY = {"order_id": "A7", "amount": 40}
@@ -41,7 +47,7 @@ def server():
 def shop(server, runtime):
     fresh = Shop()
     vars(server).update({name: vars(fresh)[name] for name in ("order", "look_ups", "is_down", "seconds")})
-    upstream = configuration.save(Upstream(name="shop", url=server.url, token=TOKEN), by=COMMAND_LINE)
+    upstream = configuration.save(Upstream(name="shop", url=server.url), by=COMMAND_LINE)
     checks.check(upstream, by=COMMAND_LINE)
     configuration.connect(runtime.agent, "shop", by=COMMAND_LINE)
     fetching_policy()
@@ -246,3 +252,28 @@ def test_conditions_know_whom_the_run_is_for(runtime):
     set_policy(allowed_tools=["refund"], rules=[{**CAP, "when": when}])
     run = runtime.start(on_behalf_of="ana", external_id="chat-1")
     assert [code(runtime.ask(run, "refund", {"customer": each})) for each in ("ana", "bo")] == [None, "rule"]
+
+
+def test_a_hosted_agent_has_its_facts_fetched_and_tries_again_after_a_failure(operator, monkeypatch, later):
+    orders, refunds = {"A7": {"paid": 60, "refunded": 0}}, []
+    tools = {
+        "get_order": Tool("get_order", lambda order_id: orders[order_id], "", {}, read_only=True),
+        "refund": Tool("refund", lambda **arguments: refunds.append(arguments), "", {}),
+    }
+
+    def plan(query, steps):
+        return Plan(final_output="Done") if steps else Plan((Proposal("refund", FORTY),))
+
+    monkeypatch.setitem(registry.programs, "shop", registry.Program(plan, tools, example=""))
+    add_agent("hosted", policy(ASKS), program="shop")
+    run = runs.start_hosted("hosted", by=operator.actor, input="Refund it")
+    runner.advance(run.pk)
+    call = Call.objects.get()
+    decisions.approve(call.approval.pk, by=operator.actor, digest=call.digest)
+    order = orders.pop("A7")
+    runner.advance(run.pk)
+    assert (Call.objects.get().status, Run.objects.get().due_at > clock.now()) == ("approved", True)
+    orders["A7"] = order
+    later(seconds=31)
+    runner.advance(run.pk)
+    assert (Run.objects.get().status, refunds) == ("completed", [FORTY])

@@ -30,8 +30,15 @@ def play(stage, options, counts):
         while (actors.asked < options.calls or not faults_done.is_set()) and time.monotonic() < give_up:
             actors.one_run(next(numbers))
 
+    def refund():
+        orders = count()
+        while not faults_done.is_set() and time.monotonic() < give_up:
+            actors.refund_an_order(next(orders))
+
     start = actors.start
     drivers = [start(drive) for _ in range(RUNS_AT_ONCE)]
+    if not options.without:
+        drivers.append(start(refund))
     others = [start(actors.operate, "ana"), start(actors.operate, "bea"), start(actors.settle)]
     try:
         deck = []

@@ -148,15 +148,32 @@ class Actors:
         self.asked += 3
         with ThreadPoolExecutor(3) as pool:
             list(pool.map(until_it_ends, [f"{name}.{n}" for n in range(3)]))
+        self._finish_at_the_gateway(name)
+
+    def refund_an_order(self, number):
+        """Four conversations each refund 40 of one order of 60."""
+
+        def refund(name):
+            arguments = {"key": name, "order_id": str(number), "amount": 40}
+            while _GO_ON.search(said := self.call_tool(name, name, "shop__refund", arguments)):
+                if _PERHAPS_DELIVERED in said:
+                    break
+                time.sleep(0.2)
+            self._finish_at_the_gateway(name)
+
+        with ThreadPoolExecutor(4) as pool:
+            list(pool.map(refund, [f"refund-{number}-{n}" for n in range(4)]))
+
+    def _finish_at_the_gateway(self, name):
         (run,) = self.send("ana", f"runs?agent=mcp&external_id={name}").json()["results"]
         self.runs.append(run["id"])
         self.send("mcp", f"runs/{run['id']}/finish", {})
 
-    def call_tool(self, run, key):
+    def call_tool(self, run, key, tool="pay", arguments=None):
         """As an MCP client does: each try has a new id, may reach any server, and may give up."""
         headers = {"Authorization": f"Bearer {self.stage.keys['mcp']}", "Visto-Run": run}
         while not self.stopping.is_set():
-            body, more = tool_call("pay", {"key": key, "amount": 100})
+            body, more = tool_call(tool, arguments or {"key": key, "amount": 100})
             with suppress(httpx.TransportError):
                 url = f"{self._turn.choice(self.stage.urls)}/mcp?wait=2"
                 response = self.http.post(url, json=body, headers=headers | more, timeout=3)

@@ -50,6 +50,11 @@ def broken_promises(stage, actors, counts):
         for payment in stage.payments()
         if approved.get(payment["key"]) != payment
     )
+    orders = dict(stage.shop.orders)
+    counts["orders refunded"] = sum(order["refunded"] > 0 for order in orders.values())
+    for id, order in orders.items():
+        if order["refunded"] > order["paid"]:
+            yield f"order {id} was refunded {order['refunded']} of {order['paid']}"
     for call in calls:
         if call["result"] == "paid" and call["arguments"]["key"] not in times:
             yield f"call {call['id']} succeeded and never ran"
@@ -69,7 +74,10 @@ def broken_promises(stage, actors, counts):
             yield f"run {run} of the hung model is {status}"
     violations = list(listed(actors, "audit?action=policy.violation&limit=1000"))
     # A call that was approved in a session which the bank then lost is put to people again.
-    asked_again = [each for each in violations if "needs a new decision" in each["data"]["message"]]
+    # So is one whose facts have changed.
+    again = re.compile("needs a new decision|has changed since it was approved")
+    asked_again = [each for each in violations if again.search(each["data"]["message"])]
+    violations = [each for each in violations if not each["data"].get("stays_approved")]
     counts["asked again"], counts["late failures"] = len(asked_again), stage.bank.late_failures
     for told in actors.acknowledged:
         if told["call"] in {each["call"] for each in asked_again}:

@@ -16,8 +16,18 @@ from tests.chaos.bank import Bank
 from tests.links import Link, PgBouncer, SlowHost
 from tests.postgres import Postgres
 from tests.servers import Installation, answers, eventually, free_port
+from tests.shop import CAP, ORDER, Shop
 
-POLICY = "{name: chaos, allowed_tools: [search], human_approval_required: [pay], max_cost_usd: 1.00}"
+POLICY = json.dumps(
+    {
+        "name": "chaos",
+        "allowed_tools": ["search", "shop__refund"],
+        "human_approval_required": ["pay"],
+        "max_cost_usd": 1,
+        "facts": {"order": {**ORDER, "tool": "shop__get_order"}},
+        "rules": [{**CAP, "tool": "shop__refund"}],
+    }
+)
 PASSWORD = "correct horse"
 _SET_UP = """
 from agents.models import Agent, ModelSetup
@@ -65,6 +75,11 @@ class Stage:
         stack.callback(self.bank.stop)
         site.cli("upstream", "add", "bank", "--url", self.bank.url, "--timeout", 5)
         site.cli("agent", "connect", "mcp", "bank", "--no-prefix")
+        self.shop = Shop(has_many_orders=True).start()
+        self.shop.seconds["refund"] = 0.2
+        stack.callback(self.shop.stop)
+        site.cli("upstream", "add", "shop", "--url", self.shop.url, "--timeout", 5)
+        site.cli("agent", "connect", "mcp", "shop")
         ports = [free_port() for _ in range(1 if embedded else 2)]
         self.urls = [f"http://127.0.0.1:{port}" for port in ports]
         self.commands = {

@@ -42,9 +42,11 @@ CLAUSES = st.one_of(
             {"when": "calls.exists(c, c.status in ['running', 'approved', 'unknown'])"},
             {"when": "calls.exists(c, c.status == 'succeeded' && c.args.amount == args.amount)"},
             {"when": "run.cost_usd > 0.5"},
+            {"when": "args.amount > facts.payee.room"},
         ]
     ),
 )
+PAYEE = {"tool": "look", "with": {"to": "args.to", "amount": "args.amount"}, "show": ["room"]}
 RULES = st.builds(
     lambda clause, tool, effect: {"tool": tool, "effect": effect, **clause},
     CLAUSES,
@@ -110,6 +112,8 @@ class World:
         self.now = datetime(2030, 1, 7, 12, tzinfo=UTC)
         monkeypatch.setattr(timezone, "now", lambda: self.now)
         rules = [{"name": f"r{number}", **rule} for number, rule in enumerate(policy["rules"])]
+        if "facts." in json.dumps(rules):
+            policy = policy | {"facts": {"payee": PAYEE}}
         stored = set_policy(
             **policy | {"rules": rules}, kinds=KINDS, allowed_tools=["*"], approval={"expires_after": "1h"}
         )
@@ -148,7 +152,9 @@ class World:
     def report(self, place, how, cost):
         if call := self.pick(place, "running"):
             error = None if how == "ok" else "No"
-            outcome = gate.Outcome(error=error, cost_usd=cost and Decimal(cost), ran=how != "not run")
+            outcome = gate.Outcome(
+                {"room": 50}, error=error, cost_usd=cost and Decimal(cost), ran=how != "not run"
+            )
             gate.report(call.pk, outcome, by=self.by)
 
     def decide(self, place, how):
@@ -199,6 +205,8 @@ class World:
         step["ago"] = f"{(self.now - call.created_at).total_seconds():.0f}s"
         if call.status in ("succeeded", "failed"):
             step["took"] = f"{(call.finished_at - call.created_at).total_seconds():.0f}s"
+        if call.status == "succeeded":
+            step["result"] = call.result
         if call.did_not_run:
             step["ran"] = False
         step["vouched_for"] = [each.key.split("/")[1] for each in Vouch.objects.filter(call=call)]
@@ -224,7 +232,9 @@ class World:
             [alone] = service.replay_runs([self.policy], Run.objects.filter(pk=id))
             replayed.append(alone)
         for each in replayed:
-            if each.is_judged or not may_not_tell:
+            # Refusals for want of a fact have no rule, and a backtest does not judge them.
+            lacked_a_fact = ("order", None) in self.answers.get(each.run.id, [])
+            if each.is_judged or not (may_not_tell or lacked_a_fact):
                 answers = [found and (found.code, found.rule) for found in each.answers[0]]
                 assert (answers, each.is_judged) == (self.answers.get(each.run.id, []), True)
 
@@ -242,6 +252,7 @@ def deny(*clauses, **keys):
 
 
 ONCE = {"once": {"same": ["to"]}}
+ROOM = {"when": "args.amount < facts.payee.room"}
 OK = ("report", 0, "ok", None)
 FAIL = ("report", 0, "failed", None)
 
@@ -265,6 +276,9 @@ def play(operator, settings, monkeypatch):
 
 @quickly(40)
 @given(policy=POLICIES, steps=STEPS)
+@example(deny(ROOM), [pay(0), pay(0, tool="look"), OK, pay(0), pay(0), OK, pay(0)])
+@example(deny(ROOM), [pay(0, tool="look"), OK, pay(1, "José ", tool="look"), OK, pay(1, "José "), OK, pay(0)])
+@example(deny(ROOM), [pay(0, tool="look"), OK, pay(0), ("wait", 4000), pay(1, tool="look"), OK, pay(1)])
 @example(deny(ONCE), [pay(2), pay(0)])
 @example(only(max_cost_usd_per_day=1), [("spend", 2), ("wait", 4000), pay(0, cost="0.8")])
 @example(deny({"once": {"within": "1m"}}), [pay(2), ("wait", 4000), pay(0)])
