@@ -1,5 +1,7 @@
 """A tool that Visto can run itself."""
 
+import math
+import time
 import uuid
 from collections.abc import Callable, Mapping
 from contextvars import ContextVar
@@ -24,11 +26,17 @@ class OutcomeUnknown(Exception):
 
 
 _call_id: ContextVar[str] = ContextVar("call_id", default="")
+_deadline: ContextVar[float] = ContextVar("deadline", default=math.inf)
 
 
 def call_id() -> str:
     """Inside a tool: an idempotency key, which is the same if the call is retried."""
     return _call_id.get() or str(uuid.uuid4())
+
+
+def seconds_left() -> float:
+    """Inside a tool: how much longer its caller will wait."""
+    return _deadline.get() - time.monotonic()
 
 
 @dataclass(frozen=True)
@@ -49,13 +57,15 @@ class Tool:
     def can_retry(self) -> bool:
         return self.read_only or self.idempotent
 
-    def run(self, arguments: Mapping[str, Any], *, call_id: str = "") -> Any:
+    def run(self, arguments: Mapping[str, Any], *, call_id: str = "", seconds: float | None = None) -> Any:
         self.check(arguments)
         token = _call_id.set(call_id)
+        until = _deadline.set(math.inf if seconds is None else time.monotonic() + seconds)
         try:
             return self.function(**arguments)
         finally:
             _call_id.reset(token)
+            _deadline.reset(until)
 
     def pretend(self, arguments: Mapping[str, Any]) -> Any:
         self.check(arguments)

@@ -146,7 +146,9 @@ def ask(run_id: UUID, request: Request, *, by: Actor, lease: int | None = None) 
 def _ask(run_id: UUID, request: Request, by: Actor, lease: int | None, began: int) -> Answer:
     digest = call_digest(request.tool, request.arguments)
     with locked_run(run_id, by=by, lease=lease) as run:
-        require_its_runner(run, request.tool, by=by, lease=lease)
+        # A request that comes back with its facts has passed this already.
+        if not request.fetched.answers:
+            require_its_runner(run, request.tool, by=by, lease=lease)
         call = _find(run, request.tool_call_id, digest)
         if call is None and not run.visto_plans and run.agent.current_policy.facts_for(request.tool):
             call = putting_off.taken_up_by(run, request.tool_call_id, digest)

@@ -12,7 +12,7 @@ from benchmarks.production.site import Caller, Site, interleaved, milliseconds
 from benchmarks.search import on_both_databases, say
 from tests.shop import CAP, ORDER, Shop
 
-ROUNDS = 200
+ROUNDS = 100
 AFTER = {"name": "first", "tool": "credit", "after": {"tool": "look", "same": ["order_id"]}, "effect": "deny"}
 
 

@@ -27,7 +27,7 @@ from agents.models import Call, CallStatus, ErasedArgument, RetentionKey
 from agents.storage import lookups
 from policies.engine.counting import folded
 from policies.engine.history import ALL_ARGUMENTS, MADE, MISSING, Unknowable, argument
-from visto_core import canonical
+from visto_core import canonical, sql
 
 # Starts a call's `digest` once it is keyed.
 SEALED = "erased:"
@@ -76,7 +76,7 @@ def key_for_sealing() -> Key | None:
 
 def stored_key() -> Key | None:
     """Return the key, unless nothing was erased yet or this process cannot open it."""
-    stored = RetentionKey.objects.first()
+    stored = next(iter(sql.instances(RetentionKey, "id = %(id)s", id=1)), None)
     return None if stored is None or stored.is_unreadable else Key(stored.secret)
 
 

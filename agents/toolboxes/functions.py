@@ -21,4 +21,4 @@ class Functions(Toolbox):
         if name not in self._tools:
             raise ToolError(f"There is no tool named {name}.")
         # Nothing can interrupt a function, so whoever cannot wait calls this on a thread.
-        return self._tools[name].run(arguments, call_id=call_id)
+        return self._tools[name].run(arguments, call_id=call_id, seconds=seconds)

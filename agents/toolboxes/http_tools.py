@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from agents.hosted.models import HttpTool
-from agents.tools import OutcomeUnknown, Tool, ToolError, ToolFailed, call_id
+from agents.tools import OutcomeUnknown, Tool, ToolError, ToolFailed, call_id, seconds_left
 from visto_core.outbound import http
 from visto_core.outbound.errors import NoAnswer, NotSent
 from visto_core.outbound.webhooks import signed_headers
@@ -35,6 +35,8 @@ def _call(row: HttpTool, /, **arguments: Any) -> Any:
     body = json.dumps({"id": key, "tool": row.name, "arguments": arguments})
     may_have_run = None
     for attempt in range(TRIES if row.read_only or row.idempotent else 1):
+        if attempt and seconds_left() <= attempt / 2:
+            break
         time.sleep(attempt / 2)
         try:
             return _post(row, key, body)
@@ -49,9 +51,10 @@ def _call(row: HttpTool, /, **arguments: Any) -> Any:
 
 def _post(row: HttpTool, key: str, body: str) -> Any:
     headers = {**signed_headers(row.secret, key, body), "idempotency-key": key}
+    seconds = min(row.timeout, seconds_left())
     try:
         # A character takes up to four bytes.
-        answer = http.send(row.url, body, headers, seconds=row.timeout, most_bytes=4 * MAX_ANSWER)
+        answer = http.send(row.url, body, headers, seconds=seconds, most_bytes=4 * MAX_ANSWER)
     except NotSent:
         raise ToolError(f"{row.name} could not be reached, so it did nothing.") from None
     except NoAnswer as error:

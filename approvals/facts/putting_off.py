@@ -6,6 +6,7 @@ from django.db.models import Q
 
 from agents.models import Call, CallStatus, Run
 from approvals.models import PutOff
+from approvals.storage import fact_turns
 from visto_core import canonical, clock
 
 _HOSTED_RETRY = timedelta(seconds=30)
@@ -20,6 +21,8 @@ def put_off(call: Call) -> bool:
 
 def taken_up_by(run: Run, tool_call_id: str, digest: str) -> Call | None:
     """Find the call of a locked run that a request with a new id stands for, now and from now on."""
+    if not fact_turns.has_put_off_calls(run.pk):
+        return None
     asked_as = canonical.sha256(canonical.dumps([tool_call_id, digest]))
     is_waiting = Q(call__status=CallStatus.APPROVED) & (Q(call__digest=digest) | Q(call__asked_digest=digest))
     rows = PutOff.objects.filter(Q(asked_as=asked_as) | is_waiting, call__run=run)

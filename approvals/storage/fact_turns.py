@@ -17,6 +17,8 @@ _USES = """SELECT used.id, call.id, call.status, call.deadline, call.started_at,
     WHERE used.key = %(key)s ORDER BY used.id"""
 _FORGET = """DELETE FROM approvals_factuse WHERE key = %(key)s AND (call_id = %(call)s
     OR (SELECT finished_at FROM agents_call WHERE id = call_id) IS NOT NULL)"""
+_PUT_OFF = """SELECT 1 FROM approvals_putoff put JOIN agents_call call ON call.id = put.call_id
+    WHERE call.run_id = %(run)s LIMIT 1"""
 _ADD = "INSERT INTO approvals_factuse (key, call_id) VALUES (%(key)s, %(call)s)"
 
 
@@ -59,6 +61,10 @@ def use_up(keys: Collection[int], call: Call) -> None:
     for key in keys:
         sql.rows(_FORGET, key=key, call=call.pk.hex)
         sql.rows(_ADD, key=key, call=call.pk.hex)
+
+
+def has_put_off_calls(run_id: UUID) -> bool:
+    return bool(sql.rows(_PUT_OFF, run=run_id.hex))
 
 
 def _aware(moment: Any) -> datetime:

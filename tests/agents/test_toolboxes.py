@@ -62,3 +62,11 @@ def test_a_status_means_the_same_from_either(
         row = HttpTool(name=name, url=f"http://{receiver.address}", read_only=name == "search")
         assert outcome(Functions({name: http_tools.as_tool(row)}), name) is expected
         assert outcome(finding.find(runtime.agent, f"post__{name}").toolbox, name) is expected
+
+
+def test_an_http_tool_is_not_tried_again_once_its_caller_has_no_time(db, receiver):
+    receiver.status = 500
+    tool = http_tools.as_tool(HttpTool(name="look", url=f"http://{receiver.address}", read_only=True))
+    with pytest.raises(ToolFailed):
+        Functions({"look": tool}).call("look", {}, seconds=0.5)
+    assert len(receiver.got) == 1
