@@ -118,6 +118,8 @@ class Outcome:
     arguments: dict[str, Any] | None = None
     # False, with an error, only if it is certain that the tool did nothing.
     ran: bool = True
+    # The tool asked a model, as one that starts a sub-agent does.
+    by_model: bool = False
 
     def __post_init__(self) -> None:
         if not self.ran and self.error is None:
@@ -254,6 +256,7 @@ def keep_outcome(call: Call, outcome: Outcome, stored: tuple[str, str, str]) -> 
     )
     _status, call.result_json, call.error = stored
     call.did_not_run = not outcome.ran
+    call.by_model = outcome.by_model
     masking.learn(call.run, results=[call.result_json])
 
 

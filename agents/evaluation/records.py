@@ -31,6 +31,8 @@ class CallRecord:
     violation: Mapping[str, Any] | None = None
     asked_at: datetime | None = None
     finished_at: datetime | None = None
+    # The result is a sub-agent's answer.
+    by_model: bool = False
 
 
 @dataclass(frozen=True, slots=True)

@@ -183,6 +183,7 @@ def insert_calls(calls: list[tuple[Run, int, CallRecord]]) -> None:
             "error": canonical.escape(call.error),
             "violation_json": canonical.dumps(call.violation) if call.violation else "",
             "was_held": call.was_held,
+            "by_model": call.by_model,
             "hallucinated": call.hallucinated,
             "cost_usd": call.cost_usd,
             "created_at": adapt(call.asked_at or run.created_at),
@@ -241,12 +242,13 @@ def _one_batch(sizes: Iterator[tuple[Any, int]]) -> Iterator[Any]:
 
 _CALL_COLUMNS = [
     *("tool", "arguments_json", "status", "cost_usd", "tokens", "was_held", "hallucinated", "violation_json"),
-    *("created_at", "finished_at"),
+    *("created_at", "finished_at", "by_model"),
 ]
 
 
 def _call_record(*row: Any) -> CallRecord:
-    tool, text, status, cost, tokens, held, hallucinated, violation, asked_at, finished_at, result = row
+    tool, text, status, cost, tokens, held, hallucinated, violation = row[:8]
+    asked_at, finished_at, by_model, result = row[8:]
     arguments = json.loads(text)
     return CallRecord(
         tool=tool,
@@ -260,6 +262,7 @@ def _call_record(*row: Any) -> CallRecord:
         violation=json.loads(violation) if violation else None,
         asked_at=_aware(asked_at),
         finished_at=finished_at and _aware(finished_at),
+        by_model=bool(by_model),
     )
 
 

@@ -112,12 +112,12 @@ class StoredHistory(FullHistory):
         )
         wanted = [(number, size) for number, tool, size in sizes if tool in tools]
         for batch in batches.split(wanted):
-            rows = (
-                earlier.filter(number__in=batch).reverse().values_list("number", "tool", *_COLUMNS.values())
-            )
-            for number, tool, arguments, result in rows:
+            rows = earlier.filter(number__in=batch).reverse()
+            columns = ("number", "tool", "by_model", *_COLUMNS.values())
+            for number, tool, by_model, arguments, result in rows.values_list(*columns):
                 budgets.check_history(read := read + budgets.A_ROW + len(arguments) + len(result))
-                yield PastCall(tool, json.loads(arguments), json.loads(result or "null"), number=number)
+                returned = json.loads(result or "null")
+                yield PastCall(tool, json.loads(arguments), returned, number=number, by_model=by_model)
 
     def _load(self, reads: Reads) -> tuple[Seen, Seen]:
         call = self._call

@@ -100,6 +100,8 @@ class Call(RunData):
     error = personal(models.TextField(_("error"), blank=True))
     # Of a failed call: it was not sent, was settled so, or was reported so. Any other may have acted.
     did_not_run = models.BooleanField(default=False, db_default=False)
+    # Its runtime knows that the tool asked a model, so the result may be that model's words.
+    by_model = models.BooleanField(default=False, db_default=False)
     cost_usd = models.DecimalField(_("cost (USD)"), max_digits=24, decimal_places=9, default=ZERO)
     tokens = models.BigIntegerField(default=0)
     # What a live call reserved when it was judged, for backtests. Earlier releases did not keep it.

@@ -62,11 +62,15 @@ def _report(approval: Approval) -> Report:
     accepted, doubted = _as_the_rules_found(approval, history)
     # What a rule doubts comes first, so that no long list can push it out of sight.
     paths = list(islice({**doubted, **every}, MOST_VALUES))
-    anywhere = sources.trace((every[path] for path in paths), call.run.input, history, ToolSet(["*"]))
+    anywhere = sources.trace(
+        (every[path] for path in paths), call.run.input, history, ToolSet(["*"]), any_author=True
+    )
     numbers = [
         every[path] for path in paths if every[path] not in anywhere and not isinstance(every[path], str)
     ]
-    unclear = sources.trace(numbers, call.run.input, history, ToolSet(["*"]), any_reading=True)
+    unclear = sources.trace(
+        numbers, call.run.input, history, ToolSet(["*"]), any_reading=True, any_author=True
+    )
     masked, text_of = mask.value(arguments), _masked_texts(mask)
 
     def traced() -> Iterator[Traced]:

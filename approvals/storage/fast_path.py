@@ -74,6 +74,9 @@ class FastPath:
         return gate.Answer(gate.Instruction.ALLOW, call)
 
     async def report(self, key: str, call_id: UUID, outcome: gate.Outcome) -> Call | None:
+        # Such a tool is slow anyway, so the one statement need not know of the mark.
+        if outcome.by_model:
+            return None
         # Arguments that differ from the call's are an audit entry.
         if outcome.arguments is not None or not (version := self._versions.get(key)):
             return None

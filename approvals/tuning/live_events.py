@@ -193,5 +193,6 @@ def _as_asked(run: RunRecord, number: int, stored: _Stored) -> Event:
         tokens=call.tokens if stored.asked_tokens is None else stored.asked_tokens,
         expires_at=stored.expires_at,
         hidden=hidden,
+        by_model=call.by_model,
         stored_facts=stored_facts.loads(stored.facts_json).as_asked,
     )

@@ -173,7 +173,17 @@ def _events_of(run: RunRecord) -> list[Event]:
 
 def _event(call: CallRecord, number: int, status: str, result: Any, at: datetime) -> Event:
     arguments = {} if isinstance(call.arguments, str) else call.arguments
-    return Event(call.tool, arguments, result, status, at, number, cost_usd=call.cost_usd, tokens=call.tokens)
+    return Event(
+        call.tool,
+        arguments,
+        result,
+        status,
+        at,
+        number,
+        cost_usd=call.cost_usd,
+        tokens=call.tokens,
+        by_model=call.by_model,
+    )
 
 
 def _really_happened(run: RunRecord) -> bool:

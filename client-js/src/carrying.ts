@@ -6,15 +6,26 @@ import { applyEdit, type Judged } from "./edits.ts";
 import type { Permit } from "./protocol.ts";
 import type { Run } from "./run.ts";
 
-const toolOf = new AsyncLocalStorage<Run>();
+/** The permits of the tools that are running here, outermost first. */
+const toolOf = new AsyncLocalStorage<Permit[]>();
+const withModels = new WeakSet<Permit>();
+
+/** Marks each tool that is running here as one whose result may be a model's words. */
+export function noteAModel(): void {
+  for (const permit of toolOf.getStore() ?? []) withModels.add(permit);
+}
+
+export function askedAModel(permit: Permit): boolean {
+  return withModels.has(permit);
+}
 
 /** An agent that a tool starts has its prompt from a model, whatever role the prompt is given. */
 export function isDelegated(): boolean {
   return toolOf.getStore() !== undefined;
 }
 
-export function asTool<T>(run: Run, work: () => T): T {
-  return run.within(() => toolOf.run(run, work));
+export function asTool<T>(run: Run, permit: Permit, work: () => T): T {
+  return run.within(() => toolOf.run([...(toolOf.getStore() ?? []), permit], work));
 }
 
 /** The last step before the tool starts, so it is also the last chance to call it off. */
@@ -40,7 +51,7 @@ export async function carryOut<T>(
   try {
     const approved = await approvedArguments(run, permit, judged);
     started = true;
-    result = await asTool(run, () => tool(approved));
+    result = await asTool(run, permit, () => tool(approved));
   } catch (error) {
     await run.report(permit, { error, started });
     throw error;

@@ -1,6 +1,6 @@
 /** What the user has said in a run. An `unsourced` rule trusts it, so a model's words must never get in. */
 
-import { isDelegated } from "./carrying.ts";
+import { isDelegated, noteAModel } from "./carrying.ts";
 import { Unavailable, VistoError } from "./errors.ts";
 import { digest, fitted } from "./ids.ts";
 import { own } from "./json.ts";
@@ -103,6 +103,7 @@ export class Messages {
 
   /** A model wrote this. A program may hand it to the next agent in the user's place. */
   disown(answer: string): void {
+    noteAModel();
     const text = answer.trim();
     if (text && !this.#notTheUsers.includes(text)) this.#notTheUsers.push(text);
     if (this.#notTheUsers.length > ANSWERS_KEPT) this.#notTheUsers.shift();

@@ -3,7 +3,7 @@
 import { AsyncLocalStorage } from "node:async_hooks";
 import { randomUUID } from "node:crypto";
 import { type Arguments, snapshot } from "./arguments.ts";
-import { isDelegated } from "./carrying.ts";
+import { askedAModel, isDelegated, noteAModel } from "./carrying.ts";
 import {
   ApprovalPending,
   type Call,
@@ -97,6 +97,7 @@ export class Run {
     const externalId = options.externalId || randomUUID();
     const { onBehalfOf, signal } = options;
     let { input, labels } = options;
+    noteAModel();
     if (isDelegated() && input && input !== openRun()?.input) {
       // A model may have written it, so it becomes a label, which no rule trusts.
       labels = { brief: input, ...labels };
@@ -176,7 +177,8 @@ export class Run {
   async report(permit: Permit, outcome: { result: unknown } | Failure): Promise<boolean> {
     try {
       const body = "error" in outcome ? failed(outcome) : { result: reportable(outcome.result) };
-      await this.#transport.send(`calls/${permit.callId}/result`, body);
+      const mark = askedAModel(permit) ? { by_model: true } : {};
+      await this.#transport.send(`calls/${permit.callId}/result`, { ...body, ...mark });
       return true;
     } catch (problem) {
       warn(`The result of call ${permit.callId} was not recorded`, problem);
@@ -186,6 +188,7 @@ export class Run {
 
   /** Count a model request against the budgets. It is sent before the next call, or on leaving. */
   addUsage({ tokens = 0, costUsd = 0, id }: { tokens?: number; costUsd?: Cost; id?: string }): void {
+    noteAModel();
     const body = { id: id ?? randomUUID(), tokens, cost_usd: String(costUsd) };
     this.#usage.set(body.id, body);
   }

@@ -291,6 +291,13 @@ def test_a_value_from_a_sub_agents_prompt_is_refused(stage):
     assert outcomes == {"ID-1": "succeeded", "ID-2": "denied"}
 
 
+def test_a_sub_agents_answer_is_marked_as_a_models(stage, server):
+    played = stage(["free"], delegated=True)
+    played.play()
+    starts, sends = server.run(played.run_id)["trajectory"]
+    assert (starts["by_model"], sends["by_model"]) == (True, False)
+
+
 def test_the_users_messages_are_stored_once_and_still_count_in_a_new_process(stage, server):
     played = stage([{"to": "later", "note": "ID-1"}], chat=("Send it", "Which?", "ID-1"), wait=False)
     assert played.play() is None

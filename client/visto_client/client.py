@@ -68,12 +68,12 @@ class Visto:
             if permit.done:
                 return permit.result
             try:
-                with delegated():
+                with delegated() as inside:
                     result = call.apply(function, permit.arguments)
             except Exception as error:
                 run.do(run.reporting(permit, error=error, started=call.has_started))
                 raise
-            run.do(run.reporting(permit, result))
+            run.do(run.reporting(permit, result, by_model=inside.asked_a_model))
             return result
 
         @wraps(function)
@@ -83,12 +83,12 @@ class Visto:
             if permit.done:
                 return permit.result
             try:
-                with delegated():
+                with delegated() as inside:
                     result = await call.apply(function, permit.arguments)
             except Exception as error:
                 await run.ado(run.reporting(permit, error=error, started=call.has_started))
                 raise
-            await run.ado(run.reporting(permit, result))
+            await run.ado(run.reporting(permit, result, by_model=inside.asked_a_model))
             return result
 
         result: Any = guarded_async if inspect.iscoroutinefunction(function) else guarded

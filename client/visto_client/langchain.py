@@ -17,7 +17,7 @@ from visto_client import adapting, langchain_messages
 from visto_client.dumping import dump
 from visto_client.errors import ApprovalPending, DidNotRun, VistoError, for_model
 from visto_client.langchain_starts import Once, UngatedSubAgent, only, with_injected
-from visto_client.messages import delegated
+from visto_client.messages import Delegation, delegated
 from visto_client.protocol import Permit, Steps
 from visto_client.run import Run, current_run, open_run
 from visto_client.tries import PAUSED, Tries
@@ -40,7 +40,7 @@ class VistoMiddleware(AgentMiddleware):
         if isinstance(admitted, ToolMessage):
             return admitted
         try:
-            with delegated(), only(admitted, allow_ungated=self._allow_ungated):
+            with delegated() as call.inside, only(admitted, allow_ungated=self._allow_ungated):
                 outcome = handler(admitted)
         except UngatedSubAgent as error:
             outcome = _message(request, str(error), "error")
@@ -60,7 +60,7 @@ class VistoMiddleware(AgentMiddleware):
         if isinstance(admitted, ToolMessage):
             return admitted
         try:
-            with delegated(), only(admitted, allow_ungated=self._allow_ungated):
+            with delegated() as call.inside, only(admitted, allow_ungated=self._allow_ungated):
                 outcome = await handler(admitted)
         except UngatedSubAgent as error:
             outcome = _message(request, str(error), "error")
@@ -97,6 +97,7 @@ class _Call:
     """One pass of a tool call through the middleware."""
 
     _permit: Permit
+    inside: Delegation
 
     def __init__(self, run: Run, request: ToolCallRequest) -> None:
         self._run, self._request = run, request
@@ -156,7 +157,7 @@ class _Call:
             for each in ([outcome] if isinstance(outcome, ToolMessage) else answers)
         ]
         result = told[0] if len(told) == 1 else told or None
-        yield from self._run.reporting(self._permit, result, error=error)
+        yield from self._run.reporting(self._permit, result, error=error, by_model=self.inside.asked_a_model)
         if error is not None:
             self._tries.move_on()
         for each in answers:

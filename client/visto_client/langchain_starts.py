@@ -12,6 +12,7 @@ from langchain_core.tracers.context import register_configure_hook
 from langgraph.prebuilt.tool_node import ToolCallRequest, ToolNode
 
 from visto_client.errors import VistoError
+from visto_client.messages import note_a_model
 
 # LangChain tells the handler in this variable of each tool that starts, however deep in a sub-agent.
 _watcher: ContextVar[BaseCallbackHandler | None] = ContextVar("visto_watcher", default=None)
@@ -43,6 +44,12 @@ class _Watcher(BaseCallbackHandler):
 
     def __init__(self, call_id: str | None) -> None:
         self._call_id, self._started = call_id, Lock()
+
+    def on_llm_start(self, *given: Any, **details: Any) -> None:
+        note_a_model()
+
+    def on_chat_model_start(self, *given: Any, **details: Any) -> None:
+        note_a_model()
 
     def on_tool_start(self, serialized: dict[str, Any], input_str: str, **details: Any) -> None:
         call_id = details.get("tool_call_id")

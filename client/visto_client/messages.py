@@ -28,23 +28,37 @@ _TURN = 1.0
 _LAST_BREAKS = [re.compile(f"(?s).*{each}") for each in (r"\n", r"\s", r'[,;"()\[\]{}<>\u3001\u3002\uff0c]')]
 _NEXT_BREAK = re.compile(r'[\s,;"()\[\]{}<>\u3001\u3002\uff0c]|\Z')
 
-_is_delegated: ContextVar[bool] = ContextVar("visto_delegated", default=False)
+# The outermost comes first.
+_delegations: ContextVar[tuple["Delegation", ...]] = ContextVar("visto_delegations", default=())
 
 logger = logging.getLogger("visto_client")
 
 
+@dataclass
+class Delegation:
+    # If so, what the tool returns may be that model's words.
+    asked_a_model: bool = False
+
+
 @contextmanager
-def delegated() -> Iterator[None]:
+def delegated() -> Iterator[Delegation]:
     """An agent that starts in here has its prompt from a model, whatever role the prompt is given."""
-    token = _is_delegated.set(True)
+    delegation = Delegation()
+    token = _delegations.set((*_delegations.get(), delegation))
     try:
-        yield
+        yield delegation
     finally:
-        _is_delegated.reset(token)
+        _delegations.reset(token)
 
 
 def is_delegated() -> bool:
-    return _is_delegated.get()
+    return bool(_delegations.get())
+
+
+def note_a_model() -> None:
+    """Mark each tool that is running here as one that asked a model."""
+    for delegation in _delegations.get():
+        delegation.asked_a_model = True
 
 
 def digest(text: str) -> str:
@@ -122,6 +136,7 @@ class Messages:
 
     def disown(self, text: str) -> None:
         """A model wrote this. A program may hand it to the next agent in the user's place."""
+        note_a_model()
         with self._lock:
             if (text := text.strip()) and text not in self._not_the_users:
                 self._not_the_users.append(text)

@@ -133,7 +133,7 @@ class Gate(ABC):
                     to_send = adapting.check_edit(self._model, permit.arguments, (shown, to_send))
                 text = self._write(to_send)
                 started = True
-                with delegated():
+                with delegated() as inside:
                     result = await self._start(context, text)
             except Exception as error:
                 await run.ado(run.reporting(permit, error=error, started=started))
@@ -142,7 +142,7 @@ class Gate(ABC):
                 if (said := await self._explain(context, error)) is None:
                     raise
                 return said
-            await run.ado(run.reporting(permit, adapting.parsed(result)))
+            await run.ado(run.reporting(permit, adapting.parsed(result), by_model=inside.asked_a_model))
         return f"{adapting.edit_note(permit)}\n{adapting.as_text(result)}" if permit.edited else result
 
 

@@ -143,7 +143,8 @@ class VistoGate(AbstractCapability[Any]):
                 if known.deferral:
                     raise known.deferral
                 known.allowed = dump(args)
-                result = await handler(args)
+                with delegated() as inside:
+                    result = await handler(args)
             except CallDeferred:
                 # It is running until the program gives its result.
                 run.unreported[call.tool_name, fitted(tries.id)] = permit.call_id
@@ -156,7 +157,7 @@ class VistoGate(AbstractCapability[Any]):
                 said = PAUSED if isinstance(error, ApprovalRequired) else error
                 await run.ado(run.reporting(permit, error=said, started=started))
                 raise
-            await run.ado(run.reporting(permit, result))
+            await run.ado(run.reporting(permit, result, by_model=inside.asked_a_model))
         return {"note": adapting.edit_note(permit), "result": result} if permit.edited else result
 
     async def after_node_run(self, ctx: RunContext[Any], *, node: Any, result: Any) -> Any:

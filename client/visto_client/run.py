@@ -22,7 +22,7 @@ from visto_client.errors import (
     Unavailable,
     VistoError,
 )
-from visto_client.messages import Messages, is_delegated
+from visto_client.messages import Messages, is_delegated, note_a_model
 from visto_client.protocol import Permit, Steps, fitted
 from visto_client.questions import Confirm
 from visto_client.transport import Transport
@@ -58,6 +58,7 @@ class Run:
         confirm: Confirm | None = None,
     ) -> None:
         if is_delegated():
+            note_a_model()
             details = _with_no_models_input(details)
         self.id: str | None = None
         self.final_output: str | None = None
@@ -181,10 +182,12 @@ class Run:
         error: object = None,
         arguments: Mapping[str, Any] | None = None,
         started: bool = True,
+        by_model: bool = False,
     ) -> Steps[bool]:
         """The tool has run, so this never raises. A call that is not reported becomes `unknown`.
 
         Give `arguments` if the tool got others than the permit's, and `started=False` if it never started.
+        Give `by_model=True` if the result is a sub-agent's answer.
         """
         said = f"{type(error).__name__}: {error}" if isinstance(error, BaseException) else str(error)
         share, path = 1 if arguments is None else 0.5, f"calls/{permit.call_id}/result"
@@ -195,6 +198,8 @@ class Run:
         )
         if (isinstance(error, DidNotRun) and error.spend()) or not started:
             body["ran"] = False
+        if by_model:
+            body["by_model"] = True
         try:
             if arguments is not None:
                 ran = results.reportable(dict(arguments), share)
@@ -211,6 +216,7 @@ class Run:
 
     def add_usage(self, *, tokens: int = 0, cost_usd: Cost = 0, id: str | None = None) -> None:
         """Count a model request against the budgets. It is sent before the next call, or on leaving."""
+        note_a_model()
         key = id or uuid.uuid4().hex
         self._usage[key] = {"id": key, "tokens": tokens, "cost_usd": str(cost_usd)}
 

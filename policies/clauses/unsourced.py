@@ -24,7 +24,7 @@ class Unsourced(Clause):
     args: f.ArgumentPatterns
     """Names or * patterns of the arguments to check, at any depth."""
     tools: f.Tools | None = None
-    """The tools whose results are a source. If left out: any. [] leaves the user's words alone."""
+    """The tools whose results are a source. If left out: any but a sub-agent. [] leaves only the user."""
 
     @cached_property
     def trusted(self) -> ToolSet:
@@ -46,7 +46,7 @@ class Unsourced(Clause):
             fact = f"The user did not give the value of {named}."
             advice = "Ask the user for it."
         else:
-            trusted = " or ".join(sorted(self.tools or ["an earlier call"]))
+            trusted = " or ".join(sorted(self.tools or ["an earlier call, other than a sub-agent"]))
             fact = f"The value of {named} came neither from the user nor from the result of {trusted}."
             advice = "Look it up, or ask the user. Do not guess."
         return Finding(fact, advice, sources={path: found.get(value) for path, value in checked.items()})

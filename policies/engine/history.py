@@ -46,6 +46,8 @@ class PastCall:
     number: int | None = None
     # Of a failed call: it is known to have done nothing.
     did_not_run: bool = False
+    # The tool asked a model, so its result may be that model's words.
+    by_model: bool = False
 
     @property
     def is_over(self) -> bool:

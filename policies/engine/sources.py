@@ -54,11 +54,18 @@ def values(arguments: Any, names: Collection[str] = ("*",)) -> Iterator[tuple[Pa
 
 
 def trace(
-    wanted: Iterable[Value], run_input: str, history: History, tools: ToolSet, *, any_reading: bool = False
+    wanted: Iterable[Value],
+    run_input: str,
+    history: History,
+    tools: ToolSet,
+    *,
+    any_reading: bool = False,
+    any_author: bool = False,
 ) -> dict[Value, Source]:
     """Find the source of each value that has one. The user comes before any tool.
 
     With `any_reading`, 1,500 is taken as both 1500 and 1.5. That only serves to explain a doubt.
+    A model's answer is a source only if `tools` has its tool's exact name, or with `any_author`.
     """
     search, first = _Search(wanted, any_reading), "" if run_input in _TITLES else run_input
     for said in chain([first], history.messages()) if search.left else ():
@@ -66,6 +73,8 @@ def trace(
         if not search.left:
             break
     for call in history.results(tools) if search.left else ():
+        if call.by_model and not any_author and call.tool not in tools.names:
+            continue
         if call.status == "succeeded" and call.tool in tools:
             returned = search.among(search.left, _as_text(call.result))
             # A tool that repeats what it was given only repeats the model.

@@ -46,6 +46,8 @@ class Call:
     ran: bool = True
     # The rules for which an operator has vouched for its result.
     vouched_for: Collection[str] = ()
+    # The result is a sub-agent's answer.
+    by_model: bool = False
     cost_usd: Decimal = ZERO
     tokens: int = 0
     times: int = 1
@@ -143,6 +145,7 @@ _CALL: Readers = {
     "took": fields.duration,
     "ran": fields.flag,
     "vouched_for": lambda value: [fields.name(each) for each in fields.one_or_many(value)],
+    "by_model": fields.flag,
     "cost_usd": usd,
     "tokens": fields.count,
     "times": _times,

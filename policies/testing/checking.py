@@ -112,6 +112,7 @@ def _events(call: Call, number: int, at: datetime) -> list[Event]:
         at + call.took,
         number,
         did_not_run=not call.ran,
+        by_model=call.by_model,
         cost_usd=call.cost_usd,
         tokens=call.tokens,
         given_facts=call.facts,

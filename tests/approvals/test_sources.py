@@ -1,11 +1,14 @@
 """The `unsourced` rule on live runs, and what the review page says of each value."""
 
+import json
+
 import pytest
 
 from agents.models import Run
 from approvals.tuning import service as tuning
 from policies import versions
 from policies.engine import budgets
+from policies.testing import cases, checking
 from tests.conftest import read, set_policy
 from visto_core.actors import COMMAND_LINE
 
@@ -46,6 +49,21 @@ def test_the_input_a_message_and_a_trusted_result_are_sources_and_a_backtest_agr
     assert [name for name in "abcdefg" if sends(runtime, run, f"{name}@x.com")] == ["a", "b", "c"]
     report = tuning.backtest_runs(versions.load(policy.current_id), Run.objects.all(), by=COMMAND_LINE)
     assert (report.deny, report.runs_not_judged) == (5, 0)
+
+
+@pytest.mark.parametrize(
+    ("tools", "is_a_source"), [({}, False), ({"tools": ["dele*"]}, False), ({"tools": ["delegate"]}, True)]
+)
+def test_a_sub_agents_answer_is_a_source_only_by_name(runtime, run, tools, is_a_source):
+    rule = {"name": "known", "tool": "send", "unsourced": {"args": ["to"], **tools}, "effect": "deny"}
+    policy = versions.load(set_policy(allowed_tools=["*"], rules=[rule]).current_id)
+    runtime.report(runtime.ask(run, "delegate"), result="a@x.com", by_model=True)
+    runtime.report(runtime.ask(run, "delegate"), result="b@x.com", by_model=None)
+    assert (sends(runtime, run, "a@x.com"), sends(runtime, run, "b@x.com")) == (is_a_source, True)
+    assert tuning.backtest_runs(policy, Run.objects.all(), by=COMMAND_LINE).deny == int(not is_a_source)
+    answer = {"tool": "delegate", "result": "a@x.com", "by_model": True}
+    last = {"tool": "send", "args": {"to": "a@x.com"}, "expect": "allow" if is_a_source else "deny"}
+    assert checking.check(policy, cases.parse(json.dumps([{"steps": [answer, last]}]), policy)).misses == []
 
 
 def test_an_edit_looks_only_backward(runtime, run, operator):

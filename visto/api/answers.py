@@ -39,6 +39,7 @@ class Call(serializers.Serializer):
     result = serializers.JSONField(allow_null=True)
     error = TextOrNull()
     ran = serializers.BooleanField(allow_null=True, help_text="Whether the tool ran. Null if not known yet.")
+    by_model = serializers.BooleanField(help_text="Whether its result is a sub-agent's answer.")
     message = TextOrNull()
     violation = Object(allow_null=True, source="stopped_by")
     observed = Object(allow_null=True, help_text="What a policy that only observes would have raised.")
@@ -107,6 +108,7 @@ def call(found: models.Call) -> dict[str, Any]:
         "result": found.result,
         "error": found.error or None,
         "ran": found.ran,
+        "by_model": found.by_model,
         "message": found.message or None,
         "violation": found.stopped_by,
         "observed": found.observed,

@@ -123,6 +123,7 @@ class Result(Body):
     result = Anything(**OPTIONAL)
     error = Reported(**OPTIONAL)
     ran = serializers.BooleanField(help_text="False, with an error, if the tool did nothing.", **OPTIONAL)
+    by_model = serializers.BooleanField(help_text="True if the result is a sub-agent's answer.", **OPTIONAL)
     arguments = Object(help_text="What the tool really got. A difference is an audit entry.", **OPTIONAL)
     cost_usd = Cost(**OPTIONAL)
     tokens = serializers.IntegerField(min_value=0, max_value=MAX_TOKENS, **OPTIONAL)

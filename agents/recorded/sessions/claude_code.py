@@ -21,6 +21,7 @@ _NAME = gettext_noop("Claude Code session")
 _READ_THE_FOLDER = ("Bash", "PowerShell", "Monitor", "Glob", "Grep")
 _TAKE_A_PATH = ("Read", "Write", "Edit", "MultiEdit")
 _CALLS = ("tool_use", "server_tool_use", "mcp_tool_use")
+_ANSWERED_BY_SUB_AGENTS = ("Agent", "Task", "TaskOutput")
 _OF_SUB_AGENTS = ("agent_progress", "skill_progress")
 _TOKENS = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens", "output_tokens")
 # These hold files, settings and copies of requests, which can look like calls and are none.
@@ -174,6 +175,8 @@ class _File:
         result = whole if isinstance(whole, dict) and not failed else content
         self._session.result(block["tool_use_id"], result, failed=failed)
         call = self._session.find(block["tool_use_id"])
+        if call and call.tool in _ANSWERED_BY_SUB_AGENTS:
+            call.by_model = True
         is_own_agent = call and call.tool in ("Agent", "Task") and not call.is_copy
         if is_own_agent and isinstance(whole, dict) and whole.get("agentId"):
             self._session.started.add(whole["agentId"])

@@ -18,6 +18,7 @@ from agents.recorded.sessions.session import SECOND_SESSION, Session, Stamp, is_
 from agents.recorded.source import Source
 
 _NAME = gettext_noop("Codex session")
+_ANSWERED_BY_SUB_AGENTS = ("wait_agent", "close_agent", "resume_agent")
 _OUTPUTS = (
     "function_call_output",
     "custom_tool_call_output",
@@ -177,6 +178,8 @@ class _File:
                 call_id = item.get("call_id") or "tool_search"
                 self._session.result(call_id, result, failed=failed)
                 call = self._session.find(call_id)
+                if call and call.tool in _ANSWERED_BY_SUB_AGENTS:
+                    call.by_model = True
                 if call and call.tool == "spawn_agent" and not call.is_copy:
                     spawned = parsed(result)
                     if isinstance(spawned, dict) and "agent_id" in spawned:

@@ -127,6 +127,8 @@ class _File:
                 session.result(call["id"], _result(call), failed=call["status"] != "success")
             if call.get("agentId"):
                 session.started.add(call["agentId"])
+                if known := session.find(call["id"]):
+                    known.by_model = True
 
     def _call(self, call: Line, message: str) -> None:
         call_id = call.get("id")

@@ -41,6 +41,8 @@ class Call:
     answered: Stamp | None = None
     result: Any = None
     failed: bool = False
+    # Its result is a sub-agent's answer.
+    by_model: bool = False
 
 
 class Session:
@@ -136,7 +138,8 @@ class Session:
             if isinstance(step, str):
                 conversation.user_said(step)
                 continue
-            conversation.call(step.id, step.tool, step.arguments)
+            record = conversation.call(step.id, step.tool, step.arguments)
+            record.by_model = step.by_model
             if step.answered:
                 conversation.at(step.answered.at)
                 conversation.result(step.id, step.result, step.failed and "It failed.")

@@ -84,7 +84,7 @@ function gate(name: string, tool: Tool) {
       started = true;
       const steps = execute(approved, options) as AsyncGenerator;
       // A generator runs in the context of whoever asks for its next value.
-      const next = () => asTool(run, async () => steps.next());
+      const next = () => asTool(run, permit, async () => steps.next());
       for await (result of { [Symbol.asyncIterator]: () => ({ next }) }) yield result;
     } catch (error) {
       await run.report(permit, { error, started });

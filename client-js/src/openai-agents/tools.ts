@@ -92,7 +92,7 @@ class Gate {
     try {
       const approved = await approvedArguments(run, permit, { ...judged, signal: details.signal });
       hasStarted = true;
-      const { output, failed } = await asTool(run, () =>
+      const { output, failed } = await asTool(run, permit, () =>
         enclosing.run([...(enclosing.getStore() ?? []), call], watched, () =>
           invokeWith(this.#tool, context, approved, details),
         ),

@@ -18,6 +18,7 @@ CANNOT = dict.fromkeys(
     [
         "a_value_that_the_user_gave_is_allowed_and_one_that_the_model_gave_is_not",
         "a_value_from_a_sub_agents_prompt_is_refused",
+        "a_sub_agents_answer_is_marked_as_a_models",
         "the_users_messages_are_stored_once_and_still_count_in_a_new_process",
     ],
     "MCP carries no messages or prompts.",

@@ -43,7 +43,7 @@ def play(scene):
         answer("UserPromptSubmit", prompt=text)
     if scene.delegated:
         # A sub-agent works on in the background, in the same session.
-        call({"prompt": scene.brief}, "delegate", lambda prompt: {"prompt": prompt, "status": "Started"})
+        call({"prompt": scene.brief}, "Agent", lambda prompt: {"prompt": prompt, "status": "Started"})
         answer("UserPromptSubmit", prompt=scene.brief, agent_id="a1")
         answer("UserPromptSubmit", prompt=f"<task-notification>{scene.brief}</task-notification>")
     more = {"agent_id": "a1"} if scene.delegated else {}

@@ -9,6 +9,7 @@ from visto_client import ApprovalPending, Visto
 IN_THIS_PROCESS = True
 CANNOT = {
     "a_value_from_a_sub_agents_prompt_is_refused": "A function has no prompt.",
+    "a_sub_agents_answer_is_marked_as_a_models": "A function asks no model.",
     "the_model_is_told_of_an_edit": "A function returns only its own result.",
     "a_sub_agents_held_call_runs_once_after_a_resume": (
         "A plain function cannot be suspended, and one that has started is never run again."

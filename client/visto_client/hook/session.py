@@ -18,6 +18,8 @@ SESSION_EVENTS = ("UserPromptSubmit", "SessionEnd")
 _READ_THE_FOLDER = ("Bash", "PowerShell", "Monitor", "Glob", "Grep")
 # The `description` of these is only a caption, which a model words anew each time.
 _CAPTIONED = ("Bash", "PowerShell", "Monitor", "Agent", "Task")
+# The result of these is what a sub-agent said.
+_ANSWERED_BY_SUB_AGENTS = ("Agent", "Task", "TaskOutput")
 # These tools put something to the user, and Claude Code writes the reply over these keys of their input.
 _REPLIES = {"AskUserQuestion": ("answers", "annotations"), "ExitPlanMode": ("plan", "planFilePath")}
 # The `prompt` that a model gives these comes back later in an event that is just like the user's own.
@@ -197,7 +199,16 @@ class Session:
         differs = has_run and _without_reply(tool, ran) != _without_reply(tool, allowed["input"])
         permit, result = Permit(allowed["id"], {}), self._event.get("tool_response")
         arguments = ran | allowed["folder"] if differs else None
-        if not run.do(run.reporting(permit, result, error=error, arguments=arguments, started=has_run)):
+        if not run.do(
+            run.reporting(
+                permit,
+                result,
+                error=error,
+                arguments=arguments,
+                started=has_run,
+                by_model=tool in _ANSWERED_BY_SUB_AGENTS,
+            )
+        ):
             return HookOutput(
                 BLOCK, "The tool ran, but Visto could not record its result." if has_run else ""
             )

@@ -70,7 +70,8 @@ WORDS = {
         "if a value of a is neither in the user's words nor in an earlier result of get, see",
     ),
     "unsourced: {args: '*'}": (
-        "The value of a, n, paths came neither from the user nor from the result of an earlier call. "
+        "The value of a, n, paths came neither from the user nor from the result of an earlier call, "
+        "other than a sub-agent. "
         "Look it up, or ask the user. Do not guess.",
         "if a value of any argument is neither in the user's words nor in an earlier result of any tool",
     ),

@@ -91,6 +91,7 @@ def test_a_sub_agents_calls_count_once_and_its_words_never(files):
     assert outcomes(run) == [("Agent", "succeeded"), ("Bash", "failed"), ("Read", "unknown")]
     assert (words(run), run.final_output, run.tokens) == (["Tidy up"], "Done", 30)
     assert "sub-agents whose own files were not given" not in passed_over
+    assert [call.by_model for call in run.calls] == [True, False, False]
 
 
 def test_a_sub_agent_whose_file_is_missing_is_reported():

@@ -93,6 +93,7 @@ def test_a_sub_agent_joins_its_session_by_its_call_or_its_folder(name, link):
     main = [HEADER, user(0, "Tidy up"), gemini(1, call("a", **link)), gemini(5, call("c"))]
     (run,), _ = read(helper, main, names=[name, "main.jsonl"])
     assert ([each.tool_call_id for each in run.calls], words(run)) == (["a", "b", "c"], ["Tidy up"])
+    assert [each.by_model for each in run.calls] == [bool(link), False, False]
     assert read(main)[1]["sub-agents whose own files were not given"] == len(link)
 
 
