@@ -30,10 +30,12 @@ from visto_core.postgres.pools import Pool
 MOST_BYTES = 32_768
 _QUICK_SECONDS = 0.002
 
-_RUN_FIELDS = (
+_NEEDED = (
     *("id", "agent_id", "origin", "visto_plans", "visto_runs_tools", "status", "on_behalf_of", "redacted"),
     *("values_learnt", "cost_usd", "tokens", "iterations", "version", "external_id"),
 )
+# `from_db` takes values in the model's order, whatever the order of the names.
+_RUN_FIELDS = [field.attname for field in Run._meta.concrete_fields if field.attname in _NEEDED]
 _IS_SMALL = f"octet_length(run.input) + octet_length(run.labels::text) <= {MOST_BYTES}"
 _READ = f"""
     SELECT {", ".join(f"run.{name}" for name in _RUN_FIELDS)}, its_agent.*, clock_timestamp(),
