@@ -139,7 +139,8 @@ class _Playing:
         for policy, memory, history, answers in zip(
             self._policies, self._memories, self._histories, self._found.answers, strict=True
         ):
-            asked.facts = history.facts_of(event)
+            if policy.facts:
+                asked.facts = history.facts_of(event)
             try:
                 if policy.facts_for(event.tool):
                     memory.require_every_run()

@@ -168,7 +168,8 @@ def _against_the_rules(
 ) -> PolicyViolationError | None:
     asking: list[tuple[Rule, list[Finding]]] = []
     # Nothing is looked up for a call that is refused without it.
-    refusal = _first_refusal(call, policy, [rule for rule in rules if not rule.facts_read], asking)
+    without_facts = [rule for rule in rules if not rule.facts_read] if policy.facts else rules
+    refusal = _first_refusal(call, policy, without_facts, asking)
     if refusal:
         return refusal
     is_behind = False
