@@ -8,6 +8,7 @@ from policies.clauses.after import After
 from policies.clauses.command import Command
 from policies.clauses.once import Once
 from policies.clauses.outside import Outside
+from policies.clauses.sql import Sql
 from policies.clauses.total import Total
 from policies.clauses.unsourced import Unsourced
 from policies.engine import judging
@@ -29,6 +30,7 @@ __all__ = [
     "PastCall",
     "PolicyViolationError",
     "Rule",
+    "Sql",
     "Total",
     "Unsourced",
     "enforce_budget",

@@ -1,7 +1,7 @@
 """What every clause must say about itself. The rest of Visto knows a clause only through this."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import Enum, Flag, auto
@@ -128,6 +128,25 @@ class NamesKinds(tuple[str, ...]):
         return tuple.__eq__(self, other)
 
     __hash__ = tuple.__hash__
+
+
+@dataclass(frozen=True, slots=True)
+class Exhibit:
+    """An argument, laid out for the person who decides. The review page shows it in place of the value."""
+
+    arg: str
+    # All of its text, with only its spacing changed. Each piece follows its kind, such as "comment".
+    parts: Sequence[tuple[str, str]]
+    facts: Sequence[Phrase]
+    doubts: Sequence[Phrase]
+
+
+class Exhibits(ABC):
+    """A clause that understands an argument well enough to lay it out."""
+
+    @abstractmethod
+    def exhibit(self, arguments: Mapping[str, Any]) -> Exhibit | None:
+        """Return None if the argument is not there. The arguments may be masked."""
 
 
 class Clause(ABC):

@@ -13,6 +13,7 @@ from policies.clauses.kind import KindNames
 from policies.clauses.once import Once
 from policies.clauses.outside import Outside
 from policies.clauses.seen import SeenKinds
+from policies.clauses.sql import Sql
 from policies.clauses.total import Total
 from policies.clauses.unsourced import Unsourced
 from policies.clauses.when import WhenText
@@ -34,6 +35,7 @@ class Clauses:
     outside: Outside | None = None
     kind: KindNames | None = None
     seen: SeenKinds | None = None
+    sql: Sql | None = None
 
     @cached_property
     def clauses(self) -> dict[str, Clause]:

@@ -1,10 +1,13 @@
 """What each clause says of itself, to the rest of Visto, to the model and to people."""
 
+from dataclasses import fields
 from datetime import UTC, datetime
+from typing import Any
 
 import pytest
 
 from policies.clauses.base import Clause, Needs, Stage
+from policies.clauses.registry import Clauses
 from policies.engine.history import History, PastCall
 from policies.engine.situation import Situation
 from policies.format.syntax import InvalidFile
@@ -26,6 +29,7 @@ FACTS = {
     "total: {over: 1, same: b}": (Stage.ALWAYS, OTHER_RUNS | ARGUMENTS, {"b"}, {}, None),
     "command: {arg: a, runs: rm}": (Stage.ALWAYS, ARGUMENTS, {"a"}, {}, {"a"}),
     "outside: {arg: a, of: /srv}": (Stage.ALWAYS, ARGUMENTS, {"a"}, {}, {"a"}),
+    "sql: {arg: a, dialect: mysql, writes: true}": (Stage.ALWAYS, ARGUMENTS, {"a"}, {}, {"a"}),
 }
 # What the model is told, and what people read.
 WORDS = {
@@ -93,12 +97,23 @@ WORDS = {
         r"paths is not a list of absolute paths in C:\code. Use only paths in there.",
         r"unless paths is a path inside C:\code",
     ),
+    "sql: {arg: a, dialect: mysql, writes: true}": (
+        "What the SQL in a would do cannot be told from its text. "
+        "Send a plain mysql query that changes no settings.",
+        "if the SQL in a may do more than read",
+    ),
 }
 
 
 def clause_of(text) -> Clause:
     (clause,) = rule(text).rules[0].clauses.values()
     return clause
+
+
+@pytest.mark.parametrize("table", [FACTS, WORDS], ids=["FACTS", "WORDS"])
+def test_every_clause_has_an_entry(table):
+    keys = {each.name for each in fields(Clauses) if each.type is not Any}
+    assert keys - {text.partition(":")[0] for text in table} == set()
 
 
 @pytest.mark.parametrize("text", FACTS)

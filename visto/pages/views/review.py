@@ -14,7 +14,7 @@ from approvals import decisions, requester
 from approvals.gateway.holds import twins_of
 from approvals.grants import giving
 from approvals.models import Approval, ApprovalStatus
-from approvals.review import inbox, ways
+from approvals.review import exhibits, inbox, ways
 from visto.accounts.access import actor
 from visto.pages import addresses, diffs, trajectory
 from visto.pages.forms.decision import PRESETS, DecisionForm, NotDecided
@@ -101,6 +101,7 @@ def review_page(request: HttpRequest, id: UUID, revealed: dict[str, Any] | None 
         )
     earlier = stored.run.calls.filter(number__lt=call.number).select_related("policy_version__policy")
     arguments = call.arguments if revealed is None else revealed
+    laid_out = exhibits.of(approval, arguments)
     return show(
         request,
         "review/review",
@@ -109,6 +110,10 @@ def review_page(request: HttpRequest, id: UUID, revealed: dict[str, Any] | None 
         last_messages=trajectory.messages_after(reader, stored.run, stored.number - 1),
         arguments=arguments,
         email=_as_email(arguments),
+        exhibits=laid_out,
+        other_arguments={
+            name: value for name, value in arguments.items() if all(name != each.arg for each in laid_out)
+        },
         can_reveal=asked.may_decide and arguments != stored.arguments,
         hides_others=asked.may_decide and revealed is None and masking.hides_other_arguments(stored),
         changes=diffs.of_edit(stored, call) if call.was_edited else None,

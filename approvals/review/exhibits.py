@@ -1,0 +1,24 @@
+"""The arguments of a held call that its policy's clauses can lay out for the person who decides."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from approvals.models import Approval
+from policies import versions
+from policies.clauses.base import Exhibit, Exhibits
+from policies.engine.history import argument
+
+
+def of(approval: Approval, shown: Mapping[str, Any]) -> list[Exhibit]:
+    """Give it the stored approval, and the arguments as its reader may see them."""
+    call = approval.call
+    rules = versions.load(call.policy_version_id).checks_for(call.tool)[1]
+    found: dict[str, Exhibit] = {}
+    # Where two rules read one argument, the one that asks has the say.
+    for rule in sorted(rules, key=lambda rule: rule.name not in approval.demands):
+        for clause in rule.clauses.values():
+            exhibit = clause.exhibit(shown) if isinstance(clause, Exhibits) else None
+            # What is said of a masked text need not be true of the one that would run.
+            if exhibit and argument(shown, exhibit.arg) == argument(call.arguments, exhibit.arg):
+                found.setdefault(exhibit.arg, exhibit)
+    return list(found.values())
