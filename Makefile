@@ -124,8 +124,11 @@ constraints:
 assets:
 	cd assets && npm ci && node build.js
 
+SPANISH := visto/locale/es/LC_MESSAGES/django
 # After changing text that people see: translate what is new in the .po file, and run this again.
 messages: install
 	DJANGO_SETTINGS_MODULE=tests.settings $(BIN)/visto makemessages --locale es --no-location --no-obsolete --no-wrap \
 		--ignore tests --ignore client --ignore client-js --ignore benchmarks --ignore examples --ignore build --ignore assets
-	msgfmt --check-format --output-file visto/locale/es/LC_MESSAGES/django.mo visto/locale/es/LC_MESSAGES/django.po
+	@# A guess from a similar text would pass for a translation, so each is emptied.
+	msgattrib --clear-fuzzy --empty --clear-previous --no-wrap --output-file $(SPANISH).po $(SPANISH).po
+	msgfmt --check-format --output-file $(SPANISH).mo $(SPANISH).po

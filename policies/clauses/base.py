@@ -137,7 +137,7 @@ class Exhibit:
     arg: str
     # All of its text, with only its spacing changed. Each piece follows its kind, such as "comment".
     parts: Sequence[tuple[str, str]]
-    facts: Sequence[Phrase]
+    notes: Sequence[Phrase]
     doubts: Sequence[Phrase]
 
 

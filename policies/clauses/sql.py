@@ -118,21 +118,21 @@ class Sql(Clause, Exhibits):
         except (tokens.Unclear, OverBudget):
             effects, parts = Effects(is_unclear=True), [("", text)]
         unknown = self._unknown_functions(effects)
-        facts, doubts = [], []
+        notes, doubts = [], []
         if effects.writes:
-            facts.append(Phrase(gettext_noop("It does more than read.")))
+            notes.append(Phrase(gettext_noop("It does more than read.")))
         elif not unknown and not effects.is_unclear:
-            facts.append(Phrase(gettext_noop("It only reads.")))
+            notes.append(Phrase(gettext_noop("Nothing in its text writes.")))
         if effects.tables:
             tables = phrases.listed({str(table) for table in effects.tables})
-            facts.append(Phrase(gettext_noop("Tables that it names: %(names)s"), names=tables))
+            notes.append(Phrase(gettext_noop("Tables that it names: %(names)s"), names=tables))
         if effects.is_unclear:
             words = gettext_noop("Visto cannot tell all that this SQL does. It may read or change any table.")
             doubts.append(Phrase(words))
         if unknown:
             words = gettext_noop("Visto does not know these functions, which may touch any table: %(names)s")
             doubts.append(Phrase(words, names=phrases.listed({str(each) for each in unknown})))
-        return Exhibit(self.arg, parts, facts, doubts)
+        return Exhibit(self.arg, parts, notes, doubts)
 
     def stage(self) -> Stage:
         return Stage.ALWAYS

@@ -59,11 +59,15 @@ def _breaks(code: list[Token]) -> dict[int, int]:
             clauses[-1] = key
         elif key in _JOINS and before not in _SAME_LINE_AFTER and keys[index + 1] != "(":
             breaks[index] = indent
-        elif before == "," and clause in ("select", "set", "values", "with", ""):
-            breaks[index] = indent + 1
-        elif key in ("and", "or") and clause in ("where", "having") and keys[index - 2] != "between":
+        elif _starts_an_item(keys, index, clause):
             breaks[index] = indent + 1
         if key in ("(", "["):
             clauses.append("" if keys[index + 1] in _QUERIES else None)
     # MySQL's `1--select` would become a comment if a space came after the dashes.
     return {index: indent for index, indent in breaks.items() if keys[index - 1] != "-"}
+
+
+def _starts_an_item(keys: list[str], index: int, clause: str) -> bool:
+    if clause in ("where", "having"):
+        return keys[index] in ("and", "or") and keys[index - 2] != "between"
+    return keys[index - 1] == "," and clause in ("select", "set", "values", "")

@@ -94,7 +94,7 @@ def test_the_page_says_what_is_not_known(runtime, run, operator, query, words):
     page = page_of(operator, runtime.ask(run, "mysql", {"query": query}))
     assert shown(page) == query
     assert words in read(page)
-    assert "It only reads" not in read(page)
+    assert "Nothing in its text writes" not in read(page)
 
 
 def test_nothing_is_said_of_a_masked_statement_until_it_is_revealed(runtime, run, operator):

@@ -68,6 +68,7 @@ def test_the_samples_get_their_answers():
         ("mysql", "REPLACE INTO a (n) VALUES (1)", True, "a"),
         ("mysql", "INSERT INTO a VALUES (1) ON DUPLICATE KEY UPDATE n = 2", True, "a"),
         ("mysql", "SELECT * FROM a LOCK IN SHARE MODE", True, "a"),
+        ("mysql", "SELECT NEXT VALUE FOR ids", True, ""),
         ("mysql", "SELECT 1 FROM DUAL # ; DELETE FROM a", False, ""),
         ("mysql", "SHOW COLUMNS FROM s.A", False, "s.A"),
         ("sqlite", "SELECT 1 /* /* */ FROM A -- */", False, "a"),
@@ -108,6 +109,11 @@ UNSURE = {
             "SELECT '",
         ),
         *("SELECT E'a'\n'\\' , ' FROM b --'", "SELECT 1from a", "SELECT (1", "SELECT 1 \\gexec", "EXPLAIN"),
+        *(
+            "EXPLAIN (ANALYZE 1) DELETE FROM a",
+            'EXPLAIN ("analyze") DELETE FROM a',
+            "SELECT 1 FROM a QUALIFY b",
+        ),
     ],
     "mysql": [
         *("SELECT 'a\\' FROM b -- '", 'SELECT "a\\" FROM b -- "', "SELECT /*+ SET_VAR(a=1) */ 1", "USE hr"),

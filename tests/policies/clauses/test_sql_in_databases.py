@@ -101,8 +101,10 @@ class Writer:
                     "nextval('ids')",
                     "('a'::text).wipe",
                     "(SELECT length(g.wipe::text) FROM lower('a') g)",
-                ]
-                + ["!! 'a'", "length(table_to_xml('salaries', true, true, '')::text)", "public.wipe()"],
+                    "!! 'a'",
+                    "length(table_to_xml('salaries', true, true, '')::text)",
+                    "public.wipe()",
+                ],
                 "sqlite": ["1 IN T", "(1, 1, 1, 1, 1) IN T", "(1, 1, 1, 1, 1) NOT IN T + 1"],
                 "mysql": ["shop.wipe()", "`wipe` ()", "1 IN ( TABLE T )"],
             }
