@@ -1,12 +1,13 @@
 """The arguments of a held call that its policy's clauses can lay out for the person who decides."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from approvals.models import Approval
 from policies import versions
-from policies.clauses.base import Exhibit, Exhibits
+from policies.clauses.base import Clause, Exhibit, Exhibits, NamesKinds
 from policies.engine.history import argument
+from policies.format.definition import Rule
 
 
 def of(approval: Approval, shown: Mapping[str, Any]) -> list[Exhibit]:
@@ -16,9 +17,19 @@ def of(approval: Approval, shown: Mapping[str, Any]) -> list[Exhibit]:
     found: dict[str, Exhibit] = {}
     # Where two rules read one argument, the one that asks has the say.
     for rule in sorted(rules, key=lambda rule: rule.name not in approval.demands):
-        for clause in rule.clauses.values():
+        for clause in _clauses(rule, call.tool):
             exhibit = clause.exhibit(shown) if isinstance(clause, Exhibits) else None
             # What is said of a masked text need not be true of the one that would run.
             if exhibit and argument(shown, exhibit.arg) == argument(call.arguments, exhibit.arg):
                 found.setdefault(exhibit.arg, exhibit)
     return list(found.values())
+
+
+def _clauses(rule: Rule, tool: str) -> Iterator[Clause]:
+    """Yield the rule's own clauses, and those by which its kinds judge this tool."""
+    for clause in rule.clauses.values():
+        yield clause
+        for kind in clause.kinds if isinstance(clause, NamesKinds) else ():
+            for member in kind.members:
+                if tool in member.tools:
+                    yield from member.clauses.values()

@@ -90,6 +90,6 @@ def has_a_word_that_writes(tokens: list[Token]) -> bool:
     for index, key in enumerate(keys[: len(tokens)]):
         if key in ("insert", "update", "delete", "into"):
             return True
-        if (key, keys[index + 1]) in (("for", "share"), ("key", "share"), ("lock", "in"), ("value", "for")):
+        if (key, keys[index + 1]) in (("for", "share"), ("key", "share"), ("lock", "in")):
             return True
     return False

@@ -105,3 +105,12 @@ def test_nothing_is_said_of_a_masked_statement_until_it_is_revealed(runtime, run
     assert "TRUNCATE" not in page.text
     revealed = operator.browser.post(f"/admin/approvals/{call['approval']['id']}/reveal/")
     assert "Tables that it names: a, hidden" in read(revealed)
+
+
+def test_a_clause_inside_a_kind_lays_out_only_its_own_tools_calls(runtime, run, operator):
+    member = {"tool": "mysql", "sql": {"arg": "query", "dialect": "mysql", "writes": True}}
+    analytics(kinds={"risky": [member, "sqlite"]}, rules=[{"name": "r", "kind": "risky", "effect": "ask"}])
+    pages = [
+        page_of(operator, runtime.ask(run, tool, {"query": "DROP TABLE a"})) for tool in ("mysql", "sqlite")
+    ]
+    assert [shown(page) for page in pages] == ["DROP TABLE a", None]

@@ -68,7 +68,6 @@ def test_the_samples_get_their_answers():
         ("mysql", "REPLACE INTO a (n) VALUES (1)", True, "a"),
         ("mysql", "INSERT INTO a VALUES (1) ON DUPLICATE KEY UPDATE n = 2", True, "a"),
         ("mysql", "SELECT * FROM a LOCK IN SHARE MODE", True, "a"),
-        ("mysql", "SELECT NEXT VALUE FOR ids", True, ""),
         ("mysql", "SELECT 1 FROM DUAL # ; DELETE FROM a", False, ""),
         ("mysql", "SHOW COLUMNS FROM s.A", False, "s.A"),
         ("sqlite", "SELECT 1 /* /* */ FROM A -- */", False, "a"),
@@ -118,6 +117,7 @@ UNSURE = {
     "mysql": [
         *("SELECT 'a\\' FROM b -- '", 'SELECT "a\\" FROM b -- "', "SELECT /*+ SET_VAR(a=1) */ 1", "USE hr"),
         *("SELECT 1 /*M! FROM b */", "SELECT @a := 1", "SELECT load_file('a')", "HANDLER a OPEN"),
+        "SELECT NEXT VALUE FOR ids",
     ],
     "sqlite": [
         *(

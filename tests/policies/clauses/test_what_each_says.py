@@ -29,6 +29,8 @@ FACTS = {
     "total: {over: 1, same: b}": (Stage.ALWAYS, OTHER_RUNS | ARGUMENTS, {"b"}, {}, None),
     "command: {arg: a, runs: rm}": (Stage.ALWAYS, ARGUMENTS, {"a"}, {}, {"a"}),
     "outside: {arg: a, of: /srv}": (Stage.ALWAYS, ARGUMENTS, {"a"}, {}, {"a"}),
+    "kind: k\nkinds: {k: [book]}": (Stage.SUBJECT, Needs.NOTHING, set(), {}, set()),
+    "seen: k\nkinds: {k: [book]}": (Stage.LAST, RUN_CALLS, set(), {}, None),
     "sql: {arg: a, dialect: mysql, writes: true}": (Stage.ALWAYS, ARGUMENTS, {"a"}, {}, {"a"}),
 }
 # What the model is told, and what people read.
@@ -96,6 +98,15 @@ WORDS = {
     "outside: {arg: paths, of: 'C:/code/'}": (
         r"paths is not a list of absolute paths in C:\code. Use only paths in there.",
         r"unless paths is a path inside C:\code",
+    ),
+    "kind: k\nkinds: {k: [book]}": (
+        "This call is of the kind k. Do not try it again as it is.",
+        "if the call is of the kind k",
+    ),
+    "seen: k\nkinds: {k: [book]}": (
+        "This run has made calls of these kinds: k (book). "
+        "Do not look for another way. Tell the user that this cannot be done in this run.",
+        "once the run has had a call of the kind k",
     ),
     "sql: {arg: a, dialect: mysql, writes: true}": (
         "What the SQL in a would do cannot be told from its text. "
