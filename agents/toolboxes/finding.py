@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from importlib import import_module
+from typing import Any
 
 from agents.hosted import programs
 from agents.models import Agent
@@ -28,9 +29,28 @@ class Place:
         return self.toolbox.is_read_only(self.name)
 
 
+class _OfAnUpstream(Toolbox):
+    """It loads the MCP package only to reach the server. That takes a second, too long for a transaction."""
+
+    def __init__(self, upstream: Upstream, accepted: Mapping[str, str]) -> None:
+        self._upstream = upstream
+        self._accepted = accepted
+
+    def tools(self) -> Mapping[str, Any]:
+        return self._server().tools()
+
+    def is_read_only(self, name: str) -> bool:
+        return catalogue.is_read_only(self._upstream, name, self._accepted.get(name, ""))
+
+    def _send(self, name: str, arguments: Mapping[str, Any], call_id: str, seconds: float | None) -> Any:
+        return self._server().send(name, arguments, seconds)
+
+    def _server(self) -> Any:
+        return import_module("agents.toolboxes.mcp_servers").McpServer(self._upstream, self._accepted)
+
+
 def of_an_upstream(upstream: Upstream, accepted: Mapping[str, str]) -> Toolbox:
-    # The MCP package takes a second to import, and most processes never need it.
-    return import_module("agents.toolboxes.mcp_servers").McpServer(upstream, accepted)
+    return _OfAnUpstream(upstream, accepted)
 
 
 def find(agent: Agent, tool: str) -> Place | None:

@@ -10,7 +10,6 @@ from typing import Any, TypeVar
 from cachetools import TTLCache
 from mcp.shared.exceptions import MCPError
 
-from agents.toolboxes.base import Toolbox
 from agents.tools import OutcomeUnknown, ToolError, ToolFailed
 from agents.upstreams import catalogue
 from agents.upstreams.models import Upstream
@@ -23,7 +22,7 @@ _IDLE_SECONDS = 300
 _opening = threading.Lock()
 
 
-class McpServer(Toolbox):
+class McpServer:
     """`accepted` has the pinned definition of each tool that may be called. The session is no run's."""
 
     def __init__(self, upstream: Upstream, accepted: Mapping[str, str]) -> None:
@@ -33,10 +32,7 @@ class McpServer(Toolbox):
     def tools(self) -> Mapping[str, Any]:
         return self._run(self._list)
 
-    def is_read_only(self, name: str) -> bool:
-        return catalogue.is_read_only(self._upstream, name, self._accepted.get(name, ""))
-
-    def _send(self, name: str, arguments: Mapping[str, Any], call_id: str, seconds: float | None) -> Any:
+    def send(self, name: str, arguments: Mapping[str, Any], seconds: float | None) -> Any:
         seconds = min(self._upstream.timeout, seconds or self._upstream.timeout)
         result = self._run(partial(self._call, name, dict(arguments), seconds))
         value, error = answers.recorded({"result": result})
