@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 from django.core.exceptions import ValidationError
 from django.db import IntegrityError, transaction
 from django.db.models import QuerySet
+from django.dispatch import receiver
 from django.utils.translation import gettext as _
 
 from agents import keys
@@ -15,11 +16,11 @@ from agents.models import OPEN, Agent
 from agents.toolboxes import look_ups
 from audit import changes, log
 from audit.actions import Action
-from policies import versions
+from policies import baselines, versions
 from policies.engine import schemas
 from policies.engine.money import format_usd
 from policies.format import fields
-from policies.models import Policy
+from policies.models import Policy, PolicyVersion
 from visto_core import clock
 from visto_core.actors import Actor, Permission, requires
 
@@ -39,6 +40,10 @@ def save(agent: Agent, *, by: Actor) -> Agent:
     policy = _locked_policy(agent.policy_id)
     if not (before and before.archived_at):
         _require_in_use(policy)
+    if policy.is_baseline:
+        raise ValidationError(
+            {"policy": _("The baseline binds this agent anyway. Give it a policy of its own.")}
+        )
     if policy.team_id not in (None, agent.team_id):
         raise ValidationError(
             {"policy": _("An agent can use a policy of its own team, or one with no team.")}
@@ -111,6 +116,8 @@ def set_policy_archived(policy: Policy, archived: bool, *, by: Actor) -> None:
     if users := Agent.objects.filter(policy=policy, archived_at=None)[:5]:
         words = _("This policy is in use: %(agents)s. Give each another, or archive it.")
         raise ValidationError(words % {"agents": ", ".join(map(str, users))})
+    if policy.is_baseline and not archived:
+        baselines.require_room_for(policy)
     policy.archived_at = clock.now() if archived else None
     policy.save(update_fields=["archived_at"])
     action = Action.POLICY_ARCHIVED if archived else Action.POLICY_UNARCHIVED
@@ -123,12 +130,21 @@ def save_policy_settings(policy: Policy, *, by: Actor) -> None:
     """Its team, and whether it is managed: neither is part of its text."""
     before = _locked_policy(policy.pk)
     policy.require_writable_by(by, before)
+    if before.is_baseline and policy.team_id:
+        baselines.require_room_for(policy)
     _require_no_outsiders(Agent.objects.filter(policy=policy), policy.team_id)
     now, earlier = ({"team": each.team_id, "managed": each.managed} for each in (policy, before))
     if now != earlier:
         policy.save(update_fields=["team", "managed"])
         data = {"policy": before.name, **now, "before": earlier}
         log.record(Action.POLICY_SETTINGS_CHANGED, actor=by, row=policy, data=data)
+
+
+@receiver(versions.added)
+def _require_no_users_of_a_baseline(version: PolicyVersion, **kwargs: Any) -> None:
+    if version.policy.is_baseline and (users := Agent.objects.filter(policy=version.policy_id)[:5]):
+        words = _("It is the own policy of %(agents)s, so it cannot be the baseline. Use another name.")
+        raise ValidationError(words % {"agents": ", ".join(map(str, users))})
 
 
 def _require_no_outsiders(users: QuerySet[Agent], team: str | None) -> None:
@@ -194,6 +210,8 @@ def _model_details(setup: ModelSetup) -> dict[str, Any]:
 def save_tool(tool: HttpTool, *, by: Actor) -> None:
     before = HttpTool.objects.select_for_update(no_key=True).filter(pk=tool.pk).first()
     tool.require_writable_by(by, before)
+    if not before or (before.name, before.url) != (tool.name, tool.url) or tool.read_only > before.read_only:
+        baselines.require_a_say_in_tools(by)
     users = [id for id, tools in ModelSetup.objects.values_list("agent", "tools") if tool.name in tools]
     _require_no_outsiders(Agent.objects.filter(pk__in=users if before else []), tool.team_id)
     if tool.name in programs.python_tools():

@@ -14,7 +14,7 @@ from django.db import models
 from django.db.models import Q
 
 from agents import batches, erased_ids, stored_facts
-from agents.models import Call, MaskedValue, Run, RunData
+from agents.models import Agent, Call, MaskedValue, Run, RunData
 from policies.engine.redaction import MOST_VALUES, Redactor
 from policies.engine.result_secrets import ResultSecrets
 from visto_core import canonical, personal_data
@@ -30,6 +30,7 @@ _OWN = frozenset(
         *("digest", "asked_digest", "digest_before", "result_digest", "trajectory_digest"),
         *("code", "policy", "policy_version", "rule", "limit", "observed", "approval", "groups"),
         *("demands_dropped", "grant", "given_by", "scope", "look_ups", "seen", "trust"),
+        *("source", "baseline", "baseline_version"),
     }
 )
 
@@ -161,6 +162,7 @@ class _Found:
 
 
 def _masks(runs: Sequence[Run], calls: Sequence[Call]) -> dict[Any, Mask]:
+    Agent.share_the_baseline(run.agent for run in runs)
     hiding = {run.pk: run for run in runs if _names(run) and not run.erased_at}
     found = {pk: _Found(_names(run)) for pk, run in hiding.items()}
     # A call that is shown hides its own values, even before its run has learnt them.
@@ -209,7 +211,7 @@ def _call_of(row: RunData) -> Call | None:
 
 def _names(run: Run) -> set[str]:
     """What was redacted when one of its calls was judged stays so, whatever the policy says now."""
-    return {*run.redacted, *run.agent.current_policy.redact}
+    return {*run.redacted, *run.agent.redacted_names}
 
 
 def _has_learnt(run: Run) -> bool:

@@ -73,7 +73,7 @@ def cost_today(agent: Agent) -> Decimal:
 def _add(run: Run, cost_usd: Decimal, tokens: int, *, today: bool) -> None:
     """Before the row that has the cost is saved, or the day's sum could count it twice."""
     agent = run.agent
-    if cost_usd and today and agent.current_policy.max_cost_usd_per_day is not None:
+    if cost_usd and today and agent.has_a_daily_budget:
         agent.spend_usd = cost_today(agent) + cost_usd
         agent.save(update_fields=["spend_usd"])
     run.cost_usd += cost_usd
@@ -88,4 +88,5 @@ def counts_today(call: Call) -> bool:
 
 def _key(agent: Agent) -> str:
     # The sum is not kept up under a policy without the limit, so another version starts afresh.
-    return f"{agent.policy.current_id} {int(clock.now().timestamp()) // 60}"
+    minute = int(clock.now().timestamp()) // 60
+    return f"{agent.policy.current_id} {minute} {(agent.baseline_id or '')[:16]}".strip()

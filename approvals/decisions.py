@@ -30,9 +30,10 @@ from approvals.review import final_rejections, votes, vouching
 from approvals.storage import writes
 from approvals.storage.locks import locked_approval, locked_call
 from audit.actions import Action
+from policies.engine import layers
 from policies.engine.schemas import Schema
-from policies.engine.violations import Code, PolicyViolationError
-from policies.format.definition import ApprovalTerms, freshest_login
+from policies.engine.violations import Code, PolicyViolationError, Source
+from policies.format.definition import AgentPolicy, ApprovalTerms, freshest_login
 from policies.format.fields import format_duration
 from visto_core import canonical, clock
 from visto_core.actors import Actor, Permission, requires
@@ -302,12 +303,16 @@ def _apply_edit(
     approval: Approval, edit: Call, by: Actor, comment: str, fetched: Fetched
 ) -> EditRefused | None:
     """Judge the edit by the whole policy, and put it in the call's place unless it is refused."""
-    policy, before = edit.run.agent.current_policy, approval.call
+    before = approval.call
     violation = requester.unless_unreachable(
         edit, gate.judge(edit, fetched=fetched).violation, approval.asking
     )
     if violation and not violation.is_hold:
-        at_fault = policy.checks_for(edit.tool)[0] if violation.code == Code.INVALID_ARGUMENTS else []
+        at_fault = (
+            _raised_by(edit, violation).checks_for(edit.tool)[0]
+            if violation.code == Code.INVALID_ARGUMENTS
+            else []
+        )
         return _refuse_edit(edit, violation, at_fault, by)
     if (schema := _tools_own_schema(edit)) and (problem := schema.problem(edit.arguments)):
         invalid = gate.violation_of(edit, Code.INVALID_ARGUMENTS, f"{problem} The tool would not accept it.")
@@ -342,10 +347,15 @@ def _apply_edit(
 
 
 def _demands_after(approval: Approval, hold: PolicyViolationError | None) -> dict[str, ApprovalTerms]:
-    if hold:
-        return hold.demands
-    # When nothing asks about the edited call, the editor's word is enough.
-    return approval.demands if approval.run.agent.current_policy.observes else {}
+    """Return what the edited call needs. When nothing asks about it, the editor's word is enough."""
+    policies = approval.run.agent.policies
+    # A policy that has since begun to observe can no longer say that a demand of its own is gone.
+    kept = {
+        name: terms
+        for name, terms in approval.demands.items()
+        if layers.origin_of(name, policies)[0].observes
+    }
+    return kept | (hold.demands if hold else {})
 
 
 def _tools_own_schema(call: Call) -> Schema | None:
@@ -370,4 +380,9 @@ def _refuse_edit(
         for schema in schemas
         for name, problem in schema.problems_by_field(edit.arguments).items()
     }
-    return EditRefused(mask.fields(violation.to_dict()), by_field, edit.run.agent.current_policy)
+    return EditRefused(mask.fields(violation.to_dict()), by_field, _raised_by(edit, violation))
+
+
+def _raised_by(edit: Call, violation: PolicyViolationError) -> AgentPolicy:
+    policies = edit.run.agent.policies
+    return policies[0] if violation.source == Source.BASELINE else policies[-1]

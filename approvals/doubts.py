@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from django.db import models
 from django.utils.translation import gettext_lazy as _
 
-from policies.engine.violations import AFTER_A_FAILURE, BEHIND_AN_UNKNOWN
+from policies.engine.violations import AFTER_A_FAILURE, BASELINE, BEHIND_AN_UNKNOWN
 
 
 class Doubt(models.TextChoices):
@@ -55,7 +55,8 @@ _FOR_THE_MODEL = {
 
 
 def among(demands: Iterable[str]) -> list[Doubt]:
-    return [Doubt(name) for name in demands if name in Doubt.values]
+    names = dict.fromkeys(name.removeprefix(BASELINE) for name in demands)
+    return [Doubt(name) for name in names if name in Doubt.values]
 
 
 def for_the_model(demands: Iterable[str]) -> str:

@@ -2,7 +2,7 @@
 
 import secrets
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import dataclass, field
 from decimal import Decimal
@@ -34,10 +34,11 @@ from approvals.storage.locks import locked_call, locked_run
 from approvals.telemetry import spans
 from audit.actions import Action
 from policies.agent_policy import PolicyViolationError
-from policies.engine import asking
-from policies.engine.asking import Asked, PolicyCheck, Setting
+from policies.engine import layers
+from policies.engine.asking import Asked, Setting
+from policies.engine.layers import Layer, Verdict
 from policies.engine.money import ZERO
-from policies.engine.violations import Code
+from policies.engine.violations import Code, Source
 from visto_core import canonical, clock
 from visto_core.actors import VISTO, Actor, Permission, requires
 
@@ -152,7 +153,8 @@ def _ask(run_id: UUID, request: Request, by: Actor, lease: int | None, began: in
         if not request.fetched.answers:
             require_its_runner(run, request.tool, by=by, lease=lease)
         call = _find(run, request.tool_call_id, digest)
-        if call is None and not run.visto_plans and run.agent.current_policy.facts_for(request.tool):
+        has_facts = any(policy.facts_for(request.tool) for policy in run.agent.policies)
+        if call is None and not run.visto_plans and has_facts:
             call = putting_off.taken_up_by(run, request.tool_call_id, digest)
         return decide(call or new_call(run, request, digest), request, began)
 
@@ -262,7 +264,7 @@ def keep_outcome(call: Call, outcome: Outcome, stored: tuple[str, str, str]) -> 
 
 def judge(
     call: Call, *, would_wait: bool = True, fetched: Fetched | None = None, wanted: Wanted = Wanted.STORED
-) -> PolicyCheck:
+) -> Verdict:
     """Put a locked call to the current policy, and to what people have ruled out for its run."""
     masking.learn(call.run, arguments=[call.arguments_json])
     found = check(call, would_wait=would_wait, fetched=fetched, wanted=wanted)
@@ -273,24 +275,22 @@ def judge(
             else stored_facts.StoredFacts(found.facts)
         )
         call.facts_json = kept.dumps()
-        if call.run.agent.current_policy.redact or call.run.redacted:
+        if call.run.agent.redacted_names or call.run.redacted:
             masking.learn(call.run, results=[stored_facts.values_in(call.facts_json)])
     if not is_refusal(found.violation) and (rejected := final_rejections.of(call)):
-        return PolicyCheck(violation_of(call, Code.REJECTED, final_rejections.message(rejected.comment)))
+        return Verdict(violation_of(call, Code.REJECTED, final_rejections.message(rejected.comment)))
     return found
 
 
 def check(
     call: Call, *, would_wait: bool = True, fetched: Fetched | None = None, wanted: Wanted = Wanted.STORED
-) -> PolicyCheck:
-    """Put a locked call to the current policy, as of its turn and without what it has reserved."""
+) -> Verdict:
+    """Put a locked call to the current policies, as of its turn and without what it has reserved."""
     run, agent = call.run, call.run.agent
-    call.policy_version_id = agent.policy.current_id
+    call.policy_version_id, call.baseline_version_id = agent.policy.current_id, agent.baseline_id
     # What a model sent in place of arguments is no object, and is refused as such.
     arguments = call.arguments_json if call.hallucinated else call.arguments
     asked = Asked(call.tool, arguments, clock.now(), call.cost_usd, call.tokens)
-    if agent.current_policy.facts:
-        asked.facts = LiveFacts(call, fetched, wanted)
     setting = Setting(
         agent=agent.name,
         input=run.input,
@@ -303,19 +303,23 @@ def check(
         external_id=run.external_id,
         read_only=ReadOnlyTools.of_run(run),
     )
-    kind_marks.keep_up(call, agent.current_policy, setting.read_only)
-    return asking.judge(agent.current_policy, asked, setting, StoredHistory(call, would_wait=would_wait))
+    history, each_policy = StoredHistory(call, would_wait=would_wait), []
+    for policy in agent.policies:
+        kind_marks.keep_up(call, policy, setting.read_only)
+        each_policy.append(Layer(policy, history, LiveFacts(call, fetched, wanted) if policy.facts else None))
+    return layers.judge(each_policy, asked, setting)
 
 
 def violation_of(call: Call, code: Code, message: str, **more: Any) -> PolicyViolationError:
     """Refuse or hold a call for a reason that is not in the policy."""
-    policy = call.run.agent.current_policy
-    more |= {"tool": call.tool, "arguments": call.arguments, "policy": policy.name, "redact": policy.redact}
+    agent = call.run.agent
+    more |= {"tool": call.tool, "arguments": call.arguments}
+    more |= {"policy": agent.current_policy.name, "redact": agent.redacted_names}
     return PolicyViolationError(message, code=code, **more)
 
 
 def entry_for(call: Call, violation: PolicyViolationError) -> dict[str, Any]:
-    return {**_on_record(call, violation), "policy_version": call.version_number}
+    return {**_on_record(call, violation), **call.versions_on_record}
 
 
 def attempt_of(request: Request) -> str:
@@ -379,7 +383,7 @@ def _put_off(call: Call, lack: PolicyViolationError) -> Answer:
     return Answer(Instruction.DENY, call, f"{lack.message} It is still approved.", put_off=lack)
 
 
-def _admit(call: Call, found: PolicyCheck, attempt: str, request: Request) -> None:
+def _admit(call: Call, found: Verdict, attempt: str, request: Request) -> None:
     """Act on what the policy has `found` of a new call, or of an approved one that it has judged again."""
     agent = call.run.agent.actor
     violation, grant = _with_a_grant(call, found.violation, request)
@@ -387,6 +391,7 @@ def _admit(call: Call, found: PolicyCheck, attempt: str, request: Request) -> No
         violation, grant = objection, None
     violation = requester.unless_unreachable(call, violation, request.asking)
     if violation and _needs_only_a_prompt(call, violation, request):
+        _record_observed(call, found.observed)
         call.attempt, call.violation_json = (
             attempt,
             canonical.dumps({**violation.to_dict(), "prompted": True}),
@@ -395,6 +400,7 @@ def _admit(call: Call, found: PolicyCheck, attempt: str, request: Request) -> No
         lifecycle.move_call(lifecycle.PROMPT, call, by=agent, data=data)
         return
     if violation and grant:
+        _record_observed(call, found.observed)
         _allow_under(grant, call, attempt, violation)
         return
     if violation is None or _is_approved(call, violation, request.asking):
@@ -402,7 +408,7 @@ def _admit(call: Call, found: PolicyCheck, attempt: str, request: Request) -> No
         call.attempt, is_new = attempt, call.status == NEW
         lifecycle.move_call(lifecycle.ALLOW, call, by=agent, data={"digest": call.digest})
         # A call that was held has its entries, and one that is retried has had this one.
-        if is_new and call.run.agent.current_policy.audit_allowed:
+        if is_new and any(policy.audit_allowed for policy in call.run.agent.policies):
             _record_allowed(call)
         return
     if violation.code == Code.AGENT_PAUSED and call.status == NEW:
@@ -431,7 +437,8 @@ def _with_a_grant(
 ) -> tuple[PolicyViolationError | None, Grant | None]:
     """The hold, with the grant that lifts it. If none does, the violation as it came."""
     hold = violation
-    if hold and hold.code == Code.RATE_LIMIT and call.run.agent.current_policy.max_pending is not None:
+    limits_waiting = any(policy.max_pending is not None for policy in call.run.agent.policies)
+    if hold and hold.code == Code.RATE_LIMIT and limits_waiting:
         # That limit is on calls that wait, and one under a grant would not.
         hold = judge(call, would_wait=False).violation
     grant = grants.answering(call, hold, request.destination) if hold and hold.is_hold else None
@@ -448,7 +455,7 @@ def _allow_under(grant: Grant, call: Call, attempt: str, hold: PolicyViolationEr
 def _record_allowed(call: Call) -> None:
     agent = call.run.agent
     data: dict[str, Any] = {"arguments": call.arguments, "digest": call.digest}
-    data |= {"policy": agent.current_policy.name, "policy_version": call.version_number}
+    data |= call.versions_on_record
     lifecycle.record(Action.CALL_ALLOWED, call, by=agent.actor, data=data)
 
 
@@ -491,13 +498,27 @@ def _is_approved(call: Call, violation: PolicyViolationError, asking: str) -> bo
     return approval.status == ApprovalStatus.APPROVED and not votes.missing(approval)
 
 
-def _observe(call: Call, observed: PolicyViolationError | None) -> None:
-    # A hold that people have already lifted is no news.
-    if observed and not (observed.is_hold and call.was_held):
-        call.was_observed, call.violation_json = True, canonical.dumps(observed.to_dict())
-        lifecycle.record(
-            Action.POLICY_OBSERVED, call, by=call.run.agent.actor, data=entry_for(call, observed)
-        )
+def _observe(call: Call, observed: Sequence[PolicyViolationError]) -> None:
+    if news := _record_observed(call, observed):
+        strictest = min(news, key=lambda each: each.is_hold)
+        call.was_observed, call.violation_json = True, canonical.dumps(strictest.to_dict())
+
+
+def _record_observed(call: Call, observed: Sequence[PolicyViolationError]) -> list[PolicyViolationError]:
+    news = [each for each in observed if not _was_lifted(call, each)]
+    for each in news:
+        lifecycle.record(Action.POLICY_OBSERVED, call, by=call.run.agent.actor, data=entry_for(call, each))
+    return news
+
+
+def _was_lifted(call: Call, observed: PolicyViolationError) -> bool:
+    """Say whether people have already answered a hold from the same policy, so that this one is no news."""
+    if not (observed.is_hold and call.was_held):
+        return False
+    return (call.violation or {}).get("source", Source.POLICY) in (
+        observed.source or Source.POLICY,
+        Source.BOTH,
+    )
 
 
 def _answer(call: Call, attempt: str) -> Answer:

@@ -106,7 +106,7 @@ TABLE = {name: step for name, step in dict(vars()).items() if isinstance(step, S
 # What a step may have changed. The arguments can be large, and only an edit writes them again.
 _CALL_FIELDS = (
     *("status", "message", "violation_json", "policy_version", "was_held", "was_observed", "attempt"),
-    "facts_json",
+    *("facts_json", "baseline_version"),
     *("result_json", "error", "did_not_run", "cost_usd", "tokens", "deadline", "started_at", "finished_at"),
     "by_model",
 )

@@ -17,7 +17,7 @@ from approvals.notifications import outbox
 from approvals.review import votes
 from approvals.storage.locks import locked_approval, locked_call
 from audit.actions import Action
-from policies.engine import summaries
+from policies.engine import layers, summaries
 from policies.engine.violations import Code, PolicyViolationError
 from visto_core.actors import VISTO, Actor, Permission, requires
 
@@ -54,7 +54,7 @@ def may_answer(person: Actor, approval: Approval) -> bool:
 def question(call: Call) -> str:
     """Say in one sentence, with secrets masked, what the requester is to confirm."""
     arguments = masking.of(call).value(call.arguments)
-    return summaries.summary(call.run.agent.current_policy, call.tool, arguments)
+    return summaries.summary(call.summarized_by, call.tool, arguments)
 
 
 def unless_unreachable(
@@ -65,16 +65,18 @@ def unless_unreachable(
         return found
     if asking == Asking.PAGE and _can_open_the_page(call.run):
         return found
-    rule = found.requester_rules[0]
-    return PolicyViolationError(
+    policies = call.run.agent.policies
+    policy, rule = layers.origin_of(found.requester_rules[0], policies)
+    refusal = PolicyViolationError(
         f"Rule {rule} needs the user's confirmation, and there is no way to ask them here. Say so.",
         code=Code.RULE,
         tool=found.tool,
         arguments=found.arguments,
-        policy=found.policy,
+        policy=policy.name,
         rule=rule,
         redact=found.redact,
     )
+    return layers.attributed(refusal, policy, policies)
 
 
 def note_who_is_left(approval: Approval) -> None:

@@ -18,7 +18,9 @@ from approvals.errors import Conflict
 from approvals.storage.locks import locked_run
 from approvals.telemetry import spans
 from audit.actions import Action
-from policies.agent_policy import PolicyViolationError, enforce_budget
+from policies import versions
+from policies.agent_policy import AgentPolicy, PolicyViolationError, enforce_budget
+from policies.engine import layers
 from policies.engine.money import ZERO, bounded
 from visto_core import canonical, clock
 from visto_core.actors import VISTO, Actor, Permission, requires
@@ -121,19 +123,23 @@ def record_usage(run_id: UUID, id: str, cost_usd: Decimal = ZERO, tokens: int = 
 
 def block_if_over_budget(run: Run) -> bool:
     """Close a locked run that may not ask its model again, and say whether it was closed."""
-    agent, policy = run.agent, run.agent.current_policy
+    return any(_blocks(run, policy) for policy in run.agent.policies)
+
+
+def _blocks(run: Run, policy: AgentPolicy) -> bool:
+    agent = run.agent
     today = ZERO if policy.max_cost_usd_per_day is None else usage.cost_today(agent)
     try:
         observed = enforce_budget(
             policy, bounded(run.cost_usd), run.tokens, cost_today=bounded(today), paused=agent.is_paused
         )
     except PolicyViolationError as violation:
-        _record(Action.POLICY_VIOLATION, run, violation)
+        _record(Action.POLICY_VIOLATION, run, layers.attributed(violation, policy, agent.policies))
         run.error = violation.message
         lifecycle.move_run(lifecycle.BLOCK, run, by=agent.actor)
         return True
     if observed:
-        _record(Action.POLICY_OBSERVED, run, observed)
+        _record(Action.POLICY_OBSERVED, run, layers.attributed(observed, policy, agent.policies))
     return False
 
 
@@ -157,6 +163,6 @@ def _plans(by: Actor, run: Run) -> bool:
 
 
 def _record(action: Action, run: Run, violation: PolicyViolationError) -> None:
-    version = run.agent.policy.current
-    data = {**violation.to_dict(), "policy_version": version and version.number}
+    assert run.agent.policy.current_id
+    data = {**violation.to_dict(), **versions.on_record(run.agent.baseline_id, run.agent.policy.current_id)}
     lifecycle.record(action, run, by=run.agent.actor, data=data)

@@ -22,6 +22,7 @@ from policies.format.spelling import suggest
 from policies.format.syntax import MAX_CHARACTERS, Document, InvalidFile, Problem
 
 _adapter = TypeAdapter(AgentPolicy)
+_flag: TypeAdapter[bool] = TypeAdapter(fields.Flag)
 
 
 def _sections(section: Any) -> dict[str | int, Any]:
@@ -53,20 +54,25 @@ def load(path: str | Path) -> AgentPolicy:
     return parse(read(path))
 
 
-def parse(text: str) -> AgentPolicy:
-    return check(text)[0]
+def parse(text: str, *, baseline: bool | None = None) -> AgentPolicy:
+    return check(text, baseline=baseline)[0]
 
 
-def check(text: str, empty_groups: lint.EmptyGroups = lambda names: ()) -> tuple[AgentPolicy, list[Problem]]:
+def check(
+    text: str, empty_groups: lint.EmptyGroups = lambda names: (), *, baseline: bool | None = None
+) -> tuple[AgentPolicy, list[Problem]]:
     """Return the policy and any warnings. Raises InvalidFile, with every problem that could be found.
 
     `empty_groups` says which of some approver groups have nobody, where there is a database to ask.
+    `baseline` stands in for that key of the file.
     """
     document = Document(text)
     if not isinstance(document.value, dict):
         raise InvalidFile(Problem("A policy is a mapping of keys, such as `name: my-policy`."))
     # Editors put this key in JSON files.
     document.value.pop("$schema", None)
+    if baseline is not None:
+        document.value["baseline"] = baseline
     found = dict.fromkeys(_empty_keys(document.value, ()), _EMPTY)
     if "name" not in document.value:
         found[("name",)] = "The policy needs a name. Add `name: my-policy`."
@@ -83,14 +89,29 @@ def check(text: str, empty_groups: lint.EmptyGroups = lambda names: ()) -> tuple
 
 
 def from_document(document: dict[str, Any]) -> AgentPolicy:
+    if "baseline" in document and _is_set(document["baseline"]):
+        unstated: dict[str, Any] = {"max_iterations": None, "max_cost_usd": None}
+        if "unlisted_tools" not in document:
+            unstated["allowed_tools"] = ["*"]
+        document = unstated | document
     return _adapter.validate_python(document)
+
+
+def _is_set(flag: object) -> bool:
+    try:
+        return _flag.validate_python(flag)
+    except ValidationError:
+        # The whole document is read next, which says where the mistake is.
+        return False
 
 
 def to_document(policy: AgentPolicy) -> dict[str, Any]:
     """Return plain JSON that is equal for policies that mean the same."""
     document = _adapter.dump_python(policy, mode="json", exclude_none=True, by_alias=True)
     order = ["name", "mode", "allowed_tools", "human_approval_required", *document]
-    return {key: document[key] for key in order if document[key] not in ([], {})}
+    # A baseline with no list of tools allows them all, so an empty list is kept.
+    kept = ["allowed_tools"] if policy.baseline else []
+    return {key: document[key] for key in order if key in kept or document[key] not in ([], {})}
 
 
 def to_yaml(policy: AgentPolicy) -> str:

@@ -5,6 +5,8 @@ from visto_core.actors import Permission
 from visto_core.teams.models import OfATeam
 from visto_core.visibility import Visible
 
+IS_THE_BASELINE = models.Q(is_baseline=True, archived_at=None)
+
 
 class Policy(OfATeam):
     seen_with = Permission.READ
@@ -14,11 +16,16 @@ class Policy(OfATeam):
     current = models.ForeignKey("PolicyVersion", models.PROTECT, null=True, related_name="+")
     archived_at = models.DateTimeField(null=True)
     managed = models.BooleanField(_("kept in files"), default=False)
+    # As its current version says.
+    is_baseline = models.BooleanField(default=False, db_default=False, editable=False)
 
     class Meta:
         verbose_name = _("policy")
         verbose_name_plural = _("policies")
         ordering = ["name"]
+        constraints = [
+            models.UniqueConstraint(fields=["is_baseline"], condition=IS_THE_BASELINE, name="one_baseline")
+        ]
 
     def __str__(self) -> str:
         return self.name

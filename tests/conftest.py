@@ -132,6 +132,10 @@ def set_policy(name="main", *, team=None, **document):
     return versions.apply(json.dumps({"name": name, **document}), by=COMMAND_LINE, team=team)[0].policy
 
 
+def set_baseline(**document):
+    return set_policy("company", baseline=True, **document)
+
+
 def add_teams(*names):
     return [teams.add(Team(name=name), by=COMMAND_LINE) for name in names]
 

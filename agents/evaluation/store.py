@@ -122,7 +122,7 @@ def run_row(agent: Agent, record: RunRecord) -> Run:
         **{name: getattr(record, name) for name in RUN_FIELDS},
         external_id=record.external_id,
         expected_json=expected_json(record),
-        redacted=sorted(agent.current_policy.redact),
+        redacted=sorted(agent.redacted_names),
         iterations=len(record.calls),
         created_at=started,
         finished_at=max(

@@ -272,14 +272,14 @@ def rows_of(call: str) -> QuerySet[ErasedArgument]:
 
 
 def _is_counted(call: Call) -> bool:
-    return any(call.tool in grouping.tools for grouping in call.run.agent.current_policy.groupings)
+    return any(call.tool in grouping.tools for grouping in call.run.agent.groupings)
 
 
 def _rows(call: Call, key: Key) -> list[ErasedArgument]:
     agent, arguments = call.run.agent, call.arguments
     named: dict[Any, Any] = dict(islice(_named(arguments), MOST_NAMES + 1))
     is_complete = len(named) <= MOST_NAMES
-    groupings = agent.current_policy.groupings
+    groupings = agent.groupings
     summed = {each.of: each.share(arguments) for each in groupings if each.of and call.tool in each.tools}
     if not is_complete:
         compared = [name for grouping in groupings for name in grouping.same or ()]

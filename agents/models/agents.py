@@ -1,12 +1,17 @@
 """Agents, their keys, and the pause switch."""
 
+from collections.abc import Iterable
+from functools import cached_property
+
 from django.core.validators import RegexValidator
 from django.db import models
 from django.db.models.functions import Coalesce
 from django.utils.translation import gettext_lazy as _
 
 from audit.models import OF_AGENTS
-from policies import versions
+from policies import baselines, versions
+from policies.engine import layers
+from policies.engine.counting import Grouping
 from policies.engine.money import ZERO
 from policies.format.definition import AgentPolicy
 from policies.models import Policy
@@ -64,6 +69,36 @@ class Agent(OfATeam):
     @property
     def current_policy(self) -> AgentPolicy:
         return versions.load(self.policy.current_id)
+
+    @cached_property
+    def baseline_id(self) -> str | None:
+        """The version of the baseline. agents.storage.lookups sets it, as of the run's lock."""
+        return baselines.version_id()
+
+    @property
+    def policies(self) -> tuple[AgentPolicy, ...]:
+        """All that its calls must meet: the baseline, if there is one, and then its own."""
+        assert self.policy.current_id
+        return versions.load_all(self.baseline_id, self.policy.current_id)
+
+    @property
+    def redacted_names(self) -> set[str]:
+        return layers.redacted(self.policies)
+
+    @property
+    def groupings(self) -> list[Grouping]:
+        return [grouping for policy in self.policies for grouping in policy.groupings]
+
+    @property
+    def has_a_daily_budget(self) -> bool:
+        return any(policy.max_cost_usd_per_day is not None for policy in self.policies)
+
+    @staticmethod
+    def share_the_baseline(agents: Iterable["Agent"]) -> None:
+        """Look the baseline up once for all of these."""
+        lacking = [agent for agent in agents if "baseline_id" not in vars(agent)]
+        for agent in lacking:
+            agent.baseline_id = lacking[0].baseline_id
 
 
 def _entries_of_agents(reader: Actor) -> models.Q:

@@ -16,6 +16,8 @@ from agents.stored_facts import StoredFacts
 from audit.log import Subject
 from policies import versions
 from policies.engine.money import ZERO
+from policies.engine.violations import is_the_baselines
+from policies.format.definition import AgentPolicy
 from policies.models import PolicyVersion
 from visto_core import canonical, clock
 from visto_core.personal_data import own, personal, personal_id
@@ -83,6 +85,10 @@ class Call(RunData):
     status = models.CharField(_("status"), max_length=16, choices=CallStatus)
     policy_version = models.ForeignKey(
         PolicyVersion, models.PROTECT, null=True, related_name="+", db_index=False
+    )
+    # Versions are never deleted, and a constraint would have read every call when this was added.
+    baseline_version = models.ForeignKey(
+        PolicyVersion, models.DO_NOTHING, null=True, related_name="+", db_index=False, db_constraint=False
     )
     # The last refusal or hold, in its audit form, and what the agent is told about it.
     violation_json = personal(models.TextField(blank=True), is_record=True)
@@ -202,6 +208,25 @@ class Call(RunData):
     @property
     def version_number(self) -> int | None:
         return versions.number(self.policy_version_id) if self.policy_version_id else None
+
+    @property
+    def judged_by(self) -> tuple[AgentPolicy, ...]:
+        """The policies that last judged it: the baseline, if there was one, and then its agent's."""
+        if self.policy_version_id is None:
+            return ()
+        return versions.load_all(self.baseline_version_id, self.policy_version_id)
+
+    @property
+    def versions_on_record(self) -> dict[str, Any]:
+        assert self.policy_version_id
+        return versions.on_record(self.baseline_version_id, self.policy_version_id)
+
+    @property
+    def summarized_by(self) -> AgentPolicy:
+        """The policy whose `summaries` word it. A team does not word what the baseline asks about."""
+        if self.baseline_version_id and is_the_baselines(self.violation):
+            return versions.load(self.baseline_version_id)
+        return self.run.agent.current_policy
 
     @property
     def subject(self) -> Subject:

@@ -189,7 +189,7 @@ def _add(run: Run, calls: list[tuple[int, CallRecord]], said: list[MessageRecord
     if said:
         store.insert_messages((run, *each) for each in enumerate(said, run.messages.count() + 1))
     # What it gained may hold values to mask.
-    redacted = sorted({*run.redacted, *run.agent.current_policy.redact})
+    redacted = sorted({*run.redacted, *run.agent.redacted_names})
     Run.objects.filter(pk=run.pk).update(
         **fields, redacted=redacted, values_learnt=False, version=F("version") + 1, is_indexed=False
     )

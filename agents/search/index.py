@@ -26,12 +26,14 @@ _QUIET, _LONG_RUN, _LONG_QUIET = timedelta(seconds=2), 100, timedelta(minutes=5)
 
 
 def mask_key(agent: Agent) -> int:
-    names = canonical.dumps([agent.pk, sorted(agent.current_policy.redact)])
+    names = canonical.dumps([agent.pk, sorted(agent.redacted_names)])
     return int.from_bytes(hashlib.sha256(names.encode()).digest()[:8], signed=True)
 
 
 def outdated_keys() -> list[int]:
-    current = {mask_key(agent) for agent in Agent.objects.select_related("policy")}
+    agents = list(Agent.objects.select_related("policy"))
+    Agent.share_the_baseline(agents)
+    current = {mask_key(agent) for agent in agents}
     return [key for key in bulk.mask_keys_in_use() if key not in current]
 
 

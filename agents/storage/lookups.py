@@ -14,6 +14,7 @@ from visto_core import clock, sql
 # These fragments are also part of the fast path's statements. They are subqueries and not joins, because
 # a plan that is made while the tables are small is kept, and a join would go through all of an agent's runs.
 VERSION = "(SELECT current_id FROM policies_policy WHERE id = agent.policy_id)"
+BASELINE = "(SELECT current_id FROM policies_policy WHERE is_baseline AND archived_at IS NULL)"
 IS_PAUSED = "EXISTS (SELECT 1 FROM agents_pause WHERE agent_id = agent.id OR agent_id IS NULL)"
 # Of a key or a token.
 WORKS = "digest = %(key)s AND revoked_at IS NULL AND (expires_at IS NULL OR expires_at > %(now)s)"
@@ -23,7 +24,7 @@ HAS_KEY = _HAS_KEY.replace("%(now)s", "statement_timestamp()")
 HAS_UPSTREAMS = "EXISTS (SELECT 1 FROM upstreams_connection WHERE agent_id = agent.id)"
 AGENT_COLUMNS = (
     f"agent.id, agent.name, agent.policy_id, agent.program, agent.team_id, "
-    f"{VERSION}, {IS_PAUSED}, {HAS_UPSTREAMS}"
+    f"{VERSION}, {BASELINE}, {IS_PAUSED}, {HAS_UPSTREAMS}"
 )
 RUNS_AGENT = "agents_agent agent WHERE agent.id = run.agent_id"
 _UPSTREAM_TOOL = """SELECT upstream.id, upstream.revision, tool.accepted_json, tool.changed_json, tool.name
@@ -60,6 +61,7 @@ def agent_from(
     program: str,
     team: str | None,
     version_id: str,
+    baseline_id: str | None,
     is_paused: bool,
     has_upstreams: bool,
 ) -> Agent:
@@ -68,6 +70,7 @@ def agent_from(
     fields = ["id", "team_id", "name", "policy_id", "program"]
     agent = Agent.from_db(DEFAULT_DB_ALIAS, fields, [id, team, name, policy_id, program])
     agent.policy = Policy.from_db(DEFAULT_DB_ALIAS, ["id", "current_id"], [policy_id, version_id])
+    agent.baseline_id = baseline_id
     agent.is_paused, agent.has_upstreams = bool(is_paused), bool(has_upstreams)
     return agent
 

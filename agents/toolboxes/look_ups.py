@@ -33,5 +33,6 @@ def require_read_only(agent: Agent, policy: AgentPolicy) -> None:
 def _check_a_new_version(version: PolicyVersion, **kwargs: Any) -> None:
     policy = versions.policy_of(version)
     if policy.facts:
-        for agent in Agent.objects.filter(policy=version.policy_id, archived_at=None):
+        agents = Agent.objects.filter(archived_at=None)
+        for agent in agents if policy.baseline else agents.filter(policy=version.policy_id):
             require_read_only(agent, policy)

@@ -44,9 +44,12 @@ def pinned(definition: Definition) -> str:
 
 def is_read_only(upstream: Upstream, name: str, accepted_json: str) -> bool:
     """Say whether a tool only reads, by an admin's word or by its accepted annotation."""
-    annotations = json.loads(accepted_json or "{}").get("annotations")
-    is_annotated = isinstance(annotations, dict) and annotations.get("readOnlyHint") is True
-    return is_annotated or name in upstream.read_only_tools
+    return says_it_only_reads(accepted_json) or name in upstream.read_only_tools
+
+
+def says_it_only_reads(definition_json: str) -> bool:
+    annotations = json.loads(definition_json or "{}").get("annotations")
+    return isinstance(annotations, dict) and annotations.get("readOnlyHint") is True
 
 
 def note(upstream: Upstream, tools: Mapping[str, Definition] | None, problem: str = "") -> None:
@@ -99,7 +102,7 @@ def connections(agent_id: int) -> list[Connection]:
 
 def offered(agent: Agent, listings: Mapping[str, Mapping[str, Definition] | None]) -> list[dict[str, Any]]:
     """By each upstream's name, its list. One that gave none is taken to have what it had."""
-    policy, found, all_of_them = agent.current_policy, [], connections(agent.pk)
+    policies, found, all_of_them = agent.policies, [], connections(agent.pk)
     for connection in all_of_them:
         live = listings.get(connection.upstream.name)
         for tool in connection.upstream.tools.filter(changed_json=""):
@@ -111,7 +114,7 @@ def offered(agent: Agent, listings: Mapping[str, Mapping[str, Definition] | None
                 definition
                 and pinned(definition) == tool.accepted_json
                 and is_its_own
-                and policy.could_permit(name, read_only)
+                and all(policy.could_permit(name, read_only) for policy in policies)
             ):
                 found.append({**definition, "name": name})
     return found

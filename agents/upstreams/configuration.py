@@ -9,9 +9,11 @@ from django.utils.translation import gettext as _
 
 from agents.models import Agent
 from agents.toolboxes import look_ups
+from agents.upstreams import catalogue
 from agents.upstreams.models import Connection, Upstream, UpstreamTool
 from audit import changes, log
 from audit.actions import Action
+from policies import baselines
 from policies.engine.patterns import is_tool_name
 from visto_core.actors import Actor, Permission, requires
 from visto_core.outbound import http
@@ -25,6 +27,8 @@ def save(upstream: Upstream, *, by: Actor) -> Upstream:
     before = Upstream.objects.select_for_update(no_key=True).filter(pk=upstream.pk).first()
     upstream.require_writable_by(by, before)
     clean(upstream)
+    if before is None or _opens_another_way(before, upstream):
+        baselines.require_a_say_in_tools(by)
     if before and before.name != upstream.name:
         raise ValidationError({"name": _("An upstream keeps its name, since policies use it.")})
     if before and before.token and before.token == upstream.token and before.hint != upstream.hint:
@@ -54,6 +58,16 @@ def save(upstream: Upstream, *, by: Actor) -> Upstream:
     return upstream
 
 
+def _opens_another_way(before: Upstream, after: Upstream) -> bool:
+    """Say whether its tools' names would stand for something else, or more would pass unjudged."""
+    return (
+        (before.url, before.token) != (after.url, after.token)
+        or not set(after.read_only_tools) <= set(before.read_only_tools)
+        or after.resources > before.resources
+        or after.prompts > before.prompts
+    )
+
+
 def clean(upstream: Upstream) -> None:
     """Put it as it would be stored."""
     try:
@@ -81,6 +95,8 @@ def set_connections(agent: Agent, names: Sequence[str], *, by: Actor, unprefixed
         raise ValidationError({"unprefixed": _("Choose one of the agent's own upstreams.")})
     if wanted == before:
         return
+    if unprefixed != before["unprefixed"] and (unprefixed or before["unprefixed"] in names):
+        baselines.require_a_say_in_tools(by)
     if agent.program:
         raise ValidationError({"upstreams": _("A hosted agent does not use the gateway.")})
     found = list(Upstream.objects.visible_to(by).filter(name__in=names).select_for_update(no_key=True))
@@ -133,6 +149,8 @@ def accept(tool: UpstreamTool, digest: str, *, by: Actor) -> None:
         raise ValidationError(_("This tool has no change to accept."))
     if digest != tool.changed_digest:
         raise ValidationError(_("This tool has changed again. Read the new difference."))
+    if catalogue.says_it_only_reads(tool.changed_json) > catalogue.says_it_only_reads(tool.accepted_json):
+        baselines.require_a_say_in_tools(by)
     data = {"upstream": tool.upstream.name, "before": tool.accepted, "after": tool.changed}
     tool.accepted_json, tool.changed_json = tool.changed_json, ""
     tool.save(update_fields=["accepted_json", "changed_json"])

@@ -48,6 +48,8 @@ class LiveFacts(FactSource):
         lacking = {}
         for each in look_ups:
             is_known = each.identity in self._stored or each.identity in self._fetched.answers
+            if each.identity not in self._stored and self._place(each):
+                self.require_permitted(each)
             if not is_known and self._place(each):
                 lacking[each.identity] = each
         if lacking:

@@ -24,9 +24,9 @@ def mark_of(key: str, program: str) -> str:
 
 def why_it_needs_a_run(caller: Caller, call: Call, *, is_held: bool, upstream_keeps_sessions: bool) -> str:
     """Tell the model why a locked call cannot be judged or sent as it came. Empty if it can."""
-    policy = call.run.agent.current_policy
+    policies = call.run.agent.policies
     if not caller.external_id:
-        if any(rule.reads_its_run for rule in policy.rules):
+        if any(rule.reads_its_run for policy in policies for rule in policy.rules):
             return f"This client has no MCP session, and the policy looks at a run's earlier calls. {_REMEDY}"
         if upstream_keeps_sessions:
             return f"This client has no MCP session, and the tool's server keeps one for each. {_REMEDY}"
@@ -34,7 +34,7 @@ def why_it_needs_a_run(caller: Caller, call: Call, *, is_held: bool, upstream_ke
     # A second call shows that the client keeps its session.
     if caller.run or call.number > 1 or call.was_held:
         return ""
-    is_blind = any(rule.reads_its_run for rule in policy.checks_for(call.tool)[1])
+    is_blind = any(rule.reads_its_run for policy in policies for rule in policy.checks_for(call.tool)[1])
     if not (is_blind or is_held) or not _opens_a_session_for_each_call(caller, call.run):
         return ""
     if is_blind:

@@ -14,7 +14,7 @@ from approvals.gateway import deliveries
 from approvals.gateway.models import Delivery, Twin
 from approvals.models import Approval, ApprovalStatus
 from approvals.review import votes
-from policies.engine.judging import too_many_pending
+from policies.engine.layers import too_many_pending
 from policies.engine.violations import Code, PolicyViolationError
 
 _MOST_TWINS = 100
@@ -57,10 +57,9 @@ def hold(call: Call, doubts: list[Doubt], asked: PolicyViolationError | None) ->
     """Add these to what the policy asks. They are decided on the policy's own terms, and take no grant."""
     agent = call.run.agent
     policy = agent.current_policy
-    if call.status == NEW and (full := too_many_pending(policy, lambda: usage.calls_pending(agent))):
-        return gate.violation_of(
-            call, Code.RATE_LIMIT, full.message, limit=full.limit, observed=full.observed
-        )
+    if call.status == NEW and (full := too_many_pending(agent.policies, lambda: usage.calls_pending(agent))):
+        full.tool, full.arguments = call.tool, call.arguments
+        return full
     terms = replace(policy.terms[""], grantable=None)
     demands = {str(doubt): terms for doubt in doubts}
     message, rule = f"{call.tool} needs a person's approval.", next(iter(demands))
@@ -68,9 +67,11 @@ def hold(call: Call, doubts: list[Doubt], asked: PolicyViolationError | None) ->
         demands, message, rule = asked.demands | demands, asked.message, asked.rule or rule
     message = f"{message} {for_the_model(demands)}"
     more: dict[str, Any] = {"rule": rule, "demands": demands}
+    held = gate.violation_of(call, Code.APPROVAL_REQUIRED, message, **more)
     if asked:
-        more |= {"failures": asked.failures, "stale_at": asked.stale_at}
-    return gate.violation_of(call, Code.APPROVAL_REQUIRED, message, **more)
+        held.failures, held.stale_at, held.seen = asked.failures, asked.stale_at, asked.seen
+        held.policy, held.source = asked.policy, asked.source
+    return held
 
 
 def _unanswered_twins(call: Call, since: datetime) -> list[Call]:

@@ -116,7 +116,7 @@ def _about_the_tool(sighting: Sighting | None, call: Call) -> PolicyViolationErr
         what = "has changed" if tool.accepted_json else "is new"
         why = f"The tool {call.tool} {what}, and an admin has not accepted that."
         return gate.violation_of(call, Code.TOOL_NOT_ALLOWED, why)
-    if call.run.agent.current_policy.observes:
+    if all(policy.observes for policy in call.run.agent.policies):
         return None
     # An upstream may well read "700" as 700, which a rule about amounts has not seen.
     if problem := schema_of(tool.accepted_json).problem(call.arguments):

@@ -17,6 +17,7 @@ from approvals.grants import reading
 from approvals.grants.models import Grant, GrantStatus, PolicyMove, live
 from approvals.storage import locks
 from audit.actions import Action
+from policies.models import Policy
 from visto_core import clock
 from visto_core.actors import Actor, Permission, requires
 
@@ -63,3 +64,12 @@ def _note_a_move(instance: Agent, update_fields: Collection[str] | None, **kwarg
         return
     if Agent.objects.filter(pk=instance.pk).exclude(policy=instance.policy_id).exists():
         PolicyMove.objects.update_or_create(agent_id=instance.pk, defaults={"at": clock.now()})
+
+
+@receiver(pre_save, sender=Policy)
+def _note_another_baseline(instance: Policy, update_fields: Collection[str] | None, **kwargs: Any) -> None:
+    """Keep the grants that a baseline ends from coming back when it is archived, or brought back."""
+    if not instance.is_baseline or (update_fields is not None and "archived_at" not in update_fields):
+        return
+    for agent_id in sorted(set(live().values_list("agent", flat=True))):
+        PolicyMove.objects.update_or_create(agent_id=agent_id, defaults={"at": clock.now()})

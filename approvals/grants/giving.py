@@ -14,8 +14,9 @@ from approvals.grants.terms import GrantTerms, Scope
 from approvals.models import Approval
 from approvals.review import votes
 from audit.actions import Action
+from policies.engine import layers
 from policies.engine.history import amount
-from policies.format.definition import Rule
+from policies.format.definition import AgentPolicy, Rule
 from policies.format.fields import format_duration
 from visto_core import canonical, clock
 from visto_core.actors import Actor
@@ -31,16 +32,19 @@ class Offer:
 def offer(approval: Approval, to: Actor) -> Offer:
     """The most that this person could grant with their approval. Raises GrantRefused if nothing."""
     call, demands = approval.call, approval.demands
-    policy = call.run.agent.current_policy
-    if call.policy_version_id != call.run.agent.policy.current_id or policy.observes:
+    agent = call.run.agent
+    if (call.baseline_version_id, call.policy_version_id) != (
+        agent.baseline_id,
+        agent.policy.current_id,
+    ) or any(layers.origin_of(name, agent.policies)[0].observes for name in demands):
         raise GrantRefused(_("The policy has changed since this call was held, so it takes no grant."))
     if not demands:
         raise GrantRefused(_("No rule asks about this call as it now stands, so there is nothing to grant."))
-    asking = [rule for rule in policy.rules if rule.name in demands]
-    for rule in asking:
+    asking = {name: rule for name, rule in layers.rules_by_demand(agent.policies).items() if name in demands}
+    for name, rule in asking.items():
         if not rule.can_be_granted:
             words = _("Rule %(rule)s must ask each time, so this call takes no grant.")
-            raise GrantRefused(words % {"rule": rule.name})
+            raise GrantRefused(words % {"rule": name})
     if approval.fresh_login:
         raise GrantRefused(_("Each such call needs a fresh login, so it takes no grant."))
     lengths = [terms.grantable for terms in demands.values() if terms.grantable]
@@ -50,7 +54,10 @@ def offer(approval: Approval, to: Actor) -> Offer:
         raise GrantRefused(
             _("Your vote alone would not approve a new call like this, so you cannot grant it.")
         )
-    fixed = {name: rule.name for rule in asking for name in _asked_about(rule, call)}
+    fixed: dict[str, str] = {}
+    for name, rule in asking.items():
+        policy = layers.origin_of(name, agent.policies)[0]
+        fixed |= dict.fromkeys(_asked_about(rule, policy, call), name)
     return Offer(min(lengths), fixed)
 
 
@@ -89,6 +96,7 @@ def give(approval: Approval, terms: GrantTerms, by: Actor) -> None:
         agent=call.run.agent,
         given_by_id=by.id,
         policy_version_id=call.policy_version_id,
+        baseline_version_id=call.baseline_version_id,
         rules=sorted(approval.demands),
         tool=call.tool,
         arguments_json=call.arguments_json,
@@ -114,16 +122,15 @@ def give(approval: Approval, terms: GrantTerms, by: Actor) -> None:
         "vary": grant.vary,
         "at_most": dict(terms.at_most),
         "rules": [name or None for name in grant.rules],
-        "policy": call.run.agent.current_policy.name,
-        "policy_version": call.version_number,
+        **call.versions_on_record,
     }
     lifecycle.record(Action.GRANT_GIVEN, call, by=by, data=data)
 
 
-def _asked_about(rule: Rule, call: Call) -> set[str]:
+def _asked_about(rule: Rule, policy: AgentPolicy, call: Call) -> set[str]:
     """Return the top-level keys that it fixes. A name with a dot is one, or a path that starts at one."""
     names = rule.fixed_arguments
-    for fact in call.run.agent.current_policy.facts_behind(rule):
+    for fact in policy.facts_behind(rule):
         names.update(call.arguments if fact.reads_any_argument else fact.arguments_read)
     return {key for name in names for key in (name, name.partition(".")[0])}
 

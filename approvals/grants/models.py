@@ -6,13 +6,15 @@ from typing import Any
 
 from django.conf import settings
 from django.db import models
-from django.db.models import Case, F, Q, Value, When
+from django.db.models import Case, F, Q, Subquery, Value, When
+from django.db.models.functions import Coalesce
+from django.db.models.lookups import Exact
 from django.utils.translation import gettext_lazy as _
 from django.utils.translation import pgettext_lazy
 
 from agents.models import CLOSED, Agent, Call, Run, RunData
 from approvals.grants.terms import GrantTerms, Scope
-from policies.models import PolicyVersion
+from policies.models import IS_THE_BASELINE, Policy, PolicyVersion
 from visto_core import clock
 from visto_core.personal_data import own, personal
 from visto_core.visibility import Visible
@@ -44,6 +46,9 @@ class Grant(RunData):
     agent = models.ForeignKey(Agent, models.PROTECT, related_name="+", db_index=False)
     given_by = models.ForeignKey(settings.AUTH_USER_MODEL, models.PROTECT, related_name="+", db_index=False)
     policy_version = models.ForeignKey(PolicyVersion, models.PROTECT, related_name="+", db_index=False)
+    baseline_version = models.ForeignKey(
+        PolicyVersion, models.DO_NOTHING, null=True, related_name="+", db_index=False, db_constraint=False
+    )
     # The names of the rules that asked, which are all that it answers.
     rules = own(models.JSONField())
 
@@ -127,6 +132,8 @@ class PolicyMove(Visible):
 
 def with_status(grants: Any, *, counting_uses: bool = True) -> "models.QuerySet[Grant]":
     """Worked out at each look, so that nothing has to remember to end a grant."""
+    in_force = Subquery(Policy.objects.filter(IS_THE_BASELINE).order_by().values("current"))
+    baseline = Coalesce(in_force, Value(""), output_field=models.CharField())
     endings = {
         GrantStatus.REVOKED: Q(revoked_at__isnull=False),
         GrantStatus.RESTORED: Q(restored_at__isnull=False),
@@ -135,7 +142,8 @@ def with_status(grants: Any, *, counting_uses: bool = True) -> "models.QuerySet[
         GrantStatus.RUN_CLOSED: Q(for_all_runs=False, call__run__status__in=CLOSED),
         GrantStatus.ERASED: Q(call__run__erased_at__isnull=False),
         GrantStatus.POLICY_CHANGED: ~Q(policy_version=F("agent__policy__current"))
-        | Q(agent__policy_move__at__gte=F("created_at")),
+        | Q(agent__policy_move__at__gte=F("created_at"))
+        | ~Q(Exact(Coalesce("baseline_version", Value(""), output_field=models.CharField()), baseline)),
     }
     cases = (When(ending, Value(status.value)) for status, ending in endings.items())
     return grants.annotate(status=Case(*cases, default=Value(GrantStatus.LIVE.value)))

@@ -11,7 +11,7 @@ from approvals.review import votes
 from approvals.storage import locks
 from audit.actions import Action
 from policies import versions
-from policies.engine import facts
+from policies.engine import facts, layers
 from policies.engine.history import same_value
 from policies.engine.violations import PolicyViolationError
 
@@ -28,6 +28,7 @@ def answering(call: Call, hold: PolicyViolationError, destination: str) -> Grant
         Q(for_all_runs=True) | Q(call__run=run.pk),
         agent=run.agent_id,
         policy_version=call.policy_version_id,
+        baseline_version=call.baseline_version_id,
         tool=call.tool,
         on_behalf_of=run.on_behalf_of,
         destination=destination,
@@ -47,7 +48,7 @@ def answering(call: Call, hold: PolicyViolationError, destination: str) -> Grant
 
 def has_its_vote(grant: Grant, call: Call) -> bool:
     """Whether its giver, as they stand today, could approve this call alone."""
-    terms = versions.load(grant.policy_version_id).terms
+    terms = layers.terms_by_demand(versions.load_all(grant.baseline_version_id, grant.policy_version_id))
     return votes.is_enough_alone(grant.given_by.actor, call, {name: terms[name] for name in grant.rules})
 
 

@@ -24,6 +24,7 @@ from approvals.gate import Instruction
 from approvals.hosted import leases
 from approvals.storage.locks import locked_call, locked_run
 from approvals.telemetry import memory, parents
+from policies.engine import layers
 from policies.engine.patterns import is_tool_name
 from visto_core import canonical, shutdown
 from visto_core.actors import VISTO
@@ -119,7 +120,7 @@ class _StoredRun(loop.Runtime):
         if answer.put_off or answer.decision in (Instruction.WAIT, Instruction.IN_DOUBT):
             return loop.NotNow.WAITING
         if call.status == CallStatus.DENIED and call.violation:
-            most = call.run.agent.current_policy.max_iterations
+            most = layers.most_calls(call.run.agent.policies)
             return loop.Refused(call.violation["code"], call.message, call.number, most)
         return loop.NotNow.SETTLED
 

@@ -59,9 +59,7 @@ def compose(delivery: Delivery) -> Message:
         shown = masking.of(call or run).row(run)
         data |= {"external_id": shown.external_id or None, "labels": shown.labels}
     if call:
-        sentence = summary(
-            call.run.agent.current_policy, call.tool, masking.shown([call], to=VISTO)[0].arguments
-        )
+        sentence = summary(call.summarized_by, call.tool, masking.shown([call], to=VISTO)[0].arguments)
         title, lines = f"{title} · {call.tool}", [_inert(sentence)]
         data |= {"call": str(call.id), "tool": call.tool, "summary": lines[0]}
     is_doubtful = bool(approval and approval.run.restored_at)

@@ -14,7 +14,7 @@ from approvals.models import Approval, ApprovalStatus
 from approvals.notifications import messages
 from approvals.notifications.models import Event
 from approvals.review import votes
-from policies import versions
+from policies.engine import layers
 from policies.engine.summaries import summary
 from visto_core.actors import VISTO
 from visto_core.invisible import is_invisible
@@ -93,7 +93,7 @@ def why_only_a_link(approval: Approval) -> str:
 def _call(approval: Approval) -> list[Block]:
     (call,) = masking.shown([approval.call], to=VISTO)
     lines = [f"{call.run.agent.name} · {call.tool}"]
-    if (policy := call.run.agent.current_policy).summaries:
+    if (policy := call.summarized_by).summaries:
         lines.insert(0, summary(policy, call.tool, call.arguments))
     if call.run.on_behalf_of:
         lines.append(_("On behalf of") + f" {call.run.on_behalf_of}")
@@ -129,9 +129,9 @@ def _state(approval: Approval) -> list[str]:
 
 
 def _rules(approval: Approval) -> list[str]:
-    rules, words = versions.load(approval.call.policy_version_id).rules, _("Held by the rule %(rule)s.")
-    asking = [each for each in rules if each.name in approval.demands]
-    lines = [f"{words % {'rule': each.name}} {each.message or ''}".strip() for each in asking]
+    rules, words = layers.rules_by_demand(approval.call.judged_by), _("Held by the rule %(rule)s.")
+    asking = {name: rule for name, rule in rules.items() if name in approval.demands}
+    lines = [f"{words % {'rule': name}} {rule.message or ''}".strip() for name, rule in asking.items()]
     lines = [str(doubt.label) for doubt in doubts.among(approval.demands_json)] + lines
     return lines if len(lines) <= _MOST_RULES else [*lines[:_MOST_RULES], "…"]
 

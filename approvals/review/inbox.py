@@ -103,7 +103,7 @@ def _held_call(reader: Actor, stored: Approval, shown: Approval) -> HeldCall:
     is_open = stored.status == ApprovalStatus.PENDING and stored.expires_at > clock.now()
     return HeldCall(
         approval=shown,
-        summary=summary(shown.run.agent.current_policy, shown.call.tool, shown.call.arguments),
+        summary=summary(shown.call.summarized_by, shown.call.tool, shown.call.arguments),
         missing=votes.missing(stored) if is_open else [],
         is_mine=is_open and not stored.operators_done and votes.would_count(reader, stored),
         may_decide=is_open and votes.may_decide(reader, stored),

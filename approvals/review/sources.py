@@ -10,9 +10,8 @@ from typing import Any
 from agents import masking
 from agents.history.stored import StoredHistory
 from approvals.models import Approval
-from policies import versions
 from policies.clauses.base import Needs
-from policies.engine import sources
+from policies.engine import layers, sources
 from policies.engine.budgets import OverBudget
 from policies.engine.history import History
 from policies.engine.patterns import ToolSet
@@ -99,8 +98,8 @@ def _as_the_rules_found(approval: Approval, history: History) -> tuple[dict[Path
     situation = Situation(call.tool, call.arguments, history, clock.now(), run_input=call.run.input)
     accepted: dict[Path, Source] = {}
     doubted: dict[Path, str] = {}
-    for rule in versions.load(call.policy_version_id).checks_for(call.tool)[1]:
-        if rule.name not in approval.demands:
+    for name, rule in sorted(layers.rules_by_demand(call.judged_by).items()):
+        if name not in approval.demands:
             continue
         for clause in rule.clauses.values():
             # Only a clause that reads what the user said can tell where a value came from.
@@ -109,7 +108,7 @@ def _as_the_rules_found(approval: Approval, history: History) -> tuple[dict[Path
                 if source:
                     accepted[path] = source
                 else:
-                    doubted[path] = rule.name
+                    doubted[path] = name
     return accepted, doubted
 
 

@@ -10,7 +10,7 @@ from agents.models import REPORTED, Call, Vouch
 from agents.read_only import ReadOnlyTools
 from approvals.models import Approval
 from approvals.review import votes
-from policies import versions
+from policies.engine import layers
 from policies.engine.history import PastCall
 from policies.engine.kinds import OfKind, Trust
 from visto_core.actors import Actor
@@ -66,9 +66,8 @@ def take_effect(approval: Approval) -> None:
 
 def _asking(approval: Approval) -> dict[str, Trust]:
     """Return what can be vouched for under each rule that asks, by the rule's name."""
-    rules = versions.load(approval.call.policy_version_id).rules
-    asking = [rule for rule in rules if rule.name in approval.demands_json]
-    return {rule.name: rule.trust for rule in asking if rule.trust}
+    rules = layers.rules_by_demand(approval.call.judged_by)
+    return {name: rule.trust for name, rule in rules.items() if name in approval.demands_json and rule.trust}
 
 
 def _answered_by(approval: Approval, person: Actor) -> list[Trust]:

@@ -21,7 +21,7 @@ from agents.storage import lookups
 from approvals import gate, lifecycle
 from approvals.telemetry import spans
 from policies import versions
-from policies.engine import budgets
+from policies.engine import budgets, layers
 from policies.format.definition import AgentPolicy
 from visto_core import clock
 from visto_core.postgres.pools import Pool
@@ -54,8 +54,8 @@ class FastPath:
         self._pool = pool
         # As this process last left them, by key and id.
         self._runs: LRUCache[tuple[str, UUID], Run] = LRUCache(1000)
-        # The policy version that each key was last judged by.
-        self._versions: LRUCache[str, str] = LRUCache(10_000)
+        # The versions of the baseline and of the policy that each key was last judged by.
+        self._versions: LRUCache[str, tuple[str | None, str]] = LRUCache(10_000)
         # Keys and tools that it is no use trying again so soon.
         self._in_vain: TTLCache[tuple[str, str], bool] = TTLCache(10_000, ttl=5)
 
@@ -67,7 +67,7 @@ class FastPath:
         guess = self._runs.pop((key, run_id), None)
         call = await self._allow(key, guess, request) if guess and clock.is_compared() else None
         if call is None and (run := await _read(self._pool, key, run_id)):
-            self._versions[key] = run.agent.policy.current_id or ""
+            self._versions[key] = (run.agent.baseline_id, run.agent.policy.current_id or "")
             call = await self._allow(key, run, request)
         if call is None:
             return None
@@ -80,19 +80,23 @@ class FastPath:
         if outcome.by_model:
             return None
         # Arguments that differ from the call's are an audit entry.
-        if outcome.arguments is not None or not (version := self._versions.get(key)):
+        if outcome.arguments is not None or key not in self._versions:
             return None
-        policy, (_status, result, error) = versions.load(version), outcome.stored
-        counts_for_the_day = policy.max_cost_usd_per_day is not None and outcome.charge_usd is not None
-        if counts_for_the_day or masking.holds_a_value(policy.redact, result):
+        baseline, version = self._versions[key]
+        policies, (_status, result, error) = versions.load_all(baseline, version), outcome.stored
+        redacted = layers.redacted(policies)
+        has_a_daily_budget = any(policy.max_cost_usd_per_day is not None for policy in policies)
+        counts_for_the_day = has_a_daily_budget and outcome.charge_usd is not None
+        if counts_for_the_day or masking.holds_a_value(redacted, result):
             return None
         values: dict[str, object] = {
             "call": call_id,
             "key": key,
             "version": version,
+            "baseline": baseline,
             "most_bytes": MOST_BYTES,
         }
-        values |= {"redacted": json.dumps(sorted(policy.redact)), "result": result, "error": error}
+        values |= {"redacted": json.dumps(sorted(redacted)), "result": result, "error": error}
         values |= {"cost": outcome.charge_usd, "tokens": outcome.tokens, "did_not_run": not outcome.ran}
         step = lifecycle.SUCCEED if outcome.error is None else lifecycle.FAIL
         if (reported := await lifecycle.report_at_once(self._pool, step, values)) is None:
@@ -104,16 +108,17 @@ class FastPath:
         return call
 
     async def _allow(self, key: str, run: Run, request: gate.Request) -> Call | None:
-        policy = run.agent.current_policy
+        policies = run.agent.policies
         # An upstream's tool must not be asked for here, and only the database knows their names.
         needs_rows = run.agent.has_upstreams or spans.needs_the_database(run)
-        if needs_rows or not _needs_only_the_run(policy, request.tool):
+        if needs_rows or not all(_needs_only_the_run(policy, request.tool) for policy in policies):
             self._in_vain[key, request.tool] = True
             return None
         # An input that was too long to read is None, which only a rule could notice.
-        if not gate.takes_new_calls(run) or (run.input is None and policy.checks_for(request.tool)[1]):
+        lacks_its_input = run.input is None and any(each.checks_for(request.tool)[1] for each in policies)
+        if not gate.takes_new_calls(run) or lacks_its_input:
             return None
-        if policy.kinds_looked_for and kind_marks.is_due(run.iterations + 1):
+        if kind_marks.is_due(run.iterations + 1) and any(policy.kinds_looked_for for policy in policies):
             return None
         call = gate.new_call(run, request, call_digest(request.tool, request.arguments))
         if masking.would_learn(run, call.arguments_json):

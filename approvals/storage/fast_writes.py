@@ -11,6 +11,7 @@ ALLOW_AT_ONCE = f"""
             SELECT {lookups.HAS_KEY} AND {lookups.VERSION} = %(policy_version_id)s AND NOT {lookups.IS_PAUSED}
                 AND NOT {lookups.HAS_UPSTREAMS} AND NOT {locks.HAS_FINAL_REJECTIONS}
                 AND agent.name = %(agent_name)s
+                AND {lookups.BASELINE} IS NOT DISTINCT FROM %(baseline_version_id)s
             FROM {lookups.RUNS_AGENT}
         ) AND (
             SELECT 1 FROM agents_call WHERE run_id = %(run_id)s AND tool_call_id = %(tool_call_id)s
@@ -37,6 +38,7 @@ REPORT_AT_ONCE = f"""
         SELECT id FROM agents_run run
         WHERE id = (SELECT run_id FROM asked) AND origin = 'live' AND NOT visto_runs_tools
             AND erased_at IS NULL AND status <> 'waiting'
+            AND {lookups.BASELINE} IS NOT DISTINCT FROM %(baseline)s
             AND redacted = %(redacted)s::jsonb AND (values_learnt OR redacted = '[]')
             AND (SELECT {lookups.HAS_KEY} AND {lookups.VERSION} = %(version)s FROM {lookups.RUNS_AGENT})
         FOR NO KEY UPDATE OF run SKIP LOCKED

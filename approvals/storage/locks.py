@@ -73,7 +73,7 @@ def _locked(which: str, id: UUID, by: Actor, lease: int | None = None) -> Iterat
             raise Run.DoesNotExist("No such run.")
         if lease is not None and (run.lease != lease or not run.is_open):
             raise LeaseLost(f"Run {run.id} was closed or taken over.")
-        if agent.current_policy.spans_runs:
+        if any(policy.spans_runs for policy in agent.policies):
             (locked,) = sql.instances(Agent, f"id = %(id)s {lock}", id=agent.pk)
             agent.spend_key, agent.spend_usd = locked.spend_key, locked.spend_usd
         before = vars(run).copy()

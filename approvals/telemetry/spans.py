@@ -66,9 +66,7 @@ def allowed_at_once(call: Call, began: int) -> None:
 
 def needs_the_database(run: Run) -> bool:
     """Say whether this run's spans need values to mask from rows, which the event loop cannot read."""
-    return bool(
-        settings.TRACES and settings.TRACES.arguments and (run.redacted or run.agent.current_policy.redact)
-    )
+    return bool(settings.TRACES and settings.TRACES.arguments and (run.redacted or run.agent.redacted_names))
 
 
 def waited(call: Call) -> None:

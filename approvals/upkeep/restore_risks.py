@@ -9,7 +9,7 @@ from agents import pauses
 from agents.models import OPEN, Agent, Run
 from audit.actions import Action
 from audit.models import Entry
-from policies import versions
+from policies import baselines, versions
 from policies.models import Policy
 from visto_core.actors import Actor
 
@@ -77,6 +77,8 @@ def _rules_that_count_calls(reader: Actor) -> list[str]:
     agents = Agent.objects.visible_to(reader).filter(archived_at=None).select_related("policy")
     for agent in agents.order_by("policy__name", "name"):
         users[agent.policy].append(agent.name)
+    if users and (baseline := baselines.current()):
+        users[baseline] = sorted(agent.name for agent in agents)
     lines = []
     for stored, agent_names in users.items():
         policy = versions.load(stored.current_id)

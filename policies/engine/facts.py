@@ -1,7 +1,7 @@
 """Gathers a call's facts before the rules that read them. Where they come from is up to a `FactSource`."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
@@ -98,6 +98,12 @@ class FactSource(ABC):
 
     # What `gather` ended with, once it has.
     readings: tuple[Reading, ...] = ()
+    # Raises FactMissing for a look-up that Visto may not make.
+    screen: Callable[[LookUp], None] | None = None
+
+    def require_permitted(self, look_up: LookUp) -> None:
+        if self.screen:
+            self.screen(look_up)
 
     @abstractmethod
     def read(self, look_ups: Sequence[LookUp]) -> list[Reading]:

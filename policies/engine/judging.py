@@ -18,6 +18,9 @@ from policies.engine.violations import AFTER_A_FAILURE, BEHIND_AN_UNKNOWN, Code,
 from policies.format.definition import AgentPolicy, Rule
 from visto_core import canonical
 
+# These refusals are the same under any policy.
+OF_NO_POLICY = (Code.RUN_CLOSED, Code.AGENT_PAUSED)
+WAIT = " Wait for the decision."
 _STOP = "Stop and answer with what you have."
 _LIMITS = {
     "max_iterations": (Code.MAX_ITERATIONS, "A run may make {} calls. " + _STOP),
@@ -282,7 +285,7 @@ def _hold(
         message += f" Rule {rule.name} asks. {explanations.of(rule, findings, is_refusal=False)}".rstrip()
     if is_behind:
         message += " An earlier call may yet change what it rests on."
-    message += " Wait for the decision."
+    message += WAIT
     failures = dict.fromkeys(id for finding in all_findings for id in finding.failures or ())
     return PolicyViolationError(
         message, code=Code.APPROVAL_REQUIRED, rule=names[0] or None, demands=demands, failures=failures

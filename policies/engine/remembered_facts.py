@@ -106,9 +106,12 @@ class RememberedFacts(FactSource):
         readings = []
         for each in look_ups:
             if self._run.fetch and each.name not in self._given:
+                self.require_permitted(each)
                 readings.append(each.reading(self._run.fetch(each), self._now, is_fetched=True))
             else:
                 readings.append(self.known(each))
+                if readings[-1].is_fetched:
+                    self.require_permitted(each)
         return readings
 
     def known(self, look_up: LookUp) -> Reading:

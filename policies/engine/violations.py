@@ -35,6 +35,16 @@ class Code(StrEnum):
     APPROVAL_REQUIRED = "approval_required"
 
 
+class Source(StrEnum):
+    """Which policy a violation came from, where there is a baseline."""
+
+    BASELINE = "baseline"
+    POLICY = "policy"
+    BOTH = "both"
+
+
+# What the baseline's demands and facts begin with. No rule or fact has a colon in its name.
+BASELINE = "baseline:"
 # The demand of a call that is held because an earlier one failed, and may have acted. No rule has this name.
 AFTER_A_FAILURE = "(failed)"
 # Likewise, because a call whose outcome is unknown may yet change one of its facts.
@@ -85,6 +95,7 @@ class PolicyViolationError(Exception):
         self.lacks_a_fact = lacks_a_fact
         # For each rule with `seen`: the calls by which the run has met its kinds.
         self.seen: dict[str, list[Met]] = {}
+        self.source: Source | None = None
 
     @property
     def is_hold(self) -> bool:
@@ -113,11 +124,17 @@ class PolicyViolationError(Exception):
                 "limit": _plain(self.limit),
                 "observed": _plain(self.observed),
                 **({"by": "requester"} if self.asks_only_the_requester else {}),
+                **({"source": str(self.source)} if self.source else {}),
                 **({"failures": self.failures} if self.failures else {}),
                 **({"seen": _seen(self.seen)} if self.seen else {}),
             },
             depth=0,
         )
+
+
+def is_the_baselines(violation: Mapping[str, Any] | None) -> bool:
+    """Say whether the `policy` and `rule` of a violation, in its audit form, are the baseline's."""
+    return (violation or {}).get("source") in (Source.BASELINE, Source.BOTH)
 
 
 def _seen(by_rule: Mapping[str, list[Met]]) -> list[dict[str, Any]]:

@@ -180,9 +180,9 @@ class AgentPolicy:
 
     allowed_tools: f.Tools = frozenset()
     """Names or * patterns of the tools that may run."""
-    max_iterations: f.Count = 12
+    max_iterations: f.Count | None = 12
     """The most calls that one run may ask for, refused ones included."""
-    max_cost_usd: f.Money = Decimal("1.00")
+    max_cost_usd: f.Money | None = Decimal("1.00")
     """The most that one run may spend on models and tools."""
     human_approval_required: f.Tools = frozenset()
     """Tools that may run only once a person approves."""
@@ -213,8 +213,12 @@ class AgentPolicy:
     """Look-ups whose answers conditions read as facts.NAME."""
     kinds: Mapping[KindName, Members] = field(default_factory=dict)
     """Named lists of tools, or of tools with clauses, for a rule's `kind` and `seen`."""
+    baseline: Annotated[f.Flag, f.unwritten_if(False)] = False
+    """Whether every agent's calls must meet it as well as their own. Only the keys that it states apply."""
 
     def __post_init__(self) -> None:
+        if not self.baseline and None in (self.max_iterations, self.max_cost_usd):
+            raise ValueError("Only a baseline can do without max_iterations or max_cost_usd.")
         if len({rule.name for rule in self.rules}) < len(self.rules):
             raise RepeatedRule([rule.name for rule in self.rules])
         readers = {("rules", index, "when"): rule.facts_read for index, rule in enumerate(self.rules)}
@@ -225,7 +229,9 @@ class AgentPolicy:
                 if unknown := [name for name in names if name not in known]:
                     hint = suggest(unknown[0], known) or "List its tools under `kinds`."
                     raise Mistake(("rules", index, key), f"This policy has no kind {unknown[0]}. {hint}")
-        object.__setattr__(self, "rules", tuple(rule.bound(known, self.name) for rule in self.rules))
+        # No policy can have this name, so nothing that is vouched for under one counts for the baseline.
+        owner = "(baseline)" if self.baseline else self.name
+        object.__setattr__(self, "rules", tuple(rule.bound(known, owner) for rule in self.rules))
 
     def __getstate__(self) -> dict[str, Any]:
         return {key: value for key, value in vars(self).items() if key in self.__dataclass_fields__}

@@ -18,7 +18,7 @@ from approvals import gate, lifecycle
 from approvals.storage import fast_path
 from audit.models import Entry
 from policies import versions
-from tests.conftest import Runtime, add_agent, quickly, set_policy
+from tests.conftest import Runtime, add_agent, quickly, set_baseline, set_policy
 from visto.serving.shortcut import Shortcut
 from visto_core import clock
 from visto_core.actors import COMMAND_LINE
@@ -359,3 +359,32 @@ def test_calls_that_took_the_fast_path_are_seen(door, runtime, run, monkeypatch)
         door.post(runtime, f"runs/{run}/calls", {"tool_call_id": str(number), "tool": tool, "arguments": {}})
     assert (door.taken, KindScan.objects.get().up_to) == (4, 3)
     assert runtime.ask(run, "book")["decision"] == "deny"
+
+
+@on_postgres
+def test_a_plainly_allowed_call_keeps_it_under_a_baseline_and_meets_a_new_one(door, runtime):
+    run = runtime.start()
+
+    def ask(name):
+        return door.post(runtime, f"runs/{run}/calls", asking(name))[1]
+
+    ask("before")
+    baseline = set_baseline(**rule("pay", seen=["web"]), kinds={"web": ["search"]})
+    ask("first")
+    taken, call = door.taken, ask("second")
+    door.post(runtime, f"calls/{call['id']}/result", {"result": 1})
+    assert door.taken == taken + 2
+    assert Call.objects.get(pk=call["id"]).baseline_version_id == baseline.current_id
+    call = ask("third")
+    set_baseline(**rule("search"), redact=["card"])
+    assert door.short(runtime, f"calls/{call['id']}/result", {"result": {"card": "4111 1111"}}) is None
+    assert ask("fourth")["decision"] == "deny"
+
+
+@on_postgres
+def test_a_remembered_run_does_not_miss_a_first_baseline(door, runtime):
+    run = runtime.start()
+    for name in "ab":
+        door.post(runtime, f"runs/{run}/calls", asking(name))
+    set_baseline(**rule("search"))
+    assert door.post(runtime, f"runs/{run}/calls", asking())[1]["decision"] == "deny"

@@ -28,7 +28,8 @@ class Command(VistoCommand):
         commands = self.subcommands(parser)
         init = commands.add_parser("init", help="print a draft from an agent's recorded runs and known tools")
         init.add_argument("--agent", required=True, metavar="NAME")
-        commands.add_parser("check", help="validate a file, with no database").add_argument("file")
+        check = commands.add_parser("check", help="validate a file, with no database")
+        check.add_argument("file")
         test = commands.add_parser(
             "test", help="check calls against their expected decisions, with no database"
         )
@@ -45,6 +46,10 @@ class Command(VistoCommand):
         backtest.add_argument("file")
         backtest.add_argument("--json", action="store_true")
         selection.add_arguments(backtest)
+        for each in (check, apply, backtest):
+            each.add_argument(
+                "--baseline", action="store_true", help="it binds every agent, as well as its own policy"
+            )
         commands.add_parser("schema", help="print the JSON Schema of policy files")
 
     def needs_database(self, options: dict[str, Any]) -> bool:
@@ -53,8 +58,8 @@ class Command(VistoCommand):
     def do_init(self, agent: str, **options: Any) -> None:
         self.stdout.write(drafting.draft(named(Agent, agent), by=COMMAND_LINE))
 
-    def do_check(self, file: str, **options: Any) -> None:
-        policy = self._read(file)[1]
+    def do_check(self, file: str, baseline: bool, **options: Any) -> None:
+        policy = self._read(file, baseline=baseline or None)[1]
         self.stdout.write(f"{policy.name}: valid. Rules: {len(policy.rules)}.")
 
     def do_test(self, file: str, cases_file: str, **options: Any) -> None:
@@ -75,10 +80,11 @@ class Command(VistoCommand):
         if report.untested:
             say(f"Rules that decided no call: {', '.join(sorted(report.untested))}.")
 
-    def do_apply(self, file: str, team: str | None, managed: bool, **options: Any) -> None:
-        source, policy = self._read(file, empty_groups=people.empty_groups)
+    def do_apply(self, file: str, team: str | None, managed: bool, baseline: bool, **options: Any) -> None:
+        source, policy = self._read_for_this_server(file, baseline, empty_groups=people.empty_groups)
         fields = {
             "text": source,
+            **({"baseline": True} if baseline else {}),
             **({"team": team_named(team)} if team is not None else {}),
             **({"managed": True} if managed else {}),
         }
@@ -87,7 +93,8 @@ class Command(VistoCommand):
         )
         number = outcome.after["version"]
         is_stored = number != (outcome.before or {}).get("version")
-        self.stdout.write(f"{policy.name}: {'stored' if is_stored else 'unchanged at'} version {number}")
+        said = f"{policy.name}: {'stored' if is_stored else 'unchanged at'} version {number}"
+        self.stdout.write(f"{said}, as the baseline" if policy.baseline else said)
 
     def do_export(self, name: str, as_written: bool, **options: Any) -> None:
         current = PolicyVersion.objects.visible_to(COMMAND_LINE).get(pk=named(Policy, name).current_id)
@@ -122,6 +129,11 @@ class Command(VistoCommand):
 
     def do_schema(self, **options: Any) -> None:
         self.stdout.write(json.dumps(files.json_schema(), indent=2))
+
+    def _read_for_this_server(self, file: str, baseline: bool, **asking: Any) -> tuple[str, AgentPolicy]:
+        with _mistakes_in(file):
+            baseline = baseline or versions.is_meant_for_the_baseline(files.read(file))
+        return self._read(file, baseline=baseline or None, **asking)
 
     def _read(self, file: str, **asking: Any) -> tuple[str, AgentPolicy]:
         with _mistakes_in(file):

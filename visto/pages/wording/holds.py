@@ -9,7 +9,7 @@ from django.utils.translation import gettext_lazy, ngettext
 from approvals.doubts import Doubt
 from approvals.models import Approval
 from approvals.review.votes import NeededVote
-from policies import versions
+from policies.engine import layers
 from policies.engine.violations import Code
 from visto.pages.wording import policy as wording
 
@@ -35,10 +35,10 @@ CAUSES = {
 def reasons(approval: Approval) -> Iterator[tuple[str, str]]:
     """Yield the rule's name and a sentence for each demand."""
     call = approval.call
-    policy = versions.load(call.policy_version_id)
-    rules = {rule.name: rule for rule in policy.rules}
-    for name, terms in approval.demands.items():
-        if rule := rules.get(name):
+    rules = layers.rules_by_demand(call.judged_by)
+    for demand, terms in approval.demands.items():
+        policy, name = layers.origin_of(demand, call.judged_by)
+        if rule := rules.get(demand):
             why = rule.message or wording.rule(rule)
         elif name in Doubt.values:
             name, why = "", str(Doubt(name).label)
@@ -46,6 +46,8 @@ def reasons(approval: Approval) -> Iterator[tuple[str, str]]:
             why = _("The policy does not list %(tool)s, and asks about such tools.") % {"tool": call.tool}
         else:
             why = _("The policy holds every call of %(tool)s.") % {"tool": call.tool}
+        if policy.baseline:
+            why = f"{wording.from_the_baseline(policy)} {why}"
         yield name, f"{why} {wording.terms(terms)}"
     if not approval.demands and not call.was_edited:
         yield "", _("No rule asks about it. It was about to be tried again when the backup was taken.")

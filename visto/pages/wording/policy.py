@@ -14,6 +14,8 @@ from policies.format.kinds import KindMember
 
 
 def sentences(policy: AgentPolicy) -> Iterator[str]:
+    if policy.baseline:
+        yield _("Every agent's calls must meet this baseline as well as their own policy.")
     free = [tool for tool in policy.allowed_tools if tool not in policy.held]
     named = {*policy.allowed_tools, *policy.human_approval_required}
     if free and "*" not in free:
@@ -23,17 +25,16 @@ def sentences(policy: AgentPolicy) -> Iterator[str]:
     elif policy.human_approval_required:
         held = _("Always needs approval for %(tools)s.") % {"tools": _names(policy.human_approval_required)}
         yield f"{held} {terms(policy.terms[''])}"
-    if "*" in free:
+    if policy.baseline and "*" in free:
+        yield _("It leaves each agent's own policy to say which tools it may use.")
+    elif "*" in free:
         yield _("May use any other tool.") if policy.human_approval_required else _("May use any tool.")
     elif "*" not in named and policy.unlisted_tools == "ask":
         asks = _("Any other tool needs approval.") if named else _("Every tool needs approval.")
         yield f"{asks} {terms(policy.terms[''])}"
     elif "*" not in named:
         yield _("Any other tool is refused.") if named else _("Every tool is refused.")
-    yield _("A run may make %(calls)d calls and spend %(cost)s USD.") % {
-        "calls": policy.max_iterations,
-        "cost": format_usd(usd(policy.max_cost_usd)),
-    }
+    yield from _limits_of_a_run(policy)
     if policy.max_tokens is not None:
         yield _("A run may use %(count)d tokens.") % {"count": policy.max_tokens}
     if policy.max_cost_usd_per_day is not None:
@@ -54,11 +55,26 @@ def sentences(policy: AgentPolicy) -> Iterator[str]:
         yield _("Allowed calls are written to the audit log too.")
 
 
+def _limits_of_a_run(policy: AgentPolicy) -> Iterator[str]:
+    calls = policy.max_iterations
+    cost = None if policy.max_cost_usd is None else format_usd(usd(policy.max_cost_usd))
+    if calls is not None and cost is not None:
+        yield _("A run may make %(calls)d calls and spend %(cost)s USD.") % {"calls": calls, "cost": cost}
+    elif calls is not None:
+        yield _("A run may make %(calls)d calls.") % {"calls": calls}
+    elif cost is not None:
+        yield _("A run may spend %(cost)s USD.") % {"cost": cost}
+
+
 def rules(policy: AgentPolicy) -> list[tuple[Rule, str]]:
     return [
         (each, f"{rule(each)} {terms(policy.terms[each.name])}" if each.effect == "ask" else rule(each))
         for each in policy.rules
     ]
+
+
+def from_the_baseline(baseline: AgentPolicy) -> str:
+    return _("From the baseline %(name)s:") % {"name": baseline.name}
 
 
 def statements(policy: AgentPolicy) -> list[str]:

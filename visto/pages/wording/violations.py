@@ -1,20 +1,31 @@
 """A refusal or a hold, for a person. Its own message is written for the agent, and is in English."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from django.utils.translation import gettext as _
 
 from agents.models import Call, CallStatus
 from approvals.doubts import Doubt
-from policies import versions
-from policies.engine.violations import Code
+from policies.engine.violations import Code, is_the_baselines
 from policies.format.definition import AgentPolicy
 from visto.pages.wording import policy as wording
 
 
 def sentence(violation: Mapping[str, Any], policy: AgentPolicy | None) -> str:
     """Word a violation in its audit form, under the policy that raised it."""
+    if policy and policy.baseline:
+        return f"{wording.from_the_baseline(policy)} {_sentence(violation, policy)}"
+    return _sentence(violation, policy)
+
+
+def raised_by(violation: Mapping[str, Any], policies: Sequence[AgentPolicy]) -> AgentPolicy | None:
+    if not policies:
+        return None
+    return policies[0] if is_the_baselines(violation) else policies[-1]
+
+
+def _sentence(violation: Mapping[str, Any], policy: AgentPolicy | None) -> str:
     code, name = violation.get("code"), violation.get("rule")
     rule = next((each for each in policy.rules if each.name == name), None) if policy else None
     values = {key: violation.get(key) for key in ("tool", "rule", "limit", "observed")}
@@ -62,7 +73,7 @@ def detail(violation: Mapping[str, Any]) -> str:
 def of_call(call: Call) -> str:
     """Say why a masked call did not run or, where it was only observed, would not have."""
     if (violation := call.stopped_by or call.observed) and call.status != CallStatus.PENDING:
-        return sentence(violation, versions.load(call.policy_version_id) if call.policy_version_id else None)
+        return sentence(violation, raised_by(violation, call.judged_by))
     sentences: dict[str, str] = {
         CallStatus.EXPIRED: _("It was not decided, or not used, in time."),
         CallStatus.CANCELLED: _("The run was closed first."),

@@ -27,9 +27,13 @@ def _store(kind: Resource, policy: Policy | None, name: str, fields: dict[str, A
     if policy is None and (renamed := versions.formerly_named(name, by)):
         words = _("%(old)s was renamed to %(new)s. Use that name, or add another %(old)s in the browser.")
         raise ValidationError(words % {"old": name, "new": renamed[0].name})
-    if "text" in fields:
+    baseline, text = fields.get("baseline"), fields.get("text")
+    if text is None and policy and policy.current and baseline not in (None, policy.is_baseline):
+        text = policy.current.source
+    if text is not None:
         try:
-            if (its_name := files.parse(fields["text"]).name) != name:
+            text = versions.as_stored(text, baseline)
+            if (its_name := files.parse(text).name) != name:
                 raise ValidationError({"text": f"Its name is {its_name}, and not {name}."})
         except InvalidFile as error:
             raise ValidationError({"text": [str(problem) for problem in error.problems]}) from None
@@ -37,7 +41,7 @@ def _store(kind: Resource, policy: Policy | None, name: str, fields: dict[str, A
         try:
             # If somebody adds it meanwhile, it was not this caller's to replace.
             replacing = None if policy else 0
-            applied = versions.apply(fields["text"], by=by, team=team, replacing=replacing, from_files=True)
+            applied = versions.apply(text, by=by, team=team, replacing=replacing, from_files=True)
             policy = applied[0].policy
         except versions.Superseded:
             raise Conflict(str(_("Somebody has just changed this. Try again."))) from None
@@ -51,6 +55,12 @@ POLICIES = Resource(
     [
         NAME,
         Field("managed", _("Kept in files"), flag("It is kept in files, so no page changes it.")),
+        Field(
+            "baseline",
+            _("Baseline"),
+            flag("It binds every agent, as well as its own policy. Left out, the text says, or it stays."),
+            read=attrgetter("is_baseline"),
+        ),
         TEAM,
         Field(
             "archived",
