@@ -1,10 +1,9 @@
-"""The arguments of a held call that its policy's clauses can lay out for the person who decides."""
+"""The arguments of a held call that its policies' clauses can lay out for the person who decides."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from approvals.models import Approval
-from policies import versions
 from policies.clauses.base import Clause, Exhibit, Exhibits, NamesKinds
 from policies.engine.history import argument
 from policies.format.definition import Rule
@@ -13,10 +12,10 @@ from policies.format.definition import Rule
 def of(approval: Approval, shown: Mapping[str, Any]) -> list[Exhibit]:
     """Give it the stored approval, and the arguments as its reader may see them."""
     call = approval.call
-    rules = versions.load(call.policy_version_id).checks_for(call.tool)[1]
+    rules = [rule for policy in call.judged_by for rule in policy.checks_for(call.tool)[1]]
     found: dict[str, Exhibit] = {}
-    # Where two rules read one argument, the one that asks has the say.
-    for rule in sorted(rules, key=lambda rule: rule.name not in approval.demands):
+    # Of two rules that read one argument the first has the say, so a team cannot reword the baseline's.
+    for rule in rules:
         for clause in _clauses(rule, call.tool):
             exhibit = clause.exhibit(shown) if isinstance(clause, Exhibits) else None
             # What is said of a masked text need not be true of the one that would run.

@@ -114,3 +114,12 @@ def test_a_clause_inside_a_kind_lays_out_only_its_own_tools_calls(runtime, run, 
         page_of(operator, runtime.ask(run, tool, {"query": "DROP TABLE a"})) for tool in ("mysql", "sqlite")
     ]
     assert [shown(page) for page in pages] == ["DROP TABLE a", None]
+
+
+def test_the_baseline_says_what_a_statement_does_whatever_a_team_trusts(runtime, run, operator):
+    rule = {"name": "writes", "tool": "mysql", "effect": "ask"}
+    sql = {"arg": "query", "dialect": "mysql", "writes": True}
+    analytics(rules=[{**rule, "sql": {**sql, "functions": ["wipe"]}}])
+    set_policy("company", baseline=True, rules=[{**rule, "sql": sql}])
+    page = page_of(operator, runtime.ask(run, "mysql", {"query": "SELECT wipe()"}))
+    assert "which may touch any table: wipe" in read(page)

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from policies.engine import budgets, sql
-from policies.engine.sql import layout, tokens
+from policies.engine.sql import layout, parsing, tokens
 from policies.format.syntax import InvalidFile
 from tests.policies.clauses.sql_queries import ORDINARY
 from tests.policies.clauses.test_sql_in_databases import Writer
@@ -160,6 +160,16 @@ def test_every_form_fires_on_what_the_text_does_not_tell(dialect, text):
 )
 def test_names_follow_the_dialect(dialect, keys, passed, fired):
     assert [name for name in passed + fired if fires(keys, f"SELECT * FROM {name}", dialect)] == fired
+
+
+@pytest.mark.parametrize(
+    ("keys", "text"),
+    [("tables: [b]", "SELECT 1 FROM lost, b"), ("writes: true", "SELECT 1 FROM lost FOR UPDATE")],
+)
+def test_what_the_parser_passes_over_still_fires(monkeypatch, keys, text):
+    parse = parsing.parse
+    monkeypatch.setattr(parsing, "parse", lambda cut, *more: parse(cut[:4], *more))
+    assert fires(keys, text)
 
 
 def test_functions_adds_to_what_is_harmless():
