@@ -98,6 +98,7 @@ bench: benchmarks/.venv/.installed
 	$(BIN)/python -m benchmarks.search
 	$(BIN)/python -m benchmarks.totals
 	$(BIN)/python -m benchmarks.facts
+	$(BIN)/python -m benchmarks.seen
 	$(BIN)/python -m benchmarks.tracing
 	benchmarks/$(BIN)/python -m benchmarks.production
 
