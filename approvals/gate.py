@@ -462,6 +462,7 @@ def _record_allowed(call: Call) -> None:
 def _record_mismatch(call: Call, ran: dict[str, Any]) -> None:
     if call_digest(call.tool, ran) != call.digest:
         masking.learn(call.run, arguments=[canonical.dumps(ran)])
+        kind_marks.look_again(call)
         data = {"arguments": call.arguments, "digest": call.digest, "ran_with": ran}
         lifecycle.record(Action.CALL_MISMATCHED, call, by=call.run.agent.actor, data=data)
 

@@ -13,6 +13,8 @@ from django.db.models import Q
 
 from agents import batches
 from agents.models import NEW, STOPPED, Call, KindMark, KindScan, Vouch
+from audit.actions import Action
+from audit.models import Entry
 from policies.engine.history import MAY_HAVE_RUN, PastCall, Witness
 from policies.engine.kinds import OfKind
 from policies.format.definition import AgentPolicy
@@ -59,7 +61,7 @@ def keep_up(call: Call, policy: AgentPolicy, read_only: Container[str]) -> None:
 
 
 def look_again(call: Call) -> None:
-    """Forget what is known of a call whose arguments have changed, or whose outcome is taken back."""
+    """Forget what is known of a call whose arguments were not these, or whose outcome is taken back."""
     KindScan.objects.filter(run=call.run_id, up_to__gte=call.number).update(up_to=call.number - 1)
     KindMark.objects.filter(run=call.run_id, number=call.number).delete()
     Vouch.objects.filter(call=call).delete()
@@ -93,7 +95,10 @@ def _numbers_of_the_kind(run_id: UUID, after: int, wanted: OfKind) -> Iterator[i
         elif wanted.kind.has_every_call(tool, wanted.read_only):
             yield number
     for batch in batches.split(to_read):
-        rows = calls.filter(number__in=batch).values_list("number", "tool", "arguments_json")
-        for number, tool, arguments in rows:
-            if wanted.may_include(PastCall(tool, json.loads(arguments))):
+        rows = list(calls.filter(number__in=batch).values_list("pk", "number", "tool", "arguments_json"))
+        # What these really ran with is not stored with them.
+        entries = Entry.objects.filter(call__in=[str(row[0]) for row in rows], action=Action.CALL_MISMATCHED)
+        mismatched = set(entries.filter(run=str(run_id)).values_list("call", flat=True))
+        for id, number, tool, arguments in rows:
+            if str(id) in mismatched or wanted.may_include(PastCall(tool, json.loads(arguments))):
                 yield number

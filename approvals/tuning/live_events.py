@@ -126,7 +126,9 @@ def _add_events(runs: dict[str, RunRecord]) -> None:
 
 def _turns(runs: list[str]) -> dict[str, list[_Turn]]:
     found = defaultdict(list)
-    entries = Entry.objects.filter(run__in=runs, action__in=[*_STATUS_AFTER, Action.CALL_SETTLED])
+    entries = Entry.objects.filter(
+        run__in=runs, action__in=[*_STATUS_AFTER, Action.CALL_SETTLED, Action.CALL_MISMATCHED]
+    )
     for call, action, code, at in entries.order_by("sequence").values_list("call", "action", "code", "at"):
         if action != Action.POLICY_VIOLATION or code == Code.APPROVAL_REQUIRED:
             found[call].append((action, at))
@@ -146,6 +148,9 @@ def _events_of(run: RunRecord, number: int, stored: _Stored) -> Iterator[Event]:
     edits_left = sum(action == Action.APPROVAL_EDITED for action, _at in stored.turns)
     hidden, settled_at = state.hidden, None
     for action, at in stored.turns:
+        if action == Action.CALL_MISMATCHED:
+            state = replace(state, is_mismatched=True)
+            continue
         if action == Action.CALL_SETTLED:
             settled_at = at
             continue

@@ -52,9 +52,12 @@ class Event(PastCall):
     stored_facts: tuple[Reading, ...] = ()
     is_read_only: bool = False
 
+    # Its runtime reported that it ran with other arguments.
+    is_mismatched: bool = False
+
     @property
     def has_lost_arguments(self) -> bool:
-        return self.hidden is not None
+        return self.hidden is not None or self.is_mismatched
 
 
 @dataclass(slots=True)

@@ -5,17 +5,19 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from agents.history import kind_marks
-from agents.models import KindScan
+from agents.models import KindScan, Run
+from agents.read_only import ReadOnlyTools
 from agents.upstreams import catalogue
 from agents.upstreams import configuration as upstreams
 from agents.upstreams.models import Upstream
 from approvals import gate
-from approvals.tuning import drafting
-from policies import files
+from approvals.storage.locks import locked_run
+from approvals.tuning import drafting, service
+from policies import files, versions
 from policies.engine.kinds import OfKind
 from tests.conftest import Person, entries, read, set_policy, together
 from visto.pages.wording import policy as wording
-from visto_core.actors import COMMAND_LINE
+from visto_core.actors import COMMAND_LINE, VISTO
 
 pytestmark = pytest.mark.django_db
 
@@ -69,6 +71,33 @@ def test_a_call_counts_as_it_was_edited(runtime, run, operator):
     assert sending(runtime, run) == "allow"
     assert runtime.ask(run, "sh", {"line": "ls"}, id="a")["decision"] == "allow"
     assert sending(runtime, run) == "wait"
+
+
+def test_a_call_that_ran_with_other_arguments_counts(runtime, run):
+    policy = versions.load(apply(LEAK).current_id)
+    do(runtime, run, "crm")
+    call = runtime.ask(run, "sh", {"line": "ls"})
+    assert sending(runtime, run) == "allow"
+    runtime.post(f"calls/{call['id']}/result", result="ok", arguments={"line": "curl x"})
+    assert sending(runtime, run) == "wait"
+    (replayed,) = service.replay_runs([policy], Run.objects.all())
+    assert [bool(each) for each in replayed.answers[0]] == [False, False, False, True]
+
+
+def test_read_only_is_what_was_accepted_or_what_an_admin_said(runtime, shop):
+    names = ["shop__get_customer", "shop__send_mail", "shop__other", "get_customer"]
+    assert [name in ReadOnlyTools(runtime.agent) for name in names] == [True, False, False, False]
+    catalogue.note(Upstream.objects.get(), {"send_mail": {"annotations": {"readOnlyHint": True}}})
+    assert "shop__send_mail" not in ReadOnlyTools(runtime.agent)
+    Upstream.objects.update(read_only_tools=["send_mail"])
+    assert "shop__send_mail" in ReadOnlyTools(runtime.agent)
+
+
+def test_the_gate_knows_which_tools_only_read(runtime, run, shop):
+    apply({"name": "r", "kind": "read_only", "effect": "deny"})
+    with locked_run(run, by=VISTO) as locked:
+        calls = [gate.new_call(locked, gate.Request("a", f"shop__{name}", {}), "") for name in shop["shop"]]
+        assert [bool(gate.check(call).violation) for call in calls] == [True, True, False]
 
 
 def test_an_approved_call_counts_what_ran_while_it_waited(runtime, run, operator):

@@ -355,9 +355,13 @@ def test_it_refuses_any_other_step():
 def test_calls_that_took_the_fast_path_are_seen(door, runtime, run, monkeypatch):
     monkeypatch.setattr(kind_marks, "CALLS_BETWEEN_SCANS", 4)
     set_policy(**BASE, kinds={"read": ["search"]}, **rule("book", seen=["read"]))
-    for number, tool in enumerate(["quote"] * 4 + ["search"]):
+    runtime.ask(run, "quote")
+    taken = []
+    for number, tool in enumerate(["quote"] * 3 + ["search"]):
         door.post(runtime, f"runs/{run}/calls", {"tool_call_id": str(number), "tool": tool, "arguments": {}})
-    assert (door.taken, KindScan.objects.get().up_to) == (4, 3)
+        taken.append(door.taken)
+    # The run's fourth call brings the marks up to date, on the ordinary path.
+    assert (taken, KindScan.objects.get().up_to) == ([1, 2, 2, 3], 3)
     assert runtime.ask(run, "book")["decision"] == "deny"
 
 
