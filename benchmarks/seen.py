@@ -13,7 +13,7 @@ from benchmarks.search import on_both_databases, say
 
 # A run takes at most 10,000 calls, and those that are timed count too.
 LENGTHS = (10, 9_900)
-ROUNDS = 60
+ROUNDS = 40
 KINDS = {
     "untrusted": [{"tool": "sh", "command": {"arg": "line", "runs": ["curl"]}}],
     "private": ["crm"],

@@ -22,29 +22,38 @@ from visto_core import sql
 
 # The marks are brought up to date at least this often, so that no decision has more calls to look at.
 CALLS_BETWEEN_SCANS = 32
+_MARKS_A_PAGE = 32
 
 _UP_TO = "SELECT up_to FROM agents_kindscan WHERE run_id = %(run)s AND kind = %(kind)s"
 _SCANNED = """INSERT INTO agents_kindscan (run_id, kind, up_to) VALUES (%(run)s, %(kind)s, %(up_to)s)
     ON CONFLICT (run_id, kind) DO UPDATE SET up_to = excluded.up_to"""
-# Subqueries and no join, which a planner may turn round, and then read all of the run's calls.
-_ITS_CALL = "FROM agents_call made WHERE made.run_id = mark.run_id AND made.number = mark.number"
-_LATEST = f"""
-    SELECT number, (SELECT tool {_ITS_CALL}), (SELECT id {_ITS_CALL}) FROM agents_kindmark mark
-    WHERE run_id = %(run)s AND kind = %(kind)s AND number <> %(own)s AND (
-        SELECT status IN {tuple(sorted(MAY_HAVE_RUN))} AND NOT did_not_run
-            AND (SELECT 1 FROM agents_vouch WHERE call_id = made.id AND "key" = %(key)s) IS NULL
-        {_ITS_CALL}
-    )
-    ORDER BY number DESC LIMIT %(most)s
-"""
 
 
 def latest(call: Call, wanted: OfKind, most: int) -> list[Witness]:
     """Answer `History.of_kind` for this call."""
     _catch_up(call, wanted)
-    values = {"run": call.run_id.hex, "kind": wanted.kind.digest, "key": wanted.trust_key or ""}
-    rows = sql.rows(_LATEST, own=call.number, most=most, **values)
-    return [Witness(number, tool, str(UUID(str(id)))) for number, tool, id in rows]
+    marks = KindMark.objects.filter(run=call.run_id, kind=wanted.kind.digest).exclude(number=call.number)
+    calls = Call.objects.filter(run=call.run_id, status__in=MAY_HAVE_RUN, did_not_run=False).reverse()
+    found: list[Witness] = []
+    page = marks
+    # A few marks at a time. Given one statement, a planner may look at the call of every mark.
+    while len(found) < most:
+        numbers = list(page.order_by("-number").values_list("number", flat=True)[:_MARKS_A_PAGE])
+        if not numbers:
+            break
+        rows = list(calls.filter(number__in=numbers).values_list("pk", "number", "tool"))
+        vouched = _vouched([row[0] for row in rows], wanted.trust_key)
+        found += [Witness(number, tool, str(id)) for id, number, tool in rows if id not in vouched]
+        if len(numbers) < _MARKS_A_PAGE:
+            break
+        page = marks.filter(number__lt=numbers[-1])
+    return found[:most]
+
+
+def _vouched(calls: list[UUID], key: str | None) -> set[UUID]:
+    if key is None:
+        return set()
+    return set(Vouch.objects.filter(call__in=calls, key=key).values_list("call", flat=True))
 
 
 def is_due(number: int) -> bool:

@@ -132,6 +132,18 @@ def test_no_decision_has_many_calls_to_look_at(runtime, run, monkeypatch):
     assert (sending(runtime, run), looked_at) == ("allow", ["sh", "sh", "send"])
 
 
+def test_a_call_is_found_behind_many_that_no_longer_count(runtime, run, operator, monkeypatch):
+    monkeypatch.setattr(kind_marks, "_MARKS_A_PAGE", 2)
+    apply(LEAK, human_approval_required=["sh"])
+    do(runtime, run, "fetch")
+    do(runtime, run, "crm")
+    for _ in range(4):
+        runtime.ask(run, "sh", {"line": "curl x"})
+    held = runtime.ask(run, "send")
+    seen = operator.get(f"approvals/{held['approval']['id']}").json()["seen"]
+    assert [[call["number"] for call in each["calls"]] for each in seen] == [[1], [2]]
+
+
 def test_a_policy_without_seen_pays_nothing(runtime, run, monkeypatch):
     monkeypatch.setattr(kind_marks, "CALLS_BETWEEN_SCANS", 1)
     apply({"name": "r", "kind": ["outward", "read_only"], "effect": "ask"})
