@@ -33,20 +33,20 @@ def latest(call: Call, wanted: OfKind, most: int) -> list[Witness]:
     """Answer `History.of_kind` for this call."""
     _catch_up(call, wanted)
     marks = KindMark.objects.filter(run=call.run_id, kind=wanted.kind.digest).exclude(number=call.number)
-    calls = Call.objects.filter(run=call.run_id, status__in=MAY_HAVE_RUN, did_not_run=False).reverse()
+    calls = Call.objects.filter(status__in=MAY_HAVE_RUN, did_not_run=False).reverse()
     found: list[Witness] = []
     page = marks
-    # A few marks at a time. Given one statement, a planner may look at the call of every mark.
+    # A few marks at a time, and their calls by id. Otherwise a planner may read all of the run's calls.
     while len(found) < most:
-        numbers = list(page.order_by("-number").values_list("number", flat=True)[:_MARKS_A_PAGE])
-        if not numbers:
+        ids = dict(page.order_by("-number").values_list("number", "call")[:_MARKS_A_PAGE])
+        if not ids:
             break
-        rows = list(calls.filter(number__in=numbers).values_list("pk", "number", "tool"))
+        rows = list(calls.filter(pk__in=ids.values()).values_list("pk", "number", "tool"))
         vouched = _vouched([row[0] for row in rows], wanted.trust_key)
         found += [Witness(number, tool, str(id)) for id, number, tool in rows if id not in vouched]
-        if len(numbers) < _MARKS_A_PAGE:
+        if len(ids) < _MARKS_A_PAGE:
             break
-        page = marks.filter(number__lt=numbers[-1])
+        page = marks.filter(number__lt=min(ids))
     return found[:most]
 
 
@@ -85,29 +85,32 @@ def _catch_up(call: Call, wanted: OfKind) -> None:
     if up_to >= last:
         return
     marks = [
-        KindMark(run_id=call.run_id, kind=wanted.kind.digest, number=number)
-        for number in _numbers_of_the_kind(call.run_id, up_to, wanted)
+        KindMark(run_id=call.run_id, kind=wanted.kind.digest, number=number, call_id=id)
+        for id, number in _of_the_kind(call.run_id, up_to, wanted)
     ]
     KindMark.objects.bulk_create(marks, ignore_conflicts=True)
     sql.rows(_SCANNED, up_to=last, **names)
 
 
-def _numbers_of_the_kind(run_id: UUID, after: int, wanted: OfKind) -> Iterator[int]:
-    calls = Call.objects.filter(run=run_id)
+def _of_the_kind(run_id: UUID, after: int, wanted: OfKind) -> Iterator[tuple[UUID, int]]:
+    """Yield the id and the number of each later call that is of the kind, or may be."""
     # Only a late report can make one of these count, and then it is looked at again.
     never_ran = Q(status__in=STOPPED) | Q(did_not_run=True)
-    unseen = calls.filter(number__gt=after).exclude(never_ran)
-    to_read = []
-    for number, tool, size in unseen.values_list("number", "tool", batches.Bytes("arguments_json")):
+    unseen = Call.objects.filter(run=run_id, number__gt=after).exclude(never_ran)
+    ids, sizes = {}, []
+    for id, number, tool, size in unseen.values_list("pk", "number", "tool", batches.Bytes("arguments_json")):
         if wanted.kind.goes_by_arguments(tool):
-            to_read.append((number, size))
+            ids[number] = id
+            sizes.append((number, size))
         elif wanted.kind.has_every_call(tool, wanted.read_only):
-            yield number
-    for batch in batches.split(to_read):
-        rows = list(calls.filter(number__in=batch).values_list("pk", "number", "tool", "arguments_json"))
-        # What these really ran with is not stored with them.
-        entries = Entry.objects.filter(call__in=[str(row[0]) for row in rows], action=Action.CALL_MISMATCHED)
-        mismatched = set(entries.filter(run=str(run_id)).values_list("call", flat=True))
-        for id, number, tool, arguments in rows:
+            yield id, number
+    if not ids:
+        return
+    # What these really ran with is not stored with them.
+    entries = Entry.objects.filter(run=str(run_id), action=Action.CALL_MISMATCHED)
+    mismatched = set(entries.values_list("call", flat=True))
+    for batch in batches.split(sizes):
+        rows = Call.objects.filter(pk__in=[ids[number] for number in batch])
+        for id, number, tool, arguments in rows.values_list("pk", "number", "tool", "arguments_json"):
             if str(id) in mismatched or wanted.may_include(PastCall(tool, json.loads(arguments))):
-                yield number
+                yield id, number

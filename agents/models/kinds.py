@@ -35,6 +35,8 @@ class KindMark(Visible):
     # It tells something of the call's arguments.
     kind = personal_copy(models.CharField(max_length=64))
     number = models.IntegerField()
+    # Marks go with their run, so deleting a call need not look for any.
+    call = models.ForeignKey(Call, models.DO_NOTHING, related_name="+", db_index=False, db_constraint=False)
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["run", "kind", "number"], name="one_mark_a_call")]
