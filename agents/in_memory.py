@@ -11,11 +11,12 @@ from agents import loop
 from agents.evaluation.records import CallRecord, RunRecord
 from agents.planning import UNPARSED, AgentStep, Plan, Proposal, Transcript
 from policies.agent_policy import AgentPolicy, PolicyViolationError, enforce_budget
-from policies.engine.asking import Asked, Setting, judge
+from policies.engine import layers
+from policies.engine.asking import Setting
 from policies.engine.facts import LookUp
+from policies.engine.layered_memory import LayeredRun
 from policies.engine.memory import Event, Memory
 from policies.engine.money import ZERO, bounded
-from policies.engine.remembered_facts import RememberedFacts
 
 _STATUSES = {loop.Ending.ANSWERED: "completed", loop.Ending.FAILED: "failed", loop.Ending.BLOCKED: "blocked"}
 
@@ -25,14 +26,21 @@ class InMemoryRun(loop.Runtime):
 
     requester_known = False
 
-    def __init__(self, record: RunRecord, policy: AgentPolicy, other_runs: Iterable[Event] = ()) -> None:
+    def __init__(
+        self,
+        record: RunRecord,
+        policy: AgentPolicy,
+        other_runs: Iterable[Event] = (),
+        baseline: AgentPolicy | None = None,
+    ) -> None:
         self.record, self.policy = record, policy
-        memory = Memory(policy, has_times=False)
-        earlier = memory.start_run()
+        self.policies = layers.together(baseline, policy)
+        memories = [Memory(each, has_times=False) for each in self.policies]
+        earlier = LayeredRun(memories)
         for event in other_runs:
             earlier.record(event)
-        self.history = memory.start_run()
-        self.history.facts.fetch = self._look_up
+        self.history = LayeredRun(memories)
+        self.history.fetch_with(self._look_up)
         self._steps = Transcript()
 
     @abstractmethod
@@ -51,7 +59,8 @@ class InMemoryRun(loop.Runtime):
         spent = bounded(self.record.cost_usd)
         try:
             # With no other runs to count, its own cost is the day's.
-            enforce_budget(self.policy, spent, self.record.tokens, cost_today=spent)
+            for policy in self.policies:
+                enforce_budget(policy, spent, self.record.tokens, cost_today=spent)
         except PolicyViolationError as violation:
             self.end(loop.Ending.BLOCKED, violation.message)
             return True
@@ -80,7 +89,7 @@ class InMemoryRun(loop.Runtime):
         call.violation, call.cost_usd = violation.to_dict(), ZERO
         self._settle("denied", error=violation.message)
         return loop.Refused(
-            violation.code, violation.message, len(self.record.calls), self.policy.max_iterations
+            violation.code, violation.message, len(self.record.calls), layers.most_calls(self.policies)
         )
 
     def report(self, go: loop.Go, result: Any = None, error: str | None = None, *, ran: bool = True) -> None:
@@ -95,11 +104,11 @@ class InMemoryRun(loop.Runtime):
 
     def _violation(self, call: CallRecord, *, approved: bool) -> PolicyViolationError | None:
         # A copy, so that nothing done to the error's arguments changes what runs.
-        asked = Asked(call.tool, deepcopy(call.arguments), datetime.now(UTC), call.cost_usd)
-        asked.facts = RememberedFacts(self.history.facts, asked.now, {})
+        arguments: Any = deepcopy(call.arguments)
+        asked = Event(call.tool, arguments, cost_usd=call.cost_usd)
         setting = Setting(self.record.agent, self.record.input, self.record.labels, self.requester_known)
         setting.read_only = {name for name, tool in self.tools.items() if tool.read_only}
-        return judge(self.policy, asked, setting, self.history, approved=approved).violation
+        return self.history.judge(asked, setting, approved=approved).violation
 
     def _look_up(self, look_up: LookUp) -> Any:
         if not self.is_read_only(look_up.fact.tool):

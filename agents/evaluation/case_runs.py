@@ -13,11 +13,18 @@ from agents.hosted.registry import Program
 from agents.in_memory import InMemoryRun
 from agents.tools import Tool, describe
 from policies.agent_policy import AgentPolicy, PolicyViolationError
+from policies.engine import layers
+from policies.engine.violations import Source
 from visto_core import canonical
 
 
 def run_case(
-    program: Program, policy: AgentPolicy, case: Case, labels: Mapping[str, Any], agent: str = ""
+    program: Program,
+    policy: AgentPolicy,
+    case: Case,
+    labels: Mapping[str, Any],
+    agent: str = "",
+    baseline: AgentPolicy | None = None,
 ) -> RunRecord:
     record = RunRecord(
         input=case.query,
@@ -28,7 +35,7 @@ def run_case(
         labels=dict(labels),
         agent=agent,
     )
-    runtime = _CaseRun(record, policy, case)
+    runtime = _CaseRun(record, policy, case, baseline)
     try:
         loop.run(program, case.query, runtime)
     except Exception as error:
@@ -44,20 +51,25 @@ def run_case(
 class _CaseRun(InMemoryRun):
     requester_known = True
 
-    def __init__(self, record: RunRecord, policy: AgentPolicy, case: Case) -> None:
-        super().__init__(record, policy)
+    def __init__(
+        self, record: RunRecord, policy: AgentPolicy, case: Case, baseline: AgentPolicy | None
+    ) -> None:
+        super().__init__(record, policy, baseline=baseline)
         self._results = case.tool_results
 
     def approves(self, hold: PolicyViolationError) -> bool:
-        return True
+        # A tool that only reads really runs, so nobody's approval is assumed where the baseline asks.
+        really_runs = hold.tool not in self._results and self.is_read_only(hold.tool)
+        return not (really_runs and hold.source in (Source.BASELINE, Source.BOTH))
 
     def refuse(self, violation: PolicyViolationError) -> None:
         """The planner reads it, as in a live run."""
 
     def ends_before_planning(self, costs_money: bool) -> bool:
         # A policy that only observes stops nothing, and here nobody could cancel the run.
-        if len(self.record.calls) > self.policy.max_iterations:
-            self.end(loop.Ending.BLOCKED, f"This run has used its {self.policy.max_iterations} calls.")
+        most = layers.most_calls(self.policies)
+        if len(self.record.calls) > most:
+            self.end(loop.Ending.BLOCKED, f"This run has used its {most} calls.")
             return True
         return super().ends_before_planning(costs_money)
 

@@ -15,6 +15,7 @@ from agents.evaluation.records import RunRecord
 from agents.hosted import programs
 from agents.models import Agent, Run
 from agents.planning import PlanningError
+from policies import versions
 from visto_core import personal_data
 from visto_core.actors import Actor, Permission, requires
 from visto_core.personal_data import Holds
@@ -37,7 +38,8 @@ def run_cases(
         program = programs.program_for(agent)
     except PlanningError as error:
         raise ValidationError(str(error)) from None
-    records = [run_case(program, agent.current_policy, case, labels or {}, agent.name) for case in cases]
+    policy, baseline = agent.current_policy, versions.baseline()
+    records = [run_case(program, policy, case, labels or {}, agent.name, baseline) for case in cases]
     for batch in store.batches(records):
         store.save(agent, batch)
     return records

@@ -8,6 +8,8 @@ from typing import Any
 
 from approvals.tuning.replay import Replayed
 from policies.agent_policy import AgentPolicy
+from policies.engine import layers
+from policies.engine.violations import BASELINE, Source
 
 _MOST_EXAMPLES = 20
 
@@ -73,11 +75,12 @@ def backtest(policy: AgentPolicy, replayed: Iterable[Replayed], zone: tzinfo = U
         holds = len(found) - len(denials) - confirmations
         for violation in found:
             always = "human_approval_required" if violation.tool in policy.held else "unlisted_tools"
-            for name in violation.demands or [violation.rule or violation.code]:
+            code = (BASELINE if violation.source == Source.BASELINE else "") + violation.code
+            for name in layers.rules_behind(violation) or [code]:
                 effect = "ask" if violation.is_hold else "deny"
                 if name in violation.requester_rules:
                     effect = "confirm"
-                report.by_rule[name or always, effect] += 1
+                report.by_rule[{"": always, BASELINE: "baseline"}.get(name, name), effect] += 1
         report.runs += 1
         report.calls += len(run.calls)
         report.allow += len(run.calls) - len(found)

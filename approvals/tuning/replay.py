@@ -11,8 +11,10 @@ from typing import Any
 from agents.evaluation.records import CallRecord, RunRecord, Spending, Vouching
 from policies.agent_policy import AgentPolicy, PolicyViolationError
 from policies.clauses.base import Needs
-from policies.engine.asking import Asked, Setting, judge
+from policies.engine import layers
+from policies.engine.asking import Asked, Setting
 from policies.engine.counting import Alike
+from policies.engine.layers import Layer
 from policies.engine.memory import CannotTell, Event, Hidden, Memory
 
 # Given an agent's name, it says whether one of its erased calls may be among these.
@@ -39,13 +41,16 @@ def replay(
     was_sealed: WasSealed | None = None,
     *,
     is_whole: bool = True,
+    beside: AgentPolicy | None = None,
 ) -> Iterator[Replayed]:
     """Take runs by when they began, and yield each after its last event. Each policy is enforced.
 
     Only the runs that overlap are in memory at once. An erased run counts for the others, and is not yielded.
     Without `is_whole` some runs that count are missing, so no answer that depends on other runs is given.
+    Each policy judges together with `beside`: the baseline or, if they are baselines, the agent's own.
     """
-    policies = [replace(policy, mode="enforce") for policy in policies]
+    compared = len(policies)
+    policies = [replace(policy, mode="enforce") for policy in policies] + ([beside] if beside else [])
     spans_runs = any(policy.spans_runs or policy.facts for policy in policies)
     # By agent and origin, because an imported run counts toward no limit of a live one.
     shared: dict[tuple[str, str], list[Memory]] = {}
@@ -56,7 +61,7 @@ def replay(
         if not (spans_runs and _really_happened(run)):
             if run.only_counts:
                 continue
-            alone = _Playing(run, policies, [Memory(policy, zone, has_times=False) for policy in policies])
+            alone = _Playing(run, compared, [Memory(policy, zone, has_times=False) for policy in policies])
             while alone.events:
                 alone.step()
             yield from alone.outcome()
@@ -68,7 +73,7 @@ def replay(
             ]
         if run.started_at:
             yield from _play(playing, until=run.started_at)
-        new = _Playing(run, policies, shared[run.agent, run.origin])
+        new = _Playing(run, compared, shared[run.agent, run.origin])
         if new.events:
             heapq.heappush(playing, (new.events[0].at, order, new))
         else:
@@ -89,12 +94,13 @@ def _play(playing: list[tuple[datetime, int, "_Playing"]], until: datetime) -> I
 class _Playing:
     """A run that has events left."""
 
-    def __init__(self, run: RunRecord, policies: Sequence[AgentPolicy], memories: Sequence[Memory]) -> None:
+    def __init__(self, run: RunRecord, compared: int, memories: Sequence[Memory]) -> None:
+        """Each of the first `compared` memories gets answers. One after them judges with each."""
         self.events: deque[Event | Spending | Vouching] = deque(
             _events_of(run) if run.events is None else run.events
         )
         self._run = run
-        self._policies = policies
+        self._compared = compared
         self._memories = memories
         self._setting = Setting(
             run.agent, run.input, run.labels, run.requester_known, requester_named=run.requester_named
@@ -105,8 +111,8 @@ class _Playing:
         self._unheard = deque(run.messages or ())
         self._calls_asked = 0
         self._only_counts = run.only_counts or run.is_erased
-        is_judged = all(_has_what_is_needed(run, policy) for policy in policies)
-        self._found = Replayed(run, [[] for _ in policies], is_judged)
+        is_judged = all(_has_what_is_needed(run, memory.policy) for memory in memories)
+        self._found = Replayed(run, [[] for _ in range(compared)], is_judged)
 
     def step(self) -> None:
         event = self.events.popleft()
@@ -136,15 +142,18 @@ class _Playing:
         if isinstance(unparsed := self._run.calls[self._calls_asked].arguments, str):
             arguments = unparsed
         asked = Asked(event.tool, arguments, event.at, event.cost_usd, event.tokens)
-        for policy, memory, history, answers in zip(
-            self._policies, self._memories, self._histories, self._found.answers, strict=True
-        ):
-            if policy.facts:
-                asked.facts = history.facts_of(event)
+        each = [
+            Layer(memory.policy, history, history.facts_of(event) if memory.policy.facts else None)
+            for memory, history in zip(self._memories, self._histories, strict=True)
+        ]
+        for layer, memory, answers in zip(each, self._memories, self._found.answers, strict=False):
+            together = [layer, *each[self._compared :]]
+            if together[-1].policy.baseline:
+                together.reverse()
             try:
-                if policy.facts_for(event.tool):
+                if any(one.policy.facts_for(event.tool) for one in together):
                     memory.require_every_run()
-                violation = judge(policy, asked, self._setting, history).violation
+                violation = layers.judge(together, asked, self._setting).violation
                 if violation and violation.lacks_a_fact:
                     raise CannotTell
                 answers.append(violation)

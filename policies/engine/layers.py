@@ -91,6 +91,24 @@ def terms_by_demand(policies: Sequence[AgentPolicy]) -> dict[str, ApprovalTerms]
     return found
 
 
+def fact_names(policies: Sequence[AgentPolicy]) -> set[str]:
+    return {_prefix(each, len(policies)) + name for each in policies for name in each.facts}
+
+
+def rules_behind(found: PolicyViolationError) -> list[str]:
+    """Return the demands of a hold, or the rule of a refusal under the name that a hold would have for it."""
+    if found.demands:
+        return list(found.demands)
+    return [(BASELINE if found.source == Source.BASELINE else "") + found.rule] if found.rule else []
+
+
+def together(baseline: AgentPolicy | None, policy: AgentPolicy) -> tuple[AgentPolicy, ...]:
+    """Return the policies by which a draft is tried. A draft of the baseline is tried alone."""
+    if baseline is None or policy.baseline:
+        return (policy,)
+    return baseline, policy
+
+
 def origin_of(demand: str, policies: Sequence[AgentPolicy]) -> tuple[AgentPolicy, str]:
     """Return the policy that made a demand, and the demand's name there."""
     if demand.startswith(BASELINE):

@@ -151,7 +151,7 @@ class Memory:
         was_sealed: Callable[[Alike], bool] | None = None,
         is_whole: bool = True,
     ) -> None:
-        self._policy = policy
+        self.policy = policy
         self._ledger = Ledger()
         self._is_whole = is_whole
         self._zone = zone
@@ -164,8 +164,8 @@ class Memory:
 
     def start_run(self, calls_not_given: int = 0, setting: Setting | None = None) -> "RunMemory":
         """`setting` is for the facts that are looked up by something of the run's."""
-        facts, run = RunFacts(self._policy, self._ledger), setting or Setting()
-        if self._policy.facts:
+        facts, run = RunFacts(self.policy, self._ledger), setting or Setting()
+        if self.policy.facts:
             facts.variables = of_a_run(run.input, run.labels, run.on_behalf_of, run.external_id)
         return RunMemory(self, calls_not_given, facts)
 

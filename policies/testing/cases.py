@@ -1,12 +1,13 @@
 """A file of cases for `visto policy test`: calls and short runs, with the decisions that they should get."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from typing import Any
 
+from policies.engine import layers
 from policies.engine.history import MADE, STOPPED
 from policies.engine.money import ZERO, usd
 from policies.engine.violations import Code
@@ -79,9 +80,9 @@ class Case:
         return sum(call.times for call in (*self.steps, *self.other_runs) if isinstance(call, Call))
 
 
-def parse(text: str, policy: AgentPolicy) -> list[Case]:
+def parse(text: str, policy: AgentPolicy, baseline: AgentPolicy | None = None) -> list[Case]:
     """Raises InvalidFile, with every problem that could be found."""
-    reader = _Reader(Document(text), policy)
+    reader = _Reader(Document(text), layers.together(baseline, policy))
     cases = reader.cases()
     if reader.problems:
         raise InvalidFile(*reader.problems[:_MOST_PROBLEMS])
@@ -161,10 +162,11 @@ _CASE: Readers = {"name": _text, **_RUN, "steps": _list, "other_runs": _list}
 
 
 class _Reader:
-    def __init__(self, document: Document, policy: AgentPolicy) -> None:
-        self._document, self._effects = document, {rule.name: rule.effect for rule in policy.rules}
-        self._facts = policy.facts
-        self._asking_by_seen = {rule.name for rule in policy.rules if rule.trust}
+    def __init__(self, document: Document, policies: Sequence[AgentPolicy]) -> None:
+        rules = layers.rules_by_demand(policies)
+        self._document, self._effects = document, {name: rule.effect for name, rule in rules.items()}
+        self._facts = layers.fact_names(policies)
+        self._asking_by_seen = {name for name, rule in rules.items() if rule.trust}
         self.problems: list[Problem] = []
 
     def cases(self) -> list[Case]:
@@ -231,7 +233,7 @@ class _Reader:
             and (code == Code.APPROVAL_REQUIRED) == (expect == "deny")
         ):
             self._refuse((*path, "code"), f"`expect: {expect}` never has this code.")
-        for name in sorted(given.get("facts", {}).keys() - self._facts.keys(), key=str):
+        for name in sorted(given.get("facts", {}).keys() - self._facts, key=str):
             hint = suggest(str(name), self._facts)
             self._refuse((*path, "facts", name), f"The policy has no such fact. {hint}".strip())
         for name in given.get("vouched_for", ()):

@@ -1,13 +1,15 @@
 """Puts cases to a policy, and says where it decides otherwise than they expect."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
 from policies.agent_policy import AgentPolicy, PolicyViolationError
-from policies.engine.asking import Asked, Setting, judge
-from policies.engine.memory import Event, Memory, RunMemory
-from policies.engine.violations import Code
+from policies.engine import layers
+from policies.engine.asking import Setting
+from policies.engine.layered_memory import LayeredRun
+from policies.engine.memory import Event, Memory
+from policies.engine.violations import BASELINE, Code
 from policies.testing.cases import Call, Case
 
 # A broken rule or a misspelt tool is refused too, and would pass for a rule that works.
@@ -32,20 +34,22 @@ class Report:
     untested: set[str] = field(default_factory=set)
 
 
-def check(policy: AgentPolicy, cases: Iterable[Case]) -> Report:
+def check(policy: AgentPolicy, cases: Iterable[Case], baseline: AgentPolicy | None = None) -> Report:
     """A policy that only observes is tested as if it enforced, or every call would be allowed."""
-    policy = replace(policy, mode="enforce")
+    policies = [replace(each, mode="enforce") for each in layers.together(baseline, policy)]
     report = Report(untested={rule.name for rule in policy.rules})
     for case in cases:
         report.cases += 1
-        for call, turn, found in _decisions(policy, case):
+        for call, turn, found in _decisions(policies, case):
             if found and found.code != Code.RULE_ERROR:
                 report.untested -= set(_rules(found))
             if not _is_expected(call, found):
                 name = f"{case.name}: {call.tool}" if case.name else call.tool
                 name += f", call {turn} of {call.times}" if call.times > 1 else ""
                 expected = _worded(call.expect or "", [call.rule] if call.rule else [], call.code)
-                report.misses.append(Miss(call.line, name, expected, _got(found), _why(policy, call, found)))
+                report.misses.append(
+                    Miss(call.line, name, expected, _got(found), _why(policies, call, found))
+                )
                 break
     return report
 
@@ -55,7 +59,7 @@ class _Moment:
     """Something that happens in a case: the user speaks, or a call begins or ends."""
 
     at: datetime
-    run: RunMemory
+    run: LayeredRun
     what: Event | str
     # If a call begins that is to be judged: which, and which of its `times`.
     turn: tuple[Call, int] | None = None
@@ -63,30 +67,33 @@ class _Moment:
     vouched_for: Collection[str] = ()
 
 
-def _decisions(policy: AgentPolicy, case: Case) -> Iterator[tuple[Call, int, PolicyViolationError | None]]:
+def _decisions(
+    policies: Sequence[AgentPolicy], case: Case
+) -> Iterator[tuple[Call, int, PolicyViolationError | None]]:
     setting = Setting(case.agent, case.input, case.labels, requester_known=bool(case.on_behalf_of))
     setting.on_behalf_of, setting.external_id = case.on_behalf_of, case.external_id
     setting.read_only = case.read_only
-    trust_keys = {rule.name: rule.trust.key for rule in policy.rules if rule.trust}
-    for moment in _moments(case, Memory(policy, case.now.tzinfo or UTC), setting):
+    trust_keys = {
+        name: rule.trust.key for name, rule in layers.rules_by_demand(policies).items() if rule.trust
+    }
+    memories = [Memory(policy, case.now.tzinfo or UTC) for policy in policies]
+    for moment in _moments(case, memories, setting):
         if isinstance(moment.what, str):
             moment.run.add_message(moment.what)
             continue
         if moment.turn:
             call, turn = moment.turn
-            facts = moment.run.facts_of(moment.what)
-            asked = Asked(call.tool, call.args, moment.at, call.cost_usd, call.tokens, facts)
-            yield call, turn, judge(policy, asked, setting, moment.run).violation
+            yield call, turn, moment.run.judge(moment.what, setting).violation
         moment.run.record(moment.what)
         for name in moment.vouched_for:
             moment.run.vouch(moment.what.number or 0, trust_keys[name])
 
 
-def _moments(case: Case, memory: Memory, setting: Setting) -> list[_Moment]:
+def _moments(case: Case, memories: Sequence[Memory], setting: Setting) -> list[_Moment]:
     """Put a case in time order. Of two moments at one time, that of another run comes first."""
     moments: list[_Moment] = []
     for steps in (case.other_runs, case.steps):
-        run, number = memory.start_run(setting=setting), 0
+        run, number = LayeredRun(memories, setting), 0
         unheard: list[str] = []
         for step in steps:
             if isinstance(step, str):
@@ -136,7 +143,7 @@ def _effect(found: PolicyViolationError) -> str:
 
 
 def _rules(found: PolicyViolationError) -> list[str]:
-    return [name for name in found.demands or [found.rule] if name]
+    return [name for name in layers.rules_behind(found) if name not in ("", BASELINE)]
 
 
 def _got(found: PolicyViolationError | None) -> str:
@@ -148,9 +155,11 @@ def _worded(effect: str, rules: list[str], code: str | None) -> str:
     return f"{effect}{by}" + (f" (code {code})" if code else "")
 
 
-def _why(policy: AgentPolicy, call: Call, found: PolicyViolationError | None) -> str:
+def _why(policies: Sequence[AgentPolicy], call: Call, found: PolicyViolationError | None) -> str:
+    policy = policies[-1]
     if found is None:
-        names = ", ".join(rule.name for rule in policy.checks_for(call.tool)[1])
+        every_rule = layers.rules_by_demand(policies)
+        names = ", ".join(sorted(name for name, rule in every_rule.items() if call.tool in rule.tools))
         rules = f"none of its rules fired: {names}" if names else "no rule is about it"
         return f"{call.tool} is in allowed_tools, and {rules}."
     if found.code in _ONLY_BY_NAME and call.expect == "deny" and call.code is None:

@@ -2,16 +2,25 @@
 
 import io
 import json
+import re
+from pathlib import Path
 
 import pytest
 from django.core.exceptions import ValidationError
 from django.core.management import call_command
 
 from agents import configuration
+from agents.evaluation.case_runs import run_case
+from agents.evaluation.cases import Case
+from agents.hosted.registry import Program
+from agents.planning import Plan, Proposal
+from agents.tools import Tool
 from agents.upstreams import catalogue
 from approvals.grants.models import live
+from approvals.tuning import service as tuning
 from policies import baselines, files, versions
 from tests.conftest import Person, add_agent, add_teams, add_upstream, entries, read, set_baseline, set_policy
+from visto.setup import resources
 from visto_core.actors import COMMAND_LINE
 
 pytestmark = pytest.mark.django_db
@@ -253,3 +262,71 @@ def test_there_is_one_and_it_is_nobodys_own(runtime):
 def test_applying_an_archived_one_brings_it_back():
     configuration.set_policy_archived(set_baseline(), True, by=COMMAND_LINE)
     assert set_baseline() == baselines.current()
+
+
+def test_a_policys_page_shows_what_it_adds_and_tries_calls_under_it(runtime, operator):
+    set_baseline(rules=[rule("deny", "search", name="never")])
+    address = f"/admin/policies/{runtime.agent.policy_id}/"
+    page = read(operator.browser.get(address))
+    assert "Refuses search always" in page.partition("What the baseline company adds")[2]
+    tried = read(operator.browser.post(f"{address}try/", {"tool": "search"}))
+    assert "Refused: never. From the baseline company: Rule never refuses it." in tried
+
+
+def test_a_draft_of_it_is_backtested_over_all_agents(runtime, outsider, admin, tmp_path):
+    for each in (runtime, outsider):
+        each.use(each.start(), "search")
+    text = json.dumps({"name": "company", "rules": [rule("deny", "search")]})
+    (file := tmp_path / "company.json").write_text(text)
+    call_command("policy", "backtest", str(file), "--baseline", stdout=(said := io.StringIO()))
+    assert "0 allowed, 0 held, 2 denied" in said.getvalue()
+    source = versions.as_stored(text, True)
+    page = admin.browser.post("/admin/policies/draft/backtest/", {"source": source, "agent": "all"})
+    assert "Calls refused 2" in read(page)
+    item = {"kind": "policies", "name": "company", "fields": {"text": source}}
+    compared = resources.preview([item], by=COMMAND_LINE)[1]
+    assert [report.shifts for _agent, report in compared] == [[("allowed_to_refused", "search", 1)]] * 2
+
+
+def test_a_looser_draft_is_not_said_to_allow_what_it_stops(runtime, run):
+    set_baseline(rules=[rule("deny", "drop")])
+    for tool in ("drop", "other"):
+        runtime.ask(run, tool)
+    draft = files.from_document({**ANYTHING, "mode": "observe"})
+    report = tuning.compare(runtime.agent, draft, most_calls=9, by=COMMAND_LINE)
+    assert report.shifts == [("refused_to_allowed", "other", 1)]
+    report = tuning.backtest_runs(draft, runtime.agent.runs.all(), by=COMMAND_LINE)
+    assert report.by_rule == {("baseline:big", "deny"): 1}
+
+
+def test_a_policy_is_tested_under_it(tmp_path):
+    files_by_name = {
+        "own": {"name": "own", **ANYTHING},
+        "cases": [{"tool": "pay", "expect": "deny", "rule": "baseline:big"}],
+        "company": {"name": "company", **saying("deny")},
+    }
+    for name, document in files_by_name.items():
+        (tmp_path / name).write_text(json.dumps(document))
+    own, cases, company = (str(tmp_path / name) for name in files_by_name)
+    call_command("policy", "test", own, cases, "--baseline", company, stdout=(said := io.StringIO()))
+    assert "1 of 1 case passed" in said.getvalue()
+
+
+def test_the_starter_passes_its_cases():
+    starter = Path(__file__).parents[2] / "examples" / "baseline"
+    call_command("policy", "test", f"{starter}.yaml", f"{starter}.cases.yml", stdout=(said := io.StringIO()))
+    assert re.fullmatch(r"company: (\d+) of \1 cases passed.\n", said.getvalue())
+
+
+@pytest.mark.parametrize("effect", ["deny", "ask"])
+def test_an_evaluation_does_not_run_what_it_stops(effect):
+    ran = []
+
+    def planner(query, steps):
+        return Plan(final_output="Done") if len(steps) else Plan(calls=[Proposal("peek", {})])
+
+    tool = Tool("peek", lambda: ran.append(1), "Reads", {"type": "object"}, read_only=True)
+    program = Program(planner, {"peek": tool}, example="")
+    set_baseline(rules=[rule(effect, "peek")])
+    record = run_case(program, files.from_document(ANYTHING), Case("Go"), {}, baseline=versions.baseline())
+    assert (record.calls[0].status, ran) == ("denied", [])

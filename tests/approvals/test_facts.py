@@ -1,6 +1,7 @@
 """Facts at the gate: fetched from a real MCP server, or the run's own look-ups."""
 
 import json
+from copy import copy
 
 import pytest
 from django.core.exceptions import ValidationError
@@ -17,7 +18,7 @@ from approvals.hosted import runner
 from approvals.models import Vote
 from approvals.tuning import service
 from approvals.upkeep import erasure
-from tests.conftest import Person, Runtime, add_agent, entries, read, set_policy
+from tests.conftest import Person, Runtime, add_agent, entries, read, set_baseline, set_policy
 from tests.shop import CAP, ORDER, Shop
 from visto_core import clock
 from visto_core.actors import COMMAND_LINE
@@ -277,3 +278,24 @@ def test_a_hosted_agent_has_its_facts_fetched_and_tries_again_after_a_failure(op
     later(seconds=31)
     runner.advance(run.pk)
     assert (Run.objects.get().status, refunds) == ("completed", [FORTY])
+
+
+@pytest.mark.parametrize("effect", ["deny", "ask"])
+def test_a_look_up_that_the_baseline_would_stop_is_not_made(shop, runtime, run, effect):
+    rules = [{"name": "no", "tool": "shop__get_order", "when": "args.order_id == 'A7'", "effect": effect}]
+    set_baseline(rules=rules)
+    before = copy(shop.look_ups)
+    call = runtime.ask(run, "refund", FORTY)
+    assert (code(call), shop.look_ups) == ("rule_error", before)
+    assert "the baseline company stops that look-up" in call["message"]
+    set_baseline(rules=rules, mode="observe")
+    assert runtime.ask(run, "refund", FORTY)["decision"] == "allow"
+
+
+def test_the_baseline_fetches_facts_of_its_own(shop, runtime, run):
+    set_policy(allowed_tools=["*"], mode="observe")
+    set_baseline(facts={"order": {**ORDER, "tool": "shop__get_order"}}, rules=[CAP])
+    assert runtime.ask(run, "refund", {**FORTY, "amount": 9999})["violation"]["source"] == "baseline"
+    call = runtime.ask(run, "refund", FORTY)
+    assert call["decision"] == "allow"
+    assert [each.name for each in Call.objects.get(pk=call["id"]).facts.now] == ["baseline:order"]

@@ -12,8 +12,8 @@ from visto.management.base import named
 from visto_core import canonical
 
 
-def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("--agent", required=True)
+def add_arguments(parser: ArgumentParser, *, needs_an_agent: bool = True) -> None:
+    parser.add_argument("--agent", required=needs_an_agent)
     parser.add_argument("--origin", choices=Origin.values, help="only runs of this origin")
     add_label(parser, "only runs with this label; may be repeated")
 
@@ -23,7 +23,7 @@ def add_label(parser: ArgumentParser, help: str) -> None:
 
 
 def runs(options: dict[str, Any]) -> QuerySet[Run]:
-    found = named(Agent, options["agent"]).runs.all()
+    found = Run.objects.all() if options["agent"] is None else named(Agent, options["agent"]).runs.all()
     if options["origin"]:
         found = found.filter(origin=options["origin"])
     for index, (key, text) in enumerate(options["label"]):

@@ -33,7 +33,23 @@ def of(changes: list[Change], *, by: Actor) -> list[tuple[Agent, Comparison]]:
             return files.parse((drafts[name].after or {})["text"])
         return versions.load(Policy.objects.get(name=name).current_id)
 
-    share = MOST_CALLS // max(len(concerned), 1)
-    return [
-        (agent, tuning.compare(agent, next_policy(agent), most_calls=share, by=by)) for agent in concerned
-    ]
+    pairs = [(agent, next_policy(agent)) for agent in concerned]
+    if baseline := _next_baseline(changes):
+        pairs += [(agent, baseline) for agent in agents]
+    share = MOST_CALLS // max(len(pairs), 1)
+    return [(agent, tuning.compare(agent, draft, most_calls=share, by=by)) for agent, draft in pairs]
+
+
+def _next_baseline(changes: list[Change]) -> AgentPolicy | None:
+    """Return None if the baseline stays as it is."""
+    found = None
+    for change in changes:
+        was, will_be = (
+            bool(each and each.get("baseline") and not each["archived"])
+            for each in (change.before, change.after)
+        )
+        if will_be and change.after and (not was or "text" in change.differing):
+            return files.parse(change.after["text"])
+        if was and not will_be:
+            found = tuning.NO_BASELINE
+    return found

@@ -3,7 +3,7 @@
 import json
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from enum import StrEnum
 from typing import Any, TypeVar
@@ -16,6 +16,7 @@ from agents.models import Call
 from approvals.models import DECIDED, OF_OPERATORS, Approval, ApprovalStatus
 from audit.actions import Action
 from audit.models import Entry
+from policies.engine.violations import BASELINE
 from policies.models import Policy
 from visto_core import clock
 from visto_core.actors import Actor
@@ -78,7 +79,10 @@ class Period:
 
 
 def recent(reader: Actor, policy: Policy, days: int) -> Period:
-    return _read(_of(reader, policy), days)
+    """Leave out what the baseline held too, since no change to this policy would spare that."""
+    period = _read(_of(reader, policy), days)
+    own = [hold for hold in period.holds if not any(name.startswith(BASELINE) for name in hold.first_rules)]
+    return replace(period, holds=own)
 
 
 def objections(reader: Actor, policy: Policy, tool: str | None = None) -> Period:

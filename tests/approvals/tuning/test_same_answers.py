@@ -18,8 +18,9 @@ from approvals.errors import EditRefused
 from approvals.review import vouching
 from approvals.tuning import service
 from approvals.upkeep import retention, sweeper
+from policies import versions
 from policies.testing import cases, checking
-from tests.conftest import add_agent, quickly, set_policy
+from tests.conftest import add_agent, quickly, set_baseline, set_policy
 from visto_core import clock
 from visto_core.actors import COMMAND_LINE
 
@@ -108,7 +109,7 @@ ONE_RUNS_STEPS = st.lists(
 class World:
     """One agent with three open runs, and what the gate answered to each of its calls."""
 
-    def __init__(self, policy, person, monkeypatch):
+    def __init__(self, policy, person, monkeypatch, baseline=None):
         self.now = datetime(2030, 1, 7, 12, tzinfo=UTC)
         monkeypatch.setattr(timezone, "now", lambda: self.now)
         rules = [{"name": f"r{number}", **rule} for number, rule in enumerate(policy["rules"])]
@@ -117,6 +118,13 @@ class World:
         stored = set_policy(
             **policy | {"rules": rules}, kinds=KINDS, allowed_tools=["*"], approval={"expires_after": "1h"}
         )
+        self.baseline = None
+        if baseline:
+            rules = [{"name": f"r{number}", **rule} for number, rule in enumerate(baseline["rules"])]
+            # The same names stand for other calls.
+            kinds = KINDS | {"read": KINDS["odd"], "odd": KINDS["read"]}
+            set_baseline(**baseline | {"rules": rules}, kinds=kinds)
+            self.baseline = versions.baseline()
         self.agent, self.person, self.ids = add_agent("bot", stored), person, count()
         self.policy, self.by = self.agent.current_policy, self.agent.actor
         self.runs = [self.open_run() for _ in range(3)]
@@ -144,7 +152,9 @@ class World:
         call = gate.ask(run, request, by=self.by).call
         self.arguments[call.pk] = arguments
         found = call.violation
-        self.answers.setdefault(str(run), []).append(found and (found["code"], found["rule"]))
+        self.answers.setdefault(str(run), []).append(
+            found and (found["code"], found["rule"], found.get("source"))
+        )
         # A case has no requests to a model.
         if not self.has_spent:
             self.require_of_policy_test(call, float(cost), before)
@@ -209,7 +219,10 @@ class World:
             step["result"] = call.result
         if call.did_not_run:
             step["ran"] = False
-        step["vouched_for"] = [each.key.split("/")[1] for each in Vouch.objects.filter(call=call)]
+        step["vouched_for"] = [
+            each.key.replace("(baseline)/", "/baseline:").split("/")[1]
+            for each in Vouch.objects.filter(call=call)
+        ]
         return step
 
     def require_of_policy_test(self, call, cost, before):
@@ -221,21 +234,22 @@ class World:
             "steps": [*(self.as_step(each) for each in before if each.run_id == call.run_id), last],
             "other_runs": [self.as_step(each) for each in before if each.run_id != call.run_id],
         }
-        assert checking.check(self.policy, cases.parse(json.dumps([case]), self.policy)).misses == []
+        parsed = cases.parse(json.dumps([case]), self.policy, self.baseline)
+        assert checking.check(self.policy, parsed, self.baseline).misses == []
 
     def require_of_the_backtest(self):
         whole = {str(id) for id in Run.objects.filter(erased_at=None).values_list("pk", flat=True)}
         may_not_tell = len(whole) < Run.objects.count()
-        replayed = list(service.replay_runs([self.policy], Run.objects.all()))
+        replayed = list(service.replay_runs([self.policy], Run.objects.all(), beside=self.baseline))
         assert {each.run.id for each in replayed} == whole
         for id in whole:
-            [alone] = service.replay_runs([self.policy], Run.objects.filter(pk=id))
+            [alone] = service.replay_runs([self.policy], Run.objects.filter(pk=id), beside=self.baseline)
             replayed.append(alone)
         for each in replayed:
             # Refusals for want of a fact have no rule, and a backtest does not judge them.
             lacked_a_fact = ("order", None) in self.answers.get(each.run.id, [])
             if each.is_judged or not (may_not_tell or lacked_a_fact):
-                answers = [found and (found.code, found.rule) for found in each.answers[0]]
+                answers = [found and (found.code, found.rule, found.source) for found in each.answers[0]]
                 assert (answers, each.is_judged) == (self.answers.get(each.run.id, []), True)
 
 
@@ -264,8 +278,8 @@ def play(operator, settings, monkeypatch):
     monkeypatch.setattr(clock, "_offset", timedelta())
 
     @transaction.atomic
-    def play(policy, steps):
-        world = World(policy, operator.actor, monkeypatch)
+    def play(policy, steps, baseline=None):
+        world = World(policy, operator.actor, monkeypatch, baseline)
         for step in steps:
             world.take(*step)
         world.require_of_the_backtest()
@@ -333,3 +347,14 @@ def test_they_agree_under_seen(play, policy, steps):
 )
 def test_they_agree_on_when_a_call_stops_counting(play, steps):
     play(LEAK, steps)
+
+
+@quickly(15)
+@given(policy=POLICIES | SEEN_POLICIES, baseline=POLICIES | SEEN_POLICIES, steps=STEPS | ONE_RUNS_STEPS)
+def test_they_agree_under_a_baseline(play, policy, baseline, steps):
+    play(policy, steps, baseline)
+
+
+def test_they_agree_that_a_vouch_answers_the_rules_of_both(play):
+    steps = [pay(0, tool="pay_card"), OK, LOOK, OK, pay(0), ("vouch", 0), pay(0)]
+    play(LEAK, steps, baseline=LEAK)

@@ -35,6 +35,13 @@ class Command(VistoCommand):
         )
         test.add_argument("file", metavar="POLICY")
         test.add_argument("cases_file", metavar="CASES")
+        test.add_argument(
+            "--baseline",
+            nargs="?",
+            const=True,
+            metavar="FILE",
+            help="test it under this baseline or, with no FILE, as the baseline",
+        )
         apply = commands.add_parser("apply", help="store a new version if the file differs")
         apply.add_argument("file")
         apply.add_argument("--team", help="only its people see the policy")
@@ -45,7 +52,7 @@ class Command(VistoCommand):
         backtest = commands.add_parser("backtest", help="replay an agent's stored runs against a draft")
         backtest.add_argument("file")
         backtest.add_argument("--json", action="store_true")
-        selection.add_arguments(backtest)
+        selection.add_arguments(backtest, needs_an_agent=False)
         for each in (check, apply, backtest):
             each.add_argument(
                 "--baseline", action="store_true", help="it binds every agent, as well as its own policy"
@@ -62,16 +69,19 @@ class Command(VistoCommand):
         policy = self._read(file, baseline=baseline or None)[1]
         self.stdout.write(f"{policy.name}: valid. Rules: {len(policy.rules)}.")
 
-    def do_test(self, file: str, cases_file: str, **options: Any) -> None:
-        policy, say = self._read(file)[1], self.stdout.write
+    def do_test(self, file: str, cases_file: str, baseline: str | bool | None, **options: Any) -> None:
+        policy, say = self._read(file, baseline=baseline is True or None)[1], self.stdout.write
+        under = self._read(baseline, baseline=True)[1] if isinstance(baseline, str) else None
+        if under and policy.baseline:
+            raise CommandError(f"{file} is a baseline too. Give an agent's own policy first.")
         with _mistakes_in(cases_file):
-            report = checking.check(policy, cases.parse(files.read(cases_file), policy))
+            report = checking.check(policy, cases.parse(files.read(cases_file), policy, under), under)
         for miss in report.misses:
             say(f"{cases_file}, line {miss.line}: {miss.name}")
             say(f"  expected: {miss.expected}\n  got:      {miss.got}\n  why:      {miss.why}\n\n")
         passed = report.cases - len(report.misses)
         say(f"{policy.name}: {passed} of {counted(report.cases, 'case')} passed.")
-        if policy.observes:
+        if policy.observes or (under and under.observes):
             say(
                 "It was tested as if it enforced. While it has `mode: observe`, it stops none of these calls."
             )
@@ -100,8 +110,10 @@ class Command(VistoCommand):
         current = PolicyVersion.objects.visible_to(COMMAND_LINE).get(pk=named(Policy, name).current_id)
         self.stdout.write(current.source if as_written else files.to_yaml(versions.load(current.pk)))
 
-    def do_backtest(self, file: str, **options: Any) -> None:
-        policy, runs = self._read(file)[1], selection.runs(options)
+    def do_backtest(self, file: str, baseline: bool, **options: Any) -> None:
+        policy, runs = self._read_for_this_server(file, baseline)[1], selection.runs(options)
+        if options["agent"] is None and not policy.baseline:
+            raise CommandError("Name an agent with --agent. Only a baseline is backtested over all of them.")
         report = tuning.backtest_runs(policy, runs, by=COMMAND_LINE)
         if options["json"]:
             self.stdout.write(json.dumps(report.to_dict(), indent=2))

@@ -1,5 +1,6 @@
 """The "try a call" box. It stores nothing."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from django import forms
@@ -7,10 +8,14 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.utils.translation import gettext_lazy as _
 
-from policies.agent_policy import AgentPolicy, PolicyViolationError
-from policies.engine.asking import Asked, Setting, judge
+from policies import versions
+from policies.agent_policy import AgentPolicy
+from policies.engine import layers
+from policies.engine.asking import Setting
+from policies.engine.layered_memory import LayeredRun
+from policies.engine.layers import Verdict
 from policies.engine.memory import Event, Memory
-from policies.engine.remembered_facts import RememberedFacts
+from policies.engine.violations import Source
 from visto.pages.forms.json_field import JsonField
 from visto.pages.wording import violations
 from visto_core import clock
@@ -50,24 +55,25 @@ class TrialForm(forms.Form):
         ]
 
     def answer(self, request: HttpRequest, policy: AgentPolicy) -> HttpResponse:
-        violation = self._judge(policy) if self.is_valid() else None
-        context: dict[str, Any] = {"form": self, "violation": violation, "observes": policy.observes}
+        policies = layers.together(versions.baseline(), policy)
+        verdict = self._judge(policies) if self.is_valid() else Verdict()
+        violation = verdict.violation or min(verdict.observed, key=lambda each: each.is_hold, default=None)
+        context: dict[str, Any] = {"form": self, "violation": violation, "observes": not verdict.violation}
         if violation:
             found = violation.to_dict()
-            context |= {"why": violations.sentence(found, policy), "detail": violations.detail(found)}
+            context["why"] = violations.sentence(found, violations.raised_by(found, policies))
+            context["detail"] = violations.detail(found)
             context["verdict"] = _("Held") if violation.is_hold else _("Refused")
+            context["is_from_both"] = violation.source == Source.BOTH
         return render(request, "visto/policies/parts/trial_answer.html", context)
 
-    def _judge(self, policy: AgentPolicy) -> PolicyViolationError | None:
+    def _judge(self, policies: Sequence[AgentPolicy]) -> Verdict:
         given = self.cleaned_data
         setting = Setting(given["agent"], given["run_input"], given["labels"], requester_known=True)
         setting.on_behalf_of = given["on_behalf_of"]
         setting.read_only = given["read_only"]
-        history = Memory(policy, has_times=False).start_run(setting=setting)
+        run = LayeredRun([Memory(policy, has_times=False) for policy in policies], setting)
         for call in given["earlier"]:
-            history.record(call)
-        facts = RememberedFacts(history.facts, clock.now(), given["facts"])
-        found = judge(
-            policy, Asked(given["tool"], given["arguments"], clock.now(), facts=facts), setting, history
-        )
-        return found.violation or found.observed
+            run.record(call)
+        asked = Event(given["tool"], given["arguments"], at=clock.now(), given_facts=given["facts"])
+        return run.judge(asked, setting)

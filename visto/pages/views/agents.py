@@ -47,7 +47,7 @@ class AgentForm(RowForm):
     def __init__(self, *args: Any, reader: Actor, **kwargs: Any) -> None:
         super().__init__(*args, reader=reader, **kwargs)
         policies = Policy.objects.visible_to(reader).filter(
-            Q(archived_at=None) | Q(pk=self.instance.policy_id)
+            Q(archived_at=None) | Q(pk=self.instance.policy_id), is_baseline=False
         )
         cast(Any, self.fields["policy"]).queryset = policies
         self.initial["handoff_tools"] = ", ".join(self.instance.handoff_tools)

@@ -24,7 +24,9 @@ from visto_core.actors import Actor
 def backtest_draft(request: HttpRequest) -> HttpResponse:
     if (policy := editor.draft(editor.draft_source(request))) is None:
         return editor.not_valid(request)
-    agent = Agent.objects.visible_to(actor(request)).get(pk=number(request.POST.get("agent", "")))
+    agent = None
+    if request.POST.get("agent") != "all":
+        agent = Agent.objects.visible_to(actor(request)).get(pk=number(request.POST.get("agent", "")))
     return render(request, "visto/tuning/parts/backtest.html", _backtest(actor(request), policy, agent))
 
 
@@ -51,7 +53,11 @@ def draft_rule(request: HttpRequest, id: int) -> HttpResponse:
     return editor.editor_page(request, agent.policy, source, current.number, **tested)
 
 
-def _backtest(by: Actor, policy: AgentPolicy, agent: Agent) -> dict[str, Any]:
-    agent.require_managed_by(by)
-    report = tuning.backtest_runs(policy, Run.objects.visible_to(by).filter(agent=agent), by=by)
+def _backtest(by: Actor, policy: AgentPolicy, agent: Agent | None) -> dict[str, Any]:
+    """With no agent, it takes the runs of all that this person manages."""
+    runs = Run.objects.visible_to(by)
+    if agent:
+        agent.require_managed_by(by)
+        runs = runs.filter(agent=agent)
+    report = tuning.backtest_runs(policy, runs, by=by)
     return {"agent": agent, "report": report, "by_rule": report.by_rule.most_common()}

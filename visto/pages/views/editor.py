@@ -32,6 +32,13 @@ human_approval_required: [send_email]
 max_iterations: 12
 max_cost_usd: 1.00
 """
+BASELINE_STARTER = """name: company
+baseline: true
+# It records what it would stop. Remove this line to enforce it.
+mode: observe
+rules:
+  - {name: deletions, tool: "*delete*", effect: ask}
+"""
 
 
 class TeamForm(forms.Form):
@@ -47,6 +54,14 @@ class TeamForm(forms.Form):
 @page("policies/add/", versions.apply, FORM)
 def add_policy(request: HttpRequest) -> HttpResponse:
     return save_draft(request, None) if request.method == "POST" else editor_page(request, None, STARTER, 0)
+
+
+@page("policies/add/baseline/", versions.apply, FORM)
+def add_baseline(request: HttpRequest) -> HttpResponse:
+    if request.method == "POST":
+        return save_draft(request, None)
+    actor(request).require_team(None)
+    return editor_page(request, None, BASELINE_STARTER, 0)
 
 
 @page("policies/<int:id>/edit/", versions.apply, FORM)
@@ -69,7 +84,7 @@ def save_draft(request: HttpRequest, policy: Policy | None) -> HttpResponse:
         replacing = current.number
     form = None if policy else TeamForm(request)
     try:
-        if policy and files.parse(source).name != policy.name:
+        if policy and files.parse(versions.as_stored(source)).name != policy.name:
             messages.error(request, _("A policy keeps its name here. To change it, use Rename on its page."))
         elif not form or form.is_valid():
             chosen = form.cleaned_data.get("team") if form else None
@@ -101,6 +116,7 @@ def editor_page(
     title = _("Edit %(name)s") % {"name": policy.name} if policy else _("Add a policy")
     parsed, checked = _checked(source)
     context = {"policy": policy, "source": source, "base": base, "trial": TrialForm(), **checked}
+    context["is_baseline"] = bool((policy and policy.is_baseline) or (parsed and parsed.baseline))
     # Its author did not type it, so what it changes stays in sight, after a failed save too.
     if policy and ("offered" in more or "offered_for" in request.POST):
         context["difference"] = difference_from(request, policy, source, parsed)
@@ -157,7 +173,8 @@ def difference_from(
 
 def _checked(source: str) -> tuple[AgentPolicy | None, dict[str, Any]]:
     try:
-        policy, warnings = files.check(source, people.empty_groups)
+        baseline = versions.is_meant_for_the_baseline(source) or None
+        policy, warnings = files.check(source, people.empty_groups, baseline=baseline)
     except InvalidFile as error:
         return None, {"problems": error.problems}
     return policy, {"warnings": warnings, "words": in_words(policy)}

@@ -10,7 +10,7 @@ from django.utils.translation import gettext_lazy
 
 from agents import configuration
 from agents.models import Agent
-from policies import versions
+from policies import baselines, versions
 from policies.editing import drafts
 from policies.format import lint
 from policies.format.definition import AgentPolicy
@@ -76,13 +76,22 @@ def policies(request: HttpRequest) -> HttpResponse:
         request, lists.NamedRows, Policy.objects.visible_to(actor(request)).select_related("current")
     )
     found = [(each, versions.load(each.current_id)) for each in rows.items]
-    return show(request, "policies/policies", _("Policies"), rows=rows, policies=found)
+    may_add_a_baseline = actor(request).all_teams and baselines.current() is None
+    return show(
+        request,
+        "policies/policies",
+        _("Policies"),
+        rows=rows,
+        policies=found,
+        may_add_a_baseline=may_add_a_baseline,
+    )
 
 
 @page("policies/<int:id>/", Policy)
 def policy(request: HttpRequest, id: int) -> HttpResponse:
     found = Policy.objects.visible_to(actor(request)).get(pk=id)
     current = versions.load(found.current_id)
+    baseline = None if found.is_baseline else baselines.current()
     return show(
         request,
         "policies/policy",
@@ -90,6 +99,8 @@ def policy(request: HttpRequest, id: int) -> HttpResponse:
         policy=found,
         can=routes.open_to(request, found),
         words=in_words(current),
+        baseline=baseline,
+        baseline_words=baseline and in_words(versions.load(baseline.current_id)),
         empty_groups=people.empty_groups(lint.groups_named(current).values()),
         agents=Agent.objects.visible_to(actor(request)).filter(policy=found, archived_at=None),
         trial=TrialForm(),

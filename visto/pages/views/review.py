@@ -99,7 +99,9 @@ def review_page(request: HttpRequest, id: UUID, revealed: dict[str, Any] | None 
             has_changed=context["shown_digest"] != call.shown_digest,
             **context,
         )
-    earlier = stored.run.calls.filter(number__lt=call.number).select_related("policy_version__policy")
+    earlier = stored.run.calls.filter(number__lt=call.number).select_related(
+        "policy_version__policy", "baseline_version__policy"
+    )
     arguments = call.arguments if revealed is None else revealed
     laid_out = exhibits.of(approval, arguments)
     return show(

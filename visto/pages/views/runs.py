@@ -60,7 +60,9 @@ def start_run(request: HttpRequest) -> HttpResponse:
 @page("runs/<uuid:id>/", Run)
 def run(request: HttpRequest, id: UUID) -> HttpResponse:
     found = Run.objects.visible_to(actor(request)).select_related("agent").get(pk=id)
-    rows = lists.page_of(request, found.calls.select_related("policy_version__policy"))
+    rows = lists.page_of(
+        request, found.calls.select_related("policy_version__policy", "baseline_version__policy")
+    )
     (shown,), steps = (
         masking.shown([found], to=actor(request)),
         trajectory.steps(actor(request), found, rows.items),

@@ -38,7 +38,7 @@ def unknown_calls(request: HttpRequest) -> HttpResponse:
     unknown = inbox.unknown_calls(actor(request)).select_related("run__agent__policy")
     rows = lists.filtered(request, UnknownFilter, unknown.order_by("created_at"))
     calls = [
-        (call, summary(call.run.agent.current_policy, call.tool, call.arguments))
+        (call, summary(call.summarized_by, call.tool, call.arguments))
         for call in masking.shown(rows.items, to=actor(request))
     ]
     return show(request, "review/unknown_calls", _("Unknown calls"), rows=rows, calls=calls)

@@ -12,6 +12,7 @@ from django.utils.translation import gettext_lazy as _
 from audit import browsing
 from audit.actions import Action
 from audit.models import Entry
+from policies.engine.violations import is_the_baselines
 from visto.pages.wording import fields
 from visto.pages.wording.holds import CAUSES
 from visto.templatetags.visto import visible
@@ -155,6 +156,7 @@ def _tell(entry: Entry, outcome: Entry | None) -> Told:
     causes: dict[Any, Any] = CAUSES
     notes = [
         "" if is_hold or entry.action == Action.GRANT_USED else causes.get(entry.code, entry.code),
+        is_the_baselines(data) and gettext("Baseline %(name)s") % {"name": _short(data.get("baseline"))},
         data.get("rule") and gettext("Rule %(rule)s") % {"rule": _short(data["rule"])},
         data.get("comment") and f"“{_short(data['comment'], 140)}”",
         data.get("final") is True and gettext("For the rest of the run"),
