@@ -93,6 +93,7 @@ benchmarks/.venv/.installed: pyproject.toml constraints.txt benchmarks/peers.txt
 
 # Needs Linux, with PostgreSQL and Redis installed.
 bench: benchmarks/.venv/.installed
+	$(BIN)/python -m benchmarks.attention
 	$(BIN)/python -m benchmarks.decision
 	$(BIN)/python -m benchmarks.evaluation
 	$(BIN)/python -m benchmarks.search
