@@ -17,8 +17,9 @@ from agents import masking
 from agents.evaluation import service, store
 from agents.evaluation.records import RunRecord
 from agents.models import Agent, Call, Run
-from approvals.tuning import known_tools, proposed_kinds, replay, suggestions, tool_names
+from approvals.tuning import known_tools, look_ups, proposed_kinds, replay, suggestions, tool_names
 from approvals.tuning.known_tools import KnownTool
+from approvals.tuning.look_ups import OfferedFact
 from approvals.tuning.suggestions import Candidate
 from policies import files
 from policies.editing.commented import Writer
@@ -69,7 +70,11 @@ def draft(agent: Agent, *, by: Actor, as_new: bool | None = None) -> str:
     folders = known_tools.folders([each.tool for each in placed], runs, masks)
     folders = sorted({*folders} - _masked(folders, masks.values()))
     rules = [*_shell_rules(placed), *_file_rules(placed, folders, runs)]
-    rules += _habits(placed, runs, chosen, masks.values())
+    habits = _habits(placed, runs, chosen, masks.values())
+    facts = _facts(agent, habits, chosen)
+    # Visto makes these look-ups itself, so it no longer matters whether the agent did.
+    fetched = {tool for fact in facts if fact.is_fetched for tool in fact.for_tools}
+    rules += [_habit(each) for each in habits if not ("after" in each.rule and each.rule["tool"] in fetched)]
     kinds = proposed_kinds.of([each.tool for each in placed])
     rules += _leak_rule(kinds)
 
@@ -88,6 +93,7 @@ def draft(agent: Agent, *, by: Actor, as_new: bool | None = None) -> str:
     if kinds:
         why = _("Guesses, from annotations and names. Check each, and add the tools that are missing.")
         text.lists("kinds", kinds, why)
+    _write_facts(text, facts)
     text.rules(_named_apart(rules))
     return str(text)
 
@@ -294,14 +300,46 @@ def _file_rules(
 
 def _habits(
     placed: Sequence[_Placed], runs: Sequence[RunRecord], chosen: QuerySet[Run], masks: Iterable[masking.Mask]
-) -> Iterator[Explained]:
+) -> list[Candidate]:
     held, free = ({each.tool.name for each in placed if each.is_free == side} for side in (False, True))
     found = suggestions.candidates(runs, held, free)
     hidden = _masked({name for each in found for name in each.arguments}, masks)
     found = [each for each in found if hidden.isdisjoint(each.arguments)]
     with_results = replay.needs_results(suggestions.trial(found))
-    for each in suggestions.borne_out(found, store.read(chosen, with_results=with_results)):
-        yield _habit(each)
+    return suggestions.borne_out(found, store.read(chosen, with_results=with_results))
+
+
+def _facts(agent: Agent, habits: Sequence[Candidate], runs: QuerySet[Run]) -> list[OfferedFact]:
+    """Offer each look-up that comes first once, for all the tools that follow it."""
+    facts: dict[str, OfferedFact] = {}
+    for rule in (each.rule for each in habits if "after" in each.rule):
+        before = rule["after"]["tool"]
+        fact = look_ups.offer(agent, runs, before, rule["tool"], rule["after"]["same"])
+        if fact and before in facts:
+            facts[before].for_tools += fact.for_tools
+        elif fact:
+            facts[before] = fact
+    return list(facts.values())
+
+
+def _write_facts(text: Writer, facts: Sequence[OfferedFact]) -> None:
+    written: dict[str, tuple[str, dict[str, Any], str, bool]] = {}
+    for fact in facts:
+        name = fact.name
+        if name in written:
+            name = f"{name[:60]}_{len(written) + 1}"
+        if fact.is_fetched:
+            why = _(
+                "The agent usually looked this up first. Now Visto does, and shows these values to the "
+                "approver. Rules can read it too."
+            )
+        else:
+            why = _(
+                "To show the approver this look-up, take the # from the next line, and from facts. A call "
+                "with no fresh look-up is then refused, and the agent is told to make one."
+            )
+        written[name] = (name, fact.document, why, fact.is_fetched)
+    text.facts(list(written.values()))
 
 
 def _habit(found: Candidate) -> Explained:

@@ -3,7 +3,7 @@
 import json
 import re
 import textwrap
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 _WIDTH = 100
@@ -45,6 +45,14 @@ class Writer:
         for key, items in lists.items():
             self._lines.append(f"  {flow(key)}:")
             self._lines += [f"    - {flow(item)}  # {one_line(reason)}" for item, reason in items]
+
+    def facts(self, facts: Sequence[tuple[str, Mapping[str, Any], str, bool]]) -> None:
+        """Write each fact's name, keys and reason. One that is not in force is behind `# `, as an offer."""
+        if facts:
+            self._lines += ["", "facts:" if any(is_in_force for *_rest, is_in_force in facts) else "# facts:"]
+        for name, fact, why, is_in_force in facts:
+            self.comment(why, indent="  ")
+            self._lines.append(f"{'' if is_in_force else '# '}  {flow(name)}: {flow(fact)}")
 
     def rules(self, rules: Iterable[tuple[Mapping[str, Any], str]]) -> None:
         for number, (rule, why) in enumerate(rules):

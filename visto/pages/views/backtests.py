@@ -9,10 +9,10 @@ from django.utils.translation import gettext as _
 
 from agents.evaluation import service
 from agents.models import Agent, Run
-from approvals.tuning import findings
+from approvals.tuning import findings, look_ups
 from approvals.tuning import service as tuning
 from policies import versions
-from policies.editing import drafts
+from policies.editing import commented, drafts
 from policies.format.definition import AgentPolicy
 from visto.accounts.access import actor
 from visto.pages.routes import ACTION, FORM, number, page
@@ -48,6 +48,11 @@ def draft_rule(request: HttpRequest, id: int) -> HttpResponse:
     if source == current.source:
         words = _("The policy already has the rule %(name)s, so it is left as it is.")
         messages.info(request, words % {"name": found[0].rule["name"]})
+    runs = Run.objects.visible_to(actor(request)).filter(agent=agent)
+    fact = look_ups.offer(agent, runs, found[0].before, found[0].then, found[0].same)
+    if fact and all(each.tool != fact.tool for each in agent.current_policy.facts.values()):
+        words = _("To show this look-up to approvers, and let rules read it, add under facts: %(fact)s")
+        messages.info(request, words % {"fact": f"{fact.name}: {commented.flow(fact.document)}"})
     policy = editor.draft(source)
     tested = _backtest(actor(request), policy, agent) if policy else {}
     return editor.editor_page(request, agent.policy, source, current.number, **tested)
