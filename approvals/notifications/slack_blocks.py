@@ -5,15 +5,17 @@ import re
 from enum import StrEnum
 from typing import Any
 
+from django.utils import formats, timezone
 from django.utils.translation import gettext as _
 from django.utils.translation import ngettext
 
 from agents import masking
+from agents.models import Call
 from approvals import doubts
 from approvals.models import Approval, ApprovalStatus
 from approvals.notifications import messages
 from approvals.notifications.models import Event
-from approvals.review import votes
+from approvals.review import votes, world
 from policies.engine import layers
 from policies.engine.summaries import summary
 from visto_core.actors import VISTO
@@ -45,7 +47,7 @@ def request(approval: Approval, event: str, channel_id: int) -> Payload:
         return _payload(heading, [_lines(*_state(approval), obstacle if is_open else "")], approval.url)
     buttons, notes = [], []
     if is_open:
-        value = f"{channel_id} {approval.id} {approval.call.digest}"
+        value = f"{channel_id} {approval.id} {approval.call.shown_digest}"
         buttons = [_button(Button.REJECT, _("Reject"), value, "danger")]
         if approval.fresh_login:
             notes = [_("Approving this call needs a recent login, so approve it in Visto.")]
@@ -82,8 +84,8 @@ def why_only_a_link(approval: Approval) -> str:
         return _("Visto was restored from a backup, and this call may already have run. Decide it in Visto.")
     if approval.run.erased_at:
         return _("This call's data has been erased.")
-    text = _arguments(masking.shown([approval.call], to=VISTO)[0].arguments)
-    if text is None:
+    (call,) = masking.shown([approval.call], to=VISTO)
+    if _arguments(call.arguments) is None or not _fits(_facts(approval.call, call)):
         return _("This call is too long to show whole here. Decide it in Visto.")
     if masking.hides_other_arguments(approval.call):
         return _("Part of this call is masked because it repeats a redacted value. Decide it in Visto.")
@@ -101,7 +103,29 @@ def _call(approval: Approval) -> list[Block]:
         "type": "rich_text_preformatted",
         "elements": [{"type": "text", "text": _arguments(call.arguments)}],
     }
-    return [_lines(*lines), whole]
+    facts = _facts(approval.call, call)
+    return [_lines(*lines), whole, *([_lines(*facts)] if facts else [])]
+
+
+def _facts(stored: Call, masked: Call) -> list[str]:
+    """A vote stands for these values too. They are JSON, so that none can pass for a line of Visto's."""
+    lines = []
+    for fact in world.facts_of(stored, masked):
+        time = formats.date_format(timezone.localtime(fact.at), "j M Y, H:i T")
+        lines.append(_("%(fact)s, looked up at %(time)s:") % {"fact": fact.name, "time": time})
+        for each in fact.values:
+            line = f"• {each.name}: {json.dumps(each.value, ensure_ascii=False)}"
+            if each.has_changed:
+                line += f" ({_('It was:')} {json.dumps(each.before, ensure_ascii=False)})"
+            lines.append(line)
+    return lines
+
+
+def _fits(lines: list[str]) -> bool:
+    if len(lines) > MOST_LINES or sum(map(len, lines)) > MOST_CHARACTERS:
+        return False
+    lengths = [len(_escaped(line)) for line in lines]
+    return sum(lengths) <= MOST_CHARACTERS and max(lengths, default=0) <= _LONGEST_LINE
 
 
 def _arguments(arguments: dict[str, Any]) -> str | None:

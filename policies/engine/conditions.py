@@ -80,7 +80,8 @@ class _Compiled:
         # The names of types, such as `int`, stand in the tree as variables do.
         self.variables = reading.variables & VARIABLES.keys()
         self.arguments = reading.paths_in("args")
-        self.facts = frozenset(path.partition(".")[0] for path in reading.paths_in("facts"))
+        self.fact_paths = reading.paths_in("facts")
+        self.facts = frozenset(path.partition(".")[0] for path in self.fact_paths)
         if "facts" in self.variables and (not self.facts or reading.may_read_any("facts")):
             raise ConditionError("Name each fact that it reads, like facts.order.paid.")
         self.reads_any_argument = reading.may_read_any("args")

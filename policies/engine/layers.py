@@ -84,6 +84,11 @@ def rules_by_demand(policies: Sequence[AgentPolicy]) -> dict[str, Rule]:
     return {_prefix(each, len(policies)) + rule.name: rule for each in policies for rule in each.rules}
 
 
+def by_prefix(policies: Sequence[AgentPolicy]) -> dict[str, AgentPolicy]:
+    """Return each policy by what its rules' and facts' names begin with in a call's record."""
+    return {_prefix(each, len(policies)): each for each in policies}
+
+
 def terms_by_demand(policies: Sequence[AgentPolicy]) -> dict[str, ApprovalTerms]:
     found: dict[str, ApprovalTerms] = {}
     for policy in policies:

@@ -117,7 +117,7 @@ def _shown_in(channel: Channel, approval_id: UUID, digest: str, person: Actor) -
     if not outbox.may_carry(channel, Delivery(run=approval.run)):
         raise Approval.DoesNotExist
     # Or an edit and its undoing, between here and the decision, would have another call shown.
-    if approval.call.digest != digest:
+    if approval.call.shown_digest != digest:
         raise StaleDigest
     if obstacle := slack_blocks.why_only_a_link(approval):
         raise Conflict(obstacle)

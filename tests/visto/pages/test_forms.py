@@ -29,6 +29,8 @@ NOT_WALKED |= {"add_app", "add_passkey", "remove_factor", "replace_recovery_code
 NOT_WALKED |= {"lift_hold", "backtest_decisions"}
 # These need a Slack channel.
 NOT_WALKED |= {"send_slack_code", "link_slack", "unlink_own_slack", "unlink_slack"}
+# This needs a fact.
+NOT_WALKED |= {"refresh_facts"}
 # No page has its form.
 NOT_WALKED |= {"issue_token"}
 # What makes a form valid, where the page leaves that to its reader.

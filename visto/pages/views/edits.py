@@ -116,7 +116,10 @@ def edit(request: HttpRequest, id: UUID) -> HttpResponse:
     # Fields are numbered, so they mean the same only while the call has the same arguments.
     context["names"] = canonical.sha256(canonical.dumps(list(call.arguments)))
     if data is not None and data.get("digest") != call.shown_digest:
-        context["edited_meanwhile"] = diffs.of_edit(approval.call, call) or [("gap", "…")]
+        if approval.edited_by:
+            context["edited_meanwhile"] = diffs.of_edit(approval.call, call) or [("gap", "…")]
+        else:
+            messages.error(request, _("This call or its facts have changed since you opened it."))
         if as_json or data.get("names") == context["names"]:
             data = _with_their_changes(data, kind(None, call.arguments))
         else:

@@ -11,10 +11,11 @@ from django.utils.translation import pgettext
 
 from agents import masking, pauses
 from approvals import decisions, requester
+from approvals.errors import Conflict
 from approvals.gateway.holds import twins_of
 from approvals.grants import giving
 from approvals.models import Approval, ApprovalStatus
-from approvals.review import exhibits, inbox, ways
+from approvals.review import exhibits, inbox, ways, world
 from visto.accounts.access import actor
 from visto.pages import addresses, diffs, trajectory
 from visto.pages.forms.decision import PRESETS, DecisionForm, NotDecided
@@ -33,6 +34,19 @@ def review(request: HttpRequest, id: UUID) -> HttpResponse:
 @page("approvals/<uuid:id>/reveal/", decisions.reveal, ACTION)
 def reveal(request: HttpRequest, id: UUID) -> HttpResponse:
     return review_page(request, id, revealed=decisions.reveal(id, by=actor(request)))
+
+
+@page("approvals/<uuid:id>/refresh/", decisions.refresh_facts, ACTION)
+def refresh_facts(request: HttpRequest, id: UUID) -> HttpResponse:
+    """Answer with the page and not a redirect, so that a comment that is being written is kept."""
+    try:
+        approval = decisions.refresh_facts(id, by=actor(request))
+    except Conflict as error:
+        messages.error(request, str(error))
+    else:
+        if approval.call.shown_digest == request.POST.get("digest"):
+            messages.success(request, _("Looked again. Nothing that is shown has changed."))
+    return review_page(request, id)
 
 
 @page("approvals/<uuid:id>/decide/", decisions.approve, ACTION)
@@ -104,6 +118,7 @@ def review_page(request: HttpRequest, id: UUID, revealed: dict[str, Any] | None 
     )
     arguments = call.arguments if revealed is None else revealed
     laid_out = exhibits.of(approval, arguments)
+    facts = world.facts_of(stored, call)
     return show(
         request,
         "review/review",
@@ -119,6 +134,10 @@ def review_page(request: HttpRequest, id: UUID, revealed: dict[str, Any] | None 
         can_reveal=asked.may_decide and arguments != stored.arguments,
         hides_others=asked.may_decide and revealed is None and masking.hides_other_arguments(stored),
         changes=diffs.of_edit(stored, call) if call.was_edited else None,
+        facts=facts,
+        facts_changed=any(each.has_changed for each in facts),
+        compared=world.comparisons(stored, call),
+        can_look_again=asked.may_decide and any(each.is_fetched for each in facts),
         reasons=list(holds.reasons(approval)),
         way=ways.to(approval, reader),
         trusted=request.POST.getlist("trust"),
