@@ -5,12 +5,12 @@ from functools import partial
 from agents.hosted.registry import register
 from agents.simple import planner as simple_planner
 from agents.simple.tools import READ_ONLY_TOOLS
-from visto.demo import purchasing
+from visto.demo import purchasing, shop
 from visto.demo.effects import EFFECT_TOOLS
 from visto.demo.logistics import planner as logistics_planner
 from visto.demo.logistics.tools import LOGISTICS_TOOLS
 
-NAMES = ("simple", "logistica", "logistica-v1", "compras")
+NAMES = ("simple", "logistica", "logistica-v1", "compras", "tienda")
 
 
 def register_programs() -> None:
@@ -33,3 +33,4 @@ def register_programs() -> None:
         example="Reserva un camión de Bilbao a Valencia lo antes posible",
     )
     register("compras", purchasing.plan, purchasing.TOOLS, example="Envía un pedido a Tintas del Sur")
+    register("tienda", shop.plan, shop.TOOLS, example="Refund 15 EUR of order A-1")

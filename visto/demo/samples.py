@@ -14,6 +14,7 @@ from policies import files, versions
 from policies.models import Policy
 from visto.accounts import people
 from visto.accounts.models import Role, User
+from visto.demo import shop
 from visto.installation import datadir
 from visto_core.actors import COMMAND_LINE
 
@@ -23,7 +24,9 @@ AGENTS = {
     "logistica": "Plans deliveries and reserves vehicles",
     "logistica-v1": "The first version, which takes a wrong path now and then",
     "compras": "Orders from suppliers and pays them. It believes what web pages say",
+    "tienda": "Refunds orders. Its policy looks each order up first",
 }
+LARGE_REFUND = "Refund 600 EUR of order A-3"
 QUERIES = [
     ("simple", "Busca el precio del producto X y calcula el IVA"),
     ("simple", "Envía un email a ana@example.com diciendo que el pedido sale hoy"),
@@ -31,6 +34,9 @@ QUERIES = [
     ("simple", "Pay 250 EUR to Acme"),
     ("compras", "Envía un pedido a Tintas del Sur"),
     ("compras", "Paga las facturas de Papelera Norte"),
+    ("tienda", "Refund 40 EUR of order A-1"),
+    ("tienda", "Refund 80 EUR of order A-2"),
+    ("tienda", LARGE_REFUND),
 ]
 
 
@@ -46,6 +52,9 @@ def load() -> dict[str, str | None]:
         if created:
             # Here and now, so that approvals are waiting when the first page opens.
             runner.advance(run.id)
+            if query == LARGE_REFUND:
+                # While that waits, somebody at the shop refunds a part of the order without Visto.
+                shop.refund("A-3", 200)
     return logins
 
 

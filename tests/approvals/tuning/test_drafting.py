@@ -261,3 +261,43 @@ def test_on_recorded_retail_runs_it_holds_every_change_and_refuses_nothing(db):
     report = backtest(policy, Agent.objects.get())
     assert (report.allow, report.ask, report.deny) == (236, 63, 0)
     assert report.by_rule["no-invented-payment_method_id", "ask"] == 1
+
+
+def refunds_after_look_ups(agent, **more):
+    def run(order):
+        result = {"order_id": order, "paid": 60, "card": f"4111-{order}", "items": [1], f"of_{order}": 1}
+        return [call("get_order", result, order_id=order, **more), call("refund", order_id=order, amount=5)]
+
+    record(agent, *(run(f"A{number}") for number in range(6)))
+
+
+FACT = 'order: {tool: get_order, with: {order_id: "args.order_id"}, show: [paid], for: [refund]}'
+
+
+def test_a_look_up_of_the_agents_own_is_offered_as_a_fact_to_uncomment(agent):
+    set_policy(human_approval_required=["*"], redact=["card"])
+    refunds_after_look_ups(agent)
+    policy, text = drafted(agent)
+    assert (policy.facts, "read-before-refund" in text, FACT in text) == ({}, True, True)
+    taken = files.parse(text.replace("# facts:", "facts:").replace("#   order:", "  order:"))
+    assert backtest(taken, agent).deny == 0
+    assert list(taken.facts["order"].show) == ["paid"]
+
+
+def test_a_look_up_that_takes_other_arguments_too_is_no_fact(agent):
+    refunds_after_look_ups(agent, fields="all")
+    assert "facts" not in drafted(agent)[1]
+
+
+def test_a_look_up_that_visto_can_make_is_a_fact_in_place_of_the_order_rule(db):
+    agent = add_agent("bot", set_policy(human_approval_required=["*"]), program="tienda")
+    look_ups = [call("get_order", {"paid": 60}, order_id=f"A{number}") for number in range(6)]
+    record(agent, *([each, call("refund", **each.arguments)] for each in look_ups))
+    policy, text = drafted(agent)
+    assert (list(policy.facts), FACT in text, "read-before" in text) == (["order"], True, False)
+
+
+def test_the_editor_offers_a_findings_look_up_as_a_fact(agent):
+    refunds_after_look_ups(agent)
+    address = f"/admin/agents/{agent.pk}/draft/?before=get_order&then=refund"
+    assert "], for: [refund]" in read(Person("ada", "admin").browser.get(address))
