@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 VISTO = Path(sys.executable).with_name("visto")
-POLICY = Path(__file__).parents[1] / "examples" / "reparto.yaml"
+POLICY = Path(__file__).parent / "reparto-0.2.0.yaml"
 CALLS_A_RUN = 8
 
 

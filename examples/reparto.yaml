@@ -54,6 +54,15 @@ summaries:
   enviar_confirmacion: "Confirmar la reserva {reserva_id}"
   cancelar_reserva: "Cancelar la reserva {reserva_id}"
 
+# Visto looks this up if it runs the tools. If your code does, it is the run's own latest such call.
+facts:
+  coste:
+    tool: calcular_coste
+    # A booking with no vehiculo is for a camion.
+    with: {ruta_id: args.ruta_id, vehiculo: 'args.?vehiculo.orValue("camion")'}
+    show: [importe]  # an approver sees it beside the booking
+    stable: true     # a booking does not change the price
+
 rules:
   # The refusal names the missing step, so the agent can correct itself.
   - name: coste-antes-de-reservar
@@ -62,14 +71,9 @@ rules:
     effect: deny
 
   # Without this, an agent could write a small amount to slip under `reserva-cara`.
-  # Both tools take a missing vehiculo as camion.
   - name: importe-igual-al-coste
     tool: reservar_vehiculo
-    when: >-
-      !calls.exists(c, c.tool == "calcular_coste" && c.status == "succeeded"
-      && c.args.ruta_id == args.ruta_id
-      && c.args.?vehiculo.orValue("camion") == args.?vehiculo.orValue("camion")
-      && c.result.importe == args.importe)
+    when: args.importe != facts.coste.importe
     effect: deny
     message: Use the importe that calcular_coste returned for this route and vehicle.
 

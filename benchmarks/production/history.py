@@ -58,7 +58,7 @@ def conditions(site: Site) -> dict[str, float]:
 
 def reparto(site: Site) -> dict[str, float]:
     """The example as it is, but for its limit of 120 calls a minute, which is raised."""
-    text = (Path(__file__).parents[2] / "examples/reparto.yaml").read_text()
+    text = (Path(__file__).parents[1] / "reparto-0.2.0.yaml").read_text()
     (site.root / "reparto.yaml").write_text(text.replace("per_minute: 120", "per_minute: 12000"))
     site.cli("policy", "apply", "reparto.yaml")
     agent = Caller(site.port, site.cli("agent", "add", "reparto", "--policy", "reparto"))

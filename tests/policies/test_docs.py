@@ -20,8 +20,7 @@ def blocks(page, language):
 RECIPES = {files.parse(text).name: text for text in blocks("guides/policies/recipes.md", "yaml")}
 ASK, IBAN = "approval_required", "ES" + "1" * 22
 QUOTED = {"history": [PastCall("calcular_coste", {"ruta_id": "R"}, {"importe": 620.0})]}
-# With its own time, or the rule's `within` would lapse in a long run of the tests.
-READ = {"history": [order := PastCall("get_order", {"id": 1})], "now": order.at}
+READ = {"history": [PastCall("get_order", {"id": 1})]}
 PAID = {"history": History(other_runs=[PastCall("pay", {"invoice": 1})])}
 REFUNDED = {"history": [first := PastCall("refund", {"customer": "a", "amount": 600})], "now": first.at}
 BROWSED = {
@@ -36,13 +35,30 @@ def refunds(second):
     return {"history": [PastCall("refund"), PastCall("refund", status=second)]}
 
 
+def looked_up(refunded, *since):
+    return {"history": [PastCall("get_order", {"id": 1}, {"paid": 900, "refunded": refunded}), *since]}
+
+
 CASES = {
+    "refund-cap": (
+        "refund",
+        [
+            ({"order": 1, "amount": 80}, looked_up(0), "allow"),
+            (
+                {"order": 1, "amount": 80},
+                looked_up(0, PastCall("refund", {"order": 1, "amount": 80})),
+                "order",
+            ),
+            ({"order": 1, "amount": 900}, looked_up(0), ASK),
+            ({"order": 1, "amount": 900}, looked_up(900), "rule"),
+        ],
+    ),
     "quoted-amount": (
         "reservar_vehiculo",
         [
             ({"ruta_id": "R", "importe": 620}, QUOTED, "allow"),
             ({"ruta_id": "R", "importe": 1}, QUOTED, "rule"),
-            ({"ruta_id": "S", "importe": 620}, QUOTED, "rule"),
+            ({"ruta_id": "S", "importe": 620}, QUOTED, "order"),
         ],
     ),
     "two-refunds": ("refund", [({}, refunds("failed"), "allow"), ({}, refunds("running"), "rule")]),

@@ -43,13 +43,13 @@ def test_an_agent_that_reserves_first_is_refused_then_costs_the_route_and_reserv
     [
         ({"importe": 1}, "rule"),
         ({"importe": "620"}, "invalid_arguments"),
-        ({"importe": 620, "vehiculo": "trailer"}, "rule"),
+        ({"importe": 620, "vehiculo": "trailer"}, "order"),
         ({"importe": 620}, "approval_required"),
         ({"importe": 620, "vehiculo": "camion"}, "approval_required"),
     ],
 )
 def test_a_route_costed_at_620_cannot_slip_under_the_threshold(more, expected):
-    costed = [PastCall("calcular_coste", {"ruta_id": "R"}, {"importe": 620.0})]
+    costed = [PastCall("calcular_coste", {"ruta_id": "R", "vehiculo": "camion"}, {"importe": 620.0})]
     assert (
         outcome(POLICY, "reservar_vehiculo", {"ruta_id": "R", "fecha": "2999-01-01", **more}, history=costed)
         == expected
