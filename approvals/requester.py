@@ -100,7 +100,10 @@ def _take(approval_id: UUID, by: Actor, confirms: bool, digest: str | None, *, i
     with locked_approval(approval_id, by=by) as approval:
         _require_a_say(approval, by, is_relayed)
         lifecycle.apply_deadline(approval.call)
-        is_current = digest == approval.call.digest or (digest is None and not confirms)
+        is_current = digest == approval.call.shown_digest or (digest is None and not confirms)
+        # A relayed question shows no facts, and a no stands whatever they are.
+        if digest == approval.call.digest and (is_relayed or not confirms):
+            is_current = True
         if is_current and approval.confirmed is confirms:
             return approval
         if is_current and approval.status == ApprovalStatus.PENDING:

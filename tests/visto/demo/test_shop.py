@@ -25,8 +25,8 @@ def ask(transactional_db):
     # A look-up is made on another thread, which would not see a test's transaction.
     agent = add_agent("tienda", apply(POLICY), program="tienda")
 
-    def start(query=samples.LARGE_REFUND):
-        run = runs.start(by=agent.actor, input=query)[0]
+    def start(query=samples.LARGE_REFUND, **more):
+        run = runs.start(by=agent.actor, input=query, **more)[0]
         runner.advance(run.id)
         return Run.objects.get(pk=run.id)
 
@@ -130,3 +130,17 @@ def test_an_edit_begun_on_older_facts_approves_nothing_and_shows_the_new(ask, op
     page = read(send(operator, "edit", first, decision="approve", argument0="500", argument1="A-3"))
     assert ("its facts have changed" in page, "refunded 200" in page) == (True, True)
     assert not Vote.objects.exists()
+
+
+def test_a_requester_confirms_on_the_page_only_the_facts_as_they_are_now(ask):
+    apply(POLICY.replace("effect: ask", "effect: ask\n    approval: {by: requester}"))
+    carla, run = Person("carla", "auditor"), ask(on_behalf_of="carla")
+    first = Call.objects.get().shown_digest
+    send(carla, "answer", answer="confirm")
+    shop.refund("A-3", 200)
+    runner.advance(run.id)
+    send(carla, "answer", first, answer="confirm")
+    assert Approval.objects.get().status == "pending"
+    assert Call.objects.get().shown_digest in carla.browser.get(address()).text
+    send(carla, "answer", answer="confirm")
+    assert Approval.objects.get().status == "approved"
