@@ -144,3 +144,12 @@ def test_a_requester_confirms_on_the_page_only_the_facts_as_they_are_now(ask):
     assert Call.objects.get().shown_digest in carla.browser.get(address()).text
     send(carla, "answer", answer="confirm")
     assert Approval.objects.get().status == "approved"
+
+
+def test_a_baselines_rule_is_compared_on_the_baselines_own_fact(ask, operator):
+    own = "facts: {order: {tool: get_order, with: {order: \"'A-1'\"}, show: [paid]}}"
+    rules = "rules: [{name: odd, tool: refund, when: facts.order.paid == 0, effect: deny}]"
+    apply(f"name: company\nbaseline: true\n{own}\n{rules}")
+    ask()
+    page = read(operator.browser.get(address()))
+    assert ("odd order.paid 60" in page, "amount 600 order.paid 900" in page) == (True, True)
