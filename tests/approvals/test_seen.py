@@ -188,6 +188,15 @@ def test_vouching_holds_only_for_the_first_kind_of_the_rule_that_asked(runtime, 
     assert sending(runtime, run) != "allow"
 
 
+def test_a_result_that_is_vouched_for_is_still_private(runtime, run, operator):
+    apply(LEAK, kinds=KINDS | {"untrusted": ["fetch", "crm"]})
+    both = do(runtime, run, "crm")
+    operator.approve(runtime.ask(run, "send"), trust=[both["id"]])
+    assert sending(runtime, run) == "allow"
+    do(runtime, run, "fetch")
+    assert sending(runtime, run) == "wait"
+
+
 def test_only_a_finished_call_of_the_first_kind_and_of_this_run_is_vouched_for(runtime, run, operator, way):
     _fetch, private, held = way
     for call in (private, held, runtime.ask(run, "fetch"), do(runtime, runtime.start(), "fetch")):
