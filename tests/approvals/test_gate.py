@@ -8,6 +8,7 @@ from approvals import decisions, gate, runs
 from approvals.errors import Conflict
 from approvals.models import Approval
 from audit import log
+from policies.engine import asking
 from tests.conftest import POLICY, entries, set_policy
 
 
@@ -251,7 +252,7 @@ def test_only_a_started_call_takes_a_result_and_only_one(runtime, run):
     assert (again["decision"], again["status"], again["error"]) == ("done", "failed", "Down")
 
 
-@pytest.mark.parametrize(("module", "name"), [(gate, "enforce_policy"), (log, "record")])
+@pytest.mark.parametrize(("module", "name"), [(asking, "enforce_policy"), (log, "record")])
 def test_a_failure_while_deciding_allows_nothing_and_stores_nothing(runtime, run, monkeypatch, module, name):
     monkeypatch.setattr(module, name, lambda *args, **kwargs: 1 / 0)
     response = runtime.post(f"runs/{run}/calls", tool_call_id="a", tool="pay", arguments={})
