@@ -28,6 +28,12 @@ class StoredFacts:
     def as_asked(self) -> tuple[Reading, ...]:
         return self.first or self.now
 
+    @property
+    def shown_json(self) -> str:
+        """The values that an approver sees, as a vote or a grant keeps them. Empty if there are none."""
+        shown = facts.shown(self.now)
+        return canonical.dumps(shown) if shown else ""
+
     def followed_by(self, readings: Sequence[Reading]) -> "StoredFacts":
         after = replace(self, now=tuple(readings), first=self.as_asked)
         if same_value(facts.shown(self.now), facts.shown(readings)) and _behind(readings) <= _behind(

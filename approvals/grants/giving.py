@@ -100,6 +100,7 @@ def give(approval: Approval, terms: GrantTerms, by: Actor) -> None:
         rules=sorted(approval.demands),
         tool=call.tool,
         arguments_json=call.arguments_json,
+        shown_json=call.facts.shown_json,
         on_behalf_of=call.run.on_behalf_of,
         destination=_destination(call),
         for_all_runs=terms.scope == Scope.AGENT,

@@ -55,6 +55,8 @@ class Grant(RunData):
     tool = own(models.CharField(max_length=128))
     # A copy, since an approved call can be held again, and then edited.
     arguments_json = personal(models.TextField(), erased="{}")
+    # The `show` values of its facts, which can change too.
+    shown_json = personal(models.TextField(blank=True, default="", db_default=""))
     on_behalf_of = personal(models.CharField(max_length=254, blank=True))
     # Of a gateway's call: see gateway.models.Delivery.
     destination = own(models.CharField(max_length=64, blank=True))

@@ -1,5 +1,6 @@
 """The gate's side of a grant: whether one answers a hold, and counting the use."""
 
+import json
 from typing import Any
 
 from django.db.models import F, Q
@@ -36,7 +37,7 @@ def answering(call: Call, hold: PolicyViolationError, destination: str) -> Grant
     for found in like_it:
         if not (hold.demands.keys() <= set(found.rules) and found.terms.cover(arguments, found.arguments)):
             continue
-        if call.facts_json and not same_value(facts.shown(call.facts.now), facts.shown(found.call.facts.now)):
+        if not same_value(facts.shown(call.facts.now), json.loads(found.shown_json or "{}")):
             continue
         locks.lock_grant(found.pk)
         as_of_now = with_status(Grant.objects.select_related("given_by"), counting_uses=is_new)
