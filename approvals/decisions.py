@@ -150,7 +150,8 @@ def _refresh_facts(approval_id: UUID, by: Actor, fetched: Fetched) -> Approval:
     with _locked_pending(approval_id, by, None) as approval:
         call, changes = approval.call, approval.call.facts.changes
         found = gate.judge(call, fetched=fetched, wanted=Wanted.LATEST)
-        if not found.facts:
+        # One policy may have its facts while the other lacks one.
+        if not found.facts or (found.violation and found.violation.lacks_a_fact):
             why = found.violation.message if gate.is_refusal(found.violation) and found.violation else ""
             raise Conflict(f"{_('No facts were looked up.')} {masking.of(call).value(why)}".strip())
         writes.update(call, ["facts_json"])

@@ -8,10 +8,10 @@ from django.contrib.auth import get_user_model
 from django.db.models import Q
 
 from agents.models import NEW, Call, Run
+from approvals import doubts
 from approvals.models import Approval, Vote
-from policies.engine import facts
 from policies.format.definition import ApprovalTerms, freshest_login
-from visto_core import canonical, clock
+from visto_core import clock
 from visto_core.actors import Actor, Permission
 
 Groups = Collection[str]
@@ -32,13 +32,11 @@ def cast(
 ) -> None:
     if person not in approval.voters:
         assert person.id
-        shown = facts.shown(approval.call.facts.now)
-        shown_json = canonical.dumps(shown) if shown else ""
         Vote.objects.create(
             approval=approval,
             person_id=person.id,
             comment=comment,
-            shown_json=shown_json,
+            shown_json=approval.call.facts.shown_json,
             trusted=trusted or {},
         )
         approval.voters.append(person)
@@ -51,9 +49,13 @@ def drop(approval: Approval) -> None:
 
 
 def were_cast_too_freely(approval: Approval, demands: Mapping[str, ApprovalTerms]) -> bool:
-    """Whether these demands want a fresher login than the votes so far had to show."""
+    """Whether these demands have a doubt that the voters were not shown, or want a fresher login."""
+    if approval.status == NEW:
+        return False
+    if not set(doubts.among(demands)) <= set(doubts.among(approval.demands_json)):
+        return True
     then, now = approval.fresh_login, freshest_login(demands.values())
-    return bool(approval.status != NEW and now and (then is None or now < then))
+    return bool(now and (then is None or now < then))
 
 
 def open_to(terms: ApprovalTerms, approval: Approval) -> frozenset[str]:
