@@ -175,14 +175,22 @@ def decide(call: Call, request: Request, began: int) -> Answer:
         found = judge(call, fetched=request.fetched, wanted=Wanted.FRESH)
         if call.status != NEW and found.violation and found.violation.lacks_a_fact:
             return _put_off(call, found.violation)
-        if call.was_held and call.facts.changes != changes and found.violation and found.violation.is_hold:
-            votes.drop(Approval.for_call(call))
-            found.violation.message += " What it rests on has changed since it was approved."
-        _admit(call, found, attempt, request)
-        if call.status == CallStatus.RUNNING and not request.is_read_only:
-            fact_turns.use_up({each.key for each in found.facts if each.key is not None}, call)
+        used = _facts_it_would_use_up(call, found, request)
+        _admit(call, found, attempt, request, on_other_facts=call.facts.changes != changes)
+        if call.status == CallStatus.RUNNING:
+            fact_turns.use_up(used, call)
         spans.decided(call, began)
     return _answer(call, attempt)
+
+
+def _facts_it_would_use_up(call: Call, found: Verdict, request: Request) -> set[int]:
+    if request.is_read_only:
+        return set()
+    keys = {each.key for each in found.facts if each.key is not None}
+    for policy in call.run.agent.policies if found.observed else ():
+        if policy.observes and policy.facts:
+            keys |= LiveFacts(call, request.fetched, Wanted.FRESH).lock_unread(policy, found.facts)
+    return keys
 
 
 @requires(Permission.RUN)
@@ -383,13 +391,16 @@ def _put_off(call: Call, lack: PolicyViolationError) -> Answer:
     return Answer(Instruction.DENY, call, f"{lack.message} It is still approved.", put_off=lack)
 
 
-def _admit(call: Call, found: Verdict, attempt: str, request: Request) -> None:
+def _admit(call: Call, found: Verdict, attempt: str, request: Request, *, on_other_facts: bool) -> None:
     """Act on what the policy has `found` of a new call, or of an approved one that it has judged again."""
     agent = call.run.agent.actor
     violation, grant = _with_a_grant(call, found.violation, request)
     if request.objection and (objection := request.objection(call, violation)):
         violation, grant = objection, None
     violation = requester.unless_unreachable(call, violation, request.asking)
+    if on_other_facts and call.was_held and violation and violation.is_hold:
+        votes.drop(Approval.for_call(call))
+        violation.message += " What it rests on has changed since it was approved."
     if violation and _needs_only_a_prompt(call, violation, request):
         _record_observed(call, found.observed)
         call.attempt, call.violation_json = (

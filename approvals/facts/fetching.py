@@ -57,6 +57,8 @@ class Fetched:
         self.places: dict[str, Place | None] = {}
         self.answers: dict[tuple[str, str], tuple[Errand, Future[Any]]] = {}
         self.key: Key | None = None
+        # The facts that the present attempt has locked.
+        self.locked: set[int] = set()
         self.under_way: Future[None] | None = None
         self._patience = patience
         self._deadline: float | None = None
@@ -70,6 +72,7 @@ class Fetched:
         """Make an attempt, which is one whole transaction, until it has its facts."""
         self.under_way = None
         while True:
+            self.locked = set()
             try:
                 return attempt()
             except MustFetch as lack:

@@ -1,9 +1,11 @@
 """The facts of a locked call. It makes no network call: for that it raises MustFetch."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from enum import Enum, auto
+from typing import Any
 
 from agents.history import erased_calls
 from agents.models import NEW, Call, CallStatus, call_digest
@@ -15,9 +17,12 @@ from approvals.facts.fetching import Errand, Fetched, MustFetch
 from approvals.models import Approval
 from approvals.storage import fact_turns
 from approvals.storage.fact_turns import Use
+from policies.agent_policy import AgentPolicy
 from policies.engine import facts
 from policies.engine.counting import folded
-from policies.engine.facts import FactSource, LookUp, Reading
+from policies.engine.facts import FactMissing, FactSource, LookUp, Reading
+from policies.engine.kinds import CANNOT_JUDGE
+from policies.engine.situation import of_a_run
 from visto_core import clock
 
 
@@ -39,9 +44,7 @@ class LiveFacts(FactSource):
         self._fetched = fetched or Fetched()
         self._wanted = wanted
         self._stored: dict[tuple[str, str], Reading] = {}
-        # A hosted call that is tried again has kept its turn, and a new look-up might show its own effect.
-        is_a_retry = call.status == CallStatus.APPROVED and call.started_at and call.run.visto_plans
-        if wanted is Wanted.STORED or is_a_retry:
+        if wanted is Wanted.STORED or _has_kept_its_turn(call):
             self._stored = {facts.identity_of(each.tool, each.arguments): each for each in call.facts.now}
 
     def read(self, look_ups: Sequence[LookUp]) -> list[Reading]:
@@ -61,7 +64,8 @@ class LiveFacts(FactSource):
         for look_up, _reading in found:
             if not look_up.fact.stable and look_up.identity not in self._stored:
                 keys[look_up.name] = self._key(look_up)
-        fact_turns.lock(set(keys.values()))
+        if self._wanted is Wanted.FRESH and not self._lock(keys.values()):
+            raise found[0][0].is_taken()
         readings = []
         for look_up, reading in found:
             uses: tuple[Use, ...] = ()
@@ -74,6 +78,34 @@ class LiveFacts(FactSource):
             readings.append(reading)
         return readings
 
+    def lock_unread(self, policy: AgentPolicy, readings: Sequence[Reading]) -> set[int]:
+        """Lock the facts that a policy which only observes may let the call go without. Return their keys."""
+        call, run = self._call, self._call.run
+        known = {facts.identity_of(each.tool, each.arguments): each.result for each in readings}
+        values: dict[str, Any] = {}
+        variables = of_a_run(run.input, run.labels, run.on_behalf_of, run.external_id)
+        variables |= {"args": call.arguments, "facts": values}
+        keys = set()
+        for stage in policy.facts_for(call.tool):
+            for name, fact in stage.items():
+                with suppress(FactMissing, *CANNOT_JUDGE):
+                    look_up = facts.look_up(name, fact, variables)
+                    if look_up.identity in known:
+                        values[name] = known[look_up.identity]
+                    if not fact.stable:
+                        keys.add(self._key(look_up))
+        # Such a policy stops nothing, so the call goes even if its turn never comes.
+        self._lock(keys)
+        return keys
+
+    def _lock(self, keys: Collection[int]) -> bool:
+        """Raises MustFetch, to try again, while there is time."""
+        if fact_turns.lock(keys, self._fetched.locked):
+            return True
+        if self._fetched.seconds_left > 0:
+            raise MustFetch
+        return False
+
     def _require_fresh(self, look_up: LookUp, reading: Reading, uses: tuple[Use, ...]) -> None:
         if reading.is_fetched:
             errand, _job = self._fetched.answers[look_up.identity]
@@ -82,6 +114,10 @@ class LiveFacts(FactSource):
                 raise MustFetch([self._errand(look_up)])
             return
         if any(use.is_running or use.at >= reading.at for use in uses):
+            raise look_up.not_made(again=True)
+        # The calls that went after the backup was taken have left no trace.
+        restored_at = self._call.run.restored_at
+        if restored_at and restored_at >= reading.at and not look_up.fact.stable:
             raise look_up.not_made(again=True)
         if self._call.status != NEW and self._call.was_held:
             approved_at = Approval.for_call(self._call).decided_at
@@ -145,3 +181,14 @@ class LiveFacts(FactSource):
             # A hosted tool's name means one tool, whichever agent has it.
             owner = "hosted"
         return key.value(0, f"fact of {owner}: {tool}", folded(look_up.arguments))
+
+
+def _has_kept_its_turn(call: Call) -> bool:
+    """Say whether it is a hosted call that is tried again. A new look-up might show its own effect.
+
+    If it has waited for a person since, other calls may have gone meanwhile.
+    """
+    if not (call.status == CallStatus.APPROVED and call.started_at and call.run.visto_plans):
+        return False
+    approved_at = Approval.for_call(call).decided_at if call.was_held else None
+    return approved_at is None or approved_at <= call.started_at

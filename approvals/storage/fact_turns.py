@@ -32,11 +32,21 @@ class Use:
     at: datetime
 
 
-def lock(keys: Collection[int]) -> None:
-    """Hold these facts until the transaction ends. On SQLite it has the whole database already."""
-    if connection.vendor == "postgresql":
-        for key in sorted(keys):
+def lock(keys: Collection[int], held: set[int]) -> bool:
+    """Hold these facts until the transaction ends, and add them to those that it has `held`.
+
+    Each policy locks its own, so a key can come out of order. Waiting for that one could deadlock, so
+    the answer is False if it is taken. On SQLite the transaction has the whole database already.
+    """
+    if connection.vendor != "postgresql":
+        return True
+    for key in sorted(set(keys) - held):
+        if not held or key > max(held):
             sql.rows("SELECT pg_advisory_xact_lock(%(key)s::bigint)", key=key)
+        elif not sql.rows("SELECT pg_try_advisory_xact_lock(%(key)s::bigint)", key=key)[0][0]:
+            return False
+        held.add(key)
+    return True
 
 
 def uses(key: int, *, but_for: Call) -> tuple[Use, ...]:

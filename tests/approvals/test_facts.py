@@ -1,27 +1,34 @@
 """Facts at the gate: fetched from a real MCP server, or the run's own look-ups."""
 
 import json
+import threading
+from contextlib import suppress
 from copy import copy
 
 import pytest
 from django.core.exceptions import ValidationError
+from django.db import OperationalError, connection
 
 from agents.hosted import registry
-from agents.models import Call, Run
+from agents.models import Call, Pause, Run
 from agents.planning import Plan, Proposal
-from agents.tools import Tool
+from agents.tools import OutcomeUnknown, Tool
 from agents.upstreams import checks, configuration
 from agents.upstreams.models import Upstream
-from approvals import decisions, runs
+from approvals import decisions, lifecycle, runs
 from approvals.facts import fetching
+from approvals.facts.live import LiveFacts
+from approvals.gateway import calls
 from approvals.hosted import runner
 from approvals.models import Vote
+from approvals.storage import fact_turns
+from approvals.storage.locks import locked_call
 from approvals.tuning import service
-from approvals.upkeep import erasure
-from tests.conftest import Person, Runtime, add_agent, entries, read, set_baseline, set_policy
+from approvals.upkeep import erasure, restores
+from tests.conftest import Person, Runtime, add_agent, entries, read, set_baseline, set_policy, together
 from tests.shop import CAP, ORDER, Shop
 from visto_core import clock
-from visto_core.actors import COMMAND_LINE
+from visto_core.actors import COMMAND_LINE, VISTO
 
 FORTY = {"order_id": "A7", "amount": 40}
 ASKS = {"name": "look", "tool": "refund", "when": "facts.order.paid > 0", "effect": "ask"}
@@ -299,3 +306,148 @@ def test_the_baseline_fetches_facts_of_its_own(shop, runtime, run):
     call = runtime.ask(run, "refund", FORTY)
     assert call["decision"] == "allow"
     assert [each.name for each in Call.objects.get(pk=call["id"]).facts.now] == ["baseline:order"]
+
+
+def test_a_grant_keeps_to_them_when_its_own_call_is_held_again(shop, runtime, run, operator):
+    fetching_policy(ASKS, approval={"grantable": "1h"})
+    held = runtime.ask(run, "refund", FORTY)
+    operator.approve(held, grant={"for": "1h"})
+    shop.order["refunded"] = 10
+    assert runtime.ask_again(held)["decision"] == "wait"
+    assert runtime.ask(run, "refund", FORTY)["decision"] == "wait"
+
+
+def test_a_restore_makes_the_runs_own_look_ups_stale(runtime, run):
+    policy()
+    look(runtime, run)
+    restores.begin(by=COMMAND_LINE)
+    restores.finish(by=COMMAND_LINE)
+    Pause.objects.all().delete()
+    assert code(runtime.ask(run, "refund", FORTY)) == "order"
+    look(runtime, run)
+    assert runtime.ask(run, "refund", FORTY)["decision"] == "allow"
+
+
+def test_a_vote_does_not_answer_a_doubt_that_its_voter_was_not_shown(shop, runtime, run, operator):
+    fetching_policy({**ASKS, "when": "args.amount > 30"})
+    held = runtime.ask(run, "refund", FORTY)
+    calls.lose(runtime.ask(run, "refund", {**FORTY, "amount": 30})["id"])
+    refreshed = operator.post(f"approvals/{held['approval']['id']}/refresh").json()
+    operator.approve(held, digest=refreshed["digest"])
+    assert runtime.ask_again(held)["decision"] == "wait"
+    now = approval_of(operator, held)
+    assert ("(unknown)" in now["demands"], now["votes"]) == (True, [])
+    operator.approve(held, digest=now["digest"])
+    assert runtime.ask_again(held)["decision"] == "allow"
+
+
+def test_a_change_drops_the_votes_on_a_possible_retry_too(shop, runtime, run, operator):
+    def ask(run):
+        return calls.ask(run, calls.Request("1", "refund", FORTY), by=runtime.agent.actor).answer
+
+    calls.lose(ask(run).call.pk)
+    policy(order={**ORDER, "tool": "shop__get_order", "stable": True})
+    other = runtime.start()
+    held = ask(other)
+    assert list(held.approval.demands) == ["(retry)"]
+    decisions.approve(held.approval.pk, by=operator.actor, digest=held.call.digest)
+    shop.order["refunded"] = 10
+    assert ask(other).decision == "wait"
+
+
+@pytest.mark.parametrize("why", ["refused without its facts", "no look-up"])
+def test_a_call_that_is_only_observed_still_uses_its_facts_up(runtime, run, why):
+    huge = {"name": "huge", "tool": "refund", "when": "args.amount > 30", "effect": "deny"}
+    policy(*([] if why == "no look-up" else [huge]), mode="observe")
+    look(runtime, run)
+    runtime.use(runtime.start(), "refund", FORTY)
+    policy()
+    assert code(runtime.ask(run, "refund", FORTY)) == "order"
+
+
+def test_a_refresh_that_gets_only_the_baselines_facts_changes_nothing(shop, runtime, run, operator):
+    fetched = {**ORDER, "tool": "shop__get_order"}
+    set_baseline(facts={"order": fetched}, rules=[ASKS], approval={"quorum": 2})
+    policy()
+    look(runtime, run)
+    held = runtime.ask(run, "refund", FORTY)
+    operator.approve(held)
+    policy(order={**ORDER, "tool": "another_look_up"})
+    assert operator.post(f"approvals/{held['approval']['id']}/refresh").status_code == 409
+    assert approval_of(operator, held)["votes"] == ["olga"]
+
+
+def test_a_change_drops_the_requesters_yes(shop, runtime):
+    fetching_policy({**ASKS, "approval": {"by": "requester"}})
+    held = runtime.ask(runtime.start(on_behalf_of="ana"), "refund", FORTY)
+    address = f"approvals/{held['approval']['id']}"
+    for refunded in (0, 10):
+        shop.order["refunded"] = refunded
+        assert runtime.ask_again(held)["by"] == "requester"
+        assert runtime.post(f"{address}/confirm", digest=held["digest"]).status_code == 200
+    assert runtime.ask_again(held)["decision"] == "allow"
+
+
+def test_a_hosted_retry_that_waited_for_a_person_has_lost_its_turn(operator, monkeypatch):
+    order, refunds = {"paid": 60, "refunded": 0}, []
+
+    def refund(**arguments):
+        refunds.append(arguments)
+        with locked_call(Call.objects.get().pk, by=VISTO) as call:
+            lifecycle.move_call(lifecycle.RETRY, call, by=VISTO)
+        restores.begin(by=COMMAND_LINE)
+        restores.finish(by=COMMAND_LINE)
+        raise OutcomeUnknown
+
+    def plan(query, steps):
+        return Plan(final_output="Done") if steps else Plan((Proposal("refund", FORTY),))
+
+    tools = {
+        "get_order": Tool("get_order", lambda order_id: order, "", {}, read_only=True),
+        "refund": Tool("refund", refund, "", {}),
+    }
+    monkeypatch.setitem(registry.programs, "shop", registry.Program(plan, tools, example=""))
+    add_agent("hosted", policy(), program="shop")
+    run = runs.start_hosted("hosted", by=operator.actor, input="Refund it")
+    runner.advance(run.pk)
+    Pause.objects.all().delete()
+    call, order["refunded"] = Call.objects.get(), 60
+    decisions.approve(call.approval.pk, by=operator.actor, digest=call.digest)
+    runner.advance(run.pk)
+    assert (len(refunds), Call.objects.get().violation["rule"]) == (1, "cap")
+
+
+@pytest.mark.django_db(transaction=True)
+def test_two_policies_that_want_two_facts_in_opposite_orders_do_not_deadlock(shop, runtime, monkeypatch):
+    if connection.vendor != "postgresql":
+        pytest.skip("SQLite has one lock.")
+    set_baseline(facts={"order": {"tool": "shop__get_order", "with": {"order_id": "args.to"}}}, rules=[CAP])
+    other = Runtime(add_agent("other", runtime.agent.policy))
+    configuration.connect(other.agent, "shop", by=COMMAND_LINE)
+    agents = [(each, each.start()) for each in (runtime, other)]
+    both_have_one, lock, vouch = threading.Barrier(2, timeout=4), fact_turns.lock, LiveFacts.vouch
+    monkeypatch.setattr(fetching, "SECONDS", 30)
+    deadlocks = []
+
+    def once_both_have_the_baselines(source, found):
+        if source.screen:
+            with suppress(threading.BrokenBarrierError):
+                both_have_one.wait()
+            both_have_one.abort()
+        return vouch(source, found)
+
+    def watched(*arguments):
+        try:
+            return lock(*arguments)
+        except OperationalError as error:
+            deadlocks.append(error)
+            raise
+
+    def transfer(number):
+        agent, run = agents[number]
+        call = agent.ask(run, "refund", {"order_id": "AB"[number], "to": "BA"[number], "amount": 1})
+        return agent.report(call, result="ok").status_code
+
+    monkeypatch.setattr(LiveFacts, "vouch", once_both_have_the_baselines)
+    monkeypatch.setattr(fact_turns, "lock", watched)
+    assert (together(2, transfer), deadlocks) == ([200, 200], [])
