@@ -148,7 +148,6 @@ def test_no_page_or_route_gets_a_call_past_it(scene, company):
                 changing.append(move)
                 assert scene.breaches() == [], move
             transaction.set_rollback(True)
-    print(len(moves), len(changing))
     assert len(changing) > 20
     # Then one after another, in both orders, so that each finds what the others have left.
     for sequence in (changing, changing[::-1]):
