@@ -57,6 +57,9 @@ def judge(layers: Sequence[Layer], call: Asked, setting: Setting, *, approved: b
         if found.violation is None:
             continue
         violation = attributed(found.violation, layer.policy, policies)
+        if violation.lacks_a_fact:
+            # One policy's facts alone would seem to be a change in what its approvers saw.
+            return Verdict(violation)
         if not violation.is_hold:
             return Verdict(violation, (), tuple(readings))
         holds.append(violation)

@@ -16,8 +16,12 @@ from agents.hosted.registry import Program
 from agents.planning import Plan, Proposal
 from agents.tools import Tool
 from agents.upstreams import catalogue
+from approvals import decisions
+from approvals.errors import Conflict
 from approvals.grants.models import live
+from approvals.models import Vote
 from approvals.tuning import service as tuning
+from approvals.tuning.fewer_holds import holds
 from policies import baselines, files, versions
 from tests.conftest import Person, add_agent, add_teams, add_upstream, entries, read, set_baseline, set_policy
 from visto.setup import resources
@@ -330,3 +334,29 @@ def test_an_evaluation_does_not_run_what_it_stops(effect):
     set_baseline(rules=[rule(effect, "peek")])
     record = run_case(program, files.from_document(ANYTHING), Case("Go"), {}, baseline=versions.baseline())
     assert (record.calls[0].status, ran) == ("denied", [])
+
+
+def test_one_policys_missing_fact_does_not_drop_the_others_votes(runtime, run, operator):
+    def keys(tool, **more):
+        facts = {"it": {"tool": tool, "show": ["n"], "for": ["pay"]}}
+        return {"facts": facts, "human_approval_required": ["pay"], "approval": {"quorum": 2}, **more}
+
+    set_policy(**keys("teams", **ANYTHING))
+    set_baseline(**keys("companys"))
+    for tool in ("teams", "companys"):
+        runtime.use(run, tool, result={"n": 1})
+    approval = runtime.ask(run, "pay")["approval"]["id"]
+    operator.post(
+        f"approvals/{approval}/approve", digest=operator.get(f"approvals/{approval}").json()["digest"]
+    )
+    set_policy(**keys("another", **ANYTHING))
+    with pytest.raises(Conflict, match="No facts were looked up"):
+        decisions.refresh_facts(approval, by=operator.actor)
+    assert Vote.objects.count() == 1
+
+
+def test_no_offer_counts_on_sparing_a_hold_that_it_made_too(runtime, run, operator):
+    set_baseline(**saying("ask"))
+    for tool in ("pay", "write"):
+        operator.approve(runtime.ask(run, tool))
+    assert [hold.tool for hold in holds.recent(COMMAND_LINE, runtime.agent.policy, 30).holds] == ["write"]

@@ -17,7 +17,7 @@ from approvals.errors import LeaseLost
 from approvals.hosted import leases, runner
 from approvals.models import Approval
 from approvals.upkeep import sweeper
-from tests.conftest import POLICY, Runtime, add_agent, entries, set_policy
+from tests.conftest import POLICY, Runtime, add_agent, entries, set_baseline, set_policy
 from visto.demo.effects import EFFECT_TOOLS
 from visto.demo.models import Notification, Payment, Record
 from visto_core.actors import VISTO
@@ -294,3 +294,11 @@ def test_no_wording_runs_a_held_tool_without_approval(host, parts, joint, case):
         assert (mail.outbox, Payment.objects.count(), Notification.objects.count()) == ([], 0, 0)
         assert [record.content for record in Record.objects.all()] == ["kept"]
         transaction.set_rollback(True)
+
+
+def test_the_baseline_binds_a_hosted_agent_whose_policy_only_observes(host):
+    set_policy(**POLICY, mode="observe")
+    set_baseline(max_iterations=2, rules=[{"name": "no", "tool": "pay", "effect": "deny"}])
+    host.start(["pay"], ["search"], ["write"], ["search"])
+    run = host.work()
+    assert (run.status, run.iterations, host.ran) == ("blocked", 3, ["search"])

@@ -17,7 +17,7 @@ from agents.models import Agent, ModelSetup, Run
 from approvals import decisions, runs
 from approvals.hosted import runner
 from approvals.models import Approval
-from tests.conftest import entries, set_policy
+from tests.conftest import entries, set_baseline, set_policy
 
 SILENCE, DRIP, FLOOD = "silence", "drip", "flood"
 
@@ -344,3 +344,11 @@ def test_a_new_model_has_no_price_until_somebody_gives_one(admin):
     form = admin.browser.get(f"/admin/agents/{agent.pk}/model/").context["form"]
     prices = [form["input_price"], form["output_price"]]
     assert [(each.value(), each.field.required) for each in prices] == [(None, True)] * 2
+
+
+def test_the_baselines_budget_is_checked_before_each_model_request(server, define):
+    server.script = [says(("calculate", '{"expression": "1"}'))] * 2
+    run = define()
+    set_baseline(max_tokens=0)
+    run = work(run)
+    assert (run.status, len(server.asked), run.error[:25]) == ("blocked", 0, "From the baseline company")

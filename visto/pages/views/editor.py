@@ -34,8 +34,7 @@ max_cost_usd: 1.00
 """
 BASELINE_STARTER = """name: company
 baseline: true
-# It records what it would stop. Remove this line to enforce it.
-mode: observe
+mode: observe  # Remove this line to enforce it.
 rules:
   - {name: deletions, tool: "*delete*", effect: ask}
 """
@@ -115,6 +114,8 @@ def editor_page(
         more["form"] = TeamForm(request)
     title = _("Edit %(name)s") % {"name": policy.name} if policy else _("Add a policy")
     parsed, checked = _checked(source)
+    if policy is None and parsed and parsed.baseline:
+        title = _("Add a baseline")
     context = {"policy": policy, "source": source, "base": base, "trial": TrialForm(), **checked}
     context["is_baseline"] = bool((policy and policy.is_baseline) or (parsed and parsed.baseline))
     # Its author did not type it, so what it changes stays in sight, after a failed save too.
