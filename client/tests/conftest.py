@@ -16,7 +16,14 @@ import pytest
 from visto_client import Visto
 
 ROOT = Path(__file__).parents[2]
-WITHOUT_A_SERVER = ("test_values", "test_results", "test_adapting", "test_connections", "test_hook_install")
+WITHOUT_A_SERVER = (
+    "test_values",
+    "test_results",
+    "test_adapting",
+    "test_connections",
+    "test_hook_install",
+    "test_mcp_settings",
+)
 POLICY = """
 name: test
 allowed_tools: [search, delegate, "*send", Bash, Agent, exec_command, apply_patch,

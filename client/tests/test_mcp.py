@@ -12,6 +12,10 @@ from mcp import Client, MCPError, StdioServerParameters, types
 
 from tests.conftest import command, example
 from tests.upstream import Upstream
+from visto_client import mcp
+from visto_client.mcp_settings import LocalServer
+from visto_relay import connections
+from visto_relay.sessions import Mailbox, Session
 
 UPSTREAM = [sys.executable, "-m", "tests.upstream"]
 ORDERED = """
@@ -178,3 +182,37 @@ def test_a_dead_server_runs_nothing(dead, sent):
 
     talk(conversation, "--", *UPSTREAM)
     assert sent() == []
+
+
+def test_a_settings_files_servers_are_one_run_though_one_is_broken(server, sent, tmp_path):
+    program = {"command": UPSTREAM[0], "args": UPSTREAM[1:]}
+    other = tmp_path / "other"
+    servers = {"a": program, "b": program | {"env": {"SENT": str(other)}}, "c": {"command": "/missing"}}
+    (tmp_path / "mcp.json").write_text(json.dumps({"mcpServers": servers}))
+
+    async def conversation(client):
+        assert {"a__send", "b__send"} <= {tool.name for tool in (await client.list_tools()).tools}
+        for tool in ("a__send", "b__send", "a__send"):
+            assert await say(client, "free", tool) == "Sent to free"
+        assert "no-strangers" in await say(client, "deny", "b__send")
+        assert "not sent" in await say(client, "free", "c__send")
+        assert "not sent" in await say(client, "free", "send")
+
+    talk(conversation, "--config", str(tmp_path / "mcp.json"))
+    assert (sent(), len(other.read_text().splitlines())) == (["free", "free"], 1)
+    assert [call["tool"] for call in newest(server)["trajectory"]] == ["a__send", "b__send"] * 2
+
+
+@pytest.mark.parametrize("is_modern", [False, True])
+def test_a_server_may_take_longer_to_start_than_to_answer(monkeypatch, is_modern):
+    monkeypatch.setattr(connections, "_GREETING_SECONDS", 1)
+    slow = LocalServer("", ["sh", "-c", 'sleep 2.2; exec "$@"', "sh", *UPSTREAM])
+
+    async def main():
+        link = mcp._link(slow, Session(is_modern=is_modern, capabilities={}, mailbox=Mailbox()))
+        try:
+            return await link.tools()
+        finally:
+            await link.close()
+
+    assert "send" in asyncio.run(main())

@@ -13,7 +13,7 @@ from mcp import MCPError
 from mcp_types import INTERNAL_ERROR
 
 from visto_client import Permit, Question, Run, VistoError, protocol, tracing
-from visto_relay import answers, confirmations
+from visto_relay import answers, confirmations, passing
 from visto_relay.exchanges import Json
 from visto_relay.gates import (
     PRESENCE_SECONDS,
@@ -35,12 +35,14 @@ _NOT_RELAYED = "Its confirmation did not come through this proxy. Make the same 
 
 @dataclass
 class Conversation:
-    """What lasts from one of the client's requests to the next."""
+    """What lasts from one of the client's requests to the next, with one server."""
 
     run: Run
     prefix: str
     # A digest of the server that is behind the proxy.
     destination: str
+    # Shared by the conversations of one run.
+    starting: asyncio.Lock
     # The id of the server's session in which the model has made calls.
     session: str = ""
     # The answers that have not been delivered, by their calls. Visto has only the results.
@@ -48,7 +50,6 @@ class Conversation:
     # The calls that the user has confirmed here, each with its digest. Anybody with the key could post a yes.
     confirmed: set[tuple[str, str]] = field(default_factory=set)
     secret: str = field(default_factory=secrets.token_hex)
-    starting: asyncio.Lock = field(default_factory=asyncio.Lock)
 
 
 class RestGate:
@@ -61,10 +62,14 @@ class RestGate:
         self._tells_of_a_lost_session = False
 
     async def offered(self, listings: dict[Link, Tools | None]) -> list[Json]:
-        (tools,) = listings.values()
-        if tools is None:
-            raise MCPError(INTERNAL_ERROR, "The server behind visto-mcp gave no list of its tools.")
-        return list(tools.values())
+        if all(tools is None for tools in listings.values()):
+            raise MCPError(INTERNAL_ERROR, "No server behind visto-mcp gave a list of its tools.")
+        offered = []
+        for link, tools in listings.items():
+            for name, tool in (tools or {}).items():
+                if passing.owner(list(listings), link.prefix + name) is link:
+                    offered.append({**tool, "name": link.prefix + name})
+        return offered
 
     async def ask(self, call: ToolCall) -> Verdict:
         known = self._conversation.session

@@ -41,7 +41,9 @@ class Connection:
         secrets: Sequence[str],
         tools_changed: Callable[[], None],
         stored: UpstreamSession | None = None,
+        start_seconds: float = 0,
     ) -> None:
+        self._start_seconds = start_seconds
         self._session, self._secrets, self._tools_changed = session, secrets, tools_changed
         self.is_modern, self.is_usable, self._version = False, True, ""
         self.upstream_session, self.was_forgotten = stored or UpstreamSession(), False
@@ -143,6 +145,10 @@ class Connection:
         greetings = [self._initialize, self._discover]
         if self._session.is_modern and not self.upstream_session.is_stored:
             greetings.reverse()
+            if self._start_seconds:
+                # Only `initialize` waits for a start, since some servers never answer a request that they
+                # do not know. One that refuses it is up by then, and may have missed the first greeting.
+                greetings.append(self._discover)
         problem = "it could not be started"
         try:
             # A first request of the other revision ends some servers, or settles which they speak.
@@ -190,7 +196,8 @@ class Connection:
         self.is_modern, self._version = False, ""
         hello = {"protocolVersion": version.LATEST_HANDSHAKE_VERSION, "clientInfo": _WHO}
         hello["capabilities"] = self._session.capabilities
-        self.upstream_session.greeting = await self.request("initialize", hello, seconds=_GREETING_SECONDS)
+        seconds = self._start_seconds + _GREETING_SECONDS
+        self.upstream_session.greeting = await self.request("initialize", hello, seconds=seconds)
         if self.greeting.get("protocolVersion") not in version.HANDSHAKE_PROTOCOL_VERSIONS:
             raise MCPError(types.UNSUPPORTED_PROTOCOL_VERSION, "")
         self._version = self.greeting["protocolVersion"]

@@ -51,6 +51,8 @@ class Link:
     on_listing: Callable[[Tools | None, str], Awaitable[None]] | None = None
     # With none, the upstream's session ends with the connection.
     store: SessionStore | None = None
+    # How long a server that the opener starts may take to come up.
+    start_seconds: float = 0
 
     _connection: Connection | None = None
     _opening: asyncio.Task[Connection] | None = None
@@ -147,7 +149,9 @@ class Link:
             await self.store.forget(self._connection.upstream_session)
         while True:
             stored = await self.store.load() if self.store else None
-            connection = Connection(self.opener, self.session, self.secrets, self._forget_tools, stored)
+            connection = Connection(
+                self.opener, self.session, self.secrets, self._forget_tools, stored, self.start_seconds
+            )
             try:
                 await connection.opened
                 if await self._is_the_conversations(connection.upstream_session):
