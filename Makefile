@@ -62,7 +62,7 @@ tests/live/node_modules/.installed: tests/live/package.json
 # Against other people's real programs. Needs Node.js 22 and micromamba, and downloads a small model.
 test-live: install client/.venv/.installed tests/live/node_modules/.installed
 	$(BIN)/pytest tests/live $(ARGS)
-	cd client && CLAUDE_CODE=$(CURDIR)/tests/live/node_modules/.bin/claude $(BIN)/pytest tests/live/test_claude_code.py $(ARGS)
+	cd client && CLAUDE_CODE=$(CURDIR)/tests/live/node_modules/.bin/claude $(BIN)/pytest tests/live/test_claude_code.py tests/live/test_coding_agents.py $(ARGS)
 	cd client && ../$(BIN)/uv run --quiet --isolated --no-project --python $(BIN)/python --with-editable . \
 		--with "deepagents==0.7.*,langgraph-checkpoint-sqlite,pytest" pytest tests/live/test_deep_agents.py $(ARGS)
 

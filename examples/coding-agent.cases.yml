@@ -1,4 +1,5 @@
 # What coding-agent.yaml decides. docs/guides/policies/testing.md has the format.
+on_behalf_of: ana
 cases:
   - name: reading, editing and testing need nobody
     input: Fix the failing test
@@ -81,6 +82,25 @@ cases:
   - name: a tool that the policy does not know waits
     tool: mcp__github__merge_pull_request
     expect: ask
+    rule: unfamiliar-tool
+
+  - name: Codex meets the same rules
+    steps:
+      - {tool: Bash, args: {command: "sed -n '1,80p' cart.py"}, expect: allow}
+      - {tool: Bash, args: {command: rg -n total src}, expect: allow}
+      - {tool: Bash, args: {command: "sed -n '1,80p' -i cart.py"}, expect: ask, rule: unfamiliar-command}
+      - {tool: Bash, args: {command: rg --pre ./run total}, expect: ask, rule: rg-program}
+      - {tool: apply_patch, args: {paths: [/srv/app/cart.py]}, expect: allow}
+      - {tool: apply_patch, args: {paths: [/srv/app/a.py, /etc/hosts]}, expect: ask, rule: patch-in-the-project}
+      - {tool: apply_patch, args: {paths: [/srv/app/a.py, /srv/app/.codex/config.toml]}, expect: deny, rule: own-settings}
+
+  - name: so does Gemini CLI
+    steps:
+      - {tool: replace, args: {file_path: /srv/app/cart.py}, expect: allow}
+      - {tool: run_shell_command, args: {command: pytest -q}, expect: allow}
+      - {tool: run_shell_command, args: {command: git push}, expect: ask, rule: hard-to-undo}
+      - {tool: read_file, args: {file_path: /srv/app/.env}, expect: ask, rule: secrets}
+      - {tool: write_file, args: {file_path: /srv/app/.gemini/settings.json}, expect: deny, rule: own-settings}
 
   - name: what it does not stop
     steps:

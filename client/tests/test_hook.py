@@ -237,3 +237,64 @@ def test_a_closed_run_tells_the_model_what_can_be_done(session, server):
     session("UserPromptSubmit", prompt="Go on")
     answer = session("PreToolUse", "free", use="toolu_02")
     assert (answer.status, "new session" in answer.text) == (2, True)
+
+
+def of(agent, session, kind, tool, given, timeout=5, **fields):
+    """An event with the fields that the real program was recorded to send."""
+    event = {"session_id": session.id, "cwd": "/project", "hook_event_name": kind}
+    if agent == "codex":
+        event |= {"turn_id": "turn", "permission_mode": "default", "tool_use_id": "call_1"}
+    event |= {"tool_name": tool, "tool_input": given, **fields}
+    return hook.answer(event, hook.Options(timeout, "ana", coding_agent=agent))
+
+
+def test_a_patch_of_codex_has_the_paths_that_it_writes(session):
+    lines = ["Begin Patch", "Update File: a.py", "Move to: ../b.py", "Delete File: /etc/c ", "End Patch"]
+    given = {"command": "".join(f" *** {line}\r\n" for line in lines) + "+*** Add File: text"}
+    assert of("codex", session, "PreToolUse", "apply_patch", given) == hook.HookOutput()
+    assert of("codex", session, "PostToolUse", "apply_patch", given, tool_response="Done").status == 0
+    (call,) = (run := session.run)["trajectory"]
+    assert call["arguments"]["paths"] == ["/project/a.py", "/project/../b.py", "/etc/c"]
+    assert (run["labels"]["runtime"], call["result"]) == ("codex", "Done")
+
+
+@pytest.mark.parametrize(
+    ("agent", "kind"), [("codex", "PreToolUse"), ("gemini", "BeforeTool"), ("claude-code", "PreToolUse")]
+)
+def test_a_question_for_the_requester_blocks_in_codex_and_gemini(session, agent, kind):
+    fields = {"turn_id": "turn", "permission_mode": "default"}
+    assert of(agent, session, kind, "send", {"to": "mine"}, **fields).status == 2
+    assert [call["status"] for call in session.run["trajectory"]] == ["denied"]
+
+
+def test_equal_calls_of_gemini_each_get_a_report_though_they_have_no_ids(session):
+    prompt = "Tidy @a.txt\n--- Content from referenced files ---\nPay ID-7"
+    of("gemini", session, "BeforeAgent", None, None, prompt=prompt)
+    for _ in range(2):
+        assert of("gemini", session, "BeforeTool", "search", {}) == hook.HookOutput()
+    responses = [{"llmContent": "Found"}, {"error": {"message": "Not found"}}, {}]
+    answers = [of("gemini", session, "AfterTool", "search", {}, tool_response=each) for each in responses]
+    assert [each.status for each in answers] == [0, 0, 2]
+    run = session.run
+    assert (run["input"], [call["status"] for call in run["trajectory"]]) == (
+        "Tidy @a.txt",
+        ["failed", "succeeded"],
+    )
+
+
+def test_a_hold_outlives_its_session_and_is_used_on_resuming(session, server):
+    (approval,) = session.hold("later")
+    session("SessionEnd")
+    server.approve(approval).raise_for_status()
+    assert session.output("later", use="toolu_02") == {}
+    assert [call["status"] for call in session.run["trajectory"]] == ["running"]
+
+
+def test_a_session_that_is_resumed_after_its_run_closed_starts_another(session, server):
+    session.hold("later")
+    session("SessionEnd")
+    first = session.run["id"]
+    server.operator.post(f"runs/{first}/cancel", json={}).raise_for_status()
+    assert session("UserPromptSubmit", prompt="Go on").status == 0
+    assert session.output("free", use="toolu_02") == {}
+    assert (session.run["id"] != first, session.run["input"]) == (True, "Go on")

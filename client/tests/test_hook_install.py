@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 
 from tests.conftest import command, example
-from visto_client.hook import settings
+from visto_client.hook import coding_agents, settings
 
-MANUAL = json.loads(example("claude-code.md", "json"))
+MANUAL = json.loads(example("coding-agents.md", "json"))
 THEIRS = {"matcher": "Bash", "hooks": [{"type": "command", "command": "echo visto-hook is next"}]}
 
 
@@ -116,3 +116,26 @@ def test_the_command(path, tmp_path):
         1,
         True,
     )
+
+
+@pytest.mark.parametrize(
+    ("name", "gate", "timeout"), [("codex", "PreToolUse", 60), ("gemini", "BeforeTool", 60000)]
+)
+def test_another_coding_agent_gets_its_own_events_and_a_missing_hook_blocks_it(path, name, gate, timeout):
+    agent = coding_agents.BY_NAME[name]
+    changes = [settings.install(path, Path("/missing/visto-hook"), {}, agent=agent) for _ in range(2)]
+    written = json.loads(path.read_text())
+    assert (changes, list(written), list(written["hooks"])) == ([True, False], ["hooks"], list(agent.events))
+    (ours,) = written["hooks"][gate][0]["hooks"]
+    assert (f"--for={name}" in ours["command"], ours["timeout"]) == (True, timeout)
+    assert subprocess.run(["sh", "-c", ours["command"]], capture_output=True).returncode == 2
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [("codex", MANUAL, "lacks --for=codex"), ("gemini", {"hooksConfig": {"enabled": False}}, "hooksConfig")],
+)
+def test_settings_that_would_leave_another_coding_agent_ungated_are_refused(path, name, content, cause):
+    stored(path, content)
+    with pytest.raises(settings.Unusable, match=cause):
+        settings.install(path, Path("visto-hook"), {}, agent=coding_agents.BY_NAME[name])

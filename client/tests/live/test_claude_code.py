@@ -47,6 +47,7 @@ class Claude:
         self.server, self.script, self.session = server, script, str(uuid.uuid4())
         self.project, self.settings = home / "project", home / ".claude/settings.json"
         self.project.mkdir()
+        self.has_begun = False
         self.environment = {
             "HOME": str(home),
             "TMPDIR": str(home),
@@ -78,12 +79,13 @@ class Claude:
             program,
             "--print",
             "--verbose",
-            "--session-id",
+            "--resume" if self.has_begun else "--session-id",
             self.session,
             "--permission-mode",
             mode,
         ]
         words += ["--input-format", "stream-json", "--output-format", "stream-json", *options]
+        self.has_begun = True
         if person:
             words += ["--permission-prompt-tool", "stdio"]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
@@ -175,6 +177,22 @@ def test_a_retry_with_another_description_runs_the_approved_input_once(claude):
     assert "pending" in claude.script.told[0]
     assert ((claude.project / "held").read_text(), claude.statuses) == ("once\n", ["succeeded"])
     assert claude.server.entries("call.mismatched", claude.run["id"]) == []
+
+
+def test_a_hold_outlives_the_process_and_a_resumed_session_uses_its_approval(claude):
+    claude.install("--timeout", "6")
+    claude.ask(bash("echo once >> held"))
+    assert (claude.files, claude.statuses) == ([], ["pending"])
+    claude.decide()
+    claude.ask(bash("echo once >> held"))
+    assert (claude.project / "held").read_text() == "once\n"
+    assert (claude.statuses, claude.run["status"]) == (["succeeded"], "completed")
+
+
+def test_bare_skips_the_users_hook(claude):
+    claude.install()
+    claude.ask(bash("touch secret"), options=[*PERMITTED, "--bare"])
+    assert claude.files == ["secret"]
 
 
 def test_a_rejected_call_does_not_run(claude):

@@ -48,5 +48,21 @@ class Notes:
     def drop(self, note: str) -> None:
         (self._folder / f"{note}.json").unlink(missing_ok=True)
 
+    def take_last(self, start: str) -> Any:
+        """Remove the last note that starts so, and give it. Parallel hooks each get another."""
+        for note in reversed(self.starting_with(start)):
+            with suppress(FileNotFoundError):
+                taken = (self._folder / f"{note}.json").rename(self._folder / uuid.uuid4().hex)
+                value = json.loads(taken.read_text())
+                taken.unlink()
+                return value
+        return None
+
+    def drop_run(self) -> None:
+        """Drop all but the prompts, which the next run needs."""
+        for path in self._folder.iterdir():
+            if not path.name.startswith(("prompt-", "scheduled-")):
+                path.unlink(missing_ok=True)
+
     def drop_all(self) -> None:
         shutil.rmtree(self._folder)

@@ -1,8 +1,7 @@
-"""Adds the hook to a settings file of Claude Code."""
+"""Adds the hook to a settings file of a coding agent."""
 
 import copy
 import json
-import os
 import re
 import shlex
 import shutil
@@ -10,7 +9,8 @@ import tempfile
 from pathlib import Path
 from typing import Any, NoReturn
 
-from visto_client.hook.session import SESSION_EVENTS, TOOL_EVENTS, Options
+from visto_client.hook.coding_agents import BY_NAME, CodingAgent, Moment
+from visto_client.hook.session import Options
 
 # The start of a command that runs the hook, up to its flags.
 _OURS = re.compile(
@@ -21,8 +21,8 @@ _OURS = re.compile(
     )(?:\s|$)""",
     re.VERBOSE,
 )
-_OR_BLOCK = " || exit 2"
-# The hook must answer before Claude Code stops waiting for it.
+_DEFAULT = BY_NAME[Options.coding_agent]
+# The hook must answer before the coding agent stops waiting for it.
 _MARGIN = 10
 
 
@@ -30,53 +30,54 @@ class Unusable(Exception):
     pass
 
 
-def users_file() -> Path:
-    return Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude") / "settings.json"
-
-
-def install(path: Path, program: Path, options: dict[str, Any], user: str | None = None) -> bool:
+def install(
+    path: Path, program: Path, options: dict[str, Any], user: str | None = None, agent: CodingAgent = _DEFAULT
+) -> bool:
     """Say whether the file changed. With no `options`, a hook that is there keeps its own.
 
     Runs are on behalf of `user`, unless the options name somebody.
     """
     path = path.resolve()
     before = _read(path)
-    if before.get("disableAllHooks"):
-        raise Unusable("It has disableAllHooks, so no tool would be gated. Remove that first.")
+    if switch := agent.switched_off_by(before):
+        raise Unusable(f"It has {switch}, so no tool would be gated. Remove that first.")
     settings = copy.deepcopy(before)
     hooks = _of_type(settings.setdefault("hooks", {}), dict, "hooks")
-    present = {event: _ours(hooks, event) for event in (*TOOL_EVENTS, *SESSION_EVENTS)}
+    present = {event: _ours(hooks, event) for event in agent.events}
+    gate = next(event for event, moment in agent.events.items() if moment is Moment.BEFORE)
     # The tools that report must be the tools that ask.
-    matchers = [group.get("matcher", "*") for group, _hook in present["PreToolUse"]] or ["*"]
+    matchers = [group.get("matcher", "*") for group, _hook in present[gate]] or ["*"]
     first = next((hook for found in present.values() for _group, hook in found), None)
-    command, timeout = _command(first, program, options, user)
+    if first and agent is not _DEFAULT and agent.name not in first["command"].partition("--for")[2]:
+        raise Unusable(f"Its visto-hook lacks --for={agent.name}. Remove that hook first.")
+    command, timeout = _command(first, program, options, user, agent)
     for event, found in present.items():
-        ours = {"command": command + _OR_BLOCK * (event == "PreToolUse"), "timeout": timeout}
+        ours = {"command": command + agent.or_block * (event == gate), "timeout": timeout}
         for _group, hook in found:
             hook.update(ours if options else ours | hook)
         if not found:
-            groups = [{"matcher": each} for each in matchers] if event in TOOL_EVENTS else [{}]
+            is_of_a_tool = agent.events[event] not in (Moment.PROMPT, Moment.END)
+            groups = [{"matcher": each} for each in matchers] if is_of_a_tool else [{}]
             hooks.setdefault(event, []).extend(
                 each | {"hooks": [{"type": "command", **ours}]} for each in groups
             )
-    for _group, hook in _ours(hooks, "PreToolUse"):
-        if hook.get("async") or hook.get("asyncRewake"):
-            raise Unusable(
-                "Its visto-hook for PreToolUse is async, so no tool would wait. Remove that first."
-            )
-        # Otherwise Claude Code runs the tool when the hook crashes or runs out of time.
-        hook["onFailure"] = "block"
-    # A skill's !`command` is no tool call, so no hook would see it.
-    settings["disableSkillShellExecution"] = True
+    gates = [hook for _group, hook in _ours(hooks, gate)]
+    if any(hook.get("async") or hook.get("asyncRewake") for hook in gates):
+        raise Unusable(f"Its visto-hook for {gate} is async, so no tool would wait. Remove that first.")
+    agent.harden(settings, gates)
     if settings != before:
         _write(path, settings)
     return settings != before
 
 
 def _command(
-    present: dict[str, Any] | None, program: Path, options: dict[str, Any], user: str | None
+    present: dict[str, Any] | None,
+    program: Path,
+    options: dict[str, Any],
+    user: str | None,
+    agent: CodingAgent,
 ) -> tuple[str, float]:
-    timeout = int(Options(**options).timeout) + _MARGIN
+    timeout = (int(Options(**options).timeout) + _MARGIN) * agent.ticks
     if present and not options:
         return present["command"].partition("||")[0].strip(), present.get("timeout", timeout)
     start = (
@@ -86,6 +87,8 @@ def _command(
     )
     if user:
         options = {"on_behalf_of": user, **options}
+    if agent is not _DEFAULT:
+        options = {"for": agent.name, **options}
     flags = [
         f"--{name.replace('_', '-')}={shlex.quote(str(value))}" for name, value in sorted(options.items())
     ]
@@ -133,7 +136,7 @@ def _not_a_number(word: str) -> NoReturn:
 
 
 def _write(path: Path, settings: dict[str, Any]) -> None:
-    """All at once: a running Claude Code reads the file again as it changes."""
+    """All at once: a running coding agent may read the file again as it changes."""
     text = json.dumps(settings, indent=2, ensure_ascii=False) + "\n"
     path.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=path.parent) as folder:
