@@ -413,7 +413,7 @@ def test_engine_loads_without_the_parser():
 
 
 def test_manuals_lines_get_the_answers_that_it_gives():
-    page = (ROOT / "docs/guides/policies/coding-agents.md").read_text()
+    page = (ROOT / "docs/reference/shell-lines.md").read_text()
     for part, fires in zip(
         page.split("### `other_than`"),
         [lambda line: may_run(line, ["git push"]), lambda line: not runs_only(line, ["git status", "ls"])],
