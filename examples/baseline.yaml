@@ -31,21 +31,27 @@ kinds:
         - WebSearch
         - web_fetch           # Gemini CLI
         - google_web_search
-        - web_search          # Codex
+        - web_search          # Codex, in imported sessions. No hook sees it
         - "*__fetch"          # MCP servers
         - "*__browser_*"
+        - "mcp_*_fetch"       # MCP servers, as Gemini CLI names their tools
+        - "mcp_*_browser_*"
     # The shell of Claude Code and Codex, and of Gemini CLI. A line counts if it names one of these programs
     # and may run it.
     - tool: &shells [Bash, run_shell_command]
       when: args.command.matches(r"(?i)\b(curl|wget|lynx|w3m|gh)\b")
       command: {arg: command, runs: [curl, wget, lynx, w3m, gh api, gh issue, gh pr view]}
+    # Claude Code's other ways to run a line.
+    - tool: &other_shells [PowerShell, Monitor]
+      when: args.?command.orValue("").matches(r"(?i)\b(curl|wget|gh|iwr|irm|Invoke-(WebRequest|RestMethod))\b")
 
   # It reads a secret: a .env file, a key, or a cloud's credentials. Any argument that names one counts, so
   # Read and `cat` are the same.
   private:
-    - tool: [Read, Grep, read_file, read_many_files, grep_search, search_file_content, "*__read_*", Bash, run_shell_command]
+    - tool: [Read, Grep, read_file, read_many_files, grep_search, search_file_content, "*__read_*", "mcp_*_read_*",
+        Bash, run_shell_command, PowerShell, Monitor]
       when: >-
-        ["command", "file_path", "absolute_path", "path", "dir_path", "glob", "paths", "include"].exists(name,
+        ["command", "file_path", "absolute_path", "path", "dir_path", "glob", "paths", "include", "include_pattern"].exists(name,
           name in args && (type(args[name]) == list ? args[name] : [args[name]]).exists(text,
             type(text) == string && text.matches(
               r"(?i)(^|[^\w.])\.(env|ssh|aws|kube|gnupg|netrc|npmrc|pypirc|git-credentials)\b|\.(pem|p12)\b|\bid_(rsa|ecdsa|ed25519)\b|(^|[\s/\\'\x22])(secrets?|credentials)([/\\]|\.(json|ya?ml|toml|txt)\b)")))
@@ -54,6 +60,8 @@ kinds:
   outward:
     - tool: *web_tools
     - tool: ["*__send*", "*__post*", "*__create_*", "*__upload*", "send_*"]
+    - tool: ["mcp_*_send*", "mcp_*_post*", "mcp_*_create_*", "mcp_*_upload*"]
+    - tool: *other_shells
     # A line also counts if Visto cannot tell what it runs, as with `$PROGRAM` or `eval`.
     - tool: *shells
       command:

@@ -55,9 +55,6 @@ rules:
   # one that starts others, such as env, xargs, find, python or npx.
   - name: unfamiliar-command
     tool: &shells [Bash, run_shell_command]
-    # Codex reads files with `sed -n 1,80p FILE`. Any other sed script could write, or start a program.
-    when: >-
-      !args.command.matches(r"^(nl -ba [\w./-]+ \| )?sed -n ('\d+,\d+p'|\d+,\d+p)( [\w./][\w./-]*)*$")
     command:
       arg: command
       other_than:
@@ -72,6 +69,7 @@ rules:
         - nl
         - pwd
         - rg
+        - sed -n
         - tail
         - "true"
         - wc
@@ -150,6 +148,15 @@ rules:
       arg: command
       runs: [git diff, git log, git show]
     when: args.command.contains("--output")
+    effect: ask
+    approval: {by: requester}
+
+  # Codex reads files with `sed -n 1,80p FILE`. Any other sed script could write, or start a program.
+  - name: sed-script
+    tool: *shells
+    command: {arg: command, runs: [sed -n]}
+    when: >-
+      !args.command.matches(r"^(nl -ba [\w./-]+ \| )?sed -n ('\d+,\d+p'|\d+,\d+p)( [\w./][\w./-]*)*$")
     effect: ask
     approval: {by: requester}
 

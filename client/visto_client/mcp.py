@@ -6,6 +6,7 @@ import hashlib
 import json
 import logging
 import os
+import shutil
 import sys
 import time
 import uuid
@@ -164,6 +165,10 @@ def _configured(path: Path) -> list[LocalServer]:
         sys.exit(f"{path} cannot be used. {error}")
     for name in remote:
         logger.warning("%s is left out, since it is remote. Put it behind the gateway.", name)
+    for each in servers:
+        program = each.command[0]
+        if not each.folder and not shutil.which(program, path=each.environment.get("PATH")):
+            logger.warning("%s: no program is named %r. Its arguments belong in `args`.", each.name, program)
     return servers
 
 

@@ -263,5 +263,5 @@ def test_starter_policy_asks_a_real_session_only_about_running_python():
         json.loads(line).get("message", {}).get("content") for line in SESSION.read_text().splitlines()
     ]
     calls = [part for parts in contents if isinstance(parts, list) for part in parts if "input" in part]
-    found = [violation(policy, call["name"], call["input"]) for call in calls]
-    assert [each and list(each.demands) for each in found] == [None, None, *[["unfamiliar-command"]] * 2]
+    found = [violation(policy, call["name"], call["input"], on_behalf_of="ana") for call in calls]
+    assert [each and each.requester_rules for each in found] == [None, None, *[["unfamiliar-command"]] * 2]

@@ -6,7 +6,17 @@ import uuid
 from dataclasses import dataclass
 from typing import Any, Self
 
-from visto_client import ApprovalPending, Permit, Run, Unavailable, Visto, VistoError, adapting, values
+from visto_client import (
+    ApprovalPending,
+    Permit,
+    Run,
+    Unavailable,
+    Visto,
+    VistoError,
+    adapting,
+    protocol,
+    values,
+)
 from visto_client.hook import coding_agents, notes
 from visto_client.hook.coding_agents import CodingAgent, Moment, Verdict
 
@@ -55,24 +65,6 @@ class Session:
         self._visto.close()
 
     def answer(self) -> HookOutput:
-        try:
-            return self._answer()
-        except VistoError as error:
-            if getattr(error, "code", None) != "run_closed":
-                raise
-        if self._moment is Moment.END:
-            self._notes.drop_all()
-            return HookOutput()
-        if not self._notes.read("left-open"):
-            raise VistoError("Visto closed this run, so the user must start a new session.")
-        # It was resumed too late for its holds, so it goes on as any other resumed session does.
-        self._notes.drop_run()
-        if self._moment is Moment.PROMPT:
-            self._started()
-            return HookOutput()
-        return self._answer()
-
-    def _answer(self) -> HookOutput:
         event = self._event
         match self._moment:
             case Moment.PROMPT:
@@ -111,6 +103,8 @@ class Session:
 
     def _started(self) -> Run:
         """With all that the user has said: the first prompt as its input, and the rest as messages."""
+        if self._notes.read("left-open"):
+            self._resume()
         prompts = self._notes.starting_with("prompt-")
         run = self._run(self._notes.read(prompts[0]) if prompts else None)
         if not run.id:
@@ -125,10 +119,26 @@ class Session:
             self._notes.drop(prompt)
         return run
 
+    def _resume(self) -> None:
+        """A session that comes back too late for its holds gets a new run, as any other resumed one does."""
+        run = self._run()
+        if run.do(protocol.send(f"runs/{run.id}", None, run.patience))["status"] not in (
+            "running",
+            "waiting",
+        ):
+            self._notes.drop_run()
+        self._notes.drop("left-open")
+
     def _before(self) -> HookOutput:
         run, event = self._started(), self._event
-        permit, was_held = self._ask(run)
-        self._notes.drop("left-open")
+        try:
+            permit, was_held = self._ask(run)
+        except VistoError as error:
+            if getattr(error, "code", None) != "run_closed":
+                raise
+            return HookOutput(
+                BLOCK, "The tool did not run. Visto closed this run, so the user must start a new session."
+            )
         if permit.done:
             return HookOutput(
                 BLOCK, f"This call has already run. Its result: {adapting.as_text(permit.result)[:2000]}"
