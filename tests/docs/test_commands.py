@@ -68,7 +68,7 @@ def approve_the_readers_call(site, is_over):
         if token.exists() and (text := token.read_text().strip()):
             operator = site.api(text)
             for held in operator.get("approvals?status=pending").json()["results"]:
-                if held["tool"] == "refund":
+                if held["arguments"].get("order") == "A-18":
                     operator.post(f"approvals/{held['id']}/approve", json={"digest": held["digest"]})
                     return
 
