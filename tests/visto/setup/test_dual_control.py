@@ -377,6 +377,7 @@ def test_every_field_of_the_set_up_is_part_of_what_a_proposal_compares(runtime, 
         "agent": "name",
     }
     renamed |= {"target": "target_digest", "secret": "secret_digest", "token": "token_digest"}
+    renamed["is_baseline"] = "baseline"
     # Visto keeps these by itself, and no page or route sets them.
     kept = {
         "id",
