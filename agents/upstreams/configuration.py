@@ -95,7 +95,10 @@ def set_connections(agent: Agent, names: Sequence[str], *, by: Actor, unprefixed
         raise ValidationError({"unprefixed": _("Choose one of the agent's own upstreams.")})
     if wanted == before:
         return
-    if unprefixed != before["unprefixed"] and (unprefixed or before["unprefixed"] in names):
+    # A baseline may know an upstream's tools only by their own names, which a prefix would change.
+    added = {*names} - {*before["upstreams"]}
+    known_unprefixed = Connection.objects.filter(upstream__name__in=added, is_prefixed=False)
+    if unprefixed != before["unprefixed"] or known_unprefixed.exists():
         baselines.require_a_say_in_tools(by)
     if agent.program:
         raise ValidationError({"upstreams": _("A hosted agent does not use the gateway.")})

@@ -12,11 +12,12 @@ from agents import configuration
 from agents.hosted.models import HttpTool
 from agents.models import Agent, Call
 from agents.upstreams import catalogue
+from agents.upstreams import configuration as upstreams
 from agents.upstreams.models import Connection, Upstream, UpstreamTool
 from approvals import gate, runs
 from audit.models import Entry
 from policies import baselines
-from tests.conftest import add_upstream, set_baseline, set_policy
+from tests.conftest import Person, add_agent, add_teams, add_upstream, set_baseline, set_policy
 from tests.servers import free_port
 from tests.visto import crawling
 from visto_core.actors import COMMAND_LINE
@@ -203,3 +204,18 @@ def test_an_http_tool_is_the_teams_again_once_there_is_no_baseline(scene, compan
     configuration.set_policy_archived(baselines.current(), True, by=COMMAND_LINE)
     configuration.save_tool(tool, by=company.admin.actor)
     assert HttpTool.objects.get().read_only == tool.read_only
+
+
+def test_tools_that_are_known_by_their_own_names_get_no_prefix_through_another_agent(db):
+    add_teams("finance")
+    policy, fina = set_policy("payments", **ANYTHING), Person("fina", "admin", teams=["finance"]).actor
+    first, second = (add_agent(name, policy, team_id="finance") for name in ("first", "second"))
+    add_upstream("bank", team_id="finance")
+    upstreams.connect(first, "bank", by=COMMAND_LINE, prefixed=False)
+    set_baseline(rules=RULES)
+    with pytest.raises(PermissionDenied):
+        upstreams.connect(second, "bank", by=fina)
+    with pytest.raises(PermissionDenied):
+        upstreams.connect(first, "bank", by=fina, connected=False)
+    upstreams.connect(second, "bank", by=COMMAND_LINE)
+    upstreams.connect(second, "bank", by=fina, connected=False)
