@@ -216,3 +216,34 @@ def test_a_server_may_take_longer_to_start_than_to_answer(monkeypatch, is_modern
             await link.close()
 
     assert "send" in asyncio.run(main())
+
+
+PRICED = """
+name: priced
+allowed_tools: [search, send]
+facts: {offer: {tool: search, with: {to: args.to}, show: [price]}}
+rules:
+  - {name: too-much, tool: send, when: args.amount > facts.offer.price, effect: deny}
+  - {name: ask, tool: send, when: "args.to == 'approve'", effect: ask}
+"""
+
+
+def test_each_call_needs_a_look_up_of_its_own_and_an_approval_outlasts_a_stale_one(server, sent):
+    server.operator.put("policies/priced", json={"text": PRICED}).raise_for_status()
+    server.operator.put("agents/priced", json={"policy": "priced"}).raise_for_status()
+    key = server.operator.post("agents/priced/keys").json()["key"]
+
+    async def conversation(client):
+        assert "needs a look-up first" in await say(client, "ana", amount=5)
+        await say(client, "ana", tool="search")
+        assert "too-much" in await say(client, "ana", amount=8)
+        assert await say(client, "ana", amount=5) == "Sent to ana"
+        assert "out of date" in await say(client, "ana", amount=5)
+        await say(client, "approve", tool="search")
+        assert "still approved" in await say(client, "approve", amount=5)
+        await say(client, "approve", tool="search")
+        assert await say(client, "approve", amount=5) == "Sent to approve"
+
+    talk(conversation, "--wait", "60", "--", *UPSTREAM, environment={"VISTO_API_KEY": key})
+    assert sent() == ["ana", "approve"]
+    assert len(server.entries("approval.approved", newest(server)["id"])) == 1

@@ -8,6 +8,8 @@ from hypothesis import strategies as st
 
 from agents.simple.tools import RISKY_TOOLS, risky_tool
 from agents.simple_agent import SimpleAgent
+from agents.tools import Tool
+from policies import files
 from policies.agent_policy import AgentPolicy, PolicyViolationError
 
 HOLDING = AgentPolicy(allowed_tools={"*"}, human_approval_required=RISKY_TOOLS)
@@ -144,3 +146,31 @@ def test_in_any_mixture_only_what_was_approved_runs():
 def test_the_library_loads_no_django():
     code = "import sys, agents.simple_agent; print('django' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"
+
+
+BALANCE = """
+name: balance
+allowed_tools: [execute_payment]
+facts: {account: {tool: owed_to, with: {name: args.to}}}
+rules:
+  - {name: owed, tool: execute_payment, when: args.amount > facts.account.owed, effect: deny}
+  - {name: look, tool: execute_payment, when: args.amount > 10, effect: ask}
+"""
+
+
+def test_a_fact_is_fetched_again_after_an_approval_and_only_from_a_tool_that_reads():
+    owed, policy = {"Bob": 30}, files.parse(BALANCE)
+
+    def agent(*, read_only=True, approve=lambda hold: True):
+        look_up = Tool("owed_to", lambda name: {"owed": owed[name]}, "", {}, read_only=read_only)
+        return SimpleAgent(policy, tools=[look_up], approve=approve)
+
+    def pay_elsewhere(hold):
+        owed["Bob"] = 0
+        return True
+
+    assert [step.tool for step in agent().run("pay $20 to Bob").trajectory] == ["execute_payment"]
+    assert violation(agent(), "pay $40 to Bob").rule == "owed"
+    assert violation(agent(), "pay $20 to Eve").code == "rule_error"
+    assert violation(agent(read_only=False), "pay $20 to Bob").code == "rule_error"
+    assert violation(agent(approve=pay_elsewhere), "pay $20 to Bob").rule == "owed"
