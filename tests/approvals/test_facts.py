@@ -1,5 +1,6 @@
 """Facts at the gate: fetched from a real MCP server, or the run's own look-ups."""
 
+import io
 import json
 import threading
 from contextlib import suppress
@@ -7,6 +8,7 @@ from copy import copy
 
 import pytest
 from django.core.exceptions import ValidationError
+from django.core.management import call_command
 from django.db import OperationalError, connection
 
 from agents.hosted import registry
@@ -451,3 +453,42 @@ def test_two_policies_that_want_two_facts_in_opposite_orders_do_not_deadlock(sho
     monkeypatch.setattr(LiveFacts, "vouch", once_both_have_the_baselines)
     monkeypatch.setattr(fact_turns, "lock", watched)
     assert (together(2, transfer), deadlocks) == ([200, 200], [])
+
+
+def test_an_admin_says_that_a_tool_only_reads_by_command_or_on_the_page(server, admin):
+    call_command("upstream", "add", "shop", "--url", server.url, "--read-only", "refund")
+    address, printed = f"/admin/upstreams/{Upstream.objects.get().pk}/", io.StringIO()
+    call_command("upstream", "check", "shop", stdout=printed)
+    assert printed.getvalue().splitlines() == [
+        "shop__get_order",
+        "shop__refund (only reads, by an admin's word)",
+    ]
+    assert "shop__refund Only reads, by an admin's word" in read(admin.browser.get(address))
+    assert 'name="read_only_tools" value="refund"' in admin.browser.get(f"{address}edit/").text
+
+    def save(names):
+        page = admin.browser.post(
+            f"{address}edit/", {"timeout": 120, "enabled": "on", "read_only_tools": names}
+        )
+        return Upstream.objects.get().read_only_tools, "no prefix or pattern" in read(page)
+
+    assert save("get_*") == (["refund"], True)
+    assert save(" quote,get_order, ") == (["get_order", "quote"], False)
+    assert save("") == ([], False)
+
+
+def test_a_tried_call_takes_given_facts_or_an_earlier_look_up(runtime, operator):
+    policy()
+    looked = {"tool": "get_order", "args": {"order_id": "A7"}, "result": {"paid": 60, "refunded": 0}}
+
+    def tried(**given):
+        form = {name: json.dumps(value) for name, value in {"arguments": FORTY, **given}.items()}
+        page = operator.browser.post(
+            f"/admin/policies/{runtime.agent.policy_id}/try/", {"tool": "refund", **form}
+        )
+        found = page.context["violation"]
+        return found and (found.rule or found.code)
+
+    assert [tried(facts={"order": {"paid": 60, "refunded": each}}) for each in (0, 40)] == [None, "cap"]
+    assert [tried(), tried(earlier=[looked])] == ["order", None]
+    assert tried(earlier=[looked, {"tool": "refund", "args": FORTY}]) == "order"

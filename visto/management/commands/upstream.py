@@ -24,6 +24,14 @@ class Command(VistoCommand):
         )
         add.add_argument("--team", help="only that team's agents may use it")
         add.add_argument("--timeout", type=int, default=120, metavar="SECONDS", help="for one call")
+        add.add_argument(
+            "--read-only",
+            action="append",
+            default=[],
+            dest="read_only_tools",
+            metavar="TOOL",
+            help="a tool that changes nothing, though it does not say so; repeat it for more",
+        )
         for kind in ("resources", "prompts"):
             add.add_argument(
                 f"--{kind}", action="store_true", help=f"pass on its {kind}, which no policy judges"
@@ -37,7 +45,7 @@ class Command(VistoCommand):
         token = sys.stdin.readline().strip() if token_stdin else ""
         if token_stdin and not token:
             raise CommandError("Standard input has no token.")
-        settings = {each: options[each] for each in ("timeout", "resources", "prompts")}
+        settings = {each: options[each] for each in ("timeout", "resources", "prompts", "read_only_tools")}
         upstream = Upstream(name=name, url=url, token=token, team_id=team_named(team), **settings)
         upstream = checks.check(configuration.save(upstream, by=COMMAND_LINE), by=COMMAND_LINE)
         if upstream.problem:
@@ -55,6 +63,8 @@ class Command(VistoCommand):
                 self.stdout.write(f"{tool} (new)")
             elif tool.changed_json:
                 self.stdout.write(f"{tool} (changed)")
+            elif tool.name in upstream.read_only_tools:
+                self.stdout.write(f"{tool} (only reads, by an admin's word)")
             else:
                 self.stdout.write(str(tool))
             if keywords := unchecked_keywords(tool.accepted_json):

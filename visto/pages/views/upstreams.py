@@ -24,6 +24,16 @@ _SALT = "visto.admin.pages.upstreams"
 _UNSEEN = {"autocomplete": "off", "spellcheck": "false"}
 
 
+class _ToolNames(forms.CharField):
+    """A list, typed with commas or spaces between."""
+
+    def prepare_value(self, value: Any) -> Any:
+        return ", ".join(value) if isinstance(value, list) else value
+
+    def clean(self, value: Any) -> list[str]:
+        return super().clean(value).replace(",", " ").split()
+
+
 class UpstreamForm(RowForm):
     url = forms.CharField(
         label="URL",
@@ -39,10 +49,21 @@ class UpstreamForm(RowForm):
         help_text=_("Optional. Visto sends it as a bearer token, and never shows it to anybody."),
     )
     no_token = forms.BooleanField(label=_("Remove its token"), required=False)
+    read_only_tools = _ToolNames(
+        label=_("Tools that only read"),
+        required=False,
+        help_text=_(
+            "Those that change nothing and do not say so, with commas between. "
+            "Visto may call them for a policy's facts, with nobody's approval."
+        ),
+    )
 
     class Meta:
         model = Upstream
-        fields = ["name", "team", "url", "token", "no_token", "timeout", "resources", "prompts", "enabled"]
+        fields = [
+            *("name", "team", "url", "token", "no_token", "timeout"),
+            *("read_only_tools", "resources", "prompts", "enabled"),
+        ]
         help_texts = {
             "name": _("A policy knows its tools as NAME__tool."),
             "timeout": _("After this, a person must find out whether the call ran."),
