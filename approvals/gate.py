@@ -190,6 +190,8 @@ def _facts_it_would_use_up(call: Call, found: Verdict, request: Request) -> set[
     for policy in call.run.agent.policies if found.observed else ():
         if policy.observes and policy.facts:
             keys |= LiveFacts(call, request.fetched, Wanted.FRESH).lock_unread(policy, found.facts)
+    if keys and call.tool in ReadOnlyTools.of_run(call.run):
+        return set()
     return keys
 
 

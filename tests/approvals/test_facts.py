@@ -17,7 +17,7 @@ from agents.planning import Plan, Proposal
 from agents.tools import OutcomeUnknown, Tool
 from agents.upstreams import checks, configuration
 from agents.upstreams.models import Upstream
-from approvals import decisions, lifecycle, runs
+from approvals import decisions, gate, lifecycle, runs
 from approvals.facts import fetching
 from approvals.facts.live import LiveFacts
 from approvals.gateway import calls
@@ -492,3 +492,27 @@ def test_a_tried_call_takes_given_facts_or_an_earlier_look_up(runtime, operator)
     assert [tried(facts={"order": {"paid": 60, "refunded": each}}) for each in (0, 40)] == [None, "cap"]
     assert [tried(), tried(earlier=[looked])] == ["order", None]
     assert tried(earlier=[looked, {"tool": "refund", "args": FORTY}]) == "order"
+
+
+def test_the_id_that_took_an_approval_up_is_known_when_the_policy_has_no_facts(runtime, run, operator):
+    policy(ASKS)
+    look(runtime, run)
+    held = runtime.ask(run, "refund", FORTY, id="old")
+    operator.approve(held)
+    runtime.ask_again(held)
+    look(runtime, run)
+    runtime.report(runtime.ask(run, "refund", FORTY, id="new"), result="ok")
+    assert runtime.ask(run, "refund", FORTY, id="old")["decision"] == "done"
+    set_policy(allowed_tools=["refund"])
+    assert runtime.ask(run, "refund", FORTY, id="new")["decision"] == "done"
+
+
+def test_a_tool_that_only_reads_by_an_admins_word_uses_nothing_up(shop, runtime, run, monkeypatch):
+    monkeypatch.setattr(fetching, "SECONDS", 2)
+    Upstream.objects.update(read_only_tools=["refund"])
+    Run.objects.update(visto_runs_tools=True)
+    set_policy(
+        allowed_tools=["*"], facts={"order": {**ORDER, "tool": "shop__get_order", "for": "shop__refund"}}
+    )
+    answers = [gate.ask(run, gate.Request(id, "shop__refund", FORTY), by=VISTO) for id in "12"]
+    assert [each.decision for each in answers] == ["allow", "allow"]
