@@ -215,7 +215,8 @@ def test_visto_fetches_only_from_a_tool_that_is_read_only(shop, runtime):
     configuration.connect(runtime.agent, configuration.save(upstream, by=COMMAND_LINE).name, by=COMMAND_LINE)
     upstream.read_only_tools = []
     configuration.save(upstream, by=COMMAND_LINE)
-    assert code(runtime.ask(runtime.start(), "refund", FORTY)) == "rule_error"
+    refused = runtime.ask(runtime.start(), "refund", FORTY)
+    assert (code(refused), "not known to be read-only" in refused["message"]) == ("rule_error", True)
     assert shop.order["refunded"] == 0
 
 
@@ -427,6 +428,8 @@ def test_two_policies_that_want_two_facts_in_opposite_orders_do_not_deadlock(sho
     other = Runtime(add_agent("other", runtime.agent.policy))
     configuration.connect(other.agent, "shop", by=COMMAND_LINE)
     agents = [(each, each.start()) for each in (runtime, other)]
+    # The first call stores the key that facts are known by, and any other would wait for that.
+    runtime.use(runtime.start(), "refund", {"order_id": "C", "to": "C", "amount": 1})
     both_have_one, lock, vouch = threading.Barrier(2, timeout=4), fact_turns.lock, LiveFacts.vouch
     monkeypatch.setattr(fetching, "SECONDS", 30)
     deadlocks = []
