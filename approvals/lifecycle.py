@@ -108,7 +108,7 @@ _CALL_FIELDS = (
     *("status", "message", "violation_json", "policy_version", "was_held", "was_observed", "attempt"),
     *("facts_json", "baseline_version"),
     *("result_json", "error", "did_not_run", "cost_usd", "tokens", "deadline", "started_at", "finished_at"),
-    "by_model",
+    *("by_model", "failed_cost_usd"),
 )
 _EDITED_FIELDS = (*_CALL_FIELDS, "arguments_json", "asked_json", "digest")
 

@@ -113,6 +113,8 @@ class Call(RunData):
     # What a live call reserved when it was judged, for backtests. Earlier releases did not keep it.
     asked_cost_usd = models.DecimalField(max_digits=24, decimal_places=9, null=True)
     asked_tokens = models.BigIntegerField(null=True)
+    # What a failure cost until a person settled it as not run, for backtests.
+    failed_cost_usd = models.DecimalField(max_digits=24, decimal_places=9, null=True)
 
     # When the present status lapses: pending and approved expire, and running becomes unknown.
     deadline = models.DateTimeField(null=True)

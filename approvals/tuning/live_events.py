@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from decimal import Decimal
 from functools import cache, partial
+from typing import Any
 from uuid import UUID
 
 from django.db.models import QuerySet
@@ -27,6 +28,7 @@ from policies.agent_policy import AgentPolicy
 from policies.engine.counting import Alike
 from policies.engine.history import Unknowable
 from policies.engine.memory import Event, Hidden
+from policies.engine.money import ZERO
 from policies.engine.violations import Code
 
 _STATUS_AFTER: dict[str, str] = {
@@ -51,10 +53,13 @@ class _Stored:
     asked_json: str
     asked_cost_usd: Decimal | None
     asked_tokens: int | None
+    failed_cost_usd: Decimal | None
     did_not_run: bool
     expires_at: datetime | None
     facts_json: str
     turns: list[_Turn]
+    # The entry in which a person settled it.
+    settlement: Entry | None
 
 
 def read(runs: QuerySet[Run], others: QuerySet[Run], policies: Sequence[AgentPolicy]) -> Iterator[RunRecord]:
@@ -104,11 +109,14 @@ def _add_events(runs: dict[str, RunRecord]) -> None:
     for run_id, at, number, key in vouches:
         events[str(run_id)].append(Vouching(at, number, key))
     turns = _turns(list(runs))
+    settled = Entry.objects.filter(run__in=list(runs), action=Action.CALL_SETTLED).order_by("sequence")
+    settlements = {entry.call: entry for entry in settled}
     calls = Call.objects.filter(run__in=ids).order_by("run_id", "number")
     columns = (
         "asked_json",
         "asked_cost_usd",
         "asked_tokens",
+        "failed_cost_usd",
         "did_not_run",
         "approval__expires_at",
         "facts_json",
@@ -117,7 +125,7 @@ def _add_events(runs: dict[str, RunRecord]) -> None:
         run = runs[str(run_id)]
         # An open run may have made a call since it was read.
         if number <= len(run.calls):
-            stored = _Stored(*values, turns=turns[str(id)])  # type: ignore[misc]
+            stored = _Stored(*values, turns=turns[str(id)], settlement=settlements.get(str(id)))  # type: ignore[misc]
             events[run.id] += _events_of(run, number, stored)
             run.lacks_costs |= _lacks_its_cost(run.calls[number - 1], stored)
     for id, run in runs.items():
@@ -126,9 +134,7 @@ def _add_events(runs: dict[str, RunRecord]) -> None:
 
 def _turns(runs: list[str]) -> dict[str, list[_Turn]]:
     found = defaultdict(list)
-    entries = Entry.objects.filter(
-        run__in=runs, action__in=[*_STATUS_AFTER, Action.CALL_SETTLED, Action.CALL_MISMATCHED]
-    )
+    entries = Entry.objects.filter(run__in=runs, action__in=[*_STATUS_AFTER, Action.CALL_MISMATCHED])
     for call, action, code, at in entries.order_by("sequence").values_list("call", "action", "code", "at"):
         if action != Action.POLICY_VIOLATION or code == Code.APPROVAL_REQUIRED:
             found[call].append((action, at))
@@ -146,13 +152,10 @@ def _events_of(run: RunRecord, number: int, stored: _Stored) -> Iterator[Event]:
     yield state
     arguments = {} if isinstance(call.arguments, str) else call.arguments
     edits_left = sum(action == Action.APPROVAL_EDITED for action, _at in stored.turns)
-    hidden, settled_at = state.hidden, None
+    hidden, settlement = state.hidden, stored.settlement
     for action, at in stored.turns:
         if action == Action.CALL_MISMATCHED:
             state = replace(state, is_mismatched=True)
-            continue
-        if action == Action.CALL_SETTLED:
-            settled_at = at
             continue
         state = replace(state, status=_STATUS_AFTER[action], at=max(at, state.at))
         if action == Action.APPROVAL_EDITED:
@@ -162,14 +165,24 @@ def _events_of(run: RunRecord, number: int, stored: _Stored) -> Iterator[Event]:
         yield state
     if call.finished_at is None:
         return
+    if settlement and settlement.at < call.finished_at and settlement.data:
+        # A person's word stood until the agent's late report took its place.
+        yield _as_settled(state, settlement.data, max(settlement.at, state.at))
     state = replace(state, status=call.status, at=max(call.finished_at, state.at), result=call.result)
     if run.is_erased:
         state = replace(state, hidden=Hidden.SEALED)
-    if stored.did_not_run and settled_at and settled_at > state.at:
+    if stored.did_not_run and settlement and settlement.at > state.at:
         # Until a person said otherwise, it was a failure like any other.
-        yield replace(state, hidden=hidden)
-        state = replace(state, at=settled_at)
+        cost_usd = state.cost_usd if stored.failed_cost_usd is None else stored.failed_cost_usd
+        yield replace(state, hidden=hidden, cost_usd=cost_usd, tokens=call.tokens)
+        state = replace(state, at=settlement.at)
     yield replace(state, cost_usd=call.cost_usd, tokens=call.tokens, did_not_run=stored.did_not_run)
+
+
+def _as_settled(state: Event, said: dict[str, Any], at: datetime) -> Event:
+    if said.get("status") == CallStatus.SUCCEEDED:
+        return replace(state, status=CallStatus.SUCCEEDED, at=at, result=said.get("comment"))
+    return replace(state, status=CallStatus.FAILED, at=at, did_not_run=True, cost_usd=ZERO)
 
 
 def _as_asked(run: RunRecord, number: int, stored: _Stored) -> Event:

@@ -103,7 +103,7 @@ STEPS = st.lists(st.tuples(ASK, st.lists(OTHER, max_size=3)), min_size=4, max_si
 )
 ONE_RUNS_STEPS = st.lists(
     st.tuples(ASK, st.lists(OTHER | st.tuples(st.just("vouch"), PICK), max_size=3)), min_size=5, max_size=8
-).map(lambda turns: [step for ask, others in turns for step in (("ask", 0, *ask[2:4], "0"), *others)])
+).map(lambda turns: [step for ask, others in turns for step in (("ask", 0, *ask[2:]), *others)])
 
 
 class World:
@@ -166,6 +166,10 @@ class World:
                 {"room": 50}, error=error, cost_usd=cost and Decimal(cost), ran=how != "not run"
             )
             gate.report(call.pk, outcome, by=self.by)
+
+    def report_late(self, place):
+        if call := self.pick(place, "failed", did_not_run=True):
+            gate.report(call.pk, gate.Outcome({"room": 50}), by=self.by)
 
     def decide(self, place, how):
         if not (call := self.pick(place, "pending")):
@@ -343,10 +347,17 @@ def test_they_agree_under_seen(play, policy, steps):
     [
         [LOOK, OK, pay(0), ("vouch", 0), pay(0), LOOK, pay(0), pay(1)],
         [LOOK, pay(0), FAIL, pay(0), ("settle", 0), pay(0)],
+        [LOOK, ("wait", 50_000), ("settle", 0), pay(0), ("report_late", 0), pay(0)],
     ],
 )
 def test_they_agree_on_when_a_call_stops_counting(play, steps):
     play(LEAK, steps)
+
+
+@pytest.mark.parametrize(("reserved", "reported"), [("0.8", "0.1"), ("0", "0.8"), ("0.8", None)])
+def test_they_agree_on_what_a_failure_cost_until_it_was_settled(play, reserved, reported):
+    failure = [pay(0, cost=reserved), ("report", 0, "failed", reported)]
+    play(only(), [*failure, pay(0, cost="0.5"), OK, ("settle", 0), pay(0, cost="0.5")])
 
 
 @quickly(15)
