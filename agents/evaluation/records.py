@@ -33,6 +33,8 @@ class CallRecord:
     finished_at: datetime | None = None
     # The result is a sub-agent's answer.
     by_model: bool = False
+    # The tool and the arguments in its file, where the hook has others. Earlier imports stored these.
+    as_written: tuple[str, Mapping[str, Any]] | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -115,12 +115,12 @@ def _calls(run: Run, record: RunRecord) -> tuple[list[CallRecord], dict[int, Cal
     is_traced = is_session(run.external_id, TRACE)
     rows = run.calls.order_by("-number").values_list("tool_call_id", "number", "status", "tool", "digest")
     known, unfinished, statuses = defaultdict(list), {}, {}
-    bare = set()
+    bare, digests = set(), {}
     for stored_id, number, status, tool, digest in rows:
         # A stored id has the call's number in front.
         call_id = stored_id.partition(":")[2]
         known[call_id if is_traced else _mark(call_id, digest)].append(number)
-        statuses[number] = status
+        statuses[number], digests[number] = status, digest
         if is_traced and digest == call_digest(tool, {}):
             bare.add(number)
         if status == CallStatus.UNKNOWN:
@@ -128,8 +128,12 @@ def _calls(run: Run, record: RunRecord) -> tuple[list[CallRecord], dict[int, Cal
     others, found = [], {}
     for call in record.calls:
         call_id = canonical.escape(call.tool_call_id)
-        if numbers := known.get(call_id if is_traced else _mark(call_id, store.digest_of(call))):
-            found[numbers.pop()] = call
+        for form in _forms(call):
+            digest = store.digest_of(form)
+            numbers = known.get(call_id if is_traced else _mark(call_id, digest))
+            if numbers and (form is call or digests[numbers[-1]] == digest):
+                found[numbers.pop()] = form
+                break
         else:
             others.append(call)
     new = []
@@ -150,6 +154,14 @@ def _calls(run: Run, record: RunRecord) -> tuple[list[CallRecord], dict[int, Cal
             # The export has the request alone, so the stored outcome stays.
             fuller[number] = replace(call, **store.outcome_of(run.calls.get(number=number)))
     return new, fuller
+
+
+def _forms(call: CallRecord) -> list[CallRecord]:
+    """Return the call as an earlier import may have stored it, which then stays so, and as it is now."""
+    if call.as_written is None:
+        return [call]
+    tool, arguments = call.as_written
+    return [replace(call, tool=tool, arguments=arguments), call]
 
 
 def _mark(call_id: str, digest: str) -> str:

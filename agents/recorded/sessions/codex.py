@@ -11,7 +11,7 @@ from django.utils.translation import gettext_noop
 from agents.evaluation.records import RunRecord
 from agents.recorded.conversation import parsed, text_of
 from agents.recorded.dropped_calls import refuse_calls
-from agents.recorded.sessions import codex_events, grouping, left_out, lines
+from agents.recorded.sessions import codex_events, grouping, hook_names, left_out, lines
 from agents.recorded.sessions.grouping import Head
 from agents.recorded.sessions.lines import Line
 from agents.recorded.sessions.session import SECOND_SESSION, Session, Stamp, is_tagged
@@ -53,7 +53,9 @@ def recognises(source: Source) -> str:
 
 
 def runs(sources: Sequence[Source]) -> Iterator[RunRecord]:
-    return grouping.runs("codex", map(_head, sources), lambda head, session: _File(head, session).read())
+    return grouping.runs(
+        "codex", map(_head, sources), lambda head, session: _File(head, session).read(), hook_names.of_codex
+    )
 
 
 def _lines(source: Source, *, peeking: bool = False) -> Iterator[tuple[str, Line]]:
@@ -115,7 +117,7 @@ class _File:
         session.heard.add(self._head.id)
         # An event can come before its item. Those that name a tool go first, as others may be about them.
         for place, stamp, is_copy, event in sorted(self._events, key=lambda each: not each[3].tool):
-            session.now = stamp
+            session.now, session.working_in = stamp, event.folder
             with self._source.reading(place):
                 self._settle(event, is_copy)
         said = [] if self._head.is_sub_agent else self._typed or self._sent
@@ -128,6 +130,8 @@ class _File:
     def _take(self, place: str, line: Line) -> None:
         kind, payload = line.get("type"), line.get("payload", {})
         self._session.at(line.get("timestamp") or (kind == "session_meta" and payload.get("timestamp")))
+        if kind in ("session_meta", "turn_context"):
+            self._session.working_in = str(payload.get("cwd") or self._session.working_in)
         if kind == "session_meta":
             if self._has_begun and payload["id"] not in self._threads:
                 raise ValueError(SECOND_SESSION)

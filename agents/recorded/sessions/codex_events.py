@@ -3,6 +3,7 @@
 import shlex
 from dataclasses import dataclass
 from typing import Any
+from urllib.parse import unquote
 
 from agents.recorded.dropped_calls import refuse_calls
 from agents.recorded.sessions.lines import Line
@@ -25,6 +26,7 @@ class Event:
     # None where it does not say how the call ended.
     failed: bool | None = None
     is_search: bool = False
+    folder: str = ""
 
 
 def read(event: Line) -> Event | None:
@@ -36,7 +38,10 @@ def read(event: Line) -> Event | None:
             words = event["command"]
             line = words[2] if len(words) == 3 and words[1] in ("-c", "-lc") else shlex.join(words)
             failed = failed if event.get("exit_code") is None else event["exit_code"] != 0
-            return Event(call_id, "exec_command", {"cmd": line}, event.get("aggregated_output"), failed)
+            said, folder = event.get("aggregated_output"), str(event.get("cwd") or "")
+            if folder.startswith("file://"):
+                folder = unquote(folder.removeprefix("file://"))
+            return Event(call_id, "exec_command", {"cmd": line}, said, failed, folder=folder)
         case "FileChange" | "patch_apply_end":
             failed = not event["success"] if "success" in event else failed
             said = event.get("stderr" if failed else "stdout")

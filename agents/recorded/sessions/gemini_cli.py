@@ -11,11 +11,12 @@ from django.utils.translation import gettext_noop
 from agents.evaluation.records import RunRecord
 from agents.recorded.conversation import text_of
 from agents.recorded.dropped_calls import refuse_calls
-from agents.recorded.sessions import grouping, left_out, lines
+from agents.recorded.sessions import grouping, hook_names, left_out, lines
 from agents.recorded.sessions.grouping import Head
 from agents.recorded.sessions.lines import Line
 from agents.recorded.sessions.session import SECOND_SESSION, Session, is_tagged
 from agents.recorded.source import Source
+from visto_core import canonical
 
 _NAME = gettext_noop("Gemini CLI session")
 _ENDED = ("success", "error", "cancelled")
@@ -29,6 +30,8 @@ _INJECTED = (
 )
 # What follows one of these is a file or a hook's text.
 _ATTACHED = re.compile("--- Content from referenced files ---|<hook_context>")
+# Where the first message names a folder. The project's is the one that has its hash.
+_FOLDER = re.compile(r"^(?:  - |I'm currently working in the directory: )(.+)$", re.MULTILINE)
 _UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
@@ -43,7 +46,9 @@ def runs(sources: Sequence[Source]) -> Iterator[RunRecord]:
         for head in heads:
             for started in _started(head.source) & strays.keys():
                 strays[started].parent = head.id
-    return grouping.runs("gemini-cli", heads, lambda head, session: _File(head, session).read())
+    return grouping.runs(
+        "gemini-cli", heads, lambda head, session: _File(head, session).read(), hook_names.of_gemini
+    )
 
 
 def _head(source: Source) -> Head:
@@ -66,6 +71,7 @@ def _started(source: Source) -> set[str]:
 class _File:
     def __init__(self, head: Head, session: Session) -> None:
         self._head, self._session, self._source = head, session, head.source
+        self._project = None
         self._made: set[int] = set()
         # The message in which a call began: by its id and any message that has it, and until it ends.
         self._turns: dict[tuple[Any, str], str] = {}
@@ -95,6 +101,7 @@ class _File:
         else:
             if "projectHash" in line and line["sessionId"] != self._head.id:
                 raise ValueError(SECOND_SESSION)
+            self._project = line.get("projectHash", self._project)
             fields = line.get("$set", line)
             refuse_calls({key: fields[key] for key in fields if key not in ("messages", "memoryScratchpad")})
             self._session.at(fields.get("startTime"))
@@ -162,6 +169,13 @@ class _File:
         if any("functionResponse" in part for part in parts):
             return
         text = text_of(_parts(message.get("displayContent")) or parts).strip()
+        if not self._session.folder:
+            named = (
+                each
+                for each in _FOLDER.findall(canonical.escape(text))
+                if canonical.sha256(each) == self._project
+            )
+            self._session.folder = next(named, "")
         is_injected = is_tagged(text) or text.startswith(_INJECTED) or text == "Please continue."
         if self._head.is_sub_agent or is_injected or "<state_snapshot>" in text:
             self._source.pass_over(left_out.INJECTED)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass
 
 from agents.evaluation.records import RunRecord
+from agents.recorded.sessions.hook_names import Translation
 from agents.recorded.sessions.session import Session
 from agents.recorded.source import Source
 
@@ -29,7 +30,12 @@ class Head:
             raise ValueError("it has no proper session id")
 
 
-def runs(runtime: str, heads: Iterable[Head], read: Callable[[Head, Session], None]) -> Iterator[RunRecord]:
+def runs(
+    runtime: str,
+    heads: Iterable[Head],
+    read: Callable[[Head, Session], None],
+    translation: Translation | None = None,
+) -> Iterator[RunRecord]:
     """Yield a run for each session. Only one session is in memory at a time, with its forks."""
     for family in _families(sorted(heads, key=lambda head: (head.is_sub_agent, head.id))):
         sessions = {}
@@ -48,7 +54,7 @@ def runs(runtime: str, heads: Iterable[Head], read: Callable[[Head, Session], No
                 del session.tokens[answer]
             calls.update(key for key, call in session.calls.items() if not call.is_copy)
             answers.update(session.tokens)
-            if run := session.run(runtime, session_id):
+            if run := session.run(runtime, session_id, translation):
                 yield run
 
 

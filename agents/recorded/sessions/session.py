@@ -2,15 +2,16 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
-from agents.evaluation.records import RunRecord
+from agents.evaluation.records import CallRecord, RunRecord
 from agents.planning import MAX_CALLS
 from agents.recorded.conversation import Conversation
 from agents.recorded.sessions import left_out
+from agents.recorded.sessions.hook_names import Translation
 from agents.recorded.source import Source, session_id
 from agents.recorded.times import timestamp
 from visto_core import canonical
@@ -43,6 +44,7 @@ class Call:
     failed: bool = False
     # Its result is a sub-agent's answer.
     by_model: bool = False
+    folder: str = ""
 
 
 class Session:
@@ -50,6 +52,8 @@ class Session:
         self.source = source
         self.now = Stamp(_NEVER, 0, None)
         self.folder = ""
+        # The folder of the calls that follow.
+        self.working_in = ""
         # The sub-agents that it started, and those whose lines were read.
         self.started: set[str] = set()
         self.heard: set[str] = set()
@@ -100,7 +104,9 @@ class Session:
                 call_id if len(call_id) <= 200 and call_id.isprintable() else canonical.sha256(ascii(call_id))
             )
             unique = f"{len(namesakes) + 1}#{short}" if namesakes else short
-            call = self.calls[call_id, turn] = Call(unique, tool, arguments, self.now, is_copy)
+            call = self.calls[call_id, turn] = Call(
+                unique, tool, arguments, self.now, is_copy, folder=self.working_in
+            )
             namesakes.append(call)
         self._latest[call_id] = call
         return call
@@ -122,7 +128,7 @@ class Session:
         """Note the tokens of one answer, which grow as it is written again."""
         self.tokens[key] = max(sum(map(_count, counts)), self.tokens.get(key, 0))
 
-    def run(self, runtime: str, name: str) -> RunRecord | None:
+    def run(self, runtime: str, name: str, translation: Translation | None = None) -> RunRecord | None:
         calls = [call for call in self.calls.values() if not call.is_copy]
         self.source.pass_over(left_out.COPIED_CALLS, len(self.calls) - len(calls))
         self.source.pass_over(left_out.MISSING_SUB_AGENTS, len(self.started - self.heard))
@@ -140,6 +146,8 @@ class Session:
                 continue
             record = conversation.call(step.id, step.tool, step.arguments)
             record.by_model = step.by_model
+            if translation:
+                _translate(record, translation, step.folder or self.folder)
             if step.answered:
                 conversation.at(step.answered.at)
                 conversation.result(step.id, step.result, step.failed and "It failed.")
@@ -149,6 +157,13 @@ class Session:
         run.external_id = session_id(runtime, name)
         run.labels = {"runtime": runtime} | ({"cwd": self.folder} if self.folder else {})
         return run
+
+
+def _translate(call: CallRecord, translation: Translation, folder: str) -> None:
+    if isinstance(call.arguments, Mapping):
+        written = call.tool, call.arguments
+        if (live := translation(*written, folder)) != written:
+            call.as_written, (call.tool, call.arguments) = written, live
 
 
 def is_tagged(text: str) -> bool:

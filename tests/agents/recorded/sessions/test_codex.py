@@ -64,7 +64,7 @@ def ran(call_id, code, **more):
     ],
 )
 def test_a_failure_is_read_from_the_output(text, status):
-    assert outcomes(one([meta(), call("a"), output("a", text)])) == [("exec_command", status)]
+    assert outcomes(one([meta(), call("a"), output("a", text)])) == [("Bash", status)]
 
 
 def test_each_kind_of_call_has_its_name_and_arguments():
@@ -81,8 +81,8 @@ def test_each_kind_of_call_has_its_name_and_arguments():
         ]
     )
     assert [(each.tool, each.arguments, each.status) for each in run.calls] == [
-        ("apply_patch", {"input": "*** Begin Patch"}, "unknown"),
-        ("local_shell", {"command": ["ls"]}, "unknown"),
+        ("apply_patch", {"command": "*** Begin Patch", "paths": []}, "unknown"),
+        ("Bash", {"command": "ls", "cwd": "/srv/shop"}, "unknown"),
         ("mcp__docs__search", {"cmd": "ls"}, "unknown"),
         ("web_search", {"query": "x"}, "succeeded"),
         ("web_search", {"query": "x"}, "failed"),
@@ -110,8 +110,11 @@ def test_an_event_that_repeats_an_item_is_no_second_call_but_can_tell_of_its_fai
 def test_a_call_that_a_script_made_counts_and_one_that_the_user_made_does_not():
     script = item("custom_tool_call", call_id="a", name="exec", input="tools.exec_command()")
     (run,), passed_over = read([meta(), script, ran("b", 1), ran("c", 0, source="user_shell"), call("d")])
-    assert outcomes(run) == [("exec", "unknown"), ("exec_command", "failed"), ("exec_command", "unknown")]
-    assert (run.calls[1].arguments, passed_over["commands that the user ran"]) == ({"cmd": "rm x"}, 1)
+    assert outcomes(run) == [("exec", "unknown"), ("Bash", "failed"), ("Bash", "unknown")]
+    assert (run.calls[1].arguments, passed_over["commands that the user ran"]) == (
+        {"command": "rm x", "cwd": "/srv/shop"},
+        1,
+    )
 
 
 CONTEXT = sent("# AGENTS.md instructions for /srv\nES91", "<environment_context>ES91</environment_context>")
@@ -143,7 +146,7 @@ def test_early_layouts_are_read():
     header = {"id": MAIN, "timestamp": at(0), "instructions": None}
     items = [each["payload"] for each in (sent("Tidy up"), call("a", "shell"), output("a"))]
     run = one([header, {"record_type": "state"}, *items])
-    assert (words(run), outcomes(run)) == (["Tidy up"], [("shell", "succeeded")])
+    assert (words(run), outcomes(run)) == (["Tidy up"], [("Bash", "succeeded")])
     assert one(json.dumps({"session": header, "items": items}, indent=2).encode()) == run
 
 
@@ -197,3 +200,32 @@ def test_a_fork_leaves_out_what_it_copied(turns):
 def test_what_is_not_understood_refuses_the_file_with_its_line(unknown, cause):
     with pytest.raises(BadRecord, match=f"file1: line 3: .*{cause}"):
         read([meta(), call("a"), unknown, output("a")])
+
+
+def test_calls_are_named_as_the_hook_names_them():
+    def asks(name, **given):
+        return item("function_call", call_id=name, name=name, arguments=json.dumps(given))
+
+    patch = "*** Update File: a.py\n*** Move to: /b.py\n+*** Add File: text"
+    run = one(
+        [
+            meta(),
+            asks("exec_command", cmd="ls", workdir="docs", login=False),
+            line("turn_context", {"cwd": "/srv/blog"}),
+            asks("shell", command=["/bin/bash", "-lc", "ls | wc"]),
+            asks("container.exec", command=["python", "-c", "ls"]),
+            asks("shell_command", command=7),
+            asks("apply_patch", input=patch),
+            ran("a", 0, cwd="file:///my%20app"),
+            event("patch_apply_end", call_id="b", success=True, changes={"/a": {"move_path": "/b"}}),
+        ]
+    )
+    assert [(each.tool, each.arguments) for each in run.calls] == [
+        ("Bash", {"command": "ls", "cwd": "/srv/shop/docs"}),
+        ("Bash", {"command": "ls | wc", "cwd": "/srv/blog"}),
+        ("Bash", {"command": "python -c ls", "cwd": "/srv/blog"}),
+        ("shell_command", {"command": 7}),
+        ("apply_patch", {"command": patch, "paths": ["/srv/blog/a.py", "/b.py"]}),
+        ("Bash", {"command": "rm x", "cwd": "/my app"}),
+        ("apply_patch", {"changes": {"/a": {"move_path": "/b"}}, "paths": ["/a", "/b"]}),
+    ]

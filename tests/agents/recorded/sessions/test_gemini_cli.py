@@ -4,6 +4,7 @@ import pytest
 
 from agents.recorded.source import BadRecord
 from tests.agents.recorded.sessions.writing import at, one, outcomes, read, words
+from visto_core import canonical
 
 MAIN = "f0a689a6-0000-4000-8000-000000000000"
 HEADER = {"sessionId": MAIN, "projectHash": "p", "startTime": at(0)}
@@ -112,3 +113,18 @@ def test_a_sub_agent_joins_its_session_by_its_call_or_its_folder(name, link):
 def test_what_is_not_understood_refuses_the_file_with_its_line(line, cause):
     with pytest.raises(BadRecord, match=f"file1: line 2: .*{cause}"):
         read([HEADER, line])
+
+
+def test_calls_are_named_as_the_hook_names_them():
+    context = "<session_context>\n- **Workspace Directories:**\n  - /srv/blog\n  - /srv/shop\n"
+    calls = [
+        call("a", name="search_file_content"),
+        call("b", name="read_file", args={"absolute_path": "/etc/hosts"}),
+        call("c", name="write_file", args={"file_path": "a.py"}),
+    ]
+    run = one([HEADER | {"projectHash": canonical.sha256("/srv/shop")}, user(0, context), gemini(1, *calls)])
+    assert [(each.tool, each.arguments) for each in run.calls] == [
+        ("grep_search", {"pattern": "a", "cwd": "/srv/shop"}),
+        ("read_file", {"file_path": "/etc/hosts"}),
+        ("write_file", {"file_path": "/srv/shop/a.py"}),
+    ]

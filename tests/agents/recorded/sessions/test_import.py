@@ -6,7 +6,9 @@ from django.utils import timezone
 
 from agents.models import Agent, Call, Run
 from agents.recorded import updates
+from agents.recorded.sessions import hook_names
 from approvals.upkeep import erasure
+from tests.agents.recorded.sessions import test_codex as codex
 from tests.agents.recorded.sessions.writing import answer, jsonl, one, prompt, result, use
 from visto_core.actors import COMMAND_LINE
 
@@ -140,3 +142,22 @@ def test_an_import_does_not_bring_back_a_session_that_was_erased(load, runtime, 
     load(SESSION, "bot")
     assert Run.objects.get().input == "[erased]"
     assert "s1" not in Run.objects.get().external_id
+
+
+@pytest.mark.parametrize("call_id", ["a", "call_09ff192d4c3b44c48e33fb2660601de"])
+def test_calls_that_were_stored_under_the_models_names_keep_them(load, monkeypatch, call_id):
+    early = [codex.meta(), codex.call(call_id)]
+    with monkeypatch.context() as earlier:
+        earlier.setattr(hook_names, "of_codex", lambda tool, given, folder: (tool, given))
+        load(early)
+    for _ in range(2):
+        load([*early, codex.output(call_id), codex.call("b")])
+    assert list(Call.objects.values_list("tool", "status")) == [
+        ("exec_command", "succeeded"),
+        ("Bash", "unknown"),
+    ]
+
+
+def test_nor_is_a_session_of_codex_that_the_hook_recorded(load, runtime):
+    runtime.start(external_id=f"codex:{codex.MAIN}:0a1b2c3d")
+    assert "sessions that the hook recorded live (1)" in load([codex.meta(), codex.call("a")], "bot")
