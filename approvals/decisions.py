@@ -26,7 +26,7 @@ from approvals.grants.terms import GrantTerms
 from approvals.models import Approval, ApprovalStatus
 from approvals.notifications import outbox
 from approvals.notifications.models import Event
-from approvals.review import final_rejections, votes, vouching
+from approvals.review import final_rejections, settling, votes, vouching
 from approvals.storage import writes
 from approvals.storage.locks import locked_approval, locked_call
 from audit.actions import Action
@@ -185,11 +185,12 @@ def settle(call_id: UUID, *, by: Actor, ran: bool, note: str) -> Call:
     outcome = gate.Outcome(result=note) if ran else gate.Outcome(error=f"It did not run. {note}", ran=False)
     with locked_call(call_id, by=by) as call:
         if call.may_have_acted_and_failed and not ran:
-            step = lifecycle.SETTLE_FAILURE
+            step, call.failed_cost_usd = lifecycle.SETTLE_FAILURE, call.cost_usd
             # Its error stays, so that the agent's report is still known if it is sent again.
             outcome = gate.Outcome(error=call.error, ran=False)
         elif call.status != CallStatus.UNKNOWN:
             raise Conflict(_("This call has already been settled."))
+        settling.require_a_say(call, ran=ran, by=by)
         gate.keep_outcome(call, outcome, outcome.stored)
         lifecycle.move_call(step, call, by=by, data={"status": step.to, "comment": note})
     return call

@@ -50,6 +50,12 @@ def latest(call: Call, wanted: OfKind, most: int) -> list[Witness]:
     return found[:most]
 
 
+def is_of(call: Call, wanted: OfKind) -> bool:
+    """Say whether a stored call that may have run is of the kind, or may be."""
+    _catch_up(call, wanted)
+    return KindMark.objects.filter(run=call.run_id, kind=wanted.kind.digest, number=call.number).exists()
+
+
 def _vouched(calls: list[UUID], key: str | None) -> set[UUID]:
     if key is None:
         return set()

@@ -14,7 +14,7 @@ from agents.models import Agent, Call
 from agents.upstreams import catalogue
 from agents.upstreams import configuration as upstreams
 from agents.upstreams.models import Connection, Upstream, UpstreamTool
-from approvals import gate, runs
+from approvals import decisions, gate, runs
 from audit.models import Entry
 from policies import baselines
 from tests.conftest import Person, add_agent, add_teams, add_upstream, set_baseline, set_policy
@@ -219,3 +219,31 @@ def test_tools_that_are_known_by_their_own_names_get_no_prefix_through_another_a
         upstreams.connect(first, "bank", by=fina, connected=False)
     upstreams.connect(second, "bank", by=COMMAND_LINE)
     upstreams.connect(second, "bank", by=fina, connected=False)
+
+
+@pytest.mark.parametrize(
+    ("clause", "status", "ran"),
+    [
+        ({"seen": ["private"]}, "failed", False),
+        ({"seen": ["private"]}, "unknown", False),
+        ({"once": {}, "tool": "crm"}, "unknown", False),
+        ({"after": {"tool": "crm"}}, "unknown", True),
+    ],
+)
+def test_a_team_does_not_settle_its_way_past_it(company, clause, status, ran):
+    set_policy("payments", **ANYTHING)
+    rule = {"name": "never", "tool": "send", "effect": "deny", **clause}
+    set_baseline(kinds={"private": ["crm"]}, rules=[rule])
+    runtime, run = company.ours, company.ours.start()
+    counted, other = (runtime.ask(run, tool)["id"] for tool in ("CRM", "other"))
+    for id in (counted, other):
+        if status == "failed":
+            runtime.post(f"calls/{id}/result", error="No")
+        else:
+            Call.objects.filter(pk=id).update(status=status, deadline=None)
+    decisions.settle(other, by=company.admin.actor, ran=ran, note="I know")
+    with pytest.raises(PermissionDenied, match="The baseline company"):
+        decisions.settle(counted, by=company.admin.actor, ran=ran, note="I know")
+    assert runtime.ask(run, rule["tool"])["decision"] == "deny"
+    decisions.settle(counted, by=company.root.actor, ran=ran, note="I know")
+    assert runtime.ask(run, rule["tool"])["decision"] == "allow"

@@ -5,6 +5,7 @@ from uuid import UUID
 import django_filters as filters
 from django import forms
 from django.contrib import messages
+from django.core.exceptions import PermissionDenied
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.utils.translation import gettext as _
@@ -54,8 +55,8 @@ def settle(request: HttpRequest, id: UUID) -> HttpResponse:
     try:
         decisions.settle(id, by=actor(request), ran=form.cleaned_data["ran"] == "yes", note=note)
         messages.success(request, _("Recorded."))
-    except Conflict as error:
-        # Its form is gone from the page.
+    except (Conflict, PermissionDenied) as error:
+        # The page comes back without what was typed.
         messages.error(
             request, _("%(why)s Your note was not recorded: %(note)s") % {"why": error, "note": note}
         )
