@@ -10,6 +10,8 @@ from agents.models import REPORTED, Call, Vouch
 from agents.read_only import ReadOnlyTools
 from approvals.models import Approval
 from approvals.review import votes
+from audit.actions import Action
+from audit.models import Entry
 from policies.engine import layers
 from policies.engine.history import PastCall
 from policies.engine.kinds import OfKind, Trust
@@ -22,12 +24,21 @@ def keys_for(approval: Approval, call: Call, person: Actor) -> list[str]:
     """Return a key for each rule under which this person could vouch for this call. There may be none."""
     if call.run_id != approval.call.run_id or call.status not in REPORTED or call.did_not_run:
         return []
+    if _has_only_a_note(call):
+        return []
     agent, past = approval.run.agent, PastCall(call.tool, call.arguments)
     return [
         trust.key
         for trust in _answered_by(approval, person)
         if OfKind(trust.kind, agent.name, ReadOnlyTools(agent)).may_include(past)
     ]
+
+
+def _has_only_a_note(call: Call) -> bool:
+    """Say whether its result is the note of the person who settled it, and not what the tool gave."""
+    endings = (Action.CALL_SETTLED, Action.CALL_EXECUTED)
+    entries = Entry.objects.filter(run=str(call.run_id), call=str(call.pk), action__in=endings)
+    return entries.order_by("-sequence").values_list("action", flat=True).first() == Action.CALL_SETTLED
 
 
 def vet(approval: Approval, call_ids: Collection[UUID], person: Actor) -> dict[str, list[str]]:

@@ -26,6 +26,8 @@ class Way:
     # The kinds that the held call is of itself, and those of which the run has more calls than these.
     own_kinds: list[str] = field(default_factory=list)
     kinds_with_more: list[str] = field(default_factory=list)
+    # Those that count only because the run has an unseen past.
+    assumed_kinds: list[str] = field(default_factory=list)
 
 
 def met(approval: Approval) -> list[dict[str, Any]]:
@@ -45,7 +47,7 @@ def to(approval: Approval, reader: Actor) -> Way | None:
             lists.append(way.own_kinds)
         if each["more"]:
             lists.append(way.kinds_with_more)
-        for names in lists:
+        for names in lists or [way.assumed_kinds]:
             if each["kind"] not in names:
                 names.append(each["kind"])
     calls = list(approval.run.calls.filter(number__in=kinds))

@@ -12,6 +12,7 @@ from django.db import connection
 from django.db.models import QuerySet
 
 from agents.models import NOT_STARTED, Call, CallStatus, Run
+from agents.recorded import live
 from agents.search import index
 from approvals import lifecycle, wakeups
 from approvals.gateway import deliveries, process_messages
@@ -107,6 +108,11 @@ def _close_if_idle(run_id: UUID) -> None:
         # A call that waits or runs has a deadline of its own.
         busy = run.calls.filter(status__in=[*NOT_STARTED, CallStatus.RUNNING]).exists()
         run.due_at = (now if busy else run.active_at) + settings.IDLE_RUN
-        if run.due_at <= now:
+        if run.due_at > now:
+            return
+        # The hook finishes no run, since a session that has ended can be resumed.
+        if live.is_the_hooks(run.external_id):
+            lifecycle.move_run(lifecycle.COMPLETE, run, by=VISTO)
+        else:
             run.error = "Closed because its runtime went silent."
             lifecycle.move_run(lifecycle.CANCEL_RUN, run, by=VISTO)

@@ -66,11 +66,11 @@ def test_a_session_of_processes(session):
     assert session("SessionEnd").status == 0
     run = session.run
     assert (run["status"], run["on_behalf_of"], run["trajectory"][0]["result"]) == (
-        "completed",
+        "running",
         "ana",
         {"stdout": "a.txt"},
     )
-    assert session("PreToolUse", "free").status == 0
+    assert session("PreToolUse", "free", use="toolu_04").status == 0
 
 
 def test_a_retry_with_another_description_is_the_same_call_and_runs_as_approved(session, server):
@@ -298,3 +298,33 @@ def test_a_session_that_is_resumed_after_its_run_closed_starts_another(session, 
     assert session("UserPromptSubmit", prompt="Go on").status == 0
     assert session.output("free", use="toolu_02") == {}
     assert (session.run["id"] != first, session.run["input"]) == (True, "Go on")
+    assert session.run["labels"]["unseen_past"] == "resume"
+
+
+def test_a_resumed_or_compacted_session_goes_on_in_its_run(session):
+    for number, source in enumerate(["startup", "resume", "compact"]):
+        assert session("SessionStart", source=source) == hook.HookOutput()
+        session.output("free", use=f"toolu_{number}")
+        session("SessionEnd")
+    assert (len(session.run["trajectory"]), "unseen_past" in session.run["labels"]) == (3, False)
+
+
+@pytest.mark.parametrize(
+    ("source", "past"), [("clear", None), ("fork", "fork"), ("resume", "resume"), ("novel", "novel")]
+)
+def test_a_new_run_says_when_its_model_remembers_earlier_calls(session, source, past):
+    session("SessionStart", source=source)
+    session.output("free")
+    assert session.run["labels"].get("unseen_past") == past
+
+
+def test_the_notes_of_a_session_go_a_month_after_its_end(server):
+    root, (ended, going, last) = Path(os.environ["XDG_STATE_HOME"]), (Session(server) for _ in range(3))
+    ended("SessionEnd")
+    going("SessionStart", source="fork")
+    for folder in root.glob("visto-hook/*"):
+        os.utime(folder, (0, 0))
+    before = len([*root.glob("visto-hook/*/past.json")]) - len([*root.glob("visto-hook/*/ended.json")])
+    last("SessionEnd")
+    assert len([*root.glob("visto-hook/*/ended.json")]) == 1
+    assert len([*root.glob("visto-hook/*/past.json")]) == before + 1

@@ -16,6 +16,8 @@ from policies.format import fields as f
 
 # A hold names this many calls of each kind: the latest.
 MOST_NAMED = 10
+# A run with this label goes on with a conversation whose earlier calls are not in it.
+UNSEEN_PAST = "unseen_past"
 
 
 class Seen(NamesKinds, Clause):
@@ -34,7 +36,7 @@ class Seen(NamesKinds, Clause):
             wanted = OfKind(kind, call.agent, call.read_only, trust.key if trust and place == 0 else None)
             others = call.history.of_kind(wanted, MOST_NAMED + 1)
             is_this_call = wanted.may_include(PastCall(call.tool, call.arguments, at=call.now))
-            if not others and not is_this_call:
+            if not others and not is_this_call and UNSEEN_PAST not in call.labels:
                 return None
             found.append(Met(kind.name, others[:MOST_NAMED][::-1], len(others) > MOST_NAMED, is_this_call))
         fact = f"This run has made calls of these kinds: {', '.join(map(_worded, found))}."
@@ -45,7 +47,8 @@ class Seen(NamesKinds, Clause):
         return Stage.LAST
 
     def needs(self) -> Needs:
-        return Needs.RUN_CALLS | Needs.ARGUMENTS if self.inner_clauses else Needs.RUN_CALLS
+        needs = Needs.RUN_CALLS | Needs.RUN_DETAILS
+        return needs | Needs.ARGUMENTS if self.inner_clauses else needs
 
     def arguments_read(self) -> Collection[str]:
         return ()
@@ -67,7 +70,9 @@ class Seen(NamesKinds, Clause):
 
 
 def _worded(met: Met) -> str:
-    return f"{met.kind} ({met.calls[-1].tool if met.calls else 'this call'})"
+    if met.calls:
+        return f"{met.kind} ({met.calls[-1].tool})"
+    return f"{met.kind} ({'this call' if met.is_this_call else 'perhaps before this run'})"
 
 
 def _read(value: object) -> Seen:

@@ -5,12 +5,12 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from agents.history import kind_marks
-from agents.models import KindScan, Run
+from agents.models import Call, KindScan, Run
 from agents.read_only import ReadOnlyTools
 from agents.upstreams import catalogue
 from agents.upstreams import configuration as upstreams
 from agents.upstreams.models import Upstream
-from approvals import gate
+from approvals import decisions, gate
 from approvals.storage.locks import locked_run
 from approvals.tuning import drafting, service
 from policies import files, versions
@@ -203,6 +203,29 @@ def test_only_a_finished_call_of_the_first_kind_and_of_this_run_is_vouched_for(r
         answer = operator.approve(held, trust=[call["id"]])
         assert (answer.status_code, "cannot vouch" in answer.text) == (400, True)
     assert operator.get(f"approvals/{held['approval']['id']}").json()["votes"] == []
+
+
+def test_nobody_vouches_for_a_note_that_stands_in_for_the_result(runtime, run, operator):
+    apply(LEAK)
+    fetch, _private = runtime.ask(run, "fetch"), do(runtime, run, "crm")
+    Call.objects.filter(pk=fetch["id"]).update(status="unknown", deadline=None)
+    decisions.settle(fetch["id"], by=operator.actor, ran=True, note="A harmless page")
+    held = runtime.ask(run, "send")
+    assert operator.approve(held, trust=[fetch["id"]]).status_code == 400
+    runtime.report(fetch, result="Opening hours")
+    assert operator.approve(held, trust=[fetch["id"]]).status_code == 200
+
+
+def test_a_run_with_an_unseen_past_has_met_every_kind(runtime, operator):
+    apply(LEAK)
+    run = runtime.start(labels={"unseen_past": "fork"})
+    assert runtime.ask(run, "crm")["decision"] == "allow"
+    held = runtime.ask(run, "send")
+    assert "untrusted (perhaps before this run)" in held["message"]
+    page = read(operator.browser.get(f"/admin/approvals/{held['approval']['id']}/"))
+    assert "so it may have met these kinds: untrusted." in page
+    [replayed] = service.replay_runs([Run.objects.get().agent.current_policy], Run.objects.all())
+    assert [found and found.rule for found in replayed.answers[0]] == [None, "leak"]
 
 
 @pytest.mark.parametrize(("ending", "then"), [("approve", "allow"), ("reject", "wait"), ("edit", "wait")])

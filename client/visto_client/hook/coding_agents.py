@@ -16,6 +16,7 @@ class Moment(Enum):
     FAILED = auto()
     DENIED = auto()
     PROMPT = auto()
+    START = auto()
     END = auto()
 
 
@@ -36,6 +37,8 @@ class Verdict:
 class CodingAgent:
     name: str
     title: str
+    # In a run's labels and id, as an import of its sessions has it.
+    runtime: str
     events: ClassVar[dict[str, Moment]]
     # What these tools do depends on the folder.
     read_the_folder: tuple[str, ...] = ()
@@ -84,13 +87,14 @@ class CodingAgent:
 
 
 class ClaudeCode(CodingAgent):
-    name, title = "claude-code", "Claude Code"
+    name, title, runtime = "claude-code", "Claude Code", "claude-code"
     events: ClassVar = {
         "PreToolUse": Moment.BEFORE,
         "PostToolUse": Moment.AFTER,
         "PostToolUseFailure": Moment.FAILED,
         "PermissionDenied": Moment.DENIED,
         "UserPromptSubmit": Moment.PROMPT,
+        "SessionStart": Moment.START,
         "SessionEnd": Moment.END,
     }
     read_the_folder = ("Bash", "PowerShell", "Monitor", "Glob", "Grep")
@@ -141,11 +145,12 @@ class ClaudeCode(CodingAgent):
 
 
 class Codex(CodingAgent):
-    name, title = "codex", "Codex"
+    name, title, runtime = "codex", "Codex", "codex"
     events: ClassVar = {
         "PreToolUse": Moment.BEFORE,
         "PostToolUse": Moment.AFTER,
         "UserPromptSubmit": Moment.PROMPT,
+        "SessionStart": Moment.START,
         "SessionEnd": Moment.END,
     }
     read_the_folder = ("Bash",)
@@ -173,11 +178,12 @@ class Codex(CodingAgent):
 
 
 class Gemini(CodingAgent):
-    name, title = "gemini", "Gemini CLI"
+    name, title, runtime = "gemini", "Gemini CLI", "gemini-cli"
     events: ClassVar = {
         "BeforeTool": Moment.BEFORE,
         "AfterTool": Moment.AFTER,
         "BeforeAgent": Moment.PROMPT,
+        "SessionStart": Moment.START,
         "SessionEnd": Moment.END,
     }
     read_the_folder = ("run_shell_command", "glob", "grep_search", "list_directory", "read_many_files")

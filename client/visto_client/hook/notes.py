@@ -4,12 +4,17 @@ import hashlib
 import json
 import os
 import shutil
+import time
 import uuid
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from visto_client import values
+
+ENDED = "ended"
+# Notes are kept for this many seconds after their session ends.
+_KEPT_FOR = 30 * 24 * 3600
 
 
 def name(*parts: Any) -> str:
@@ -59,10 +64,17 @@ class Notes:
         return None
 
     def drop_run(self) -> None:
-        """Drop all but the prompts, which the next run needs."""
+        """Drop all but what the next run needs."""
         for path in self._folder.iterdir():
-            if not path.name.startswith(("prompt-", "scheduled-")):
+            if not path.name.startswith(("prompt-", "scheduled-", "past")):
                 path.unlink(missing_ok=True)
 
-    def drop_all(self) -> None:
-        shutil.rmtree(self._folder)
+    def put_away(self) -> None:
+        """Keep what resuming this session needs, and drop the notes of those that ended long ago."""
+        for note in self.starting_with("call-"):
+            self.drop(note)
+        self.keep(ENDED, True)
+        for ended in self._folder.parent.glob(f"*/{ENDED}.json"):
+            with suppress(FileNotFoundError):
+                if ended.parent.stat().st_mtime < time.time() - _KEPT_FOR:
+                    shutil.rmtree(ended.parent)

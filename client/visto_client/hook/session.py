@@ -28,6 +28,8 @@ _ANSWERED_BY_SUB_AGENTS = ("Agent", "Task", "TaskOutput", "wait_agent", "invoke_
 _REPLIES = {"AskUserQuestion": ("answers", "annotations"), "ExitPlanMode": ("plan", "planFilePath")}
 # The `prompt` that a model gives these comes back later in an event that is just like the user's own.
 _SCHEDULING = ("CronCreate", "ScheduleWakeup")
+# After any other start, such as a fork, the model remembers earlier calls.
+_FRESH_STARTS = ("startup", "clear")
 
 
 @dataclass(frozen=True)
@@ -80,21 +82,24 @@ class Session:
                 return self._after(None, event.get("error") or "It failed.")
             case Moment.DENIED:
                 return self._after(None, f"Claude Code did not run it. {event.get('reason') or ''}".strip())
-            case Moment.END if self._notes.starting_with("waiting-"):
-                # To finish the run would cancel the hold, which a resumed session can still use.
-                self._notes.keep("left-open", True)
+            case Moment.START if event.get("source") not in _FRESH_STARTS:
+                self._notes.keep("past", str(event.get("source")))
             case Moment.END:
-                if (run := self._run()).id:
-                    run.do(run.finishing())
-                self._notes.drop_all()
+                # The session can be resumed with all that its model has read, so its run stays open.
+                self._notes.keep("past", "resume")
+                self._notes.put_away()
         return HookOutput()
 
     def _run(self, input: str | None = None) -> Run:
         start = self._notes.keep_text("start", uuid.uuid4().hex[:8])
+        labels = {"runtime": self._agent.runtime, "cwd": values.plain(self._event.get("cwd", ""))}
+        # Labels count only for a new run, which lacks the session's earlier calls.
+        if past := self._notes.read("past"):
+            labels["unseen_past"] = past
         run = self._visto.run(
             values.plain(values.cut(input or f"{self._agent.title} session")),
-            external_id=f"{self._agent.name}:{self._event['session_id'][:100]}:{start}",
-            labels={"runtime": self._agent.name, "cwd": values.plain(self._event.get("cwd", ""))},
+            external_id=f"{self._agent.runtime}:{self._event['session_id'][:100]}:{start}",
+            labels=labels,
             on_behalf_of=self._options.on_behalf_of,
         )
         run.id = self._notes.text("run")
@@ -103,7 +108,7 @@ class Session:
 
     def _started(self) -> Run:
         """With all that the user has said: the first prompt as its input, and the rest as messages."""
-        if self._notes.read("left-open"):
+        if self._notes.read(notes.ENDED):
             self._resume()
         prompts = self._notes.starting_with("prompt-")
         run = self._run(self._notes.read(prompts[0]) if prompts else None)
@@ -120,14 +125,13 @@ class Session:
         return run
 
     def _resume(self) -> None:
-        """A session that comes back too late for its holds gets a new run, as any other resumed one does."""
+        """Go on in the session's run or, if that has been closed since, in a new one."""
         run = self._run()
-        if run.do(protocol.send(f"runs/{run.id}", None, run.patience))["status"] not in (
-            "running",
-            "waiting",
-        ):
-            self._notes.drop_run()
-        self._notes.drop("left-open")
+        if run.id:
+            status = run.do(protocol.send(f"runs/{run.id}", None, run.patience))["status"]
+            if status not in ("running", "waiting"):
+                self._notes.drop_run()
+        self._notes.drop(notes.ENDED)
 
     def _before(self) -> HookOutput:
         run, event = self._started(), self._event

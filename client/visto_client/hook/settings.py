@@ -56,7 +56,7 @@ def install(
         for _group, hook in found:
             hook.update(ours if options else ours | hook)
         if not found:
-            is_of_a_tool = agent.events[event] not in (Moment.PROMPT, Moment.END)
+            is_of_a_tool = agent.events[event] not in (Moment.PROMPT, Moment.START, Moment.END)
             groups = [{"matcher": each} for each in matchers] if is_of_a_tool else [{}]
             hooks.setdefault(event, []).extend(
                 each | {"hooks": [{"type": "command", **ours}]} for each in groups

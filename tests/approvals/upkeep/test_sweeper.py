@@ -44,3 +44,10 @@ def test_one_bad_row_does_not_stop_the_sweep(runtime, run, later, monkeypatch):
     later(hours=25)
     sweep()
     assert [call.status for call in Call.objects.all()] == ["running", "expired"]
+
+
+def test_the_idle_run_of_a_coding_agents_session_is_completed(runtime, later):
+    run = runtime.start(external_id="codex:s1:0a1b2c3d")
+    later(days=8)
+    sweep()
+    assert Run.objects.values_list("status", "error").get(pk=run) == ("completed", "")
