@@ -134,9 +134,15 @@ def report(call_id: UUID, result: Any, error: str | None, answer: dict[str, Any]
         # What is cut is no longer JSON, in which masking could find its names.
         with locked_call(call_id, by=VISTO) as call:
             masking.learn(call.run, results=[canonical.dumps(canonical.storable(result))])
-        result = f"{text[:MOST_RECORDED]}… [cut from {len(text):,} characters]"
-    gate.report(call_id, gate.Outcome(result, error and error[:MOST_RECORDED]), by=VISTO)
+        result = _cut(text)
+    gate.report(call_id, gate.Outcome(result, error and _cut(error)), by=VISTO)
     Delivery.objects.filter(pk=call_id).update(answer=json.dumps(answer))
+
+
+def _cut(text: str) -> str:
+    if len(text) <= MOST_RECORDED:
+        return text
+    return f"{text[:MOST_RECORDED]}… [cut from {len(text):,} characters]"
 
 
 def put_question(call_id: UUID, question: dict[str, Any] | None) -> None:

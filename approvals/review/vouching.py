@@ -1,5 +1,6 @@
 """An operator vouches for a result that they have read, so that `seen` stops asking because of it."""
 
+import re
 from collections.abc import Collection
 from uuid import UUID
 
@@ -18,13 +19,16 @@ from policies.engine.kinds import OfKind, Trust
 from visto_core.actors import Actor
 
 MOST_AT_ONCE = 100
+# How Visto's clients and its gateway end an outcome of which they recorded only the start.
+_CUT = re.compile(r'\[cut(?::| from) [\d,]+ characters\]"?$')
 
 
 def keys_for(approval: Approval, call: Call, person: Actor) -> list[str]:
     """Return a key for each rule under which this person could vouch for this call. There may be none."""
     if call.run_id != approval.call.run_id or call.status not in REPORTED or call.did_not_run:
         return []
-    if _has_only_a_note(call):
+    # The model read all that the tool gave, so an operator must be able to.
+    if _CUT.search((call.error or call.result_json)[-100:]) or _has_only_a_note(call):
         return []
     agent, past = approval.run.agent, PastCall(call.tool, call.arguments)
     return [

@@ -216,6 +216,15 @@ def test_nobody_vouches_for_a_note_that_stands_in_for_the_result(runtime, run, o
     assert operator.approve(held, trust=[fetch["id"]]).status_code == 200
 
 
+@pytest.mark.parametrize("mark", ["_ [cut: 2000000 characters]", "… [cut from 2,000,000 characters]"])
+@pytest.mark.parametrize("field", ["result", "error"])
+def test_nobody_vouches_for_a_result_that_was_cut(runtime, run, operator, mark, field):
+    apply(LEAK)
+    fetch, _private = runtime.ask(run, "fetch"), do(runtime, run, "crm")
+    runtime.report(fetch, **{field: f"Opening hours{mark}"})
+    assert operator.approve(runtime.ask(run, "send"), trust=[fetch["id"]]).status_code == 400
+
+
 def test_a_run_with_an_unseen_past_has_met_every_kind(runtime, operator):
     apply(LEAK)
     run = runtime.start(labels={"unseen_past": "fork"})
