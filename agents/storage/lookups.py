@@ -31,6 +31,7 @@ _UPSTREAM_TOOL = """SELECT upstream.id, upstream.revision, tool.accepted_json, t
     FROM upstreams_connection link JOIN upstreams_upstream upstream ON upstream.id = link.upstream_id
     LEFT JOIN upstreams_upstreamtool tool ON tool.upstream_id = upstream.id
         AND tool.name = CASE WHEN link.is_prefixed THEN %(rest)s ELSE %(name)s END
+        AND (tool.is_listed OR upstream.openapi_digest = '')
     WHERE link.agent_id = %(agent)s AND upstream.enabled
         AND (upstream.name = %(upstream)s OR NOT link.is_prefixed)
     ORDER BY link.is_prefixed DESC LIMIT 1"""

@@ -10,6 +10,7 @@ from agents.models import Agent
 from agents.storage import lookups
 from agents.toolboxes.base import Toolbox
 from agents.toolboxes.functions import Functions
+from agents.toolboxes.rest_apis import RestApi
 from agents.tools import ToolError
 from agents.upstreams import catalogue
 from agents.upstreams.models import Upstream
@@ -50,6 +51,8 @@ class _OfAnUpstream(Toolbox):
 
 
 def of_an_upstream(upstream: Upstream, accepted: Mapping[str, str]) -> Toolbox:
+    if upstream.is_rest:
+        return RestApi(upstream, accepted)
     return _OfAnUpstream(upstream, accepted)
 
 

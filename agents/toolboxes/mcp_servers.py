@@ -13,7 +13,7 @@ from mcp.shared.exceptions import MCPError
 from agents.tools import OutcomeUnknown, ToolError, ToolFailed
 from agents.upstreams import catalogue
 from agents.upstreams.models import Upstream
-from visto_relay import answers, http, sending, sessions, tasks
+from visto_relay import answers, credentials, http, sending, sessions, tasks
 from visto_relay.exchanges import Forgotten, Json, Lost, NotSent
 from visto_relay.links import Link
 
@@ -89,7 +89,7 @@ class McpServer:
         return sending.checked(result)
 
 
-class _Links(TTLCache[tuple[int, str, str], Link]):
+class _Links(TTLCache[tuple[int, str, str, str], Link]):
     """The open connections, and the loop that they live on. Only that loop's thread uses them."""
 
     def __init__(self) -> None:
@@ -100,7 +100,7 @@ class _Links(TTLCache[tuple[int, str, str], Link]):
     def to(self, upstream: Upstream) -> Link:
         for _key, idle in self.expire():
             tasks.start(idle.close())
-        key = (upstream.pk, upstream.url, upstream.token)
+        key = (upstream.pk, upstream.url, upstream.token, upstream.header)
         link = self[key] = self.get(key) or _new_link(upstream)
         return link
 
@@ -115,5 +115,7 @@ def _new_link(upstream: Upstream) -> Link:
     # Some list a tool only to a client that could answer its questions.
     capabilities: dict[str, Any] = {name: {} for name in sessions.QUESTIONS.values()}
     session = sessions.Session(is_modern=False, capabilities=capabilities, mailbox=sessions.Mailbox())
-    secrets = http.secrets_of(upstream.url, upstream.token)
-    return Link(partial(http.connect, upstream.url, upstream.token), session, secrets=secrets)
+    secrets = credentials.secrets_of(upstream.url, upstream.token)
+    return Link(
+        partial(http.connect, upstream.url, upstream.token, header=upstream.header), session, secrets=secrets
+    )

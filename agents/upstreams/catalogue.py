@@ -22,7 +22,11 @@ Definition = Mapping[str, Any]
 # Of the tools that an upstream has ever listed, and of one tool's definition.
 MOST_TOOLS, MOST_CHARACTERS = 5000, 200_000
 UNREADABLE = "no key opens its secrets"
-_PINNED = ("title", "description", "inputSchema", "outputSchema", "annotations")
+# Model providers refuse a tool whose name is longer.
+LONGEST_NAME = 64
+# In the definition of a REST API's tool: how its request is made. No client is shown it.
+REQUEST = "x-visto-request"
+_PINNED = ("title", "description", "inputSchema", "outputSchema", "annotations", REQUEST)
 _HEALTH_EVERY = timedelta(minutes=1)
 
 
@@ -69,14 +73,20 @@ def note(upstream: Upstream, tools: Mapping[str, Definition] | None, problem: st
         return
     with transaction.atomic():
         if locked := current.select_for_update(no_key=True).first():
-            _store(locked, listed)
+            store(locked, listed)
 
 
-def _store(upstream: Upstream, listed: dict[str, str]) -> None:
+def last_listed(upstream: Upstream) -> dict[str, dict[str, Any]]:
+    """Return each tool as its upstream last had it, accepted or not."""
+    rows = upstream.tools.filter(is_listed=True)
+    return {row.name: {**(row.changed or row.accepted), "name": row.name} for row in rows}
+
+
+def store(upstream: Upstream, listed: dict[str, str], *, accepts_new: bool = False) -> None:
     """An upstream's first tools are taken as they come. One that it adds later waits, like a changed one."""
     stored = {tool.name: tool for tool in upstream.tools.select_for_update(no_key=True)}
     new = [name for name in listed if name not in stored][: max(MOST_TOOLS - len(stored), 0)]
-    column = "changed_json" if stored or upstream.has_listed else "accepted_json"
+    column = "changed_json" if (stored or upstream.has_listed) and not accepts_new else "accepted_json"
     Upstream.objects.filter(pk=upstream.pk, has_listed=False).update(has_listed=True)
     added = UpstreamTool.objects.bulk_create(
         UpstreamTool(upstream=upstream, name=name, **{column: listed[name]}) for name in new
@@ -116,8 +126,36 @@ def offered(agent: Agent, listings: Mapping[str, Mapping[str, Definition] | None
                 and is_its_own
                 and all(policy.could_permit(name, read_only) for policy in policies)
             ):
-                found.append({**definition, "name": name})
+                shown = {key: value for key, value in definition.items() if key != REQUEST}
+                found.append({**shown, "name": name})
     return found
+
+
+def shortened(name: str, longest: int = LONGEST_NAME) -> str:
+    if len(name) <= longest:
+        return name
+    return f"{name[: longest - 9]}_{canonical.sha256(name)[:8]}"
+
+
+def with_short_names(tools: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Name tools for a model. `whole_name` is the way back."""
+    taken = {tool["name"] for tool in tools}
+    named = [(shortened(tool["name"]), tool) for tool in tools]
+    return [{**tool, "name": name} for name, tool in named if name == tool["name"] or name not in taken]
+
+
+def whole_name(agent_id: int, name: str) -> str:
+    """Return the name that the policy sees. A tool that really has this name keeps it."""
+    if len(name) != LONGEST_NAME or find(agent_id, name):
+        return name
+    for connection in connections(agent_id):
+        start = name[: LONGEST_NAME - 9].removeprefix(connection.prefix)
+        for its_own in connection.upstream.tools.filter(name__startswith=start).values_list(
+            "name", flat=True
+        ):
+            if shortened(connection.prefix + its_own) == name:
+                return connection.prefix + its_own
+    return name
 
 
 def find(agent_id: int, name: str) -> Pinned | None:

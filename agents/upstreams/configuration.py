@@ -11,6 +11,7 @@ from agents.models import Agent
 from agents.toolboxes import look_ups
 from agents.upstreams import catalogue
 from agents.upstreams.models import Connection, Upstream, UpstreamTool
+from agents.upstreams.openapi import files, requests, storage
 from audit import changes, log
 from audit.actions import Action
 from policies import baselines
@@ -18,15 +19,28 @@ from policies.engine.patterns import is_tool_name
 from visto_core.actors import Actor, Permission, requires
 from visto_core.outbound import http
 
-_SETTINGS = ("timeout", "resources", "prompts", "read_only_tools", "enabled")
+_SETTINGS = (
+    "timeout",
+    "resources",
+    "prompts",
+    "read_only_tools",
+    "enabled",
+    "header",
+    "only",
+    "openapi_digest",
+)
 
 
 @requires(Permission.MANAGE)
 @transaction.atomic
-def save(upstream: Upstream, *, by: Actor) -> Upstream:
+def save(upstream: Upstream, *, by: Actor, openapi: files.Node | None = None) -> Upstream:
+    """`openapi` is a REST API's file, from `files`. Without it, the upstream keeps the one that it has."""
     before = Upstream.objects.select_for_update(no_key=True).filter(pk=upstream.pk).first()
     upstream.require_writable_by(by, before)
-    clean(upstream)
+    upstream.openapi_digest = before.openapi_digest if before else ""
+    clean(upstream, openapi)
+    if before and before.is_rest != upstream.is_rest:
+        raise ValidationError(_("An MCP server cannot become a REST API. Add another upstream."))
     if before is None or _opens_another_way(before, upstream):
         baselines.require_a_say_in_tools(by)
     if before and before.name != upstream.name:
@@ -40,13 +54,15 @@ def save(upstream: Upstream, *, by: Actor) -> Upstream:
         raise ValidationError({"team": words % {"agents": ", ".join(map(str, outsiders))}})
     if before:
         upstream.revision, upstream.has_listed = before.revision + 1, before.has_listed
-        has_moved = (before.url, before.token) != (upstream.url, upstream.token)
+        has_moved = _way_to(before) != _way_to(upstream)
         upstream.moves = before.moves + has_moved
     upstream.checked_at, upstream.problem = None, ""
     try:
         upstream.save()
     except IntegrityError:
         raise ValidationError({"name": _("This name is taken.")}) from None
+    if upstream.is_rest:
+        storage.store(upstream, before, openapi)
     changes.record(
         Action.UPSTREAM_CHANGED if before else Action.UPSTREAM_ADDED,
         _details(upstream),
@@ -58,25 +74,47 @@ def save(upstream: Upstream, *, by: Actor) -> Upstream:
     return upstream
 
 
+def _way_to(upstream: Upstream) -> tuple[str, str, str]:
+    return upstream.url, upstream.token, upstream.header
+
+
 def _opens_another_way(before: Upstream, after: Upstream) -> bool:
     """Say whether its tools' names would stand for something else, or more would pass unjudged."""
     return (
-        (before.url, before.token) != (after.url, after.token)
+        _way_to(before) != _way_to(after)
+        or (before.openapi_digest, before.only) != (after.openapi_digest, after.only)
         or not set(after.read_only_tools) <= set(before.read_only_tools)
         or after.resources > before.resources
         or after.prompts > before.prompts
     )
 
 
-def clean(upstream: Upstream) -> None:
+def clean(upstream: Upstream, openapi: files.Node | None = None) -> None:
     """Put it as it would be stored."""
+    if openapi:
+        upstream.openapi_digest = storage.digest_of(openapi)
+    if openapi and not upstream.url:
+        upstream.url = files.base_url(openapi)
+        if not upstream.url:
+            raise ValidationError({"url": _("The file names no server. Give the API's base URL.")})
     try:
         upstream.url = http.checked_url(str(upstream.url).strip())
     except ValueError:
         raise ValidationError({"url": _("Give a URL that starts with https:// or http://.")}) from None
     token = upstream.token = upstream.token.strip() if isinstance(upstream.token, str) else None
-    if token is None or not (token.isascii() and token.isprintable()) or " " in token or len(token) > 8000:
+    header = upstream.header = upstream.header.strip()
+    is_plain = token is not None and token.isascii() and token.isprintable() and len(token) <= 8000
+    if not is_plain or (" " in upstream.token and not header):
         raise ValidationError({"token": _("Give the token alone, without the word Bearer.")})
+    if header and (not requests.HEADER_NAME.fullmatch(header) or requests.belongs_to_the_request(header)):
+        raise ValidationError(
+            {"header": _("Give only the name of a header for credentials, like X-API-Key.")}
+        )
+    if upstream.only and not upstream.is_rest:
+        raise ValidationError(_("Only a REST API has operations to pick."))
+    if upstream.is_rest and (upstream.resources or upstream.prompts):
+        raise ValidationError(_("A REST API has no resources or prompts."))
+    upstream.only = sorted(set(upstream.only))
     names = upstream.read_only_tools
     if not isinstance(names, list) or not all(map(is_tool_name, names)):
         raise ValidationError({"read_only_tools": _("Give each tool's own name, with no prefix or pattern.")})

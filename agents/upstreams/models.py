@@ -1,4 +1,4 @@
-"""The MCP servers behind the gateway, the agents that may use them, and their tools."""
+"""The MCP servers and REST APIs behind the gateway, the agents that may use them, and their tools."""
 
 import json
 from typing import Any
@@ -36,6 +36,12 @@ class Upstream(OfATeam, HasSecrets):
     # A URL can hold a secret too: show `hint` instead.
     url = SecretField("URL")
     token = SecretField(_("token"), blank=True)
+    # The header whose whole value is the token. With none, it is sent as a bearer token.
+    header = models.CharField(_("header"), max_length=100, blank=True, default="", db_default="")
+    # Of its OpenAPI file. An MCP server has none.
+    openapi_digest = models.CharField(max_length=64, blank=True, default="", db_default="", editable=False)
+    # Names and patterns of the file's operations that are offered. With none, all are.
+    only = models.JSONField(_("operations"), default=list, db_default=[], blank=True)
     timeout = models.PositiveIntegerField(
         _("time-out, in seconds"), default=120, validators=[MinValueValidator(1), MaxValueValidator(900)]
     )
@@ -64,6 +70,10 @@ class Upstream(OfATeam, HasSecrets):
         return self.name
 
     @property
+    def is_rest(self) -> bool:
+        return bool(self.openapi_digest)
+
+    @property
     def hint(self) -> str:
         parts = urlsplit(str(self.url))
         return parts.netloc and f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}/…"
@@ -72,6 +82,21 @@ class Upstream(OfATeam, HasSecrets):
     def destination(self) -> str:
         """Give a digest of where its calls go, and as whom. Approvals and grants store it."""
         return canonical.sha256(f"{self.pk} {self.hint}{self.moves or ''}")
+
+
+class OpenApiFile(Visible):
+    """Apart from its upstream, which every call reads. Calls go by the catalogue, and never by this."""
+
+    seen_with, team_path = Permission.MANAGE, "upstream__team"
+
+    upstream = models.OneToOneField(Upstream, models.CASCADE, primary_key=True, related_name="+")
+    # As JSON.
+    text = models.TextField()
+    # By name, why an operation cannot be offered.
+    left_out = models.JSONField(default=dict)
+
+    def __str__(self) -> str:
+        return str(self.upstream)
 
 
 class Connection(Visible):

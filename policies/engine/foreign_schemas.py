@@ -1,5 +1,6 @@
 """Somebody else's JSON Schema, less the keywords that cannot be checked here. Its owner checks them all."""
 
+import re
 from collections.abc import Iterator
 from copy import deepcopy
 from typing import Any
@@ -16,10 +17,10 @@ Node = dict[str, Any]
 
 # With no format checker, which would read a pattern as Python does and not as RE2 does.
 _META = Draft202012Validator(Draft202012Validator.META_SCHEMA)
-_HOLD_ONE = {"items", "contains", "additionalProperties", "propertyNames", "not", "if", "then", "else"}
-_HOLD_ONE |= {"unevaluatedItems", "unevaluatedProperties", "contentSchema"}
-_HOLD_A_LIST = {"allOf", "anyOf", "oneOf", "prefixItems"}
-_HOLD_A_MAP = {"properties", "dependentSchemas", "$defs", "definitions"}
+HOLD_ONE = {"items", "contains", "additionalProperties", "propertyNames", "not", "if", "then", "else"}
+HOLD_ONE |= {"unevaluatedItems", "unevaluatedProperties", "contentSchema"}
+HOLD_A_LIST = {"allOf", "anyOf", "oneOf", "prefixItems"}
+HOLD_A_MAP = {"properties", "dependentSchemas", "$defs", "definitions"}
 # Formats are read in many ways, and so are the patterns of `patternProperties`.
 _NEVER_CHECKED = {"format", "patternProperties", "$dynamicRef", "dependencies"}
 # Each second keyword is about whatever the first does not cover.
@@ -28,6 +29,24 @@ _THE_REST = {
     "properties": "additionalProperties",
     "prefixItems": "items",
 }
+# RE2 reads these as ASCII, where Python, Rust and .NET take any script's letters and spaces.
+_BY_SCRIPT = re.compile(r"(?<!\\)(\\\\)*\\[wWbBs]")
+
+
+def spell_out_nullable(node: Node) -> None:
+    """Say in JSON Schema what OpenAPI 3.0 means by `nullable: true`."""
+    if node.pop("nullable", None) is not True:
+        return
+    if node.keys() & {"$ref", "allOf", "anyOf", "oneOf", "not", "const"}:
+        kept = ("title", "description", "default", "$defs", "definitions")
+        inner = {keyword: node.pop(keyword) for keyword in list(node) if keyword not in kept}
+        node["anyOf"] = [inner, {"type": "null"}]
+        return
+    types = [node["type"]] if isinstance(node.get("type"), str) else node.get("type")
+    if isinstance(types, list) and "null" not in types:
+        node["type"] = [*types, "null"]
+    if isinstance(node.get("enum"), list) and None not in node["enum"]:
+        node["enum"] = [*node["enum"], None]
 
 
 def checkable_part(document: object) -> tuple[Node, list[str]]:
@@ -58,6 +77,7 @@ class _Pruning:
         self._nodes.append((path, node))
         node.pop("$schema", None)
         node.pop("$id", None)
+        spell_out_nullable(node)
         for keyword in _unusable(node):
             self._drop(path, node, keyword)
             if keyword in _THE_REST:
@@ -102,12 +122,12 @@ class _Pruning:
 def _unusable(node: Node) -> set[str]:
     """Judge the node's own keywords, with a schema that takes anything in place of each one inside it."""
     alone = dict(node)
-    for keyword in node.keys() & _HOLD_ONE:
+    for keyword in node.keys() & HOLD_ONE:
         alone[keyword] = True
-    for keyword in node.keys() & _HOLD_A_LIST:
+    for keyword in node.keys() & HOLD_A_LIST:
         if isinstance(node[keyword], list):
             alone[keyword] = [True] * len(node[keyword])
-    for keyword in node.keys() & _HOLD_A_MAP:
+    for keyword in node.keys() & HOLD_A_MAP:
         if isinstance(node[keyword], dict):
             alone[keyword] = {}
     found = {str(error.path[0]) for error in _META.iter_errors(alone)} | (node.keys() & _NEVER_CHECKED)
@@ -116,15 +136,17 @@ def _unusable(node: Node) -> set[str]:
             schemas.compiled_pattern(node["pattern"])
         except ValueError:
             found.add("pattern")
+        if _BY_SCRIPT.search(node["pattern"]):
+            found.add("pattern")
     return found
 
 
 def _subschemas(node: Node) -> Iterator[tuple[Path, Any]]:
     """Yield the place of each schema directly inside this one, and the object or list that holds it."""
     for keyword, value in list(node.items()):
-        if keyword in _HOLD_ONE:
+        if keyword in HOLD_ONE:
             yield (keyword,), node
-        elif keyword in _HOLD_A_LIST:
+        elif keyword in HOLD_A_LIST:
             yield from (((keyword, position), value) for position in range(len(value)))
-        elif keyword in _HOLD_A_MAP:
+        elif keyword in HOLD_A_MAP:
             yield from (((keyword, name), value) for name in list(value))

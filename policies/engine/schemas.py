@@ -195,6 +195,8 @@ class Schema:
         token = _time.set(SchemaTime(arguments))
         try:
             return list(islice(self._validator.iter_errors(dict(arguments)), most))
+        except RecursionError:
+            raise OverBudget("its references go round in a circle") from None
         finally:
             _time.reset(token)
 

@@ -26,9 +26,10 @@ from agents.upstreams.catalogue import UNREADABLE
 from agents.upstreams.models import Connection, Upstream
 from approvals.gateway import conversations
 from visto.gateway.database import Database
+from visto.gateway.rest_links import RestLink
 from visto.gateway.upstream_sessions import Store
 from visto.serving.exchange import Refused
-from visto_relay import http, tasks
+from visto_relay import credentials, http, tasks
 from visto_relay.exchanges import Json, NotSent
 from visto_relay.links import Link, Tools
 from visto_relay.sessions import Session, relayed
@@ -101,10 +102,19 @@ class Client:
         def refuse(_session: object) -> Any:
             raise NotSent(UNREADABLE)
 
-        opener = refuse if upstream.is_unreadable else partial(http.connect, upstream.url, upstream.token)
+        if upstream.is_rest:
+            its_own: Any = {
+                "user": self.caller,
+                "shares": (),
+                "upstream": upstream,
+                "database": self.database,
+            }
+            return RestLink(refuse, self.session, upstream.name, connection.prefix, **its_own)
+        connect = partial(http.connect, upstream.url, upstream.token, header=upstream.header)
+        opener = refuse if upstream.is_unreadable else connect
         shares = tuple(kind for kind in ("resources", "prompts") if getattr(upstream, kind))
         details: Any = {"user": self.caller, "seconds": upstream.timeout, "shares": shares}
-        details["secrets"] = http.secrets_of(str(upstream.url), str(upstream.token))
+        details["secrets"] = credentials.secrets_of(str(upstream.url), str(upstream.token))
         if self.conversation:
             details["store"] = Store(self.database, self.caller, self.conversation, upstream)
         return Link(opener, self.session, upstream.name, connection.prefix, on_listing=note, **details)

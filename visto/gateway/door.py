@@ -240,7 +240,12 @@ class Door:
             return {"capabilities": offered}
 
         return server.Visit(
-            peer, links, gate, greeting, lambda link: _LISTING_SECONDS if upstreams[link].checked_at else None
+            peer,
+            links,
+            gate,
+            greeting,
+            lambda link: _LISTING_SECONDS if upstreams[link].checked_at else None,
+            gate.whole_name,
         )
 
     async def _do(self, caller: str, work: Any) -> Any:

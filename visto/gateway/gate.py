@@ -83,7 +83,17 @@ class GatewayGate:
         if not found and (silent := [name for name, tools in by_name.items() if tools is None]):
             # An empty list would say that there are none.
             raise MCPError(INTERNAL_ERROR, f"The server {silent[0]} gave no list of its tools.")
-        return found
+        return catalogue.with_short_names(found)
+
+    async def whole_name(self, name: str) -> str:
+        if len(name) != catalogue.LONGEST_NAME:
+            return name
+        try:
+            return await self._do(partial(catalogue.whole_name, self.caller.agent_id, name))
+        except (Error, Refused):
+            raise MCPError(
+                INTERNAL_ERROR, "This request was not sent. Make the same call again later."
+            ) from None
 
     async def ask(self, call: ToolCall) -> Verdict:
         if not TOOL_NAME.fullmatch(call.tool):

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from django.core.exceptions import ValidationError as DjangoValidationError
 from rest_framework.exceptions import ValidationError
 from rest_framework.serializers import ChoiceField, ListField
 
@@ -17,6 +18,8 @@ from visto.setup.kinds.description import Field, lowered
 
 _FOLDERS = [plural for plural, kind in RESOURCES.items() if kind.has_files and plural != "teams"]
 _SUFFIXES = (".yaml", ".yml", ".json")
+# In the name of a file that another names, and that describes nothing by itself.
+_ATTACHED = ".openapi."
 _LAYOUT = (
     f"Put it in {'/, '.join(_FOLDERS[:-1])}/ or {_FOLDERS[-1]}/, at the top or in teams/NAME/. "
     "A team is teams/NAME.yaml."
@@ -51,7 +54,7 @@ def read(folder: Path, *, managed: bool = False) -> tuple[dict[str, list[dict[st
                     **({"managed": True} if managed else {}),
                 }
             else:
-                fields = _fields(Document(files.read(path)), kind, team, name)
+                fields = _fields(Document(files.read(path)), path.parent, kind, team, name)
             if (key := (kind, fields["name"])) in found:
                 raise BadFolder(f"{found[key][0]} describes {fields['name']} too.")
             found[key] = path, fields
@@ -77,7 +80,7 @@ def _files(folder: Path) -> Iterator[Path]:
             continue
         if path.is_dir():
             yield from _files(path)
-        elif path.suffix.lower() in _SUFFIXES:
+        elif path.suffix.lower() in _SUFFIXES and _ATTACHED not in path.name.lower():
             yield path
 
 
@@ -93,7 +96,7 @@ def _place(path: Path) -> tuple[str, str | None, str]:
     raise BadFolder(f"Its place does not say what it is. {_LAYOUT}")
 
 
-def _fields(document: Document, kind: str, team: str | None, name: str) -> dict[str, Any]:
+def _fields(document: Document, folder: Path, kind: str, team: str | None, name: str) -> dict[str, Any]:
     def refuse(key: str, message: str) -> InvalidFile:
         return InvalidFile(document.problem((key,), message))
 
@@ -102,7 +105,7 @@ def _fields(document: Document, kind: str, team: str | None, name: str) -> dict[
         raise InvalidFile(Problem("Write keys and values here, one to a line, like `description: Pays`."))
     described = RESOURCES[kind]
     known = {each.name: each for each in described.fields if each.api is not None and not each.api.read_only}
-    keys = [*known, *(f"{key}_from" for key, each in known.items() if each.is_secret)]
+    keys = [*known, *(f"{key}_from" for key, each in known.items() if each.is_secret and not each.from_path)]
     # So that a file cannot have any other secret of the machine, such as VISTO_TOKEN, sent somewhere.
     prefix = f"VISTO_{described.type.upper()}_"
     fields = {key: each.default for key, each in known.items() if each.default is not None}
@@ -122,6 +125,14 @@ def _fields(document: Document, kind: str, team: str | None, name: str) -> dict[
             if not (secret := os.environ.get(value, "").strip()):
                 raise refuse(f"{key}_from", f"{value} is not set.")
             value = secret
+        elif read_file := known[key].from_path:
+            # So that a file cannot have any other file of the machine sent somewhere.
+            if not isinstance(value, str) or Path(value).name != value or _ATTACHED not in value.lower():
+                raise refuse(key, f"Name a file beside this one, like {name}{_ATTACHED}yaml.")
+            try:
+                value = read_file(folder / value)
+            except DjangoValidationError as error:
+                raise refuse(key, " ".join(error.messages)) from None
         fields[key] = _as_meant(known[key], value)
     for key, each in known.items():
         if each.is_required and key not in fields:

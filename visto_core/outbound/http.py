@@ -8,12 +8,14 @@ from collections.abc import Awaitable, Mapping
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
+from typing import Any, TypeVar
 
 import httpx
 
 from visto_core import shutdown
 from visto_core.outbound.errors import NoAnswer, NotSent
+
+T = TypeVar("T")
 
 # One gzip or deflate swells a read at most a thousandfold. These have no such bound.
 _SWELLS = re.compile(r"\b(br|zstd)\b|(gzip|deflate).+(gzip|deflate)", re.IGNORECASE)
@@ -61,18 +63,38 @@ def send(
     Up to `redirects` are followed, but only within the host, since the headers may hold its key.
     Once this process is told to stop, the exchange has `grace` seconds left.
     """
-    exchange = _Exchange(most_bytes, redirects)
+    limits: Any = {"seconds": seconds, "most_bytes": most_bytes, "redirects": redirects, "grace": grace}
+    return block_on(exchange(url, body, headers, method=method, tls=tls, **limits))
+
+
+async def exchange(
+    url: str,
+    body: str | bytes | None,
+    headers: Mapping[str, str],
+    *,
+    seconds: float,
+    most_bytes: int,
+    method: str = "POST",
+    redirects: int = 0,
+    tls: ssl.SSLContext | None = None,
+    grace: float = shutdown.GRACE_SECONDS,
+) -> Response:
+    """Do as `send` does, on the running loop."""
+    under_way = _Exchange(most_bytes, redirects)
     client = httpx.AsyncClient(verify=tls or _trusted(), timeout=None)
-    # Not asyncio.run, which on its way out would wait for a name lookup that hangs.
-    loop = asyncio.new_event_loop()
     try:
-        return loop.run_until_complete(
-            _within(exchange.run(client, method, url, body, headers), seconds, grace)
-        )
+        return await _within(under_way.run(client, method, url, body, headers), seconds, grace)
     except (TimeoutError, httpx.HTTPError, httpx.InvalidURL, OSError) as error:
         why = f"Timed out after {seconds:.3g} s" if isinstance(error, TimeoutError) else type(error).__name__
         why = "Visto was stopping" if isinstance(error, TimeoutError) and _must_stop(grace) else why
-        raise (NoAnswer if exchange.has_sent else NotSent)(why) from None
+        raise (NoAnswer if under_way.has_sent else NotSent)(why) from None
+
+
+def block_on(work: Awaitable[T]) -> T:
+    # Not asyncio.run, which on its way out would wait for a name lookup that hangs.
+    loop = asyncio.new_event_loop()
+    try:
+        return loop.run_until_complete(work)
     finally:
         loop.run_until_complete(loop.shutdown_asyncgens())
         loop.close()

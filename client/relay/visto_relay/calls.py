@@ -182,13 +182,13 @@ class _Request:
         try:
             await link.make_sure_of_the_session()
             definition = (await link.tools()).get(self._call.tool.removeprefix(link.prefix))
-            session = (await link.connection()).upstream_session
+            session_id = await link.session_id()
             if self._calls.is_full(link):
                 raise NotSent(f"it has {MOST_AT_ONCE} calls of this agent unanswered")
         except NotSent as error:
             upstream = f"The server {link.name}".strip()
             return replace(self._call, obstacle=f"{upstream} is unavailable: {error}.")
-        return replace(self._call, definition=definition, upstream_session=session.id)
+        return replace(self._call, definition=definition, upstream_session=session_id)
 
     async def _outcome_of(self, sending: Sending) -> tuple[Json, bool]:
         answer = await self._while_the_client_stays(sending.answer_for(self._peer, self._answered))

@@ -10,7 +10,6 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from functools import cache
 from typing import Any
-from urllib.parse import quote, unquote, urlsplit
 
 import httpx2
 from mcp.client._message_kind import MESSAGE_KIND_EXTENSION
@@ -19,12 +18,10 @@ from mcp.shared.inbound import MCP_PROTOCOL_VERSION_HEADER
 from mcp_types import JSONRPCError
 from pydantic import ValidationError
 
-from visto_relay import exchanges
+from visto_relay import credentials, exchanges
 from visto_relay.exchanges import UpstreamSession
 
 MOST_BYTES = 8 * 2**20
-# In an address, for a server that wants its key there.
-TOKEN_PLACE = "{token}"
 _CONNECT_SECONDS = 5
 _HALVES = re.compile(rb"(\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w)|\\ud[89a-f]\w\w", re.IGNORECASE)
 
@@ -35,7 +32,7 @@ for _name in ("httpx2", "httpcore2"):
 
 @asynccontextmanager
 async def connect(
-    url: str, token: str, session: UpstreamSession, most_bytes: int | None = MOST_BYTES
+    url: str, token: str, session: UpstreamSession, most_bytes: int | None = MOST_BYTES, header: str = ""
 ) -> AsyncIterator[Any]:
     async def cap(response: httpx2.Response) -> None:
         # A few bytes of a compressed answer can fill the memory.
@@ -45,7 +42,7 @@ async def connect(
         if not is_packed:
             response.stream = _Mended(response.stream)
 
-    url, headers = _with_the_token(url, token)
+    url, headers = credentials.placed(url, token, header)
     client = _Client(
         session,
         headers={"accept-encoding": "identity", **headers},
@@ -60,18 +57,20 @@ async def connect(
         yield streams
 
 
-async def keep_alive(url: str, token: str, session: UpstreamSession) -> None:
+async def keep_alive(url: str, token: str, header: str, session: UpstreamSession) -> None:
     """Use a session, so that the upstream does not drop it as idle."""
     ping = {"jsonrpc": "2.0", "id": uuid.uuid4().hex, "method": "ping"}
-    await _send_and_forget("POST", url, token, session, ping)
+    await _send_and_forget("POST", url, token, header, session, ping)
 
 
-async def end(url: str, token: str, session: UpstreamSession) -> None:
-    await _send_and_forget("DELETE", url, token, session, None)
+async def end(url: str, token: str, header: str, session: UpstreamSession) -> None:
+    await _send_and_forget("DELETE", url, token, header, session, None)
 
 
-async def _send_and_forget(method: str, url: str, token: str, session: UpstreamSession, body: Any) -> None:
-    url, headers = _with_the_token(url, token)
+async def _send_and_forget(
+    method: str, url: str, token: str, header: str, session: UpstreamSession, body: Any
+) -> None:
+    url, headers = credentials.placed(url, token, header)
     headers["accept"] = "application/json, text/event-stream"
     headers[MCP_SESSION_ID] = session.id
     headers[MCP_PROTOCOL_VERSION_HEADER] = session.greeting["protocolVersion"]
@@ -106,14 +105,6 @@ class _Client(httpx2.AsyncClient):
         if is_a_greeting and response.is_success:
             session.id = response.headers.get(MCP_SESSION_ID, "")
         return response
-
-
-def _with_the_token(url: str, token: str) -> tuple[str, dict[str, str]]:
-    """Give the address and the headers, with the token in one of them."""
-    placed = url.replace(quote(TOKEN_PLACE), TOKEN_PLACE)
-    if TOKEN_PLACE in placed:
-        return placed.replace(TOKEN_PLACE, quote(token, safe="")), {}
-    return url, {"authorization": f"Bearer {token}"} if token else {}
 
 
 def _exchange_of(request: httpx2.Request) -> exchanges.Exchange | None:
@@ -195,9 +186,3 @@ class TooLarge(httpx2.ReadError):
 @cache
 def _trusted() -> ssl.SSLContext:
     return httpx2.create_ssl_context()
-
-
-def secrets_of(url: str, token: str) -> tuple[str, ...]:
-    """List what was given as a secret: the token, and the address's password."""
-    password = urlsplit(url).password or ""
-    return tuple({token, quote(token, safe=""), password, unquote(password)})

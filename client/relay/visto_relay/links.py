@@ -8,10 +8,11 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from mcp.shared.exceptions import MCPError
+from mcp_types import INVALID_PARAMS
 
 from visto_relay import tasks
 from visto_relay.connections import Connection, Opener
-from visto_relay.exchanges import Forgotten, Json, Lost, NotSent, UpstreamSession
+from visto_relay.exchanges import Forgotten, Json, Listener, Lost, NotSent, UpstreamSession
 from visto_relay.sessions import Session
 
 MOST_ITEMS = 2000
@@ -31,6 +32,19 @@ class SessionStore(Protocol):
         """Store a session that has just begun. False if the conversation has another by now."""
 
     async def forget(self, session: UpstreamSession) -> None: ...
+
+
+@dataclass(frozen=True)
+class Outgoing:
+    """A call that the gate has allowed."""
+
+    id: str
+    params: Json
+    definition: Json
+    headers: dict[str, str]
+    # Of the upstream's session, in which alone it may be sent.
+    session_id: str
+    listener: Listener
 
 
 @dataclass(eq=False)
@@ -89,6 +103,18 @@ class Link:
         except Forgotten:
             return await (await self.connection()).request(method, params, **options)
 
+    async def session_id(self) -> str:
+        return (await self.connection()).upstream_session.id
+
+    async def call_tool(self, call: Outgoing) -> Json:
+        """Send it once. Raises as `Connection.request` does."""
+        connection = await self.connection()
+        if connection.upstream_session.id != call.session_id:
+            raise NotSent("it has lost this conversation's session")
+        return await connection.request(
+            "tools/call", call.params, seconds=self.seconds, listener=call.listener, headers=call.headers
+        )
+
     async def all_of(self, method: str, key: str) -> list[Json]:
         """Every page of a list. Raises NotSent, since nothing has been done that could be in doubt."""
         items: list[Json] = []
@@ -98,13 +124,13 @@ class Link:
             async with asyncio.timeout(_LISTING_SECONDS):
                 params: Json = {}
                 for _page in range(_MOST_PAGES):
-                    page = await self.request(method, params, seconds=None)
+                    page = await self._page(method, key, params, items)
                     if not isinstance(page.get(key), list):
                         raise NotSent("its answer was not MCP")
                     items += [each for each in page[key] if isinstance(each, dict)]
                     if len(items) > MOST_ITEMS:
                         break
-                    if not page.get("nextCursor"):
+                    if page.get("nextCursor") is None:
                         return items
                     params = {"cursor": page["nextCursor"]}
         except TimeoutError:
@@ -114,6 +140,25 @@ class Link:
         except MCPError as error:
             raise NotSent(f"it answered with the error {error.code}") from None
         raise NotSent(f"it lists more than {MOST_ITEMS:,} items or {_MOST_PAGES} pages")
+
+    async def _page(self, method: str, key: str, params: Json, so_far: list[Json]) -> Json:
+        """An empty cursor is a cursor, but servers that mean the end by it refuse it, or start again."""
+        if params.get("cursor") != "":
+            return await self.request(method, params, seconds=None)
+        try:
+            page = await self.request(method, params, seconds=None)
+        except MCPError as error:
+            if error.code != INVALID_PARAMS:
+                raise
+            return {key: []}
+        items = page.get(key)
+        if (
+            isinstance(items, list)
+            and items == so_far[: len(items)]
+            and (items or not page.get("nextCursor"))
+        ):
+            return {key: []}
+        return page
 
     async def tools(self, *, fresh: bool = False) -> Tools:
         """By their names at the upstream. Raises NotSent."""

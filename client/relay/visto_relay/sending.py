@@ -11,6 +11,7 @@ from pydantic import ValidationError
 from visto_relay import answers, tasks
 from visto_relay.exchanges import Json, Lost, NotSent
 from visto_relay.gates import Gate, Send, ToolCall
+from visto_relay.links import Outgoing
 from visto_relay.sessions import REPLY_SECONDS, Peer
 
 MOST_ROUNDS, MOST_BLOCKS = 20, 10_000
@@ -108,14 +109,11 @@ class Sending:
         raise MCPError(types.INTERNAL_ERROR, f"The tool asked for input more than {MOST_ROUNDS} times.")
 
     async def _send(self, more: Json) -> Json:
-        link, arguments = self.link, self._permit.arguments
+        arguments, definition = self._permit.arguments, self._call.definition or {}
         params = {"name": self._name, "arguments": arguments, **more}
-        headers = headers_for(self._call.definition or {}, arguments)
-        connection = await link.connection()
-        if connection.upstream_session.id != self._call.upstream_session:
-            raise NotSent("it has lost this conversation's session")
-        return await connection.request(
-            "tools/call", params, seconds=link.seconds, listener=self, headers=headers
+        headers = headers_for(definition, arguments)
+        return await self.link.call_tool(
+            Outgoing(self._permit.call_id, params, definition, headers, self._call.upstream_session, self)
         )
 
     async def _require_leave_to_go_on(self) -> None:

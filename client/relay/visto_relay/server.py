@@ -24,6 +24,10 @@ from visto_relay.sessions import Peer
 _NOT_CACHED = {"resultType": "complete", "ttlMs": 0, "cacheScope": "private"}
 
 
+async def _as_it_is(name: str) -> str:
+    return name
+
+
 @dataclass(frozen=True)
 class Visit:
     """One request, as its host sees it."""
@@ -35,6 +39,8 @@ class Visit:
     greeting: Callable[[], Awaitable[Json]]
     # How long a listing waits for each upstream. None is as long as it takes.
     patience_for: Callable[[Link], float | None] = lambda link: None
+    # Gives the name that the policy knows, for one that was shortened in the list.
+    whole_name: Callable[[str], Awaitable[str]] = _as_it_is
 
 
 def build(name: str, version: str, calls: Calls, visit_of: Callable[[Any], Visit]) -> Server[Any]:
@@ -46,7 +52,7 @@ def build(name: str, version: str, calls: Calls, visit_of: Callable[[Any], Visit
             return await _call(calls, visit, params)
         if method == "tools/list":
             tools = await visit.gate.offered(await _listings(visit))
-            return _list(visit, method, "tools", [answers.with_room_for_a_note(tool) for tool in tools])
+            return _list(visit, method, "tools", [_for_a_client(tool) for tool in tools])
         if method in passing.LISTS:
             return _list(visit, method, passing.LISTS[method], await passing.listed(visit.links, method))
         if method == "logging/setLevel":
@@ -89,6 +95,7 @@ def build(name: str, version: str, calls: Calls, visit_of: Callable[[Any], Visit
 
 
 async def _call(calls: Calls, visit: Visit, params: Json) -> Json:
+    params = {**params, "name": await visit.whole_name(params["name"])}
     answer = await calls.answer(visit.gate, visit.peer, passing.owner(visit.links, params["name"]), params)
     if "error" in answer:
         raise MCPError(**answer["error"])
@@ -108,6 +115,14 @@ async def _listings(visit: Visit) -> dict[Link, Tools | None]:
             return None
 
     return dict(zip(visit.links, await asyncio.gather(*map(of, visit.links)), strict=True))
+
+
+def _for_a_client(tool: Json) -> Json:
+    """Arguments are always an object, and a client refuses a tool whose schema does not say so."""
+    schema = tool.get("inputSchema")
+    if not isinstance(schema, dict) or not schema:
+        schema = {"properties": {}}
+    return answers.with_room_for_a_note({**tool, "inputSchema": {**schema, "type": "object"}})
 
 
 def _list(visit: Visit, method: str, key: str, items: list[Json]) -> Json:

@@ -5,20 +5,31 @@ from django.core.management import CommandError, CommandParser
 
 from agents.upstreams import checks, configuration
 from agents.upstreams.models import Upstream
+from agents.upstreams.openapi import files, storage
 from agents.upstreams.schemas import unchecked_keywords
 from policies.engine.summaries import counted
 from visto.management.base import VistoCommand, named, require_the_servers_key, team_named
 from visto_core.actors import COMMAND_LINE
 
+_ONLY = "offer only these operations, such as 'get*'; may be repeated"
+
 
 class Command(VistoCommand):
-    help = "Add an MCP server for the gateway to stand before, or check one."
+    help = "Put an MCP server or a REST API behind the gate, or check one."
 
     def add_arguments(self, parser: CommandParser) -> None:
         commands = self.subcommands(parser)
         add = commands.add_parser("add", help="add an upstream, and read its tools")
         add.add_argument("name")
-        add.add_argument("--url", required=True, help="its Streamable HTTP address")
+        add.add_argument("--url", help="an MCP server's Streamable HTTP address, or a REST API's base URL")
+        add.add_argument("--openapi", metavar="FILE_OR_URL", help="a REST API's OpenAPI file")
+        add.add_argument("--only", action="append", metavar="PATTERN", help=_ONLY)
+        add.add_argument(
+            "--header",
+            default="",
+            metavar="NAME",
+            help="send this header, with its value from standard input",
+        )
         add.add_argument(
             "--token-stdin", action="store_true", help="read its bearer token from standard input"
         )
@@ -36,27 +47,61 @@ class Command(VistoCommand):
             add.add_argument(
                 f"--{kind}", action="store_true", help=f"pass on its {kind}, which no policy judges"
             )
+        read = commands.add_parser("read", help="read a REST API's OpenAPI file again")
+        read.add_argument("name")
+        read.add_argument("openapi", metavar="FILE_OR_URL")
+        read.add_argument("--only", action="append", metavar="PATTERN", help=_ONLY)
         commands.add_parser(
             "check", help="read its tools; exits 1 if it is down or one has changed"
         ).add_argument("name")
 
-    def do_add(self, name: str, url: str, token_stdin: bool, team: str | None, **options: Any) -> None:
+    def do_add(
+        self, name: str, url: str | None, openapi: str | None, header: str, team: str | None, **options: Any
+    ) -> None:
+        if not (url or openapi):
+            raise CommandError("Give --url for an MCP server, or --openapi for a REST API.")
         require_the_servers_key()
-        token = sys.stdin.readline().strip() if token_stdin else ""
-        if token_stdin and not token:
-            raise CommandError("Standard input has no token.")
+        token = ""
+        if options["token_stdin"] or header:
+            token = sys.stdin.readline().strip()
+            if not token:
+                raise CommandError("Standard input has no token.")
+        document = None
+        if openapi:
+            document = files.load(openapi)
+            url = url or files.base_url(document, openapi)
         settings = {each: options[each] for each in ("timeout", "resources", "prompts", "read_only_tools")}
-        upstream = Upstream(name=name, url=url, token=token, team_id=team_named(team), **settings)
-        upstream = checks.check(configuration.save(upstream, by=COMMAND_LINE), by=COMMAND_LINE)
+        settings |= {"header": header, "only": options["only"] or [], "team_id": team_named(team)}
+        upstream = Upstream(name=name, url=url, token=token, **settings)
+        configuration.save(upstream, by=COMMAND_LINE, openapi=document)
+        upstream = checks.check(upstream, by=COMMAND_LINE)
         if upstream.problem:
             self.note(f"Added {name}. Warning: it is unavailable: {upstream.problem}.")
-        else:
-            self.note(f"Added {name}, with {counted(upstream.tools.count(), 'tool')}.")
+            return
+        self.note(f"Added {name}, with {counted(upstream.tools.count(), 'tool')}.")
+        if upstream.is_rest:
+            self.note(f"Its calls go to {upstream.hint}")
+            self._name_what_is_left_out(upstream)
+
+    def do_read(self, name: str, openapi: str, only: list[str] | None, **options: Any) -> None:
+        require_the_servers_key()
+        document = files.load(openapi)
+        upstream = named(Upstream, name)
+        upstream.only = only or upstream.only
+        configuration.save(upstream, by=COMMAND_LINE, openapi=document)
+        self.do_check(name)
+
+    def _name_what_is_left_out(self, upstream: Upstream) -> None:
+        for name, why in sorted(storage.left_out(upstream).items()):
+            # The file chose some of these words, so none may reach the terminal as a control character.
+            line = f"Left out: {name}: {why}."
+            self.note("".join(each if each.isprintable() else "?" for each in line))
 
     def do_check(self, name: str, **options: Any) -> None:
         upstream = checks.check(named(Upstream, name), by=COMMAND_LINE)
         if upstream.problem:
             raise CommandError(f"{name} is unavailable: {upstream.problem}.")
+        self._name_what_is_left_out(upstream)
         tools = list(upstream.tools.filter(is_listed=True))
         for tool in tools:
             if not tool.accepted_json:

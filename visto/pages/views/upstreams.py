@@ -12,10 +12,11 @@ from django.utils.translation import gettext_lazy as _
 from agents.models import Agent
 from agents.upstreams import checks, configuration
 from agents.upstreams.models import Upstream, UpstreamTool
+from agents.upstreams.openapi import storage
 from visto.accounts.access import actor
 from visto.pages import diffs, lists
 from visto.pages.forms.editing import RowForm, edit
-from visto.pages.routes import ACTION, FORM, open_to, page, show
+from visto.pages.routes import ACTION, FORM, number, open_to, page, show
 from visto_core.actors import Actor
 
 # A change would void what was made with it.
@@ -61,11 +62,12 @@ class UpstreamForm(RowForm):
     class Meta:
         model = Upstream
         fields = [
-            *("name", "team", "url", "token", "no_token", "timeout"),
+            *("name", "team", "url", "token", "no_token", "header", "timeout"),
             *("read_only_tools", "resources", "prompts", "enabled"),
         ]
         help_texts = {
             "name": _("A policy knows its tools as NAME__tool."),
+            "header": _("Optional, like X-API-Key. The token is then this header's whole value."),
             "timeout": _("After this, a person must find out whether the call ran."),
             "prompts": _("No policy judges resources or prompts, and they are not recorded."),
         }
@@ -82,6 +84,8 @@ class UpstreamForm(RowForm):
             self.fields["token"].help_text = _("Leave it empty to keep the one that it has.")
         else:
             del self.fields["no_token"]
+        if self.instance.is_rest:
+            del self.fields["resources"], self.fields["prompts"]
 
     def fingerprints(self) -> dict[str, str]:
         digests = {
@@ -161,9 +165,25 @@ def upstream(request: HttpRequest, id: int) -> HttpResponse:
         upstream=found,
         can=open_to(request, found),
         agents=Agent.objects.visible_to(reader).filter(connections__upstream=found),
+        usable_by=_could_use(reader, found),
+        left_out=sorted(storage.left_out(found).items()),
         changed=[(tool, diffs.of_values(tool.accepted, tool.changed)) for tool in changed[:20]],
         rows=lists.filtered(request, ToolFilter, tools),
     )
+
+
+def _could_use(reader: Actor, upstream: Upstream) -> Any:
+    agents = Agent.objects.visible_to(reader).filter(archived_at=None)
+    return agents.filter(team=upstream.team_id) if upstream.team_id else agents
+
+
+@page("upstreams/<int:id>/draft/", configuration.connect, ACTION)
+def connect_and_draft(request: HttpRequest, id: int) -> HttpResponse:
+    found = Upstream.objects.visible_to(actor(request)).get(pk=id)
+    agent = Agent.objects.visible_to(actor(request)).get(pk=number(request.POST.get("agent", "")))
+    if not agent.connections.filter(upstream=found).exists():
+        configuration.connect(agent, found.name, by=actor(request))
+    return redirect("admin:draft_policy", agent.pk)
 
 
 @page("upstreams/add/", configuration.save, FORM)

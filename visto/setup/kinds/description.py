@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from django.utils.crypto import salted_hmac
@@ -39,6 +40,8 @@ class Field:
     is_required: bool = False
     # Only its digest is kept in a document, and a file may name a variable that holds it.
     is_secret: bool = False
+    # A file gives the name of another beside it, which this reads.
+    from_path: Callable[[Path], Any] | None = None
     # It changes only because another field does.
     is_derived: bool = False
     # It is in answers, but neither a proposal nor an ETag depends on it.

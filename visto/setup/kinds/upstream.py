@@ -5,6 +5,7 @@ from rest_framework import serializers
 
 from agents.upstreams import configuration as upstreams
 from agents.upstreams.models import Upstream
+from agents.upstreams.openapi import files
 from visto.api.bodies import OPTIONAL, Text
 from visto.setup.kinds.description import (
     ENABLED,
@@ -21,9 +22,10 @@ from visto_core.actors import Actor
 def _store(kind: Resource, upstream: Upstream | None, name: str, fields: dict[str, Any], by: Actor) -> None:
     before, upstream = upstream and kind.document(upstream), upstream or Upstream(name=name)
     kind.assign(upstream, fields, by)
-    upstreams.clean(upstream)
+    document = files.parse(fields["openapi"]) if fields.get("openapi") else None
+    upstreams.clean(upstream, document)
     if kind.document(upstream) != before:
-        upstreams.save(upstream, by=by)
+        upstreams.save(upstream, by=by, openapi=document)
 
 
 UPSTREAMS = Resource(
@@ -40,6 +42,22 @@ UPSTREAMS = Resource(
         Field("resources", _("pass on its resources"), flag(), default=False),
         Field("prompts", _("pass on its prompts"), flag(), default=False),
         Field("read_only_tools", _("tools that only read"), names(), default=[]),
+        Field(
+            "openapi",
+            _("OpenAPI file"),
+            Text(write_only=True, help_text="The text of a REST API's OpenAPI file.", **OPTIONAL),
+            read=lambda upstream: upstream.openapi_digest,
+            from_path=lambda path: files.as_text(files.read(path)),
+            # No secret, but too long to show or to keep in a proposal's document.
+            is_secret=True,
+        ),
+        Field("only", _("operations"), names(), default=[]),
+        Field(
+            "header",
+            _("header"),
+            Text(max_length=100, help_text="The header whose whole value is the token.", **OPTIONAL),
+            default="",
+        ),
         ENABLED,
         TEAM,
         Field(
@@ -55,7 +73,12 @@ UPSTREAMS = Resource(
         Field(
             "token",
             _("Token"),
-            Text(max_length=8000, write_only=True, help_text="Sent to it as a bearer token.", **OPTIONAL),
+            Text(
+                max_length=8000,
+                write_only=True,
+                help_text="Sent to it as a bearer token, or in `header`.",
+                **OPTIONAL,
+            ),
             is_secret=True,
             default="",
         ),

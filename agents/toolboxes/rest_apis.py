@@ -1,0 +1,91 @@
+"""A REST API that an OpenAPI file describes. Each call is one request, and is never sent twice."""
+
+import json
+import uuid
+from collections.abc import Mapping
+from typing import Any
+
+from agents.toolboxes.base import Toolbox
+from agents.tools import OutcomeUnknown, ToolError, ToolFailed
+from agents.upstreams import catalogue
+from agents.upstreams.models import Upstream
+from agents.upstreams.openapi import requests
+from visto_core.outbound import http
+from visto_core.outbound.errors import NoAnswer, NotSent
+from visto_relay import credentials, statuses
+
+MOST_BYTES = 8 * 2**20
+_LONGEST_QUOTE = 2000
+
+
+class RestApi(Toolbox):
+    """`accepted` has the pinned definition of each tool that may be called."""
+
+    def __init__(self, upstream: Upstream, accepted: Mapping[str, str]) -> None:
+        self._upstream = upstream
+        self._accepted = accepted
+
+    def tools(self) -> Mapping[str, Any]:
+        if self._upstream.is_unreadable:
+            raise ToolError(catalogue.UNREADABLE)
+        return catalogue.last_listed(self._upstream)
+
+    def is_read_only(self, name: str) -> bool:
+        return catalogue.is_read_only(self._upstream, name, self._accepted.get(name, ""))
+
+    def _send(self, name: str, arguments: Mapping[str, Any], call_id: str, seconds: float | None) -> Any:
+        if not self._accepted.get(name):
+            raise ToolError(f"it does not have {name} as an admin accepted it")
+        definition = json.loads(self._accepted[name])
+        text = http.block_on(send(self._upstream, definition, arguments, call_id, seconds))
+        try:
+            return json.loads(text) if text.startswith(("{", "[")) else text
+        except (ValueError, RecursionError):
+            return text
+
+
+async def send(
+    upstream: Upstream,
+    definition: Mapping[str, Any],
+    arguments: Mapping[str, Any],
+    call_id: str,
+    seconds: float | None = None,
+) -> str:
+    """Return the text of a successful answer. Raises ToolError, ToolFailed or OutcomeUnknown."""
+    if upstream.is_unreadable:
+        raise ToolError(catalogue.UNREADABLE)
+    base_url, its_own = credentials.placed(upstream.url, upstream.token, upstream.header)
+    request = requests.build(base_url, definition[catalogue.REQUEST], arguments)
+    headers = request.headers | its_own
+    if request.method not in requests.READS:
+        headers["idempotency-key"] = call_id or str(uuid.uuid4())
+    seconds = min(upstream.timeout, seconds or upstream.timeout)
+    try:
+        answer = await http.exchange(
+            request.url, request.body, headers, method=request.method, seconds=seconds, most_bytes=MOST_BYTES
+        )
+    except NotSent:
+        raise ToolError("it could not be reached") from None
+    except NoAnswer as error:
+        raise OutcomeUnknown(f"it did not answer in full ({error})") from None
+    text = credentials.redacted(answer.text, credentials.secrets_of(upstream.url, upstream.token)).strip()
+    if answer.is_success:
+        return _result(answer, text)
+    said = f"HTTP {answer.status}: {text[:_LONGEST_QUOTE]}".removesuffix(": ")
+    if statuses.leaves_doubt(answer.status):
+        raise OutcomeUnknown(f"it answered {said}")
+    # From a REST API, 404 is the operation's own answer: there is no such order.
+    if answer.status in statuses.UNREAD and answer.status != 404:
+        raise ToolError(f"it answered {said}")
+    raise ToolFailed(said)
+
+
+def _result(answer: http.Response, text: str) -> str:
+    if answer.is_cut:
+        return f"HTTP {answer.status}, with an answer of more than 8 MiB, which is not passed on."
+    kind = answer.headers.get("content-type", "text/plain").lower()
+    if text and not any(word in kind for word in ("text/", "json", "xml", "yaml", "urlencoded")):
+        return (
+            f"HTTP {answer.status}, with {len(answer.body):,} bytes that are no text and are not passed on."
+        )
+    return text or f"HTTP {answer.status}"

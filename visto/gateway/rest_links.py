@@ -1,0 +1,53 @@
+"""A REST API, as the relay has an upstream. Its tools come from the catalogue, and it keeps no session."""
+
+from dataclasses import dataclass
+from functools import partial
+
+from cachetools import LRUCache
+from django.db import Error
+
+from agents.toolboxes import rest_apis
+from agents.tools import OutcomeUnknown, ToolError, ToolFailed
+from agents.upstreams import catalogue
+from agents.upstreams.models import Upstream
+from visto.gateway.database import Database
+from visto.serving.exchange import Refused
+from visto_relay import answers
+from visto_relay.exchanges import Json, Lost, NotSent
+from visto_relay.links import Link, Outgoing, Tools
+
+# For all clients, by upstream and revision. Only a new revision changes what a REST API lists.
+_listings: LRUCache[tuple[int, int], Tools] = LRUCache(maxsize=64)
+
+
+@dataclass(eq=False, kw_only=True)
+class RestLink(Link):
+    upstream: Upstream
+    database: Database
+
+    async def tools(self, *, fresh: bool = False) -> Tools:
+        if self.upstream.is_unreadable:
+            raise NotSent(catalogue.UNREADABLE)
+        key = (self.upstream.pk, self.upstream.revision)
+        if key not in _listings:
+            try:
+                _listings[key] = await self.database.do(
+                    self.user, partial(catalogue.last_listed, self.upstream)
+                )
+            except (Error, Refused):
+                raise NotSent("Visto could not check its tools") from None
+        return _listings[key]
+
+    async def session_id(self) -> str:
+        return ""
+
+    async def call_tool(self, call: Outgoing) -> Json:
+        try:
+            text = await rest_apis.send(self.upstream, call.definition, call.params["arguments"], call.id)
+        except ToolFailed as error:
+            return answers.failure(str(error))["result"]
+        except ToolError as error:
+            raise NotSent(str(error)) from None
+        except OutcomeUnknown as error:
+            raise Lost(str(error)) from None
+        return {"content": [{"type": "text", "text": text}]}
