@@ -104,7 +104,7 @@ def clean(upstream: Upstream, openapi: files.Node | None = None) -> None:
     token = upstream.token = upstream.token.strip() if isinstance(upstream.token, str) else None
     header = upstream.header = upstream.header.strip()
     is_plain = token is not None and token.isascii() and token.isprintable() and len(token) <= 8000
-    if not is_plain or (" " in upstream.token and not header):
+    if not is_plain or (" " in str(token) and not header):
         raise ValidationError({"token": _("Give the token alone, without the word Bearer.")})
     if header and (not requests.HEADER_NAME.fullmatch(header) or requests.belongs_to_the_request(header)):
         raise ValidationError(

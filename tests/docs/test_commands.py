@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from tests.docs.manual import PAGES, ROOT, blocks
+from tests.rest_api import Shop
 from tests.servers import Installation, eventually
 from tests.visto.gateway.conftest import upstreams
 
@@ -24,6 +25,8 @@ WITH_A_SERVER = {"quickstart", "rest-api", "api", "monitoring"}
 GIVEN = {
     "gateway": "echo token > crm-token.txt; echo token > mail-token.txt",
     "api": "visto user add ada --role admin; VISTO_URL=$VISTO_PUBLIC_URL VISTO_TOKEN=$(visto user token ada)",
+    "rest-apis": "SHOP_KEY=key; echo 'name: p' > p.yaml; visto policy apply p.yaml; "
+    "visto agent add my-agent --policy p",
     "commands": "echo 'name: billing' > p.yaml; visto policy apply p.yaml; PASSWORD='correct horse'",
     "quickstart": "visto user token operator > token",
     "importing-runs": "mkdir -p home/.claude/projects; cp examples/claude-session.jsonl home/.claude/projects",
@@ -95,6 +98,9 @@ def test_a_pages_commands_work_in_order(page, request, tmp_path):
             upstream = upstreams.Upstream("both", "token" if name == "gateway" else "").start()
             stack.callback(upstream.stop)
             script = re.sub(r"https://\w+\.example\.com/mcp", upstream.url, script)
+        if "example.com/openapi.yaml" in script:
+            stack.callback((shop := Shop()).stop)
+            script = script.replace("https://shop.example.com", shop.address)
         script = re.sub(r"https://\w+\.example\.com", site.url, script)
         if name in WITH_A_SERVER:
             site.start()

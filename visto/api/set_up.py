@@ -22,7 +22,9 @@ from visto.setup.kinds.agent import AGENTS
 from visto.setup.kinds.description import Resource
 from visto.setup.kinds.person import PEOPLE
 
-_IF_MATCH = OpenApiParameter("If-Match", str, "header", description="A GET's ETag. If it is stale: 412.")
+_IF_MATCH = OpenApiParameter(
+    "If-Match", str, OpenApiParameter.HEADER, description="A GET's ETag. If it is stale: 412."
+)
 
 
 def _routes(kind: Resource) -> tuple[Any, Any]:

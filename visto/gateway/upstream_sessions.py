@@ -60,8 +60,8 @@ async def end_those_that_are_over(database: Database, ended: str = "") -> None:
         await asyncio.gather(*(http.end(*_way_to(each)) for each in batch))
 
 
-def _way_to(stored: Stored) -> tuple[str, str, str, UpstreamSession]:
-    return stored.upstream.url, stored.upstream.token, stored.upstream.header, _for_the_relay(stored)
+def _way_to(stored: Stored) -> tuple[str, str, UpstreamSession, str]:
+    return stored.upstream.url, stored.upstream.token, _for_the_relay(stored), stored.upstream.header
 
 
 def _for_the_relay(stored: Stored) -> UpstreamSession:

@@ -57,13 +57,13 @@ async def connect(
         yield streams
 
 
-async def keep_alive(url: str, token: str, header: str, session: UpstreamSession) -> None:
+async def keep_alive(url: str, token: str, session: UpstreamSession, header: str = "") -> None:
     """Use a session, so that the upstream does not drop it as idle."""
     ping = {"jsonrpc": "2.0", "id": uuid.uuid4().hex, "method": "ping"}
     await _send_and_forget("POST", url, token, header, session, ping)
 
 
-async def end(url: str, token: str, header: str, session: UpstreamSession) -> None:
+async def end(url: str, token: str, session: UpstreamSession, header: str = "") -> None:
     await _send_and_forget("DELETE", url, token, header, session, None)
 
 

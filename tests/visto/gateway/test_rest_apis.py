@@ -8,6 +8,7 @@ import pytest
 from mcp import MCPError
 
 from tests.rest_api import FILE, KEY, Shop
+from tests.servers import eventually
 from tests.visto.gateway.conftest import TOKEN
 from visto_relay import server
 from visto_relay.links import Link
@@ -66,7 +67,8 @@ def test_an_mcp_server_takes_its_credential_in_a_named_header(desk):
     desk.put(f"upstreams/{upstream.name}", header="Authorization", token=TOKEN)
     assert "401" in desk.call(to="ana")
     desk.put(f"upstreams/{upstream.name}", token=f"Bearer {TOKEN}")
-    assert desk.call(to="ana") == "Sent to ana"
+    # The gateway keeps an agent's upstreams for a second.
+    eventually(lambda: desk.call(to="ana") == "Sent to ana")
 
 
 def test_a_schema_with_no_type_or_no_schema_is_offered():

@@ -11,7 +11,7 @@ from django.db import connection
 
 from agents import keys
 from agents.models import Call, Run
-from agents.upstreams import catalogue, checks, configuration
+from agents.upstreams import catalogue, configuration
 from agents.upstreams.models import Upstream
 from agents.upstreams.schemas import schema_of
 from approvals.errors import Conflict
@@ -303,10 +303,7 @@ def test_the_page_and_the_command_name_each_keyword_that_is_not_checked(db, admi
     properties = {"<b>": {"type": "boolean", "required": False}, "name": {"pattern": r"^\p{L}+$"}}
     tools = {"mark": {"inputSchema": {"properties": properties}}}
 
-    async def listed(upstream):
-        return tools, ""
-
-    monkeypatch.setattr(checks, "_list", listed)
+    monkeypatch.setattr("agents.toolboxes.mcp_servers.McpServer.tools", lambda server: tools)
     upstream = configuration.save(Upstream(name="mail", url="https://a.example/"), by=COMMAND_LINE)
     assert "Visto does not check: 'properties.<b>.required'\n" in visto("upstream check mail")
     page = admin.browser.get(f"/admin/upstreams/{upstream.pk}/")
