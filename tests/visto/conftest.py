@@ -4,10 +4,14 @@ import pytest
 
 from agents.hosted import programs
 from agents.models import Agent, HttpTool, Pause
+from agents.upstreams import configuration as upstreams
+from agents.upstreams.models import Upstream
+from agents.upstreams.openapi import files
 from approvals.notifications.models import Delivery, Event
 from approvals.upkeep import erasure, sweeper
 from tests.approvals.notifications.conftest import add_channel
 from tests.conftest import POLICY, Person, add_agent, add_teams, add_upstream, set_policy
+from tests.rest_api import FILE
 from tests.visto.crawling import Visitor
 from visto.demo.models import Notification, Payment, Record, Reservation
 from visto_core.actors import COMMAND_LINE
@@ -39,6 +43,7 @@ def visitors(runtime, run, outsider, admin, operator, auditor, later, settings):
     set_policy("spare", max_iterations=3)
     operator.user.teams.add(*add_teams("spare"))
     add_upstream(team_id="spare")
+    upstreams.save(Upstream(name="rest", url="http://127.0.0.1/"), by=COMMAND_LINE, openapi=files.parse(FILE))
     _propose_and_approve(runtime.agent, admin, settings)
     callers = {
         "admin": admin,

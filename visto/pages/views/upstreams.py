@@ -3,6 +3,7 @@ from typing import Any
 import django_filters as filters
 from django import forms
 from django.contrib import messages
+from django.core.exceptions import ValidationError
 from django.db.models import Count, Q
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
@@ -180,7 +181,9 @@ def _could_use(reader: Actor, upstream: Upstream) -> Any:
 @page("upstreams/<int:id>/draft/", configuration.connect, ACTION)
 def connect_and_draft(request: HttpRequest, id: int) -> HttpResponse:
     found = Upstream.objects.visible_to(actor(request)).get(pk=id)
-    agent = Agent.objects.visible_to(actor(request)).get(pk=number(request.POST.get("agent", "")))
+    agent = _could_use(actor(request), found).filter(pk=number(request.POST.get("agent", ""))).first()
+    if agent is None:
+        raise ValidationError(_("Choose an agent that can use this upstream."))
     if not agent.connections.filter(upstream=found).exists():
         configuration.connect(agent, found.name, by=actor(request))
     return redirect("admin:draft_policy", agent.pk)
