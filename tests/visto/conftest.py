@@ -43,7 +43,8 @@ def visitors(runtime, run, outsider, admin, operator, auditor, later, settings):
     set_policy("spare", max_iterations=3)
     operator.user.teams.add(*add_teams("spare"))
     add_upstream(team_id="spare")
-    upstreams.save(Upstream(name="rest", url="http://127.0.0.1/"), by=COMMAND_LINE, openapi=files.parse(FILE))
+    rest = Upstream(name="rest", url="http://127.0.0.1/", team_id="spare")
+    upstreams.save(rest, by=COMMAND_LINE, openapi=files.parse(FILE))
     _propose_and_approve(runtime.agent, admin, settings)
     callers = {
         "admin": admin,

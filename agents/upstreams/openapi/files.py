@@ -69,6 +69,8 @@ def parse(content: str | bytes) -> Node:
         raise BadFile(_("Save the OpenAPI file as UTF-8.")) from None
     except (ValueError, yaml.YAMLError) as error:
         raise _unreadable(" ".join(str(error).split())[:300]) from None
+    if document is None:
+        raise BadFile(_("The OpenAPI file is empty."))
     version = document.get("openapi") if isinstance(document, dict) else None
     if not re.match(r"3\.[01](\.|$)", str(version)):
         raise BadFile(_("This is not OpenAPI 3.0 or 3.1. Convert a Swagger 2.0 file first."))

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
@@ -11,7 +11,7 @@ from typing import Any
 from django.utils.translation import gettext as _
 
 from agents.upstreams import catalogue
-from agents.upstreams.openapi import requests
+from agents.upstreams.openapi import paths, requests
 from agents.upstreams.openapi.files import BadFile, Node, as_text
 from agents.upstreams.openapi.schemas import CannotBeOffered, Schemas
 
@@ -39,6 +39,11 @@ class Operation:
     node: Node
     # The path's own entry, whose parameters and servers its operations share.
     shared: Node
+
+    @property
+    def shape(self) -> tuple[str, int]:
+        """Only operations of the same shape can be taken for each other."""
+        return self.method, self.path.count("/")
 
     @property
     def summary(self) -> str:
@@ -86,6 +91,9 @@ def read(document: Node, only: Sequence[str] = (), credentials: Collection[str] 
     reserved = {name.lower() for name in (*credentials, *_keys_of(document, schemas))}
     # A policy's rules ignore letter case.
     uses = Counter(each.name.lower() for each in operations)
+    alike: dict[tuple[str, int], list[str]] = defaultdict(list)
+    for operation in operations:
+        alike[operation.shape].append(operation.path)
     for operation in operations:
         if not is_picked(operation.name, picks):
             continue
@@ -95,7 +103,9 @@ def read(document: Node, only: Sequence[str] = (), credentials: Collection[str] 
             servers = operation.node.get("servers") or operation.shared.get("servers")
             if servers and servers != document.get("servers"):
                 raise CannotBeOffered("it has a server of its own")
-            reading.tools[operation.name] = _Tool(operation, schemas, reserved).definition()
+            reading.tools[operation.name] = _Tool(operation, schemas, reserved).definition(
+                alike[operation.shape]
+            )
         except CannotBeOffered as error:
             reading.left_out[operation.name] = str(error)
         except _MALFORMED:
@@ -116,6 +126,13 @@ def _name(node: Node, method: str, path: str) -> str:
     return catalogue.shortened(name, _LONGEST_NAME)
 
 
+def _description(operation: Operation) -> str:
+    summary, more = operation.summary.strip(), str(operation.node.get("description") or "").strip()
+    if more.startswith(summary):
+        return more
+    return f"{summary.removesuffix('.')}. {more}".strip()
+
+
 def _keys_of(document: Node, schemas: Schemas) -> list[str]:
     """Name the parameters that the file says are API keys."""
     try:
@@ -134,21 +151,24 @@ class _Tool:
         # By argument, where in the request it goes.
         self._places: Node = {}
 
-    def definition(self) -> Node:
+    def definition(self, alike: list[str]) -> Node:
         operation = self._operation
         if operation.method == "TRACE":
             raise CannotBeOffered("TRACE would send the credentials back")
         if not re.fullmatch(r"/[^?#\s\\]*", operation.path) or {".", ".."} & {*operation.path.split("/")}:
             raise CannotBeOffered("its path is not a plain one")
         self._add_parameters()
-        request = {"method": operation.method, "path": operation.path, "arguments": self._places}
+        request: Node = {"method": operation.method, "path": operation.path, "arguments": self._places}
+        if "{" in operation.path:
+            self._schemas.work += 10 * len(alike)
+            if others := paths.more_exact(operation.path, alike):
+                request["other_paths"] = others
         if body := self._schemas.follow(operation.node.get("requestBody")):
             request |= self._add_body(body)
         schema = {"type": "object", "properties": self._properties, "additionalProperties": False}
         if self._required:
             schema["required"] = self._required
-        words = [operation.summary.strip(), str(operation.node.get("description") or "").strip()]
-        description = "\n\n".join(dict.fromkeys(filter(None, words)))
+        description = _description(operation)
         self._schemas.work += len(description)
         definition = {
             "name": operation.name,
@@ -176,7 +196,7 @@ class _Tool:
         given = [*(operation.shared.get("parameters") or ()), *(operation.node.get("parameters") or ())]
         self._schemas.work += 10 * len(given)
         parameters = {(each["in"], each["name"]): each for each in map(self._schemas.follow, given)}
-        in_the_path = set(requests.PLACEHOLDER.findall(operation.path))
+        in_the_path = set(paths.PLACEHOLDER.findall(operation.path))
         if in_the_path != {name for where, name in parameters if where == "path"}:
             raise CannotBeOffered("its path and its path parameters do not match")
         names = {name for _where, name in parameters}

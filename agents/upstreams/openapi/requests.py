@@ -5,14 +5,14 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
-from urllib.parse import quote, urlencode, urlsplit
+from urllib.parse import quote, unquote, urlencode, urlsplit
 
 from agents.tools import ToolError
+from agents.upstreams.openapi import paths
 from visto_core import canonical
 
 FORM = "application/x-www-form-urlencoded"
 READS = ("GET", "HEAD")
-PLACEHOLDER = re.compile(r"\{([^{}]*)\}")
 HEADER_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,99}")
 # They say where a request goes, what it is, or how it is carried.
 _OF_THE_REQUEST = re.compile(
@@ -72,13 +72,13 @@ def build(base_url: str, route: Mapping[str, Any], arguments: Mapping[str, Any])
         headers["content-type"] = route["body"]
         body = _form(in_the_body) if route["body"] == FORM else _json(in_the_body)
     base = urlsplit(base_url)
-    path = base.path.rstrip("/") + _path(route["path"], segments)
+    path = base.path.rstrip("/") + _path(route, segments)
     whole_query = "&".join(filter(None, [base.query, urlencode(query, quote_via=quote)]))
     url = base._replace(path=path, query=whole_query, fragment="").geturl()
     return Request(route["method"], url, headers, body)
 
 
-def _path(template: str, values: Mapping[str, str]) -> str:
+def _path(route: Mapping[str, Any], values: Mapping[str, str]) -> str:
     def segment(found: re.Match[str]) -> str:
         value = values.get(found[1], "")
         # An escaped slash is not enough: many servers decode it before they choose the operation.
@@ -88,7 +88,11 @@ def _path(template: str, values: Mapping[str, str]) -> str:
             )
         return quote(value, safe=",")
 
-    return PLACEHOLDER.sub(segment, template)
+    path = paths.PLACEHOLDER.sub(segment, route["path"])
+    for other in route.get("other_paths", ()):
+        if paths.fits(unquote(path), other):
+            raise ToolError(f"these arguments would reach another operation, {other}")
+    return path
 
 
 def _header(argument: str, value: str) -> str:

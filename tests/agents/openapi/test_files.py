@@ -80,7 +80,7 @@ ALIASES = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for 
         ("a: &a [*a]", "its own anchor"),
         ("a: 1\na: 2", "line 2 is repeated"),
         ("swagger: '2.0'", "not OpenAPI 3"),
-        ("", "not OpenAPI 3"),
+        ("", "is empty"),
         ("openapi: 3.1.0", "no paths"),
         ("a: señor".encode("cp1252"), "UTF-8"),
     ],
@@ -145,6 +145,16 @@ def test_operations_that_are_too_large_together_are_refused_unless_fewer_are_pic
 )
 def test_a_query_is_written_in_its_style(operation, value, sent):
     assert request(operation, {"q": value}).url == f"https://shop.example/v1/a?{sent}"
+
+
+@pytest.mark.parametrize("value", ["all", "ALL", "7:cancel"])
+def test_a_path_parameter_cannot_reach_another_operation_even_one_that_is_not_picked(value):
+    entry = {"post": {"parameters": [{"name": "id", "in": "path"}]}}
+    document = {"paths": {"/orders/{id}": entry, "/orders/{id}:cancel": entry, "/orders/all": {"post": {}}}}
+    route = operations.read(document, ["post_orders_id"]).tools["post_orders_id"][catalogue.REQUEST]
+    assert requests.build("https://a.example", route, {"id": "allan"}).url.endswith("/orders/allan")
+    with pytest.raises(ToolError, match="another operation"):
+        requests.build("https://a.example", route, {"id": value})
 
 
 def test_a_form_has_nested_fields_in_brackets_and_json_keeps_its_nulls():

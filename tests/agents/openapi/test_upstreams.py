@@ -121,13 +121,17 @@ def test_the_pages_add_it_pick_operations_and_draft_a_policy(runtime, admin):
     form = {"name": "shop", "url": "https://shop.example", "file": SimpleUploadedFile("a", FILE.encode())}
     picking = admin.browser.post("/admin/upstreams/add-rest-api/", form).url
     assert "Cannot be offered Its body is multipart" in read(admin.browser.get(picking))
-    admin.browser.post(picking, {"only": ["refund"], "revision": 0})
-    admin.browser.post(picking, {"only": ["getOrder"], "revision": 0})
+    admin.browser.post(picking, {"only": ["refund"], "base": 0})
+    admin.browser.post(picking, {"only": ["getOrder"], "base": 0})
     assert listed("shop") == ["refund"]
     drafting = picking.replace("operations", "draft")
     assert "shop__refund" in admin.browser.post(drafting, {"agent": runtime.agent.pk}, follow=True).text
-    again = admin.browser.post(picking.replace("operations", "read"), {"source": "shop.yaml"})
-    assert "cannot be read" in read(again)
+    reading = picking.replace("operations", "read")
+    assert "cannot be read" in read(admin.browser.post(reading, {"source": "shop.yaml", "base": 1}))
+    moved = SimpleUploadedFile("a", FILE.replace("/refunds", "/payouts").encode())
+    assert "This tool has changed" in read(
+        admin.browser.post(reading, {"file": moved, "base": 1}, follow=True)
+    )
 
 
 def test_under_dual_control_a_file_waits_for_a_second_admin(admin, settings):

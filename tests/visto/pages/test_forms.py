@@ -31,6 +31,8 @@ NOT_WALKED |= {"lift_hold", "backtest_decisions"}
 NOT_WALKED |= {"send_slack_code", "link_slack", "unlink_own_slack", "unlink_slack"}
 # This needs a fact.
 NOT_WALKED |= {"refresh_facts"}
+# These need an OpenAPI file.
+NOT_WALKED |= {"add_rest_api", "read_openapi_again"}
 # No page has its form.
 NOT_WALKED |= {"issue_token"}
 # What makes a form valid, where the page leaves that to its reader.

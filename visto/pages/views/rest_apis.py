@@ -31,6 +31,10 @@ class FileForm(forms.Form):
         return files.parse(file.read()) if file else files.fetch(source)
 
 
+class NewFileForm(FileForm):
+    base = forms.CharField(widget=forms.HiddenInput)
+
+
 class RestApiForm(FileForm, RowForm):
     url = forms.CharField(
         label=_("Base URL"),
@@ -65,13 +69,15 @@ def add_rest_api(request: HttpRequest) -> HttpResponse:
 
 @page("upstreams/<int:id>/read/", configuration.save, FORM)
 def read_openapi_again(request: HttpRequest, id: int) -> HttpResponse:
-    _rest_api(request, id)
-    form = FileForm(posted(request), request.FILES or None)
+    began = {"base": _rest_api(request, id).revision}
+    form = NewFileForm(posted(request), request.FILES or None, initial=began)
 
     def store() -> None:
-        # First, so that what somebody changes while a slow host answers is kept.
+        # First, so that what somebody changes while a slow host answers is noticed.
         document = form.document()
-        configuration.save(_rest_api(request, id), by=actor(request), openapi=document)
+        row = _rest_api(request, id)
+        _require_no_change_since_the_form(request, row)
+        configuration.save(row, by=actor(request), openapi=document)
 
     if saved(form, store):
         messages.success(request, _("Saved."))
@@ -83,8 +89,7 @@ def read_openapi_again(request: HttpRequest, id: int) -> HttpResponse:
 def pick_operations(request: HttpRequest, id: int) -> HttpResponse:
     row = _rest_api(request, id)
     if request.method == "POST":
-        if request.POST.get("revision") != str(row.revision):
-            raise ValidationError(_("Somebody has changed this upstream meanwhile. Pick again."))
+        _require_no_change_since_the_form(request, row)
         listed = {each.name for each in operations.listed(storage.document_of(row))[0]}
         row.only = sorted(listed.intersection(request.POST.getlist("only")))
         if not row.only:
@@ -99,6 +104,11 @@ def pick_operations(request: HttpRequest, id: int) -> HttpResponse:
     ]
     title = _("Operations of %(name)s") % {"name": row.name}
     return show(request, "agents/operations", title, upstream=row, rows=rows)
+
+
+def _require_no_change_since_the_form(request: HttpRequest, row: Upstream) -> None:
+    if request.POST.get("base") != str(row.revision):
+        raise ValidationError(_("Somebody has changed this upstream meanwhile. Open this page again."))
 
 
 def _rest_api(request: HttpRequest, id: int) -> Upstream:
