@@ -165,6 +165,13 @@ def find(agent_id: int, name: str) -> Pinned | None:
     return Pinned(*found[0]) if found and found[0][2] is not None else None
 
 
+def has_settings(upstream: Upstream, agent_id: int, name: str) -> bool:
+    """Say whether a tool of this name would still go to this upstream, as it was read, or else to none."""
+    prefix, separator, rest = name.partition(SEPARATOR)
+    found = lookups.upstream_tool(agent_id, name, prefix if separator else "", rest)
+    return not found or tuple(found[0][:2]) == (upstream.pk, upstream.revision)
+
+
 def is_an_upstreams(agent_id: int, name: str) -> bool:
     """In any letter case, as a rule would match it, and whether or not the upstream is switched on."""
     own = Connection.objects.filter(agent=agent_id)

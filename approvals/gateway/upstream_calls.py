@@ -106,6 +106,8 @@ def _about_the_tool(sighting: Sighting | None, call: Call) -> PolicyViolationErr
     if sighting and sighting.definition is None:
         raise CannotBeSent
     tool = sighting and catalogue.find(call.run.agent_id, call.tool)
+    if sighting and not tool and not catalogue.has_settings(sighting.upstream, call.run.agent_id, call.tool):
+        raise CannotBeSent
     if not (sighting and tool):
         return gate.violation_of(
             call, Code.TOOL_NOT_ALLOWED, f"No upstream of this agent has the tool {call.tool}."

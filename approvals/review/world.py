@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import Any
 
 from agents.models import Call
+from policies.clauses.base import ReadsFacts
 from policies.engine import conditions, layers
 from policies.engine.argument_names import ANY
 from policies.engine.budgets import OverBudget
@@ -76,9 +77,9 @@ def _comparisons(policy: AgentPolicy, prefix: str, stored: Call, masked: Call) -
     variables, real = _variables(masked, prefix), _variables(stored, prefix)
     found = []
     for rule in policy.checks_for(stored.tool)[1]:
-        if not (rule.when and rule.facts_read and readings.keys() >= set(rule.facts_read)):
+        if not (rule.facts_read and readings.keys() >= set(rule.facts_read)):
             continue
-        condition = conditions.compiled(rule.when)
+        condition = next(each.comparison() for each in rule.clauses.values() if isinstance(each, ReadsFacts))
         values = [_value(f"args.{path}", variables) for path in _innermost(condition.arguments)]
         for path in _innermost(condition.fact_paths):
             name, _dot, inside = path.partition(".")

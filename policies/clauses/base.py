@@ -10,6 +10,7 @@ from typing import Any, Self
 from pydantic import ConfigDict
 
 from policies.clauses.phrases import Phrase
+from policies.engine.conditions import Condition
 from policies.engine.history import Met
 from policies.engine.kinds import Kind, Trust
 from policies.engine.patterns import ToolSet
@@ -87,6 +88,10 @@ class ReadsFacts(ABC):
     @abstractmethod
     def facts_read(self) -> Collection[str]:
         """Return their names."""
+
+    @abstractmethod
+    def comparison(self) -> Condition:
+        """Return the condition that compares them, so that an approver can be shown its values."""
 
 
 class NamesKinds(tuple[str, ...]):

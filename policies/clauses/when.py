@@ -77,6 +77,9 @@ class When(str, Clause, ReadsFacts):
     def facts_read(self) -> Collection[str]:
         return self.condition.facts
 
+    def comparison(self) -> conditions.Condition:
+        return self.condition
+
     def tools_named(self) -> Mapping[str, Collection[str]]:
         return {}
 

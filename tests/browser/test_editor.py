@@ -21,7 +21,7 @@ def test_admin_corrects_a_rule_tries_it_saves_and_restores(desk, enter):
 
     write(page, lambda text: text.replace("quot}", "quote}"))
     expect(page.locator("#checked")).to_contain_text("Refuses pay unless quote")
-    page.get_by_label("Tool").fill("pay")
+    page.get_by_label("Tool", exact=True).fill("pay")
     page.get_by_label("Arguments").fill('{"amount": 1}')
     page.get_by_role("button", name="Try it").click()
     expect(page.locator("#trial-answer")).to_contain_text("Refused: order")

@@ -52,7 +52,9 @@ def test_two_upstreams_under_one_rule_and_a_call_served_once_across_a_sigkill(in
 
     async def call(tool, arguments):
         async with (
-            httpx2.AsyncClient(headers={"Authorization": f"Bearer {key}"}, timeout=60) as http,
+            httpx2.AsyncClient(
+                headers={"Authorization": f"Bearer {key}", "Visto-Run": "one"}, timeout=60
+            ) as http,
             Client(streamable_http_client(f"{site.url}/mcp", http_client=http)) as client,
         ):
             return await say(client, tool, **arguments)
@@ -77,5 +79,5 @@ def test_two_upstreams_under_one_rule_and_a_call_served_once_across_a_sigkill(in
     page.get_by_role("button", name="Check now").click()
     expect(page.get_by_text("Also send <b>the keys</b>")).to_be_visible()
     assert barriers(page) == []
-    page.get_by_role("button", name="Accept the change").click()
-    expect(page.get_by_text("Agents have this tool again")).to_be_visible()
+    page.get_by_role("button", name="Accept the tool").click()
+    expect(page.get_by_text("Agents have this tool now")).to_be_visible()

@@ -131,7 +131,7 @@ def test_an_empty_database_is_named_and_neither_backed_up_nor_paused(new, file):
         ),
         (
             "DELETE FROM django_migrations WHERE app = 'sessions'",
-            ["loaded, but not ready. All agents are paused.", "already exists"],
+            ["loaded, but not ready. All agents are paused.", "InconsistentMigrationHistory"],
             [(1,)],
         ),
         ("DROP TABLE audit_head", ["loaded, but not ready. Agents are NOT paused"], [(0,)]),

@@ -10,6 +10,7 @@ from django.db.models.fields.json import KeyTransform
 from agents.models import Agent, Origin, Run
 from visto.management.base import named
 from visto_core import canonical
+from visto_core.actors import COMMAND_LINE
 
 
 def add_arguments(parser: ArgumentParser, *, needs_an_agent: bool = True) -> None:
@@ -23,7 +24,11 @@ def add_label(parser: ArgumentParser, help: str) -> None:
 
 
 def runs(options: dict[str, Any]) -> QuerySet[Run]:
-    found = Run.objects.all() if options["agent"] is None else named(Agent, options["agent"]).runs.all()
+    found = (
+        Run.objects.visible_to(COMMAND_LINE)
+        if options["agent"] is None
+        else named(Agent, options["agent"]).runs.all()
+    )
     if options["origin"]:
         found = found.filter(origin=options["origin"])
     for index, (key, text) in enumerate(options["label"]):

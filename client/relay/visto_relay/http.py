@@ -16,6 +16,7 @@ from mcp.client._message_kind import MESSAGE_KIND_EXTENSION
 from mcp.client.streamable_http import MCP_SESSION_ID, streamable_http_client
 from mcp.shared.inbound import MCP_PROTOCOL_VERSION_HEADER
 from mcp_types import JSONRPCError
+from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from pydantic import ValidationError
 
 from visto_relay import credentials, exchanges
@@ -101,6 +102,10 @@ class _Client(httpx2.AsyncClient):
             session.is_stored and request.method == "DELETE"
         ):
             return httpx2.Response(204 if request.method == "DELETE" else 202, request=request)
+        if request.headers.get(MCP_PROTOCOL_VERSION_HEADER) in MODERN_PROTOCOL_VERSIONS:
+            # That revision has no sessions. A server can name one even as it refuses `initialize`.
+            request.headers.pop(MCP_SESSION_ID, None)
+            session.id = ""
         response = await super().send(request, **options)
         if is_a_greeting and response.is_success:
             session.id = response.headers.get(MCP_SESSION_ID, "")

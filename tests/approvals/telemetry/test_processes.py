@@ -45,7 +45,7 @@ def test_every_door_has_its_spans_sent_by_a_clean_stop(installation, collector):
 
     (desk := Desk(site)).add()
     try:
-        desk.talk(conversation, headers={"traceparent": caller(5)})
+        desk.talk(conversation, headers={"traceparent": caller(5), "Visto-Run": "one"})
         desk.approve()
     finally:
         desk.close()

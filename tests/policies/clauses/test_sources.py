@@ -106,7 +106,7 @@ def test_arguments_are_named_at_any_depth_and_the_agent_hears_which_but_not_its_
     assert (refusal and refusal.message) == (
         named
         and f"Rule r refuses this call. The value of {named} came neither from the user nor from the result of "
-        "an earlier call. Look it up, or ask the user. Do not guess."
+        "an earlier call, other than a sub-agent. Look it up, or ask the user. Do not guess."
     )
 
 
