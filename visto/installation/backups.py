@@ -112,7 +112,16 @@ def restore(path: Path) -> Restored:
     aside = _set_aside(keys[_SIGNING_KEY]) if _SIGNING_KEY in keys else None
     for name, text in keys.items():
         datadir.write_private(settings.DATA_DIR / name, text)
+    if "secret-key" in keys:
+        _use_the_restored_secret_key()
     return Restored(taken_at, aside)
+
+
+def _use_the_restored_secret_key() -> None:
+    """The migrations that follow may encrypt, and the key that this process began with is gone."""
+    (restored,) = datadir.read_if_there(settings.DATA_DIR / "secret-key")
+    settings.EARLIER_SECRET_KEYS = [*settings.SECRET_KEY_FALLBACKS, restored]
+    settings.SECRET_KEY = os.environ.get("VISTO_SECRET_KEY") or restored
 
 
 def _check(path: Path) -> None:

@@ -33,11 +33,15 @@ NOT_WALKED |= {"send_slack_code", "link_slack", "unlink_own_slack", "unlink_slac
 NOT_WALKED |= {"refresh_facts"}
 # These need an OpenAPI file.
 NOT_WALKED |= {"add_rest_api", "read_openapi_again"}
+# This needs a call that asks its requester.
+NOT_WALKED |= {"answer_as_requester"}
 # No page has its form.
 NOT_WALKED |= {"issue_token"}
 # What makes a form valid, where the page leaves that to its reader.
 TYPED = {"name": "fresh", "username": "fresh", "url": "http://127.0.0.1/", "base_url": "http://127.0.0.1/"}
 TYPED |= {"old_password": "correct horse", "new_password1": "another horse", "new_password2": "another horse"}
+
+TYPED |= {"input_price": "1", "output_price": "1"}
 
 
 def forms_of(visitors):

@@ -116,6 +116,8 @@ def editor_page(
     parsed, checked = _checked(source)
     if policy is None and parsed and parsed.baseline:
         title = _("Add a baseline")
+        # A baseline has no team.
+        more.pop("form", None)
     context = {"policy": policy, "source": source, "base": base, "trial": TrialForm(), **checked}
     context["is_baseline"] = bool((policy and policy.is_baseline) or (parsed and parsed.baseline))
     # Its author did not type it, so what it changes stays in sight, after a failed save too.
