@@ -361,11 +361,13 @@ def _demands_after(approval: Approval, hold: PolicyViolationError | None) -> dic
 
 
 def _tools_own_schema(call: Call) -> Schema | None:
-    if not call.run.visto_runs_tools:
+    if not call.visto_runs:
         return None
     if call.run.visto_plans and (tool := programs.tools_of(call.run.agent).get(call.tool)):
         return Schema(tool.parameters)
-    if not call.run.visto_plans and (upstreams := catalogue.find(call.run.agent_id, call.tool)):
+    if (call.visto_sends or not call.run.visto_plans) and (
+        upstreams := catalogue.find(call.run.agent_id, call.tool)
+    ):
         return schema_of(upstreams.accepted_json)
     raise Conflict(_("This server does not know the tool, so it cannot check an edit."))
 

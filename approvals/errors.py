@@ -9,6 +9,10 @@ class Conflict(Exception):
     """The request is well formed, but the present state does not take it. Nothing was changed."""
 
 
+class ForAnUpstream(Conflict):
+    """The call is Visto's to send, so its runtime cannot be told to go."""
+
+
 class StaleDigest(Conflict):
     """The call is no longer the one that was shown."""
 

@@ -14,13 +14,14 @@ from uuid import UUID
 from agents import masking, stored_facts, usage
 from agents.history import erased_calls, kind_marks
 from agents.history.stored import StoredHistory
+from agents.hosted import programs
 from agents.models import NEW, REPORTED, UNREPORTED, Call, CallStatus, Origin, Run, RunStatus, call_digest
 from agents.planning import MAX_CALLS
 from agents.read_only import ReadOnlyTools
 from agents.storage import lookups
 from agents.upstreams import catalogue
-from approvals import late_reports, lifecycle, requester
-from approvals.errors import Conflict, TooMany
+from approvals import late_reports, lifecycle, requester, then_run
+from approvals.errors import Conflict, ForAnUpstream, TooMany
 from approvals.facts import putting_off
 from approvals.facts.fetching import Fetched
 from approvals.facts.live import LiveFacts, Wanted
@@ -41,10 +42,12 @@ from policies.engine.money import ZERO
 from policies.engine.violations import Code, Source
 from visto_core import canonical, clock
 from visto_core.actors import VISTO, Actor, Permission, requires
+from visto_relay import answers
 
 PAUSED_CALLS_A_MINUTE = 600
 PAUSED_BYTES_A_MINUTE = 20_000_000
 _SHORT_ARGUMENTS = 4000
+_AN_UPSTREAMS = "This tool is an upstream's, so Visto sends it. Call it at /mcp, or ask at runs/ID/calls."
 
 # From whoever would run the tool. It is given a locked call and what the policy found, and may replace that.
 Objection = Callable[[Call, PolicyViolationError | None], PolicyViolationError | None]
@@ -72,7 +75,7 @@ class Request:
     # A hosted model's arguments were not a JSON object.
     malformed: bool = False
     objection: Objection | None = None
-    # Of the gateway: the server that it is for. A grant holds for no other.
+    # The server that it is for. A grant holds for no other.
     destination: str = ""
     # How the runtime can ask the requester.
     asking: str = Asking.PAGE
@@ -147,23 +150,35 @@ def ask(run_id: UUID, request: Request, *, by: Actor, lease: int | None = None) 
 
 
 def _ask(run_id: UUID, request: Request, by: Actor, lease: int | None, began: int) -> Answer:
-    digest = call_digest(request.tool, request.arguments)
     with locked_run(run_id, by=by, lease=lease) as run:
         # A request that comes back with its facts has passed this already.
         if not request.fetched.answers:
             require_its_runner(run, request.tool, by=by, lease=lease)
-        call = _find(run, request.tool_call_id, digest)
         has_facts = any(policy.facts_for(request.tool) for policy in run.agent.policies)
-        if call is None and not run.visto_plans and has_facts:
-            call = putting_off.taken_up_by(run, request.tool_call_id, digest)
-        return decide(call or new_call(run, request, digest), request, began)
+        call = call_for(run, request, may_be_put_off=has_facts)
+        # Even if its upstream has since been taken from the agent.
+        if call.visto_sends:
+            raise ForAnUpstream(_AN_UPSTREAMS)
+        return decide(call, request, began)
+
+
+def call_for(run: Run, request: Request, *, may_be_put_off: bool) -> Call:
+    """Find the call of a locked run that a request stands for, or else make a new one."""
+    digest = call_digest(request.tool, request.arguments)
+    call = _find(run, request.tool_call_id, digest)
+    if call is None and not run.visto_plans and may_be_put_off:
+        call = putting_off.taken_up_by(run, request.tool_call_id, digest)
+    return call or new_call(run, request, digest)
 
 
 def require_its_runner(run: Run, tool: str, *, by: Actor, lease: int | None = None) -> None:
     if not runs_its_tools(by, run) or (run.visto_plans and lease is None):
         raise Conflict("Only a live run of an external agent takes calls.")
-    if by.is_agent and run.agent.has_upstreams and catalogue.is_an_upstreams(run.agent_id, tool):
-        raise Conflict("This tool is an upstream's, so it is called through the gateway, at /mcp.")
+    is_at_the_gateway = run.visto_runs_tools and not run.visto_plans
+    if is_at_the_gateway or not run.agent.has_upstreams or not catalogue.is_an_upstreams(run.agent_id, tool):
+        return
+    if not run.visto_plans or tool not in programs.tools_of(run.agent):
+        raise ForAnUpstream(_AN_UPSTREAMS)
 
 
 def decide(call: Call, request: Request, began: int) -> Answer:
@@ -174,13 +189,13 @@ def decide(call: Call, request: Request, began: int) -> Answer:
         changes = call.facts.changes
         found = judge(call, fetched=request.fetched, wanted=Wanted.FRESH)
         if call.status != NEW and found.violation and found.violation.lacks_a_fact:
-            return _put_off(call, found.violation)
+            return put_off(call, found.violation)
         used = _facts_it_would_use_up(call, found, request)
         _admit(call, found, attempt, request, on_other_facts=call.facts.changes != changes)
         if call.status == CallStatus.RUNNING:
             fact_turns.use_up(used, call)
         spans.decided(call, began)
-    return _answer(call, attempt)
+    return answer_for(call, attempt)
 
 
 def _facts_it_would_use_up(call: Call, found: Verdict, request: Request) -> set[int]:
@@ -200,8 +215,8 @@ def report(call_id: UUID, outcome: Outcome, *, by: Actor) -> Call:
     """Record what a tool did. It has happened, so no policy or limit applies."""
     stored = outcome.stored
     with locked_call(call_id, by=by) as call:
-        if not runs_its_tools(by, call.run):
-            raise Conflict("Only a live run of an external agent takes results.")
+        if not runs_the_tool(by, call):
+            raise Conflict("Only a live run of an external agent takes results, for tools that it runs.")
         if call.status in UNREPORTED:
             _take(call, outcome, stored)
         elif not _is_sent_again(call, outcome, stored):
@@ -308,7 +323,7 @@ def check(
         requester_known=partial(votes.is_known, run.on_behalf_of),
         requester_named=bool(run.on_behalf_of.strip()),
         is_paused=agent.is_paused,
-        is_closed=not run.is_open,
+        is_closed=not call.may_start,
         on_behalf_of=run.on_behalf_of,
         external_id=run.external_id,
         read_only=ReadOnlyTools.of_run(run),
@@ -356,6 +371,10 @@ def runs_its_tools(by: Actor, run: Run) -> bool:
     return run.origin == Origin.LIVE and run.visto_runs_tools == (by == VISTO)
 
 
+def runs_the_tool(by: Actor, call: Call) -> bool:
+    return call.run.origin == Origin.LIVE and call.visto_runs == (by == VISTO)
+
+
 def _find(run: Run, tool_call_id: str, digest: str) -> Call | None:
     number = lookups.call_number(run.id, tool_call_id, digest)
     if number is None and not run.is_open:
@@ -386,7 +405,8 @@ def new_call(run: Run, request: Request, digest: str) -> Call:
     return call
 
 
-def _put_off(call: Call, lack: PolicyViolationError) -> Answer:
+def put_off(call: Call, lack: PolicyViolationError) -> Answer:
+    """Answer for a locked call that cannot go yet, and stays approved."""
     if putting_off.put_off(call):
         data = {**entry_for(call, lack), "stays_approved": True}
         lifecycle.record(Action.POLICY_VIOLATION, call, by=call.run.agent.actor, data=data)
@@ -399,6 +419,14 @@ def _admit(call: Call, found: Verdict, attempt: str, request: Request, *, on_oth
     violation, grant = _with_a_grant(call, found.violation, request)
     if request.objection and (objection := request.objection(call, violation)):
         violation, grant = objection, None
+    if (
+        call.status == NEW
+        and call.visto_runs
+        and not is_refusal(violation)
+        and (equal := then_run.equal_call(call))
+    ):
+        why = f"The same call is {equal.status} in another run, as {equal.pk}. Visto runs that one."
+        violation, grant = violation_of(call, Code.DUPLICATE, why), None
     violation = requester.unless_unreachable(call, violation, request.asking)
     if on_other_facts and call.was_held and violation and violation.is_hold:
         votes.drop(Approval.for_call(call))
@@ -535,15 +563,20 @@ def _was_lifted(call: Call, observed: PolicyViolationError) -> bool:
     )
 
 
-def _answer(call: Call, attempt: str) -> Answer:
-    is_theirs = call.status == CallStatus.RUNNING and call.attempt == attempt and call.run.is_open
+def answer_for(call: Call, attempt: str | None = None) -> Answer:
+    is_theirs = call.status == CallStatus.RUNNING and call.attempt == attempt and call.may_start
     if is_theirs and not call.run.agent.is_paused:
         return Answer(Instruction.ALLOW, call, call.message)
+    if call.visto_sends and call.status == CallStatus.RUNNING:
+        return Answer(Instruction.WAIT, call, "Visto is sending this call. Ask again for its outcome.")
+    if call.visto_sends and call.status == CallStatus.UNKNOWN:
+        return Answer(Instruction.IN_DOUBT, call, answers.UNKNOWN)
     if call.status in UNREPORTED:
         message = "An attempt was told to go and has not reported. Do not run it."
         return Answer(Instruction.IN_DOUBT, call, message)
     if call.status in REPORTED:
         return Answer(Instruction.DONE, call)
     if call.status == CallStatus.PENDING:
-        return Answer(Instruction.WAIT, call, call.message, Approval.for_call(call))
+        message = f"{call.message} {then_run.NOTE}" if call.then_run else call.message
+        return Answer(Instruction.WAIT, call, message, Approval.for_call(call))
     return Answer(Instruction.DENY, call, call.message)

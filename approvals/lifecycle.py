@@ -19,7 +19,7 @@ from agents.models import NEW, NOT_STARTED, OPEN, REPORTED, STOPPED, Call, Run
 from agents.models import CallStatus as C
 from agents.models import RunStatus as R
 from agents.storage import lookups
-from approvals import wakeups
+from approvals import then_run, wakeups
 from approvals.models import Approval
 from approvals.models import ApprovalStatus as A
 from approvals.notifications import outbox
@@ -103,12 +103,15 @@ BLOCK = Step(Run, OPEN, R.BLOCKED, Action.RUN_FINISHED, event=Event.BLOCKED)
 
 TABLE = {name: step for name, step in dict(vars()).items() if isinstance(step, Step)}
 
+# Of a call that nobody waits for. Its other endings are events of their own.
+_ENDINGS_TO_TELL = (SUCCEED, FAIL, SUCCEED_LATE, FAIL_LATE, SETTLE_RAN, SETTLE_NOT_RUN, DENY, CANCEL)
+
 # What a step may have changed. The arguments can be large, and only an edit writes them again.
 _CALL_FIELDS = (
     *("status", "message", "violation_json", "policy_version", "was_held", "was_observed", "attempt"),
     *("facts_json", "baseline_version"),
     *("result_json", "error", "did_not_run", "cost_usd", "tokens", "deadline", "started_at", "finished_at"),
-    *("by_model", "failed_cost_usd"),
+    *("by_model", "failed_cost_usd", "destination", "session", "then_run", "send_at"),
 )
 _EDITED_FIELDS = (*_CALL_FIELDS, "arguments_json", "asked_json", "digest")
 
@@ -149,6 +152,10 @@ def move_call(step: Step, call: Call, *, by: Actor, data: dict[str, Any] | None 
     if step.wakes:
         wakeups.wake_waiters(call)
         wakeups.wake_worker(call.run)
+    elif before == C.RUNNING and call.visto_sends:
+        wakeups.wake_waiters(call)
+    if call.send_at and step is not RETRY:
+        wakeups.wake_sender(call)
     # A call that nobody was asked about, and that expires, concerns nobody.
     deliveries = []
     if step.event and (call.was_held or not step.approval):
@@ -160,6 +167,10 @@ def move_call(step: Step, call: Call, *, by: Actor, data: dict[str, Any] | None 
             }
         approval = call.approval if step.approval else None
         deliveries = outbox.prepare(step.event, call.run, call, approval, facts=facts)
+    if call.then_run and step in _ENDINGS_TO_TELL:
+        deliveries += outbox.prepare(
+            Event.CALL_FINISHED, call.run, call, facts={"status": call.status, "ran": call.ran}
+        )
     if step.action and (needed_approval(call) or not step.only_if_held):
         record(step.action, call, by=by, data=data or {})
     # After the chain's head: runs share a digest's row, which is a lock too.
@@ -205,6 +216,8 @@ def move_run(step: Step, run: Run, *, by: Actor) -> None:
     if not run.is_open:
         run.finished_at, run.due_at = clock.now(), None
         for call in run.calls.filter(status__in=NOT_STARTED):
+            if call.may_start:
+                continue
             call.message = f"The run was closed before this call ran{_unless_restored(run)}."
             move_call(CANCEL, call, by=by)
         spans.run_closed(run)
@@ -284,6 +297,11 @@ def _stamp(step: Step, call: Call, now: datetime) -> None:
         usage.charge(call, ZERO, 0)
     call.was_held |= step.to == C.PENDING
     call.deadline = _deadline(step, call, now)
+    if step.to == C.PENDING or step in (APPROVE, CONFIRM):
+        call.then_run = then_run.applies_to(call, call.approval.demands)
+    call.send_at = None
+    if call.then_run and step.to == C.APPROVED:
+        call.send_at = now + then_run.RETRY_AFTER if step is RETRY else now
     if step.to == C.RUNNING:
         call.started_at = now
     elif step.to in (*STOPPED, *REPORTED) and step is not SETTLE_FAILURE:

@@ -4,12 +4,18 @@ from celery import shared_task
 
 from approvals.hosted import runner
 from approvals.notifications import sending_threads
+from approvals.sending import approved_calls
 from approvals.upkeep import checkpoint_schedule, sweeper
 
 
 @shared_task(name="approvals.advance")
 def advance(run_id: str) -> None:
     runner.advance(UUID(run_id))
+
+
+@shared_task(name="approvals.send")
+def send(call_id: str) -> None:
+    approved_calls.send(UUID(call_id))
 
 
 @shared_task(name="approvals.deliver")

@@ -34,6 +34,11 @@ def wake_worker(run: Run) -> None:
         transaction.on_commit(partial(enqueue, "approvals.advance", run.id))
 
 
+def wake_sender(call: Call) -> None:
+    """Have an approved call sent. Its `send_at` is the promise."""
+    transaction.on_commit(partial(enqueue, "approvals.send", call.id))
+
+
 def enqueue(task: str, row_id: UUID | int) -> bool:
     try:
         current_app.send_task(task, [str(row_id)], ignore_result=True)

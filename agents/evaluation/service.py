@@ -15,6 +15,7 @@ from agents.evaluation.records import RunRecord
 from agents.hosted import programs
 from agents.models import Agent, Run
 from agents.planning import PlanningError
+from agents.upstreams import catalogue
 from policies import versions
 from visto_core import personal_data
 from visto_core.actors import Actor, Permission, requires
@@ -35,7 +36,7 @@ def run_cases(
             f"{agent} is not a hosted agent, so Visto cannot run it. Import its runs instead."
         )
     try:
-        program = programs.program_for(agent)
+        program = programs.program_for(agent, catalogue.offered(agent, {}))
     except PlanningError as error:
         raise ValidationError(str(error)) from None
     policy, baseline = agent.current_policy, versions.baseline()

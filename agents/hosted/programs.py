@@ -1,6 +1,7 @@
 """What a hosted agent runs: a registered program, or a model with the tools that an admin chose."""
 
 import inspect
+from collections.abc import Sequence
 from functools import cache, partial
 from importlib.metadata import entry_points
 from typing import Any
@@ -14,12 +15,14 @@ from agents.hosted.registry import Program
 from agents.models import Agent
 from agents.planning import PlanningError
 from agents.toolboxes import http_tools
-from agents.tools import Tool
+from agents.tools import Tool, ToolError
+from agents.upstreams import catalogue
 
 MODEL = "model"
 
 
-def program_for(agent: Agent) -> Program:
+def program_for(agent: Agent, of_upstreams: Sequence[catalogue.Definition] = ()) -> Program:
+    """A model is offered the tools `of_upstreams` too. They run only through the gate."""
     if agent.program in registry.programs:
         return registry.programs[agent.program]
     if agent.program != MODEL:
@@ -29,9 +32,18 @@ def program_for(agent: Agent) -> Program:
     known = available_tools(agent.team_id)
     if missing := [name for name in setup.tools if name not in known]:
         raise PlanningError(f"This worker has no tool named {missing[0]}.")
-    tools = {name: known[name] for name in setup.tools}
+    tools = {each["name"]: _of_an_upstream(each) for each in of_upstreams}
+    tools |= {name: known[name] for name in setup.tools}
     planner = partial(chat.plan, setup, tools)
     return Program(planner, tools, example="", spends=True)
+
+
+def _of_an_upstream(definition: catalogue.Definition) -> Tool:
+    def refuse(**arguments: Any) -> None:
+        raise ToolError(f"No upstream of this agent has the tool {definition['name']}.")
+
+    parameters = {"type": "object", "properties": {}, **definition.get("inputSchema", {})}
+    return Tool(definition["name"], refuse, definition.get("description") or "", parameters)
 
 
 def tools_of(agent: Agent) -> dict[str, Tool]:

@@ -11,7 +11,7 @@ from django.utils.translation import gettext_lazy as _
 
 from agents import stored_facts
 from agents.models.agents import Agent
-from agents.models.runs import Run, RunData
+from agents.models.runs import Run, RunData, RunStatus
 from agents.stored_facts import StoredFacts
 from audit.log import Subject
 from policies import versions
@@ -101,6 +101,15 @@ class Call(RunData):
     # The violation was only observed, and the call went ahead.
     was_observed = models.BooleanField(default=False)
 
+    # It is for an upstream, so Visto sends it, though its run's runtime runs other tools. See `visto_runs`.
+    visto_sends = models.BooleanField(default=False, db_default=False)
+    # Digests of the server that it is meant for, and of its session there. An approval holds for no other.
+    destination = own(models.CharField(max_length=64, blank=True, default="", db_default=""))
+    session = own(models.CharField(max_length=64, blank=True, default="", db_default=""))
+    # Visto sends it once it is approved, with nobody asking. A worker next tries to at `send_at`.
+    then_run = models.BooleanField(default=False, db_default=False)
+    send_at = models.DateTimeField(null=True)
+
     attempt = own(models.CharField(max_length=64, blank=True))
     result_json = personal(models.TextField(blank=True))
     error = personal(models.TextField(_("error"), blank=True))
@@ -157,6 +166,19 @@ class Call(RunData):
     @property
     def asked_arguments(self) -> dict[str, Any]:
         return json.loads(self.asked_json or self.arguments_json)
+
+    @property
+    def visto_runs(self) -> bool:
+        """Whether Visto runs the tool. Nobody else is then told to go, or can report."""
+        return self.visto_sends or self.run.visto_runs_tools
+
+    @property
+    def may_start(self) -> bool:
+        """Whether its run still lets it. One that Visto sends unasked outlives its run's completion."""
+        run = self.run
+        if run.is_open:
+            return True
+        return self.then_run and run.status == RunStatus.COMPLETED and not run.erased_at
 
     @property
     def was_edited(self) -> bool:

@@ -2,9 +2,18 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 from agents.tools import OutcomeUnknown, Tool, ToolFailed
+
+
+@dataclass
+class Session:
+    """What a server knows one run by. The id is empty until it has one, and if it keeps none."""
+
+    id: str = ""
+    greeting: dict[str, Any] = field(default_factory=dict)
 
 
 class Toolbox(ABC):
@@ -28,6 +37,14 @@ class Toolbox(ABC):
             if self.is_read_only(name):
                 raise ToolFailed(str(error)) from None
             raise
+
+    def in_session(self, session: Session) -> "Toolbox":
+        """Give it as one run has it. `tools` then begins a session if need be, and `call` never does."""
+        return self
+
+    def end_session(self) -> None:
+        """Tell its server that the session given to `in_session` is over."""
+        return
 
     @abstractmethod
     def is_read_only(self, name: str) -> bool:

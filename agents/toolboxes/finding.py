@@ -8,7 +8,7 @@ from typing import Any
 from agents.hosted import programs
 from agents.models import Agent
 from agents.storage import lookups
-from agents.toolboxes.base import Toolbox
+from agents.toolboxes.base import Session, Toolbox
 from agents.toolboxes.functions import Functions
 from agents.toolboxes.rest_apis import RestApi
 from agents.tools import ToolError
@@ -33,9 +33,18 @@ class Place:
 class _OfAnUpstream(Toolbox):
     """It loads the MCP package only to reach the server. That takes a second, too long for a transaction."""
 
-    def __init__(self, upstream: Upstream, accepted: Mapping[str, str]) -> None:
+    def __init__(
+        self, upstream: Upstream, accepted: Mapping[str, str], session: Session | None = None
+    ) -> None:
         self._upstream = upstream
         self._accepted = accepted
+        self._session = session
+
+    def in_session(self, session: Session) -> Toolbox:
+        return _OfAnUpstream(self._upstream, self._accepted, session)
+
+    def end_session(self) -> None:
+        self._server().end_session()
 
     def tools(self) -> Mapping[str, Any]:
         return self._server().tools()
@@ -47,7 +56,9 @@ class _OfAnUpstream(Toolbox):
         return self._server().send(name, arguments, seconds)
 
     def _server(self) -> Any:
-        return import_module("agents.toolboxes.mcp_servers").McpServer(self._upstream, self._accepted)
+        return import_module("agents.toolboxes.mcp_servers").McpServer(
+            self._upstream, self._accepted, self._session
+        )
 
 
 def of_an_upstream(upstream: Upstream, accepted: Mapping[str, str]) -> Toolbox:
@@ -60,13 +71,14 @@ def find(agent: Agent, tool: str) -> Place | None:
     """Return None if the agent's own runtime runs the tool. Raises ToolError if Visto should, and cannot."""
     if agent.program:
         tools = {**programs.available_tools(agent.team_id), **programs.tools_of(agent)}
-        if tool not in tools:
-            raise ToolError(f"there is no tool named {tool}")
-        return Place(Functions(tools), tool)
+        if tool in tools:
+            return Place(Functions(tools), tool)
     pinned = catalogue.find(agent.pk, tool)
     if pinned is None:
         if catalogue.is_an_upstreams(agent.pk, tool):
             raise ToolError(f"no upstream that is switched on has listed {tool}")
+        if agent.program:
+            raise ToolError(f"there is no tool named {tool}")
         return None
     if pinned.changed_json:
         raise ToolError(f"{tool} is new or has changed, and an admin has not accepted that")

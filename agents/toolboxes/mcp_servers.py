@@ -4,17 +4,19 @@ import asyncio
 import os
 import threading
 from collections.abc import Callable, Coroutine, Mapping
+from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any, TypeVar
 
 from cachetools import TTLCache
 from mcp.shared.exceptions import MCPError
 
+from agents.toolboxes.base import Session
 from agents.tools import OutcomeUnknown, ToolError, ToolFailed
 from agents.upstreams import catalogue
 from agents.upstreams.models import Upstream
 from visto_relay import answers, credentials, http, sending, sessions, tasks
-from visto_relay.exchanges import Forgotten, Json, Lost, NotSent
+from visto_relay.exchanges import Forgotten, Json, Lost, NotSent, UpstreamSession
 from visto_relay.links import Link
 
 T = TypeVar("T")
@@ -23,11 +25,19 @@ _opening = threading.Lock()
 
 
 class McpServer:
-    """`accepted` has the pinned definition of each tool that may be called. The session is no run's."""
+    """`accepted` has the pinned definition of each tool that may be called. `session` is one run's."""
 
-    def __init__(self, upstream: Upstream, accepted: Mapping[str, str]) -> None:
+    def __init__(
+        self, upstream: Upstream, accepted: Mapping[str, str], session: Session | None = None
+    ) -> None:
         self._upstream = upstream
         self._accepted = accepted
+        self._session = session
+
+    def end_session(self) -> None:
+        assert self._session
+        session = UpstreamSession(self._session.id, self._session.greeting)
+        self._run(lambda _links: http.end(self._upstream.url, self._upstream.token, session))
 
     def tools(self) -> Mapping[str, Any]:
         return self._run(self._list)
@@ -57,12 +67,23 @@ class McpServer:
     async def _list(self, links: "_Links") -> Mapping[str, Any]:
         # On a connection of its own, so that it also shows whether the server takes a new one.
         link = _new_link(self._upstream)
+        if self._session:
+            link.store = _RunsSession(self._session, may_begin=True)
         try:
+            await link.connection()
+            await link.make_sure_of_the_session()
             return await link.tools()
         finally:
             await link.close()
 
     async def _call(self, name: str, arguments: Json, seconds: float, links: "_Links") -> Json:
+        if self._session:
+            link = _new_link(self._upstream)
+            link.store = _RunsSession(self._session, may_begin=False)
+            try:
+                return await self._call_by(link, name, arguments, seconds)
+            finally:
+                await link.close()
         link = links.to(self._upstream)
         try:
             return await self._call_by(link, name, arguments, seconds)
@@ -87,6 +108,31 @@ class McpServer:
             "tools/call", params, seconds=seconds, listener=link.session, headers=headers
         )
         return sending.checked(result)
+
+
+@dataclass(frozen=True)
+class _RunsSession:
+    """Keeps a link's session where its caller reads it."""
+
+    session: Session
+    may_begin: bool
+
+    async def load(self) -> UpstreamSession | None:
+        if not self.session.id:
+            return None
+        return UpstreamSession(self.session.id, self.session.greeting, is_stored=True)
+
+    async def keep(self, session: UpstreamSession) -> bool:
+        self._replace(session)
+        return True
+
+    async def forget(self, session: UpstreamSession) -> None:
+        self._replace(UpstreamSession())
+
+    def _replace(self, session: UpstreamSession) -> None:
+        if not self.may_begin:
+            raise NotSent("it has lost this conversation's session")
+        self.session.id, self.session.greeting = session.id, session.greeting
 
 
 class _Links(TTLCache[tuple[int, str, str, str], Link]):

@@ -1,4 +1,4 @@
-"""Which tools an agent has through the gateway. Each is pinned, and a change waits for an admin."""
+"""Which tools an agent has from its upstreams. Each is pinned, and a change waits for an admin."""
 
 import json
 from collections.abc import Mapping
@@ -118,7 +118,7 @@ def offered(agent: Agent, listings: Mapping[str, Mapping[str, Definition] | None
         for tool in connection.upstream.tools.filter(changed_json=""):
             definition = (tool.accepted if tool.is_listed else None) if live is None else live.get(tool.name)
             name = connection.prefix + tool.name
-            is_its_own = TOOL_NAME.fullmatch(name) and _owner(all_of_them, name) == connection
+            is_its_own = TOOL_NAME.fullmatch(name) and owner(all_of_them, name) == connection
             read_only = [name] if is_read_only(connection.upstream, tool.name, tool.accepted_json) else []
             if (
                 definition
@@ -159,7 +159,7 @@ def whole_name(agent_id: int, name: str) -> str:
 
 
 def find(agent_id: int, name: str) -> Pinned | None:
-    """By the name that the policy sees, as `_owner` has it."""
+    """By the name that the policy sees, as `owner` has it."""
     upstream, separator, rest = name.partition(SEPARATOR)
     found = lookups.upstream_tool(agent_id, name, upstream if separator else "", rest)
     return Pinned(*found[0]) if found and found[0][2] is not None else None
@@ -180,6 +180,6 @@ def is_an_upstreams(agent_id: int, name: str) -> bool:
     return own.filter(by_prefix | Q(is_prefixed=False, upstream__tools__name__iexact=name)).exists()
 
 
-def _owner(among: list[Connection], name: str) -> Connection | None:
+def owner(among: list[Connection], name: str) -> Connection | None:
     fitting = [each for each in among if name.startswith(each.prefix)]
     return max(fitting, key=lambda each: len(each.prefix), default=None)

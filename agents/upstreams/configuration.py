@@ -138,8 +138,6 @@ def set_connections(agent: Agent, names: Sequence[str], *, by: Actor, unprefixed
     known_unprefixed = Connection.objects.filter(upstream__name__in=added, is_prefixed=False)
     if unprefixed != before["unprefixed"] or known_unprefixed.exists():
         baselines.require_a_say_in_tools(by)
-    if agent.program:
-        raise ValidationError({"upstreams": _("A hosted agent does not use the gateway.")})
     found = list(Upstream.objects.visible_to(by).filter(name__in=names).select_for_update(no_key=True))
     if unknown := sorted({*names} - {each.name for each in found}):
         raise ValidationError(

@@ -3,12 +3,13 @@
 import random
 import threading
 import time
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from concurrent.futures import Future, wait
 from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
 from typing import Any, TypeVar
+from uuid import UUID
 
 from django.db import connections
 
@@ -60,6 +61,10 @@ class Fetched:
         # The facts that the present attempt has locked.
         self.locked: set[int] = set()
         self.under_way: Future[None] | None = None
+        self.is_for_an_upstream = False
+        # Its dealings with a tool's upstream, by name, and the call that it has had sent there.
+        self.jobs: dict[str, Future[Any]] = {}
+        self.sent: UUID | None = None
         self._patience = patience
         self._deadline: float | None = None
         self._pause = 0.02
@@ -78,20 +83,41 @@ class Fetched:
             except MustFetch as lack:
                 self._meet(lack.errands)
 
+    def once(self, work: Mapping[str, Callable[[], T]]) -> list[T]:
+        """Do each of these side by side, unless this request has done it already. Each must end by itself."""
+        for name, each in work.items():
+            if name not in self.jobs:
+                self.jobs[name] = on_a_thread(each)
+        jobs = [self.jobs[name] for name in work]
+        self.wait_for(jobs)
+        return [job.result() for job in jobs]
+
+    def wait_for(self, jobs: Sequence[Future[Any]], seconds: float | None = None) -> None:
+        """With `patience`, raise StillFetching instead, for a wait of at most `seconds`."""
+        if self._patience is None:
+            wait(jobs)
+        elif not all(job.done() for job in jobs):
+
+            def wait_for_them() -> None:
+                wait(jobs, seconds)
+
+            self.under_way = on_a_thread(wait_for_them)
+            raise StillFetching
+
     def _meet(self, errands: Sequence[Errand]) -> None:
         self._deadline = self._deadline or time.monotonic() + SECONDS
         jobs: list[Future[Any]] = []
         for errand in errands:
-            jobs.append(_on_a_thread(partial(_look_up, errand, self.seconds_left)))
+            jobs.append(on_a_thread(partial(_look_up, errand, self.seconds_left)))
             self.answers[errand.look_up.identity] = (errand, jobs[-1])
         if not errands:
             # Calls that wait for one turn should not all come back at once.
-            jobs.append(_on_a_thread(partial(time.sleep, self._pause * random.uniform(0.5, 1))))
+            jobs.append(on_a_thread(partial(time.sleep, self._pause * random.uniform(0.5, 1))))
             self._pause = min(2 * self._pause, 0.25)
         if self._patience is None:
             self._wait(jobs)
         elif wait(jobs, self._patience if errands else 0).not_done:
-            self.under_way = _on_a_thread(partial(self._wait, jobs))
+            self.under_way = on_a_thread(partial(self._wait, jobs))
             raise StillFetching
 
     def _wait(self, jobs: Sequence[Future[Any]]) -> None:
@@ -120,7 +146,7 @@ def _look_up(errand: Errand, seconds: float) -> Any:
         connections.close_all()
 
 
-def _on_a_thread(work: Callable[[], T]) -> Future[T]:
+def on_a_thread(work: Callable[[], T]) -> Future[T]:
     """Not in a pool, which one dead server could fill."""
     job: Future[T] = Future()
     job.set_running_or_notify_cancel()

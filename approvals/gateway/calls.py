@@ -27,6 +27,8 @@ from visto_core import canonical, clock
 from visto_core.actors import VISTO, Actor, Permission, requires
 
 MOST_RECORDED = 1_000_000
+# What has happened is written down if the database is back within about two minutes.
+REPORT_PAUSES = (0.1, 0.5, 1, 2, *[5] * 24)
 
 
 @dataclass(frozen=True)
@@ -106,7 +108,7 @@ def ask_once(run_id: UUID, request: Request, by: Actor) -> Standing:
             request.tool,
             request.arguments,
             attempt=request.attempt,
-            objection=partial(_objection, request, row, since),
+            objection=partial(_objection, request, since),
             destination=request.destination,
             asking=request.asking,
             is_read_only=request.is_read_only,
@@ -122,21 +124,21 @@ def ask_once(run_id: UUID, request: Request, by: Actor) -> Standing:
         may_have_been_delivered = _take_over(row, request, since)
         answer = gate.decide(row.call, asking, began)
         row.seen_at = clock.now()
-        place = {"destination": row.destination, "session": row.session}
-        Delivery.objects.filter(pk=row.pk).update(request=request.id, seen_at=row.seen_at, **place)
+        Delivery.objects.filter(pk=row.pk).update(request=request.id, seen_at=row.seen_at)
         return Standing(answer, since, json.loads(str(row.answer) or "null"), may_have_been_delivered)
 
 
 @transaction.atomic
-def report(call_id: UUID, result: Any, error: str | None, answer: dict[str, Any]) -> None:
-    """Record what the gateway's upstream answered, and keep that answer until it is delivered."""
+def report(call_id: UUID, result: Any, error: str | None, answer: dict[str, Any] | None = None) -> None:
+    """Record what an upstream answered. An MCP client's `answer` is kept until it is delivered."""
     if len(text := json.dumps(result, ensure_ascii=False)) > MOST_RECORDED:
         # What is cut is no longer JSON, in which masking could find its names.
         with locked_call(call_id, by=VISTO) as call:
             masking.learn(call.run, results=[canonical.dumps(canonical.storable(result))])
         result = _cut(text)
     gate.report(call_id, gate.Outcome(result, error and _cut(error)), by=VISTO)
-    Delivery.objects.filter(pk=call_id).update(answer=json.dumps(answer))
+    if answer:
+        Delivery.objects.filter(pk=call_id).update(answer=json.dumps(answer))
 
 
 def _cut(text: str) -> str:
@@ -152,7 +154,7 @@ def put_question(call_id: UUID, question: dict[str, Any] | None) -> None:
 def put_back(call_id: UUID, why: str, *, by: Actor = VISTO) -> None:
     """Record that an allowed call was not sent. One that was approved or granted can still run later."""
     with locked_call(call_id, by=by) as call:
-        if call.status == CallStatus.RUNNING and lifecycle.needed_approval(call) and call.run.is_open:
+        if call.status == CallStatus.RUNNING and lifecycle.needed_approval(call) and call.may_start:
             lifecycle.move_call(lifecycle.RETRY, call, by=by)
         elif call.status == CallStatus.RUNNING:
             gate.report(call.pk, gate.Outcome(error=f"It was not sent. {why}", ran=False), by=by)
@@ -215,8 +217,6 @@ def _add_delivery(call: Call, request: Request, key: str) -> None:
         asked_key=key,
         is_read_only=request.is_read_only,
         caller=request.caller,
-        destination=request.destination,
-        session=request.session,
         request=request.id,
         seen_at=now,
         created_at=now,
@@ -224,7 +224,7 @@ def _add_delivery(call: Call, request: Request, key: str) -> None:
 
 
 def _objection(
-    request: Request, row: Delivery | None, since: datetime, call: Call, found: PolicyViolationError | None
+    request: Request, since: datetime, call: Call, found: PolicyViolationError | None
 ) -> PolicyViolationError | None:
     """Go over what the policy `found` of a call that is about to be refused, held or sent."""
     objection = request.objection(call, found) if request.objection else None
@@ -232,10 +232,7 @@ def _objection(
         return objection
     if not request.can_be_sent:
         raise CannotBeSent
-    reasons = []
-    if row:
-        reasons += holds.about_its_place(call, row, request.destination, request.session)
-        row.destination, row.session = request.destination, request.session
+    reasons = holds.about_its_place(call, request.destination, request.session)
     if not request.is_read_only:
         reasons += holds.about_a_retry(call, since)
     return holds.hold(call, reasons, found) if reasons else None

@@ -14,19 +14,22 @@ from approvals.gateway import deliveries
 from approvals.gateway.models import Delivery, Twin
 from approvals.models import Approval, ApprovalStatus
 from approvals.review import votes
+from approvals.then_run import are_different_people
 from policies.engine.layers import too_many_pending
 from policies.engine.violations import Code, PolicyViolationError
 
 _MOST_TWINS = 100
 
 
-def about_its_place(call: Call, row: Delivery, destination: str, session: str) -> list[Doubt]:
-    """Compare where a locked call would go with where it was approved for. If they differ, its votes go."""
+def about_its_place(call: Call, destination: str, session: str) -> list[Doubt]:
+    """Note where a locked call would go. If it was approved for elsewhere, its votes go."""
+    meant_for, meant_in = call.destination, call.session
+    call.destination, call.session = destination, session
     if not call.was_held:
         return []
-    if row.destination != destination:
+    if meant_for != destination:
         doubt = Doubt.MOVED
-    elif row.session and row.session != session:
+    elif meant_in and meant_in != session:
         doubt = Doubt.SESSION
     else:
         return []
@@ -93,7 +96,7 @@ def _unanswered_twins(call: Call, since: datetime) -> list[Call]:
     for row in rows:
         if row.call.did_not_run or (row.call.status in REPORTED and row.is_dealt_with):
             continue
-        if _are_different_people(row.run.on_behalf_of, call.run.on_behalf_of):
+        if are_different_people(row.run.on_behalf_of, call.run.on_behalf_of):
             continue
         if row.call.status == CallStatus.UNKNOWN or _was_left(row, since):
             found.append(row.call)
@@ -107,8 +110,3 @@ def _was_left(row: Delivery, since: datetime) -> bool:
     if deliveries.is_being_answered(row, since):
         raise deliveries.AskAgain(since)
     return True
-
-
-def _are_different_people(one: str, other: str) -> bool:
-    one, other = one.strip().casefold(), other.strip().casefold()
-    return bool(one and other and one != other)

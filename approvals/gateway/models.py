@@ -25,10 +25,6 @@ class Delivery(Visible, HasSecrets):
     # Of a client that names no conversation: a digest of its key, and of the person that it acts for.
     caller = personal_copy(models.CharField(max_length=64, blank=True))
 
-    # Digests of the server that it was meant for, and of its session there. An approval holds for no other.
-    destination = own(models.CharField(max_length=64, blank=True))
-    session = own(models.CharField(max_length=64, blank=True))
-
     # The one request that is to get the answer, if any is waiting, and when its client was last seen there.
     request = own(models.CharField(max_length=64, blank=True))
     seen_at = models.DateTimeField()

@@ -73,7 +73,7 @@ def may_go_on(call_id: UUID, sighting: Sighting | None) -> bool:
         if call.status != CallStatus.RUNNING or not call.run.is_open or call.run.agent.is_paused:
             return False
         try:
-            return _about_the_tool(sighting, call) is None
+            return about_the_tool(sighting, call) is None
         except CannotBeSent:
             return False
 
@@ -88,7 +88,7 @@ def _objection(
         found.message = f"{found.message} {why}".strip()
     if gate.is_refusal(found):
         return None
-    if refusal := _about_the_tool(sighting, call):
+    if refusal := about_the_tool(sighting, call):
         return refusal
     assert sighting
     keeps_sessions = bool(sighting.session_id)
@@ -102,7 +102,8 @@ def _objection(
     return None
 
 
-def _about_the_tool(sighting: Sighting | None, call: Call) -> PolicyViolationError | None:
+def about_the_tool(sighting: Sighting | None, call: Call) -> PolicyViolationError | None:
+    """Refuse a call that does not fit its tool as an admin accepted it. May raise CannotBeSent."""
     if sighting and sighting.definition is None:
         raise CannotBeSent
     tool = sighting and catalogue.find(call.run.agent_id, call.tool)

@@ -44,6 +44,12 @@ def digest_of(session_id: str) -> str:
     return session_id and canonical.sha256(session_id)
 
 
+def conversation_of(run: Run, upstream: Upstream) -> str:
+    """A run that began at the gateway has its session already, under its client's name."""
+    known = StoredSession.objects.filter(run=run, upstream=upstream).values_list("conversation", flat=True)
+    return known.first() or canonical.sha256(f"run {run.pk}")
+
+
 def are_any_stored() -> bool:
     return StoredSession.objects.exists()
 
@@ -113,7 +119,9 @@ def take_those_to_keep_alive() -> list[Stored]:
 @transaction.atomic
 def take_those_to_end(ended: str = "") -> list[Stored]:
     """Forget a batch of the sessions that no run needs, or those of a conversation that has `ended`."""
-    is_sending = Exists(Call.objects.filter(run=OuterRef("run"), status=CallStatus.RUNNING))
+    is_sending = Exists(
+        Call.objects.filter(run=OuterRef("run"), status__in=(*NOT_STARTED, CallStatus.RUNNING))
+    )
     is_over = Q(run__in=Run.objects.filter(pk=OuterRef("run"), status__in=CLOSED)) & ~is_sending
     if ended:
         found = StoredSession.objects.filter(is_over | Q(run=None), conversation=ended)

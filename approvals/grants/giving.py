@@ -8,7 +8,6 @@ from django.utils.translation import gettext as _
 from agents.models import Call
 from approvals import lifecycle
 from approvals.errors import GrantRefused
-from approvals.gateway.models import Delivery
 from approvals.grants.models import Grant
 from approvals.grants.terms import GrantTerms, Scope
 from approvals.models import Approval
@@ -102,7 +101,7 @@ def give(approval: Approval, terms: GrantTerms, by: Actor) -> None:
         arguments_json=call.arguments_json,
         shown_json=call.facts.shown_json,
         on_behalf_of=call.run.on_behalf_of,
-        destination=_destination(call),
+        destination=call.destination,
         for_all_runs=terms.scope == Scope.AGENT,
         vary=sorted(set(terms.vary)),
         at_most_json=canonical.dumps(dict(terms.at_most)),
@@ -134,7 +133,3 @@ def _asked_about(rule: Rule, policy: AgentPolicy, call: Call) -> set[str]:
     for fact in policy.facts_behind(rule):
         names.update(call.arguments if fact.reads_any_argument else fact.arguments_read)
     return {key for name in names for key in (name, name.partition(".")[0])}
-
-
-def _destination(call: Call) -> str:
-    return Delivery.objects.filter(pk=call.pk).values_list("destination", flat=True).first() or ""

@@ -58,7 +58,7 @@ class Grant(RunData):
     # The `show` values of its facts, which can change too.
     shown_json = personal(models.TextField(blank=True, default="", db_default=""))
     on_behalf_of = personal(models.CharField(max_length=254, blank=True))
-    # Of a gateway's call: see gateway.models.Delivery.
+    # See Call.destination.
     destination = own(models.CharField(max_length=64, blank=True))
     for_all_runs = models.BooleanField()
     vary = personal(models.JSONField(), erased=[])

@@ -20,8 +20,10 @@ from agents.planning import AgentStep, Plan, Proposal, Transcript
 from agents.tools import OutcomeUnknown, describe
 from approvals import gate, lifecycle, runs
 from approvals.errors import Conflict, LeaseLost
+from approvals.facts.fetching import Fetched
 from approvals.gate import Instruction
 from approvals.hosted import leases
+from approvals.sending import asking, upstream_visits
 from approvals.storage.locks import locked_call, locked_run
 from approvals.telemetry import memory, parents
 from policies.engine import layers
@@ -46,7 +48,8 @@ def advance(run_id: UUID) -> None:
     with leases.kept_alive(run.id, run.lease), suppress(LeaseLost), parents.under(memory.recall(run.id)):
         runtime = _StoredRun(run)
         try:
-            loop.run(programs.program_for(run.agent), run.input, runtime)
+            of_upstreams = upstream_visits.offered_to(run.agent, Fetched()) if run.agent.has_upstreams else []
+            loop.run(programs.program_for(run.agent, of_upstreams), run.input, runtime)
         except shutdown.Stopping:
             return leases.release(run.id, run.lease, is_unfinished=True)
         except (LeaseLost, DatabaseError):
@@ -113,7 +116,7 @@ class _StoredRun(loop.Runtime):
             is_read_only=self.is_read_only(proposal.tool),
             **asdict(proposal),
         )
-        answer = gate.ask(self._run.id, request, by=VISTO, lease=self._run.lease)
+        answer = asking.ask(self._run.id, request, by=VISTO, lease=self._run.lease)
         call = answer.call
         if answer.decision == Instruction.ALLOW:
             return loop.Go(call.arguments, str(call.id))

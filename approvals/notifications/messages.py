@@ -11,6 +11,7 @@ from django.utils.translation import gettext as _
 from django.utils.translation import ngettext
 
 from agents import masking
+from agents.models import CallStatus
 from approvals.models import Approval
 from approvals.notifications.models import ASKING, Delivery, DeliveryStatus, Event
 from approvals.review import inbox
@@ -69,6 +70,8 @@ def compose(delivery: Delivery) -> Message:
     if run and delivery.event == Event.FINISHED:
         lines.append(_("Status: %(status)s") % {"status": run.get_status_display()})
         data["status"] = run.status
+    if delivery.event == Event.CALL_FINISHED:
+        lines.append(_("Status: %(status)s") % {"status": CallStatus(data["status"]).label})
     if approval:
         if is_doubtful:
             lines.append(_("Visto was restored from a backup. This call may already have run since."))
@@ -162,6 +165,7 @@ def _explanation(event: str) -> str:
         Event.APPROVED: _("%(person)s approved this call."),
         Event.REJECTED: _("%(person)s rejected this call."),
         Event.FINISHED: _("This run is over."),
+        Event.CALL_FINISHED: _("This call is over."),
         Event.BLOCKED: _("The run reached a limit of its policy and was stopped."),
         Event.UNKNOWN: _("This call started and never reported. Find out what happened and record it."),
         Event.CONTRADICTED: _(

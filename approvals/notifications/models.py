@@ -27,6 +27,7 @@ class Event(models.TextChoices):
     REJECTED = "approval.rejected", _("Call rejected")
     BLOCKED = "run.blocked", _("Run blocked")
     FINISHED = "run.finished", _("Run finished")
+    CALL_FINISHED = "call.finished", _("End of a call that Visto was to run once approved")
     UNKNOWN = "call.unknown", _("Call with an unknown outcome")
     CONTRADICTED = "call.contradicted", _("Report that contradicts the record")
     POLICY_CHANGED = "policy.changed", _("Policy changed")

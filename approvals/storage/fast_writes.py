@@ -33,6 +33,7 @@ REPORT_AT_ONCE = f"""
     WITH asked AS MATERIALIZED (
         SELECT run_id, cost_usd, tokens FROM agents_call
         WHERE id = %(call)s AND policy_version_id = %(version)s AND NOT was_held AND NOT was_observed
+            AND NOT visto_sends
             AND violation_json = '' AND octet_length(arguments_json) + octet_length(reason) <= %(most_bytes)s
     ), locked AS (
         SELECT id FROM agents_run run

@@ -14,9 +14,11 @@ from django.utils.translation import gettext as _
 
 from agents import erased_ids, run_tables
 from agents.history import erased_calls
-from agents.models import OPEN, Call, ErasedArgument, Run
+from agents.models import NOT_STARTED, OPEN, Call, ErasedArgument, Run
+from approvals import lifecycle
 from approvals.errors import Conflict
 from approvals.grants import ending
+from approvals.storage.locks import locked_call
 from approvals.upkeep import person_search
 from audit import chain, log
 from audit.models import Entry
@@ -126,6 +128,13 @@ def _erase_runs(ids: list[UUID], by: Actor, *, forget: bool = False, **why: str)
             )
         )
     list(Run.objects.filter(pk__in=ids).select_for_update(no_key=True).order_by("pk").values_list("pk"))
+    # Under `then: run` a call outlives its run, and it must not be sent with its arguments gone.
+    for call_id in list(
+        Call.objects.filter(run__in=ids, status__in=NOT_STARTED).values_list("pk", flat=True)
+    ):
+        with locked_call(call_id, by=VISTO) as call:
+            call.message = "The run was erased before this call ran."
+            lifecycle.move_call(lifecycle.CANCEL, call, by=by)
     is_sealed = False
     while not is_sealed:
         is_sealed = erased_calls.seal(ids, key, for_later_rules=False)

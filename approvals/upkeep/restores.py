@@ -38,8 +38,10 @@ def finish(*, by: Actor, taken_at: datetime | None = None) -> int | None:
     pause = Pause.objects.filter(agent=None, by=RESTORING)
     if not pause.exists():
         return None
-    running = Call.objects.filter(status=CallStatus.RUNNING).values_list("run", flat=True)
-    run_ids = {*Run.objects.filter(status__in=OPEN).values_list("pk", flat=True), *running}
+    unfinished = Call.objects.filter(status__in=(*NOT_STARTED, CallStatus.RUNNING)).values_list(
+        "run", flat=True
+    )
+    run_ids = {*Run.objects.filter(status__in=OPEN).values_list("pk", flat=True), *unfinished}
     reopened = sum(_doubt(run_id, by) for run_id in run_ids)
     data: dict[str, Any] = {"runs": len(run_ids), "reopened": reopened}
     if taken_at:

@@ -15,7 +15,7 @@ from django.db import transaction
 from django.db.models import Exists, OuterRef, QuerySet
 
 from agents.history import erased_calls
-from agents.models import Call, CallStatus, Run
+from agents.models import NOT_STARTED, Call, CallStatus, Run
 from approvals.notifications.models import Delivery
 from approvals.upkeep import erasure
 from policies.format.fields import format_duration
@@ -48,7 +48,8 @@ def catch_up(seconds: float) -> None:
 
 def due_runs(before: datetime) -> QuerySet[Run]:
     # A running call may yet report by the fast path, which would not bring its run back here.
-    running = Call.objects.filter(run=OuterRef("pk"), status=CallStatus.RUNNING)
+    # One that has not started is still to be sent, under `then: run`.
+    running = Call.objects.filter(run=OuterRef("pk"), status__in=(*NOT_STARTED, CallStatus.RUNNING))
     old = Run.objects.filter(finished_at__isnull=False, finished_at__lt=before, retired_at=None)
     return old.filter(~Exists(running)).order_by("finished_at")
 

@@ -20,6 +20,7 @@ from approvals.gateway import runs as gateway_runs
 from approvals.hosted import leases
 from approvals.models import Approval
 from approvals.notifications import reminders, sending, sending_threads
+from approvals.sending import approved_calls
 from approvals.storage.locks import locked_call, locked_run
 from approvals.upkeep import checkpoint_schedule, erasure, heartbeat, retention
 from visto_core import clock
@@ -36,6 +37,7 @@ def sweep() -> None:
     now = _apply_deadlines()
     due = Run.objects.filter(due_at__lte=now).order_by("due_at")
     _each(due.filter(erased_at=None, visto_plans=True, lease_until=None), _resend)
+    _each(approved_calls.due().order_by("send_at"), _ask_to_send)
     sending.resend_all_that_are_due(BATCH)
     checkpoint_schedule.ask_if_due()
     deliveries.forget_what_nobody_came_for()
@@ -95,6 +97,10 @@ def _resend(run_id: UUID) -> None:
     now = clock.now()
     if Run.objects.filter(pk=run_id, due_at__lte=now).update(due_at=now + RESEND_AFTER):
         wakeups.enqueue("approvals.advance", run_id)
+
+
+def _ask_to_send(call_id: UUID) -> None:
+    wakeups.enqueue("approvals.send", call_id)
 
 
 def _close_if_idle(run_id: UUID) -> None:

@@ -146,14 +146,16 @@ class RestGate:
             self._conversation.confirmed.discard((row["id"], row["digest"]))
             token = hmac.new(self._conversation.secret.encode(), question.id.encode(), "sha256").hexdigest()
             asked = confirmations.Question(question.summary, row["violation"]["arguments"], token)
-            return Held(confirmations.UNANSWERED, asked)
+            return Held(confirmations.UNANSWERED, asked, answers.standing_of(row))
         if row["decision"] == "wait":
-            return Held(answers.pending(row["approval"]["url"], found["doubts"]))
+            return Held(
+                answers.pending(row["approval"]["url"], found["doubts"]), standing=answers.standing_of(row)
+            )
         if row["decision"] == "deny" and row["status"] == "approved":
             # It lacks a fact. Nothing is delivered, so the next request joins it.
-            return Stuck(f"This request was not sent. {row['message']}")
+            return Stuck(f"This request was not sent. {row['message']}", answers.standing_of(row))
         if row["decision"] == "deny":
-            return Over(answers.not_run(row["message"] or ""))
+            return Over(answers.not_run(row["message"] or "", answers.standing_of(row)))
         outcome = self._conversation.answers.get(row["id"])
         if outcome is None and row["status"] == "running":
             return UnderWay(row["id"])

@@ -122,6 +122,12 @@ def ask(
         call = yield from send(f"runs/{run_id}/calls", body, patience)
         if call.get("decision") != "wait" or "id" not in call:
             return _outcome(call)
+        if call.get("status") == "running":
+            # Visto is sending it. `wait` is about people, and this ends by the upstream's time-out.
+            yield from send(
+                f"calls/{call['id']}/wait?timeout={_LONGEST_POLL}", None, patience, takes=_LONGEST_POLL
+            )
+            continue
         question = Question.of(call)
         if confirm and question and question != put:
             put = question

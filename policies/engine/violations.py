@@ -32,6 +32,8 @@ class Code(StrEnum):
     REJECTED = "rejected"
     # An MCP client must name its conversations before this call can be judged or sent.
     RUN_NEEDED = "run_needed"
+    # Its upstream cannot take it now.
+    NOT_SENT = "not_sent"
     APPROVAL_REQUIRED = "approval_required"
 
 

@@ -49,11 +49,13 @@ class ApprovalTerms:
     """For how long, at most, an approval may also cover later calls like it. Never if left out."""
     by: Annotated[str, f.one_of("requester")] | None = None
     """On a rule, `requester` asks the person that the run acts for, and no operator."""
+    then: Annotated[str, f.one_of("run")] | None = None
+    """With `run`, Visto sends an approved call of an upstream's tool without being asked again."""
 
     def over(self, base: "ApprovalTerms") -> "ApprovalTerms":
         if self.by:
             expires_after = self.expires_after or base.expires_after or DEFAULT_EXPIRY
-            return ApprovalTerms(expires_after=expires_after, by=self.by)
+            return ApprovalTerms(expires_after=expires_after, by=self.by, then=self.then)
         merged: dict[str, Any] = {"expires_after": DEFAULT_EXPIRY, "quorum": 1}
         for terms in (base, self):
             merged |= {key: value for key, value in asdict(terms).items() if value is not None}
@@ -248,7 +250,12 @@ class AgentPolicy:
     def spans_runs(self) -> bool:
         """Whether a call can depend on the agent's other runs."""
         limits = self.counts_every_call or self.max_pending is not None
-        return limits or any(rule.spans_runs for rule in self.rules)
+        return limits or self.sends_unasked or any(rule.spans_runs for rule in self.rules)
+
+    @cached_property
+    def sends_unasked(self) -> bool:
+        """Whether any of its approvals says `then: run`."""
+        return any(terms.then for terms in self.terms.values())
 
     @cached_property
     def groupings(self) -> list[Grouping]:

@@ -33,7 +33,7 @@ def errors(policy: AgentPolicy) -> Iterator[tuple[Path, str]]:
             yield ("rules", index, "approval"), "Nobody can approve what a rule denies. Use `effect: ask`."
         elif rule.approval and rule.approval.by:
             for key, value in asdict(rule.approval).items():
-                if value is not None and key not in ("by", "expires_after"):
+                if value is not None and key not in ("by", "expires_after", "then"):
                     advice = "To ask an operator too, add a second rule."
                     yield ("rules", index, "approval", key), f"{key} is not for the requester. {advice}"
         elif rule.approval:

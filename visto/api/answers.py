@@ -155,6 +155,25 @@ def answer(answer: gate.Answer) -> dict[str, Any]:
     }
 
 
+class Tool(serializers.Serializer):
+    name = serializers.CharField()
+    description = serializers.CharField()
+    parameters = Object(help_text="A JSON Schema of its arguments.")
+
+
+class Tools(serializers.Serializer):
+    tools = Tool(many=True)
+
+
+def tool(definition: dict[str, Any]) -> dict[str, Any]:
+    parameters = {"type": "object", "properties": {}, **definition.get("inputSchema", {})}
+    return {
+        "name": definition["name"],
+        "description": definition.get("description") or "",
+        "parameters": parameters,
+    }
+
+
 class Status(serializers.Serializer):
     status = serializers.ChoiceField(models.CallStatus.choices)
 

@@ -13,11 +13,14 @@ from rest_framework.response import Response
 from agents import masking
 from agents.models import Call, CallStatus, Run
 from agents.search import finding
+from agents.tools import ToolError
 from approvals import gate, messages, requester, runs
+from approvals.errors import Conflict
 from approvals.models import Asking
+from approvals.sending import asking, upstream_visits
 from visto.api import answers, bodies
 from visto.api.base import Endpoint, Pages
-from visto.serving.waiters import WAIT_HEADER
+from visto.serving.waiters import AWAITED, WAIT_HEADER
 
 
 class Runs(Endpoint, GenericAPIView):
@@ -108,7 +111,7 @@ class CallFilter(filters.FilterSet):
 
 
 class Ask(Endpoint, GenericAPIView):
-    purpose, reading_purpose = gate.ask, Call
+    purpose, reading_purpose = asking.ask, Call
     queryset = Call.objects.none()
     filterset_class = CallFilter
     pagination_class = Pages
@@ -127,7 +130,20 @@ class Ask(Endpoint, GenericAPIView):
     def post(self, request: Request, id: UUID) -> Response:
         """Ask whether a tool may run. Run it only when the `decision` is `allow`."""
         asked = gate.Request(**{"asking": Asking.RELAY, **self.read(bodies.Ask)}, fetched=self.fetched)
-        return Response(answers.answer(gate.ask(id, asked, by=self.actor)))
+        return Response(answers.answer(asking.ask(id, asked, by=self.actor)))
+
+
+class Tools(Endpoint):
+    purpose = upstream_visits.tools
+
+    @extend_schema(operation_id="list_tools", responses=answers.Tools)
+    def get(self, request: Request) -> Response:
+        """The tools of the agent's upstreams. Ask for one as for any other, and Visto runs it."""
+        try:
+            found = upstream_visits.tools(self.fetched, by=self.actor)
+        except ToolError as error:
+            raise Conflict(str(error)) from None
+        return Response({"tools": [answers.tool(each) for each in found]})
 
 
 class Question(Endpoint):
@@ -170,13 +186,12 @@ class Wait(Endpoint):
 
     @extend_schema(operation_id="wait", parameters=[bodies.Wait], responses=answers.Status)
     def get(self, request: Request, id: UUID) -> Response:
-        """Answer once the call is no longer pending, or at the time-out. This changes nothing."""
+        """Answer once the call is neither pending nor being sent, or at the time-out. It changes nothing."""
         timeout = self.read(bodies.Wait, request.query_params)["timeout"]
-        status = Call.objects.visible_to(self.actor).values_list("status", flat=True).get(pk=id)
+        calls = Call.objects.visible_to(self.actor).annotate(is_awaited=AWAITED)
+        status, is_awaited = calls.values_list("status", "is_awaited").get(pk=id)
         # The dispatcher does the waiting, so that a waiter holds no thread or connection.
-        return Response(
-            {"status": status}, headers={WAIT_HEADER: timeout} if status == CallStatus.PENDING else {}
-        )
+        return Response({"status": status}, headers={WAIT_HEADER: timeout} if is_awaited else {})
 
 
 class Report(Endpoint):

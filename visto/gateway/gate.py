@@ -21,7 +21,7 @@ from agents.models import Call, CallStatus
 from agents.storage import lookups
 from agents.upstreams import catalogue
 from agents.upstreams.models import Upstream
-from approvals import requester
+from approvals import gate, requester, then_run
 from approvals.errors import Conflict, TooMany
 from approvals.facts.fetching import ON_A_WEB_THREAD, Fetched, StillFetching
 from approvals.gate import Instruction
@@ -30,6 +30,7 @@ from approvals.gateway.runs import Caller
 from approvals.models import Approval, Asking
 from approvals.telemetry import parents
 from policies.engine.patterns import TOOL_NAME
+from visto.api import answers as rest
 from visto.gateway.database import Database
 from visto.gateway.presence import Presence, Waiting
 from visto.serving.exchange import Refused
@@ -44,8 +45,6 @@ from visto_relay.sessions import Receipt
 
 # An outcome that is older comes with its time.
 _LATE = timedelta(minutes=1)
-# What has happened is written down if the database is back within about two minutes.
-_PAUSES = (0.1, 0.5, 1, 2, *[5] * 24)
 _SALT = "visto.gateway.confirmations"
 
 logger = logging.getLogger(__name__)
@@ -160,17 +159,18 @@ class GatewayGate:
             and (summary := answer.question)
         ):
             self._asked = answer.approval.pk, row.digest
-            return Held(confirmations.UNANSWERED, _question(answer.approval, summary))
+            return Held(confirmations.UNANSWERED, _question(answer.approval, summary), _standing(answer))
         if answer.approval:
-            return Held(answers.pending(answer.approval.url, found.doubts))
+            why = f"{found.doubts} {then_run.NOTE}".strip() if row.then_run else found.doubts
+            return Held(answers.pending(answer.approval.url, why), standing=_standing(answer))
         if row.status == CallStatus.RUNNING:
             return UnderWay(str(row.pk), found.kept)
         if row.status == CallStatus.UNKNOWN:
             return Stuck(answers.UNKNOWN)
         if answer.put_off:
-            return Stuck(f"This request was not sent. {answer.message}")
+            return Stuck(f"This request was not sent. {answer.message}", _standing(answer))
         if answer.decision == Instruction.DENY:
-            return Over(answers.not_run(answer.message))
+            return Over(answers.not_run(answer.message, _standing(answer)))
         outcome = _outcome(row, found.kept, call)
         return Over(answers.perhaps_delivered(outcome) if found.may_have_been_delivered else outcome)
 
@@ -271,7 +271,7 @@ class GatewayGate:
 
     async def _insist(self, work: Callable[[], object]) -> None:
         """If it fails, the call's deadline makes it `unknown`."""
-        for pause in _PAUSES:
+        for pause in calls.REPORT_PAUSES:
             try:
                 await self._do(work)
                 return
@@ -281,6 +281,10 @@ class GatewayGate:
             except (Error, Refused):
                 await asyncio.sleep(pause)
         logger.error("The gateway could not record what became of a call of %s", self.actor.name)
+
+
+def _standing(answer: gate.Answer) -> Json:
+    return answers.standing_of(rest.answer(answer))
 
 
 def _question(approval: Approval, summary: str) -> confirmations.Question:

@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import json
 import re
 import signal
 import sys
@@ -16,6 +17,7 @@ from django.db import Error, connection
 
 from approvals.facts.fetching import IN_SCOPE, ON_A_WEB_THREAD, Fetched
 from approvals.gateway import upstream_sessions
+from approvals.sending import under_way
 from approvals.telemetry import spans
 from visto.api.parsers import TooLarge
 from visto.serving import exchange, threads, timing
@@ -54,9 +56,14 @@ class Dispatcher:
 
     async def _take_up_stored_sessions(self) -> None:
         """Upstreams' sessions must be kept alive after a restart, even if no MCP client comes back yet."""
-        with suppress(Error):
-            if await asyncio.get_running_loop().run_in_executor(self._django.executor, _has_stored_sessions):
-                await self._open_the_gateway()
+        while not self._gateway:
+            with suppress(Error):
+                if await asyncio.get_running_loop().run_in_executor(
+                    self._django.executor, _has_stored_sessions
+                ):
+                    await self._open_the_gateway()
+            # A call over REST, or a hosted agent's, begins a session too.
+            await asyncio.sleep(upstream_sessions.KEEP_ALIVE_EVERY.total_seconds())
 
     async def _open_the_gateway(self) -> Any:
         """At its first request: the MCP package takes a second to import."""
@@ -100,8 +107,9 @@ class Dispatcher:
                 await exchange.send_whole(send, 200, *answer)
             elif decided and (timeout := dict(answer.headers).get(WAIT_HEADER.encode())):
                 # Thousands may wait, and none needs its request any longer.
+                status = json.loads(answer.body)["status"]
                 del answer
-                await _wait(decided, float(timeout), receive, send)
+                await _wait(decided, status, float(timeout), receive, send)
             elif answer.is_whole:
                 await exchange.send_whole(send, answer.code, answer.headers, answer.body)
             else:
@@ -148,8 +156,11 @@ class Dispatcher:
         await receive()
         taking_up.cancel()
         self._waiters.stop()
+        grace = max(shutdown.GRACE_SECONDS - (shutdown.seconds_since() or 0), 1)
+        sendings = asyncio.create_task(asyncio.to_thread(under_way.finish, grace))
         if self._gateway:
             await self._gateway.close()
+        await sendings
         if self._shortcut:
             await self._shortcut.pool.close()
         spans.flush()
@@ -180,9 +191,12 @@ def _check_length(scope: Message, limit: int, too_large: str) -> None:
         raise Refused(413, too_large)
 
 
-async def _wait(decided: asyncio.Future[str], timeout: float, receive: Receive, send: Send) -> None:
+async def _wait(
+    decided: asyncio.Future[str], status: str, timeout: float, receive: Receive, send: Send
+) -> None:
     gone: asyncio.Future[Any] = asyncio.ensure_future(receive())
     await asyncio.wait([decided, gone], timeout=timeout, return_when=asyncio.FIRST_COMPLETED)
     gone.cancel()
-    status = decided.result() if decided.done() else "pending"
+    if decided.done():
+        status = decided.result() or status
     await exchange.respond(send, 200, {"status": status}, "application/json")

@@ -9,6 +9,7 @@ from contextlib import closing, contextmanager
 from typing import Any
 
 from django.db import connection
+from django.db.models import Q
 
 from agents.models import Call, CallStatus
 from approvals import wakeups
@@ -17,6 +18,7 @@ from visto_core.actors import VISTO
 from visto_core.postgres import direct
 
 WAIT_HEADER = "x-visto-wait"
+AWAITED = Q(status=CallStatus.PENDING) | Q(status=CallStatus.RUNNING, visto_sends=True)
 POLL_SECONDS = 1.0
 # With a listener the poll is only a safety net.
 SLOW_POLL_SECONDS = 10.0
@@ -41,10 +43,10 @@ class Waiters:
             threading.Thread(target=self._keep_up, args=[job], name="waits", daemon=True).start()
 
     def stop(self) -> None:
-        """Send everyone away with `pending`, so that they ask again and the process can end."""
+        """Send everyone away with no news, so that they ask again and the process can end."""
         self._stopping.set()
         for call_id in list(self._waiting):
-            self._resolve(call_id, CallStatus.PENDING)
+            self._resolve(call_id, "")
 
     @contextmanager
     def watch(self, call_id: str) -> Iterator[asyncio.Future[str]]:
@@ -52,7 +54,7 @@ class Waiters:
         future: asyncio.Future[str] = self._loop.create_future()
         self._waiting.setdefault(call_id, set()).add(future)
         if self._stopping.is_set():
-            future.set_result(CallStatus.PENDING)
+            future.set_result("")
         try:
             yield future
         finally:
@@ -90,7 +92,7 @@ class Waiters:
             moved = (
                 Call.objects.visible_to(VISTO)
                 .filter(pk__in=call_ids[start : start + _BATCH])
-                .exclude(status=CallStatus.PENDING)
+                .exclude(AWAITED)
             )
             for call_id, status in moved.values_list("pk", "status"):
                 self._decided(str(call_id), status)

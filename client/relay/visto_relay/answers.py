@@ -9,12 +9,19 @@ from typing import Any, TypeGuard
 from visto_relay.exchanges import Json
 
 
-def failure(text: str) -> Json:
-    return {"result": {"content": [_text(text)], "isError": True}}
+def failure(text: str, standing: Json | None = None) -> Json:
+    result = {"content": [_text(text)], "isError": True}
+    return {"result": {**result, "_meta": {"visto": standing}} if standing else result}
 
 
-def not_run(why: str) -> Json:
-    return failure(f"The tool did not run. {why}")
+def not_run(why: str, standing: Json | None = None) -> Json:
+    return failure(f"The tool did not run. {why}", standing)
+
+
+def standing_of(call: Json) -> Json:
+    """Say for a program why a call is held or refused. The call is as the REST API answers an ask."""
+    code = (call.get("violation") or {}).get("code")
+    return {"status": call["status"], "code": code, "approval": call.get("approval")}
 
 
 def pending(url: str | None, why: str = "") -> str:
@@ -33,10 +40,11 @@ REPLACED = (
     "A later request with the same tool and arguments was taken for a retry of this one, and gets its "
     "outcome. The two are one call. If you meant two, make this call again once the other has its answer."
 )
-SESSION_LOST = (
-    "This request was not sent. The server has lost this conversation's session, and with it whatever "
-    "earlier calls had set up there, such as a login or a chosen database. Set that up again first."
+SESSION_IS_GONE = (
+    "The server has lost this conversation's session, and with it whatever earlier calls had set up "
+    "there, such as a login or a chosen database. Set that up again first."
 )
+SESSION_LOST = f"This request was not sent. {SESSION_IS_GONE}"
 _NOTE = "visto_note"
 _PLAIN_KEYWORDS = (
     *("$schema", "$id", "$defs", "definitions", "title", "description"),

@@ -129,16 +129,16 @@ class _Request:
             match verdict:
                 case Over(answer):
                     return answer, True
-                case Stuck(message):
-                    return answers.failure(message), False
-                case Held(_, confirmations.Question() as asked):
+                case Stuck(message, standing):
+                    return answers.failure(message, standing), False
+                case Held(_, confirmations.Question() as asked, standing):
                     if self._peer.session.is_modern and self._answered != asked.state:
                         return asked.as_an_answer, False
                     if not await self._confirm(asked):
-                        return answers.failure(confirmations.UNANSWERED), False
-                case Held(message):
+                        return answers.failure(confirmations.UNANSWERED, standing), False
+                case Held(message, _, standing):
                     if not await self._wait_for_a_person():
-                        return answers.failure(message), False
+                        return answers.failure(message, standing), False
                 case UnderWay(_, dict(question)) if question["result"]["requestState"] != self._answered:
                     return question, False
                 case UnderWay() if time.monotonic() >= self._until:

@@ -52,6 +52,8 @@ class Held:
     message: str
     # What to ask the client's user, if that person is the requester and can be asked here.
     question: Question | None = None
+    # For the answer's `_meta.visto`.
+    standing: Json | None = None
 
 
 @dataclass(frozen=True)
@@ -75,6 +77,7 @@ class Stuck:
     """The request can get no further, and the call stays as it is."""
 
     message: str
+    standing: Json | None = None
 
 
 @dataclass(frozen=True)

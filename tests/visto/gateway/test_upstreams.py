@@ -207,13 +207,13 @@ def test_an_edit_must_fit_the_schema_of_a_tool_that_the_agent_still_has(ask, age
     assert "does not know the tool" in edit(4).text
 
 
-def test_over_rest_only_the_names_of_an_upstreams_tools_are_refused(runtime, run):
+def test_over_rest_only_the_names_of_an_upstreams_tools_are_not_the_agents_to_run(runtime, run):
     add_upstream(agent=runtime.agent)
     answers = [
         runtime.post(f"runs/{run}/calls", tool_call_id=name, tool=name, arguments={})
         for name in ("search", "Post__pay")
     ]
-    assert ([each.status_code for each in answers], "at /mcp" in answers[1].text) == ([200, 409], True)
+    assert [each.json()["decision"] for each in answers] == ["allow", "deny"]
 
 
 def test_a_result_that_is_cut_stays_masked(ask, auditor):

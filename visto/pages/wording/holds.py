@@ -27,6 +27,7 @@ CAUSES = {
     Code.RULE_ERROR: gettext_lazy("A rule could not be evaluated"),
     Code.AGENT_PAUSED: gettext_lazy("Agent paused"),
     Code.RUN_CLOSED: gettext_lazy("Run closed"),
+    Code.NOT_SENT: gettext_lazy("Not sent"),
     Code.RUN_NEEDED: gettext_lazy("Conversation not named"),
     Code.REJECTED: gettext_lazy("Already rejected"),
 }

@@ -115,6 +115,8 @@ def terms(terms: ApprovalTerms) -> str:
     if terms.grantable:
         longest = {"time": format_duration(terms.grantable)}
         words += _("; an approval may cover calls like it for up to %(time)s") % longest
+    if terms.then:
+        words += _("; Visto then sends a call for an upstream without being asked again")
     return words + "."
 
 

@@ -55,6 +55,7 @@ def _sentence(violation: Mapping[str, Any], policy: AgentPolicy | None) -> str:
         Code.RULE_ERROR: _("The arguments could not be checked."),
         Code.AGENT_PAUSED: _("The agent was paused."),
         Code.RUN_CLOSED: _("The run was closed."),
+        Code.NOT_SENT: _("Its upstream could not take it, or had lost the session of its run."),
         Code.RUN_NEEDED: _("Its MCP client must name each conversation, in the header Visto-Run."),
         Code.REJECTED: _("A person has rejected this same call for the rest of the run."),
     }

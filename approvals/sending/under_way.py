@@ -1,0 +1,80 @@
+"""An allowed call, from its sending to its report. It goes on whatever becomes of the request."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future, wait
+from functools import partial
+
+from django.db import Error, connections
+
+from agents.models import Call
+from agents.tools import OutcomeUnknown, ToolError, ToolFailed
+from agents.upstreams.models import Upstream
+from approvals.errors import Conflict
+from approvals.facts.fetching import on_a_thread
+from approvals.gateway import calls
+from approvals.sending.upstream_visits import Visit
+
+JOB = "sending"
+# For each agent and upstream, so that one which hangs cannot take all of a process's threads.
+MOST_AT_ONCE = 200
+
+logger = logging.getLogger(__name__)
+# The agent and the upstream of each sending.
+_jobs: dict[Future[str], tuple[int, int]] = {}
+# A report takes a connection of its own, and many calls can end at once.
+_reporting = threading.Semaphore(2)
+
+
+def send(call: Call, visit: Visit) -> Future[str]:
+    """Send a running call. The job's result is why it was not sent, if it was not."""
+    job = on_a_thread(partial(_send, call, visit))
+    _jobs[job] = (call.run.agent_id, visit.sighting.upstream.pk)
+    job.add_done_callback(_jobs.pop)
+    return job
+
+
+def is_full(call: Call, upstream: Upstream) -> bool:
+    return list(_jobs.values()).count((call.run.agent_id, upstream.pk)) >= MOST_AT_ONCE
+
+
+def finish(seconds: float) -> None:
+    """Let the calls that are under way report. The deadline makes those that take longer `unknown`."""
+    wait(list(_jobs), seconds)
+
+
+def _send(call: Call, visit: Visit) -> str:
+    try:
+        result = visit.toolbox.call(visit.name, call.arguments, call_id=str(call.pk))
+    except ToolFailed as error:
+        _insist(partial(calls.report, call.pk, None, str(error)))
+    except ToolError as error:
+        why = f"The server {visit.sighting.upstream.name} did not take it: {error}."
+        _insist(partial(calls.put_back, call.pk, why))
+        return why
+    except Exception as error:
+        if not isinstance(error, OutcomeUnknown):
+            logger.error("The call %s broke off with %s", call.pk, type(error).__name__)
+        _insist(partial(calls.lose, call.pk))
+    else:
+        _insist(partial(calls.report, call.pk, result, None))
+    return ""
+
+
+def _insist(record: Callable[[], None]) -> None:
+    """If it fails, the call's deadline makes it `unknown`."""
+    for pause in calls.REPORT_PAUSES:
+        with _reporting:
+            try:
+                return record()
+            except Conflict:
+                # A person has settled it meanwhile.
+                return None
+            except Error as error:
+                logger.warning("Could not record what became of a call: %s", type(error).__name__)
+            finally:
+                connections.close_all()
+        time.sleep(pause)
+    return None
