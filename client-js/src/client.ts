@@ -3,6 +3,7 @@ import { type GuardOptions, guard, type Schema } from "./guard.ts";
 import { isSupported } from "./json.ts";
 import { Run, type RunOptions } from "./run.ts";
 import { Transport } from "./transport.ts";
+import { type Listed, type UpstreamTool, upstreamTool } from "./upstream-tools.ts";
 
 export interface VistoOptions {
   /** VISTO_URL by default. */
@@ -49,6 +50,12 @@ export class Visto {
   /** For work that outlives a function, such as a streamed answer. Use `run.within`, and `run.leave` at its end. */
   start(options: RunOptions = {}): Promise<Run> {
     return Run.start(this.#transport, options);
+  }
+
+  /** The tools of the agent's upstreams, by name. Visto runs them. The AI SDK takes this as its `tools`. */
+  async tools(): Promise<Record<string, UpstreamTool>> {
+    const { tools } = await this.#transport.send<{ tools: Listed[] }>("tools");
+    return Object.fromEntries(tools.map((tool) => [tool.name, upstreamTool(tool)]));
   }
 
   /** Each call of the result asks first, runs `tool` once with the approved arguments, and reports. */

@@ -49,6 +49,12 @@ export async function ask(
   for (;;) {
     const call = await transport.send<Call>(`runs/${runId}/calls`, asked, { signal });
     if (call.decision !== "wait" || !call.id) return outcome(call, asked);
+    if (call.status === "running") {
+      // Visto is sending it. `wait` is about people, and this ends by the upstream's time-out.
+      const options = { signal, takes: LONGEST_POLL };
+      await transport.send(`calls/${call.id}/wait?timeout=${LONGEST_POLL}`, undefined, options);
+      continue;
+    }
     const question = questionOf(call);
     if (confirm && question && question.id !== put) {
       put = question.id;

@@ -14,6 +14,7 @@ from visto_client.errors import (
 from visto_client.protocol import Permit
 from visto_client.questions import Question
 from visto_client.run import Run, current_run
+from visto_client.upstream_tools import UpstreamTool
 
 __all__ = [
     "ApprovalPending",
@@ -26,6 +27,7 @@ __all__ = [
     "Run",
     "ToolFailed",
     "Unavailable",
+    "UpstreamTool",
     "Visto",
     "VistoError",
     "current_run",

@@ -2,14 +2,16 @@ import inspect
 import os
 from collections.abc import Callable, Mapping
 from functools import partial, wraps
-from typing import Any, TypeVar, overload
+from importlib import import_module
+from typing import Any, TypeVar, get_args, overload
 
-from visto_client import values
+from visto_client import protocol, values
 from visto_client.errors import VistoError
 from visto_client.messages import delegated
 from visto_client.questions import Confirm
 from visto_client.run import Cost, Run, current_run
 from visto_client.transport import Transport
+from visto_client.upstream_tools import Framework, UpstreamTool
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -94,6 +96,22 @@ class Visto:
         result: Any = guarded_async if inspect.iscoroutinefunction(function) else guarded
         result.is_guarded_by_visto = True
         return result
+
+    @overload
+    def tools(self) -> list[UpstreamTool]: ...
+
+    @overload
+    def tools(self, framework: Framework) -> list[Any]: ...
+
+    def tools(self, framework: Framework | None = None) -> list[Any]:
+        """List the tools of the agent's upstreams, which Visto runs. A framework's need its adapter too."""
+        if framework not in (None, *get_args(Framework)):
+            raise ValueError(f"The framework is one of {', '.join(get_args(Framework))}.")
+        listed = self._transport.run(protocol.send("tools", None, self.patience))["tools"]
+        tools = [UpstreamTool(each["name"], each["description"], each["parameters"]) for each in listed]
+        if framework is None:
+            return tools
+        return [*map(import_module(f"visto_client.{framework}").as_tool, tools)]
 
     def close(self) -> None:
         self._transport.close()

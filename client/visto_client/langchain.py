@@ -7,7 +7,7 @@ from typing import Any
 
 from langchain.agents.middleware import AgentMiddleware
 from langchain_core.messages import AIMessage, ToolMessage
-from langchain_core.tools import InjectedToolCallId
+from langchain_core.tools import InjectedToolCallId, StructuredTool
 from langgraph.errors import GraphInterrupt, ParentCommand
 from langgraph.prebuilt.tool_node import ToolCallRequest, ToolNode
 from langgraph.types import Command, interrupt
@@ -21,6 +21,7 @@ from visto_client.messages import Delegation, delegated
 from visto_client.protocol import Permit, Steps
 from visto_client.run import Run, current_run, open_run
 from visto_client.tries import PAUSED, Tries
+from visto_client.upstream_tools import UpstreamTool
 
 # Tools that are given as a dict of one of these types come back as calls, which the gate sees.
 _RUN_HERE = ("function", "custom", "bash_", "text_editor_", "memory_", "computer_20")
@@ -91,6 +92,12 @@ class VistoMiddleware(AgentMiddleware):
             if isinstance(message, AIMessage) and (usage := message.usage_metadata):
                 adapting.count_usage(usage["input_tokens"], usage["output_tokens"], self._prices)
         return response
+
+
+def as_tool(tool: UpstreamTool) -> StructuredTool:
+    return StructuredTool(
+        name=tool.name, description=tool.description, args_schema=tool.parameters, func=tool.refuse
+    )
 
 
 class _Call:

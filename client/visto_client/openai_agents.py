@@ -8,8 +8,9 @@ from agents.sandbox import SandboxAgent
 from agents.sandbox.capabilities import Capability, Memory
 
 from visto_client import adapting, openai_messages
-from visto_client.openai_tools import Pauses, gate_of, gated
+from visto_client.openai_tools import Pauses, UpstreamInvoker, gate_of, gated
 from visto_client.run import current_run, open_run
+from visto_client.upstream_tools import UpstreamTool
 
 A = TypeVar("A", bound=Agent[Any])
 
@@ -21,6 +22,12 @@ def guard(agent: A, *, prices: adapting.Prices | None = None, allow_ungated: boo
     """
     _guard(agent, prices, allow_ungated, set())
     return agent
+
+
+def as_tool(tool: UpstreamTool) -> FunctionTool:
+    return FunctionTool(
+        tool.name, tool.description, tool.parameters, UpstreamInvoker(tool), strict_json_schema=False
+    )
 
 
 def _guard(agent: Agent[Any], prices: adapting.Prices | None, allow_ungated: bool, seen: set[int]) -> None:

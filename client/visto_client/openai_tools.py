@@ -7,6 +7,7 @@ import math
 import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 from agents import FunctionTool
@@ -17,6 +18,7 @@ from visto_client import adapting
 from visto_client.errors import ApprovalPending, DidNotRun, VistoError, for_model
 from visto_client.messages import delegated
 from visto_client.run import current_run
+from visto_client.upstream_tools import UpstreamTool
 
 
 def gated(tool: Any, pauses: "Pauses") -> Any:
@@ -28,6 +30,16 @@ def gated(tool: Any, pauses: "Pauses") -> Any:
 def gate_of(tool: Any) -> "Gate | None":
     gate = getattr(getattr(tool, "needs_approval", None), "__self__", None)
     return gate if isinstance(gate, Gate) else None
+
+
+@dataclass(frozen=True)
+class UpstreamInvoker:
+    """Stands where the SDK wants a tool's function, and marks the tool as one that Visto runs."""
+
+    tool: UpstreamTool
+
+    async def __call__(self, context: Any, text: str) -> Any:
+        self.tool.refuse()
 
 
 class Pauses:
@@ -149,6 +161,10 @@ class Gate(ABC):
 class _FunctionGate(Gate):
     def __init__(self, original: Any, pauses: Pauses) -> None:
         super().__init__(original, pauses)
+        if isinstance(original.on_invoke_tool, UpstreamInvoker) and original.tool_input_guardrails:
+            raise TypeError(
+                f"Visto would send {original.name} before its guardrails. Put them in the policy."
+            )
         # The SDK would turn an exception into text, and a failure would be reported as a success.
         self._raising = copy.copy(original)
         self._raising._use_default_failure_error_function, self._raising._failure_error_function = False, None

@@ -17,6 +17,7 @@ from pydantic_ai import (
     NativeOutput,
     PromptedOutput,
     RunContext,
+    Tool,
     ToolCallPart,
     ToolOutput,
     ToolReturnPart,
@@ -32,6 +33,7 @@ from visto_client.messages import delegated, is_delegated
 from visto_client.protocol import Permit, fitted
 from visto_client.run import Cost, Run, current_run, open_run
 from visto_client.tries import PAUSED, Tries
+from visto_client.upstream_tools import UpstreamTool
 
 _KNOWN_KINDS = ("function", "unapproved", "external", "output")
 # Native tools that only find tools, or whose calls come back to a function, where the gate sees them.
@@ -183,6 +185,10 @@ class VistoGate(AbstractCapability[Any]):
         current_run().messages.disown(response.text or "")
         pydantic_messages.note(response, ctx.messages, self._said)
         return response
+
+
+def as_tool(tool: UpstreamTool) -> Tool[Any]:
+    return Tool.from_schema(tool.refuse, tool.name, tool.description, tool.parameters)
 
 
 @dataclass

@@ -163,10 +163,10 @@ async def soon(check):
     return found
 
 
-def set_up(site, policy=POLICY):
+def set_up(site, policy=POLICY, worker=False):
     (site.root / "policy.yaml").write_text(json.dumps(policy))
     site.admin = site.api(run_commands(site, SET_UP)[-1])
-    return site.start(worker=False)
+    return site.start(worker=worker)
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """Upstreams' tools over REST, through a real server."""
 
-from tests.visto.gateway.conftest import MODES
+from tests.servers import eventually
+from tests.visto.gateway.conftest import MODES, POLICY, Desk, say, set_up
 
 
 def test_a_slow_tool_is_answered_with_wait_and_then_done(desk, tmp_path):
@@ -33,3 +34,19 @@ def test_over_mcp_a_hold_and_a_refusal_say_so_for_programs(desk, mode):
         True,
     )
     assert refused == {"status": "denied", "code": "rule", "approval": None}
+
+
+def test_a_worker_sends_an_approved_call_after_its_session_has_ended(installation):
+    rule = {"name": "ask", "tool": "send", "effect": "ask", "approval": {"then": "run"}}
+    desk = Desk(set_up(installation, {**POLICY, "rules": [rule]}, worker=True))
+    upstream = desk.add()
+    try:
+        assert "Visto runs it" in desk.talk(lambda client: say(client, to="ana"), "legacy")
+        eventually(lambda: desk.runs()[0]["status"] == "completed")
+        assert "in another run" in desk.call(to="ana")
+        desk.approve().raise_for_status()
+        eventually(lambda: desk.statuses()[0] == "succeeded")
+        # Its outcome reached no client, so this may be a retry.
+        assert ("is pending" in desk.call(to="ana"), upstream.sent) == (True, [{"to": "ana"}])
+    finally:
+        desk.close()

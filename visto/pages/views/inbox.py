@@ -13,7 +13,7 @@ from django.utils.http import urlencode
 from django.utils.translation import gettext, ngettext
 from django.utils.translation import gettext_lazy as _
 
-from agents.models import OPEN, Agent, Run
+from agents.models import Agent, Run
 from agents.search import finding
 from approvals import decisions
 from approvals.models import Approval, ApprovalStatus
@@ -58,7 +58,8 @@ def inbox(request: HttpRequest) -> HttpResponse:
     offer_agents(chosen.form, reader)
     found, unsearched = chosen.qs, 0
     if words := chosen.form.cleaned_data.get("q"):
-        matching = finding.containing(Run.objects.visible_to(reader).filter(status__in=OPEN), words)
+        runs = Run.objects.visible_to(reader).filter(pk__in=found.values("call__run"))
+        matching = finding.containing(runs, words)
         found, unsearched = found.filter(call__run__in=matching.runs), matching.unsearched
     rows = lists.page_of(request, found, chosen.form, caveat=not_searched(unsearched))
     shown = [(each, still_needed(each.missing)) for each in service.held_calls(reader, rows.items)]
