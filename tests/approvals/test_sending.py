@@ -1,6 +1,7 @@
 """An upstream's tool, asked for over REST or by a hosted agent, and sent by Visto to a real MCP server."""
 
 import pytest
+from django.urls import reverse
 
 from agents.hosted import registry
 from agents.models import Call, Run
@@ -164,6 +165,8 @@ def test_a_hosted_agent_has_upstreams_too(server, operator, monkeypatch):
 
 
 def test_a_worker_and_a_retry_that_race_send_it_once(server, left, runtime, operator):
+    assert "Visto runs it" in operator.browser.get(left["approval"]["url"]).text
+    assert "post__send" in operator.browser.get(reverse("admin:inbox"), {"q": "held"}).text
     operator.approve(left)
     assert approved_calls.due().count() == 1
     together(3, lambda number: approved_calls.send(left["id"]) if number else runtime.ask_again(left))
