@@ -36,7 +36,7 @@ def run_cases(
             f"{agent} is not a hosted agent, so Visto cannot run it. Import its runs instead."
         )
     try:
-        program = programs.program_for(agent, catalogue.offered(agent, {}))
+        program = programs.program_for(agent, catalogue.with_short_names(catalogue.offered(agent, {})))
     except PlanningError as error:
         raise ValidationError(str(error)) from None
     policy, baseline = agent.current_policy, versions.baseline()

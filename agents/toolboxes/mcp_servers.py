@@ -37,7 +37,8 @@ class McpServer:
     def end_session(self) -> None:
         assert self._session
         session = UpstreamSession(self._session.id, self._session.greeting)
-        self._run(lambda _links: http.end(self._upstream.url, self._upstream.token, session))
+        upstream = self._upstream
+        self._run(lambda _links: http.end(upstream.url, upstream.token, session, upstream.header))
 
     def tools(self) -> Mapping[str, Any]:
         return self._run(self._list)

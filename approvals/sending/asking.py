@@ -9,6 +9,7 @@ from uuid import UUID
 
 from agents.models import NEW, Call, CallStatus, Run
 from agents.read_only import ReadOnlyTools
+from agents.upstreams import catalogue
 from approvals import gate, lifecycle
 from approvals.errors import Conflict, ForAnUpstream
 from approvals.facts.fetching import Fetched
@@ -43,6 +44,10 @@ class _StaysApproved(Exception):
 @requires(Permission.RUN)
 def ask(run_id: UUID, request: gate.Request, *, by: Actor, lease: int | None = None) -> gate.Answer:
     """Do as `gate.ask`. For an upstream's tool the answer is never `allow`, since Visto sends the call."""
+    # Only a name of this length can be a shortened one, and the others are spared the query.
+    if len(request.tool) == catalogue.LONGEST_NAME:
+        agent_id = Run.objects.visible_to(by).values_list("agent", flat=True).get(pk=run_id)
+        request = replace(request, tool=catalogue.whole_name(agent_id, request.tool))
     # A request that comes back from a wait is not told apart again.
     if not request.fetched.is_for_an_upstream:
         with suppress(ForAnUpstream):

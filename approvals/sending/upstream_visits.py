@@ -55,7 +55,8 @@ def tools(fetched: Fetched, *, by: Actor) -> list[dict[str, Any]]:
 
 def offered_to(agent: Agent, fetched: Fetched) -> list[dict[str, Any]]:
     upstreams = [connection.upstream for connection in catalogue.connections(agent.pk)]
-    jobs = {f"tools {each.pk}": partial(_list, each, None) for each in upstreams}
+    # What is stored of a REST API is all that there is to know.
+    jobs = {f"tools {each.pk}": partial(_list, each, None) for each in upstreams if not each.is_rest}
     listings: list[_Listing] = fetched.once(jobs)
     for listing in listings:
         catalogue.note(listing.upstream, listing.tools, listing.problem)
@@ -65,7 +66,7 @@ def offered_to(agent: Agent, fetched: Fetched) -> list[dict[str, Any]]:
     if silent and not found:
         # An empty list would say that there are none.
         raise ToolError(_unavailable(silent[0]))
-    return found
+    return catalogue.with_short_names(found)
 
 
 def visit(run: Run, tool: str, fetched: Fetched) -> Visit | None:
@@ -75,6 +76,8 @@ def visit(run: Run, tool: str, fetched: Fetched) -> Visit | None:
         return None
     name = tool.removeprefix(connection.prefix)
     conversation = upstream_sessions.conversation_of(run, connection.upstream)
+    if connection.upstream.is_rest:
+        return _of_a_rest_api(connection.upstream, name, conversation)
     # Of the first calls of a run that come at once, one stores its session, and the others take that up.
     for attempt in range(2):
         listing, is_the_runs = _list_in(conversation, connection.upstream, fetched, f"visit {attempt}")
@@ -91,6 +94,13 @@ def visit(run: Run, tool: str, fetched: Fetched) -> Visit | None:
         return None
     sighting = Sighting(listing.upstream, listing.tools[name], listing.session.id)
     return Visit(sighting, conversation, listing.session, name)
+
+
+def _of_a_rest_api(upstream: Upstream, name: str, conversation: str) -> Visit | None:
+    tool = upstream.tools.filter(name=name, is_listed=True).first()
+    if tool is None:
+        return None
+    return Visit(Sighting(upstream, tool.changed or tool.accepted), conversation, Session(), name)
 
 
 def _list_in(conversation: str, upstream: Upstream, fetched: Fetched, key: str) -> tuple[_Listing, bool]:

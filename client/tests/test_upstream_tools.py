@@ -12,6 +12,7 @@ from langchain.agents import create_agent
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
 
+from tests.conftest import example
 from tests.runtimes import _js
 from tests.runtimes import langchain as with_langchain
 from tests.runtimes import openai_agents as with_openai
@@ -64,6 +65,14 @@ def test_a_tool_is_called_as_a_function(keyless, mail, tmp_path):
         with pytest.raises(PolicyViolationError):
             send(to="deny")
     assert len(mail.sent) == 2
+
+
+def test_the_manuals_example_runs(mail, monkeypatch, capsys):
+    monkeypatch.setenv("VISTO_API_KEY", mail.key)
+    names = {}
+    exec(example("upstream-tools.md"), names)
+    names["visto"].close()
+    assert capsys.readouterr().out == "Sent to ana@example.com\n"
 
 
 def in_langchain(tools):

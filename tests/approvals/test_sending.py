@@ -72,6 +72,13 @@ def test_a_call_is_sent_once_and_answered_with_its_outcome(server, runtime, run)
     )
 
 
+def test_a_long_name_is_listed_short_and_judged_whole(server, runtime, run):
+    server.tools = {"s" * 70: server.tools["search"]}
+    (tool,) = runtime.get("tools").json()["tools"]
+    call = runtime.ask(run, tool["name"])
+    assert (len(tool["name"]), call["tool"], call["status"]) == (64, "post__" + "s" * 70, "succeeded")
+
+
 def test_the_tools_schema_and_its_accepted_definition_bind(server, runtime, run):
     wrong = runtime.ask(run, "post__send", {"to": "ana", "amount": "700"})
     server.tools["send"] = {**server.tools["send"], "description": "Send it twice"}

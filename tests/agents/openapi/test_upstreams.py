@@ -12,7 +12,7 @@ from agents.tools import OutcomeUnknown, ToolError, ToolFailed
 from agents.upstreams import catalogue, configuration
 from agents.upstreams.models import Upstream
 from agents.upstreams.schemas import schema_of
-from tests.conftest import Person, read
+from tests.conftest import Person, read, set_policy
 from tests.rest_api import FILE, KEY, Shop
 from visto_core.actors import COMMAND_LINE
 
@@ -42,6 +42,23 @@ def shop(runtime, monkeypatch):
 
 def listed(name):
     return sorted(catalogue.last_listed(Upstream.objects.get(name=name)))
+
+
+@pytest.mark.django_db(transaction=True)
+def test_an_agent_with_no_key_refunds_over_rest_under_a_policy_with_facts(shop, runtime, run):
+    rule = {
+        "name": "too-much",
+        "tool": "shop__refund",
+        "when": "args.amount > facts.order.total",
+        "effect": "deny",
+    }
+    facts = {"order": {"tool": "shop__getOrder", "with": {"id": "args.id"}}}
+    set_policy(allowed_tools=["shop__refund"], facts=facts, rules=[rule])
+    (tool,) = runtime.get("tools").json()["tools"]
+    refused, sent = (runtime.ask(run, tool["name"], {"id": "A7", "amount": amount}) for amount in (51, 50))
+    assert (refused["decision"], sent["decision"], sent["result"]) == ("deny", "done", shop.answer)
+    writes = [each.headers["idempotency-key"] for each in shop.got if each.line.startswith("POST")]
+    assert writes == [sent["id"]]
 
 
 def test_one_command_adds_it_and_a_write_carries_the_credential_and_a_key(shop):
