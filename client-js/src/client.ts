@@ -54,7 +54,7 @@ export class Visto {
 
   /** The tools of the agent's upstreams, by name. Visto runs them. The AI SDK takes this as its `tools`. */
   async tools(): Promise<Record<string, UpstreamTool>> {
-    const { tools } = await this.#transport.send<{ tools: Listed[] }>("tools");
+    const { tools } = await this.#transport.send<{ tools: Listed[] }>("tools", {});
     return Object.fromEntries(tools.map((tool) => [tool.name, upstreamTool(tool)]));
   }
 

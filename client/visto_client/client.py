@@ -107,7 +107,7 @@ class Visto:
         """List the tools of the agent's upstreams, which Visto runs. A framework's need its adapter too."""
         if framework not in (None, *get_args(Framework)):
             raise ValueError(f"The framework is one of {', '.join(get_args(Framework))}.")
-        listed = self._transport.run(protocol.send("tools", None, self.patience))["tools"]
+        listed = self._transport.run(protocol.send("tools", {}, self.patience))["tools"]
         tools = [UpstreamTool(each["name"], each["description"], each["parameters"]) for each in listed]
         if framework is None:
             return tools

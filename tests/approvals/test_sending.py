@@ -1,5 +1,7 @@
 """An upstream's tool, asked for over REST or by a hosted agent, and sent by Visto to a real MCP server."""
 
+import gc
+
 import pytest
 from django.urls import reverse
 
@@ -18,7 +20,11 @@ from tests.conftest import add_agent, entries, set_policy, together
 from tests.visto.gateway.conftest import upstreams
 from visto_core.actors import COMMAND_LINE
 
-pytestmark = pytest.mark.django_db(transaction=True)
+pytestmark = [
+    pytest.mark.django_db(transaction=True),
+    # The SDK's server leaves a stream open when its client goes while that stream begins.
+    pytest.mark.filterwarnings("ignore:Unclosed <MemoryObject:ResourceWarning"),
+]
 HELD = {"to": "held"}
 ASK = {"name": "ask", "tool": "post__send", "when": "args.to == 'held'", "effect": "ask"}
 THEN_RUN = {**ASK, "approval": {"then": "run"}}
@@ -36,6 +42,7 @@ def server(runtime):
     configuration.connect(runtime.agent, "post", by=COMMAND_LINE)
     yield server
     server.stop()
+    gc.collect()
 
 
 @pytest.fixture
@@ -59,7 +66,7 @@ def status_of(call):
 
 
 def test_a_call_is_sent_once_and_answered_with_its_outcome(server, runtime, run):
-    assert "post__send" in [tool["name"] for tool in runtime.get("tools").json()["tools"]]
+    assert "post__send" in [tool["name"] for tool in runtime.post("tools").json()["tools"]]
     call = runtime.ask(run, "post__send", {"to": "ana"}, attempt="a")
     for answer in (call, runtime.ask_again(call, attempt="a")):
         assert (answer["decision"], answer["result"]) == ("done", "Sent to ana")
@@ -74,7 +81,7 @@ def test_a_call_is_sent_once_and_answered_with_its_outcome(server, runtime, run)
 
 def test_a_long_name_is_listed_short_and_judged_whole(server, runtime, run):
     server.tools = {"s" * 70: server.tools["search"]}
-    (tool,) = runtime.get("tools").json()["tools"]
+    (tool,) = runtime.post("tools").json()["tools"]
     call = runtime.ask(run, tool["name"])
     assert (len(tool["name"]), call["tool"], call["status"]) == (64, "post__" + "s" * 70, "succeeded")
 

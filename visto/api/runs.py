@@ -136,9 +136,9 @@ class Ask(Endpoint, GenericAPIView):
 class Tools(Endpoint):
     purpose = upstream_visits.tools
 
-    @extend_schema(operation_id="list_tools", responses=answers.Tools)
-    def get(self, request: Request) -> Response:
-        """The tools of the agent's upstreams. Ask for one as for any other, and Visto runs it."""
+    @extend_schema(operation_id="list_tools", request=None, responses=answers.Tools)
+    def post(self, request: Request) -> Response:
+        """Ask the agent's upstreams for their tools, and note what has changed. Visto runs these."""
         try:
             found = upstream_visits.tools(self.fetched, by=self.actor)
         except ToolError as error:

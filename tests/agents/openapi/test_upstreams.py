@@ -54,7 +54,7 @@ def test_an_agent_with_no_key_refunds_over_rest_under_a_policy_with_facts(shop, 
     }
     facts = {"order": {"tool": "shop__getOrder", "with": {"id": "args.id"}}}
     set_policy(allowed_tools=["shop__refund"], facts=facts, rules=[rule])
-    (tool,) = runtime.get("tools").json()["tools"]
+    (tool,) = runtime.post("tools").json()["tools"]
     refused, sent = (runtime.ask(run, tool["name"], {"id": "A7", "amount": amount}) for amount in (51, 50))
     assert (refused["decision"], sent["decision"], sent["result"]) == ("deny", "done", shop.answer)
     writes = [each.headers["idempotency-key"] for each in shop.got if each.line.startswith("POST")]

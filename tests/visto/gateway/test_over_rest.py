@@ -6,7 +6,7 @@ from tests.visto.gateway.conftest import MODES, POLICY, Desk, say, set_up
 
 def test_a_slow_tool_is_answered_with_wait_and_then_done(desk, tmp_path):
     upstream, agent = desk.add(), desk.site.api(desk.key)
-    assert agent.get("tools").json()["tools"][0]["name"] == "change"
+    assert agent.post("tools").json()["tools"][0]["name"] == "change"
     run = agent.post("runs", json={}).json()["id"]
     body = {"tool_call_id": "1", "tool": "send", "arguments": {"to": "ana", "until": str(tmp_path / "go")}}
     call = agent.post(f"runs/{run}/calls", json=body).json()
