@@ -83,7 +83,7 @@ class Fetched:
             except MustFetch as lack:
                 self._meet(lack.errands)
 
-    def once(self, work: Mapping[str, Callable[[], T]]) -> list[T]:
+    def do_each(self, work: Mapping[str, Callable[[], T]]) -> list[T]:
         """Do each of these side by side, unless this request has done it already. Each must end by itself."""
         for name, each in work.items():
             if name not in self.jobs:

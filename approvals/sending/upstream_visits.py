@@ -57,7 +57,7 @@ def offered_to(agent: Agent, fetched: Fetched) -> list[dict[str, Any]]:
     upstreams = [connection.upstream for connection in catalogue.connections(agent.pk)]
     # What is stored of a REST API is all that there is to know.
     jobs = {f"tools {each.pk}": partial(_list, each, None) for each in upstreams if not each.is_rest}
-    listings: list[_Listing] = fetched.once(jobs)
+    listings: list[_Listing] = fetched.do_each(jobs)
     for listing in listings:
         catalogue.note(listing.upstream, listing.tools, listing.problem)
     by_name = {listing.upstream.name: listing.tools for listing in listings}
@@ -108,7 +108,7 @@ def _list_in(conversation: str, upstream: Upstream, fetched: Fetched, key: str) 
     stored = upstream_sessions.load(conversation, upstream)
     session = Session(stored.id, stored.greeting) if stored else Session()
     listing: _Listing
-    (listing,) = fetched.once({key: partial(_list, upstream, session)})
+    (listing,) = fetched.do_each({key: partial(_list, upstream, session)})
     assert listing.session
     upstream, session = listing.upstream, listing.session
     if session.id == listing.asked_in or (stored and stored.id == session.id):
