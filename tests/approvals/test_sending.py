@@ -156,9 +156,10 @@ def test_an_approval_holds_for_no_other_server_and_never_goes_to_the_agent(serve
     assert (runtime.ask_again(call)["decision"], server.sent) == ("deny", [])
 
 
-def test_a_runtimes_own_prompt_does_not_stand_for_the_requester(server, runtime, run):
+def test_a_runtimes_own_prompt_does_not_stand_for_the_requester(server, runtime, operator):
+    run = runtime.start(on_behalf_of="olga")
     use_rules({**ASK, "approval": {"by": "requester"}})
-    assert (runtime.ask(run, "post__send", HELD, asking="prompt")["decision"], server.sent) == ("deny", [])
+    assert (runtime.ask(run, "post__send", HELD, asking="prompt")["decision"], server.sent) == ("wait", [])
 
 
 def test_a_hosted_agent_has_upstreams_too(server, operator, monkeypatch):
