@@ -27,7 +27,7 @@ def asks(server, monkeypatch):
 
     class Relay(BaseHTTPRequestHandler):
         def do_POST(self):
-            if self.path.endswith("/calls"):
+            if self.path.endswith(("/calls", "/mcp-requests")):
                 seen.append({name: value for name, value in self.headers.items() if name.startswith("trace")})
             body = self.rfile.read(int(self.headers.get("content-length", 0)))
             answer = onward.request(self.command, self.path, content=body, headers=dict(self.headers))
