@@ -32,7 +32,7 @@ _QUICK_SECONDS = 0.002
 
 _NEEDED = (
     *("id", "agent_id", "origin", "visto_plans", "visto_runs_tools", "status", "on_behalf_of", "redacted"),
-    *("values_learnt", "cost_usd", "tokens", "iterations", "version", "external_id"),
+    *("values_learnt", "cost_usd", "tokens", "iterations", "version", "external_id", "erased_at"),
 )
 # `from_db` takes values in the model's order, whatever the order of the names.
 _RUN_FIELDS = [field.attname for field in Run._meta.concrete_fields if field.attname in _NEEDED]

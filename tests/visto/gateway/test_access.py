@@ -32,15 +32,12 @@ def test_the_agent_cannot_write_the_history_that_it_is_judged_by(desk):
     theirs, own = (bot.post("runs", json={"external_id": name}).json()["id"] for name in ("theirs", "own"))
 
     def ask(run, tool):
-        return bot.post(
-            f"runs/{run}/calls", json={"tool_call_id": tool, "tool": tool, "arguments": {}}
-        ).status_code
+        return bot.post(f"runs/{run}/calls", json={"tool_call_id": tool, "tool": tool, "arguments": {}})
 
-    # Twice, so that the fast path has its chance.
-    assert [
-        ask(own, name) for name in ("research", "re-search", "search", "SEND", f"{other.name}__search")
-    ] == [200, 200, 409, 409, 409]
-    assert ask(theirs, "research") == 409
+    # Twice, so that the fast path has its chance. It is never told to run an upstream's tool itself.
+    names = ("research", "re-search", "search", "SEND", f"{other.name}__search")
+    assert [ask(own, name).json()["decision"] == "allow" for name in names] == [True] * 2 + [False] * 3
+    assert ask(theirs, "research").status_code == 409
     assert bot.post(f"calls/{call['id']}/result", json={"result": "ok"}).status_code == 409
     assert "did not begin at the gateway" in desk.call("search", headers={"Visto-Run": "own"})
 
