@@ -30,7 +30,7 @@ FACTS = {
     "command: {arg: a, runs: rm}": (Stage.ALWAYS, ARGUMENTS, {"a"}, {}, {"a"}),
     "outside: {arg: a, of: /srv}": (Stage.ALWAYS, ARGUMENTS, {"a"}, {}, {"a"}),
     "kind: k\nkinds: {k: [book]}": (Stage.SUBJECT, Needs.NOTHING, set(), {}, set()),
-    "seen: k\nkinds: {k: [book]}": (Stage.LAST, RUN_CALLS, set(), {}, None),
+    "seen: k\nkinds: {k: [book]}": (Stage.LAST, RUN_CALLS | Needs.RUN_DETAILS, set(), {}, None),
     "sql: {arg: a, dialect: mysql, writes: true}": (Stage.ALWAYS, ARGUMENTS, {"a"}, {}, {"a"}),
 }
 # What the model is told, and what people read.
