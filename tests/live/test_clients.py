@@ -11,8 +11,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from tests.gateway.conftest import upstreams
 from tests.live.conftest import PROGRAMS
+from tests.visto.gateway.conftest import upstreams
 
 ROOT = Path(__file__).parents[2]
 GUIDE = (ROOT / "docs/guides/connecting/gateway.md").read_text()
