@@ -200,14 +200,16 @@ class Actors:
         """A person works through the unknown calls, in the pages."""
         with httpx.Client(base_url=self.stage.urls[0], timeout=15, verify=False) as browser:
 
-            def post(path, **form):
-                browser.post(path, data={**form, "csrfmiddlewaretoken": browser.cookies.get("csrftoken")})
+            def post(page, path, **form):
+                # The page's own token, since a form that is sent again with the same one is not acted on.
+                for token in re.findall(r'name="csrfmiddlewaretoken" value="(\w+)"', page.text)[:1]:
+                    browser.post(path, data={**form, "csrfmiddlewaretoken": token})
 
             while not self.stopping.wait(1):
                 with suppress(httpx.TransportError):
                     page = browser.get("/admin/unknown/")
                     if page.is_redirect:
-                        browser.get("/admin/login/")
-                        post("/admin/login/", username="ana", password=PASSWORD)
+                        browser.cookies.clear()
+                        post(browser.get("/admin/login/"), "/admin/login/", username="ana", password=PASSWORD)
                     for address in re.findall(r"/admin/unknown/[\w-]+/settle/", page.text):
-                        post(address, ran="yes", note="settled")
+                        post(page, address, ran="yes", note="settled")
