@@ -41,6 +41,7 @@ _VARIABLES = {
 }
 _TYPES = {
     ("int", "double"): gettext_noop("%(a)s is a number"),
+    ("string",): gettext_noop("%(a)s is a text"),
     ("map",): gettext_noop("%(a)s is a group of values"),
 }
 

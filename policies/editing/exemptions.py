@@ -141,7 +141,7 @@ def _still_held(exemption: Exemption, *, is_alone: bool) -> str:
         ]
     if exemption.currency:
         path, currency = exemption.currency
-        parts += [*_is_there(path), f"args.{path} == '{currency}'"]
+        parts += [*_is_there(path), f"type(args.{path}) == string", f"args.{path} == '{currency}'"]
     if exemption.only:
         parts.append(f"args.all(name, name in {sorted(exemption.only)})")
     return f"!({' && '.join(dict.fromkeys(parts))})"

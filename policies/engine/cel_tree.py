@@ -1,6 +1,7 @@
 """The syntax tree of a checked CEL expression, which the CEL package gives only as protobuf bytes."""
 
 from collections.abc import Iterator
+from itertools import count
 from typing import Any
 
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
@@ -18,7 +19,9 @@ _SCALARS = {
 # The fields that Visto reads, with their numbers in CEL's own schema. Protobuf keeps the others as they are.
 _MESSAGES = {
     "Packed": [(1, "type_url", "string"), (2, "checked", "Checked")],
-    "Checked": [(2, "references", "ReferenceEntry[]"), (4, "root", "Expr")],
+    "Checked": [(2, "references", "ReferenceEntry[]"), (3, "types", "TypeEntry[]"), (4, "root", "Expr")],
+    "TypeEntry": [(1, "id", "int"), (2, "type", "Type")],
+    "Type": [(2, "null", "int"), (3, "primitive", "int"), (14, "abstract", "Variable")],
     "ReferenceEntry": [(1, "id", "int"), (2, "reference", "Reference")],
     "Reference": [(3, "overloads", "string[]")],
     "Expr": [
@@ -35,7 +38,7 @@ _MESSAGES = {
     "Variable": [(1, "name", "string")],
     "Select": [(1, "operand", "Expr"), (2, "field", "string"), (3, "is_test", "bool")],
     "Call": [(1, "target", "Expr"), (2, "function", "string"), (3, "args", "Expr[]")],
-    "List": [(1, "items", "Expr[]")],
+    "List": [(1, "items", "Expr[]"), (2, "optional", "int[]")],
     "Map": [(2, "entries", "Entry[]")],
     "Entry": [(3, "key", "Expr"), (4, "value", "Expr")],
     "Loop": [
@@ -75,6 +78,22 @@ class Tree:
         self.root: Node = self._packed.checked.root
         # By a call's id: the overloads that the checker found it could be.
         self.overloads = {each.id: set(each.reference.overloads) for each in self._packed.checked.references}
+        self._types = {each.id: each.type for each in self._packed.checked.types}
+        # Far above those that the parser gives.
+        self._new_ids = count(10**9)
+
+    def is_plain(self, node: Node) -> bool:
+        """Say whether the checker knows it to be a text, a number or a boolean, and which."""
+        return node.id in self._types and self._types[node.id].HasField("primitive")
+
+    def is_null(self, node: Node) -> bool:
+        return node.HasField("constant") and self._types[node.id].HasField("null")
+
+    def is_optional(self, node: Node) -> bool:
+        return node.id in self._types and self._types[node.id].abstract.name == "optional_type"
+
+    def new_id(self) -> int:
+        return next(self._new_ids)
 
     def serialize(self) -> bytes:
         return self._packed.SerializeToString()

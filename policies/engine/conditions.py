@@ -10,7 +10,7 @@ from cel_expr_python import cel
 from cel_expr_python.ext import ext_bindings, ext_lists, ext_math, ext_optional, ext_strings
 from google.protobuf.message import DecodeError
 
-from policies.engine import budgets, cel_tree, condition_words, exact_sums
+from policies.engine import budgets, cel_tree, condition_words, equality, exact_sums
 from policies.engine.condition_reads import Reading
 from visto_core import canonical
 
@@ -51,7 +51,7 @@ _TOO_MANY_STEPS = (
 )
 _STAND_INS: tuple[Callable[[int], Any], ...] = (
     # Equal only to itself, and an error in any sum or comparison.
-    lambda number: {"huge": hex(number)},
+    equality.huge,
     lambda number: _INT_MAX if number > 0 else _INT_MIN,
     lambda number: float(number) if number.bit_length() < 1024 else math.inf,
 )
@@ -62,6 +62,7 @@ _EXTENSIONS: list[Any] = [
     ext_bindings.ExtBindings(),
     ext_optional.ExtOptional(),
     exact_sums.extension(),
+    equality.extension(),
 ]
 _ENVIRONMENT = cel.NewEnv(variables=VARIABLES, extensions=_EXTENSIONS)
 _MATCHES = _ENVIRONMENT.compile("tool.matches(agent)")
@@ -97,7 +98,8 @@ class _Compiled:
         # What it reads of `calls`, if it reads them at all.
         self.reads = reading.of_calls()
         self.words = condition_words.of(tree.root)
-        if exact_sums.rewrite(tree):
+        has_new_sums = exact_sums.rewrite(tree)
+        if equality.rewrite(tree) or has_new_sums:
             self._program = _ENVIRONMENT.deserialize(tree.serialize())
 
 
@@ -145,6 +147,7 @@ class Condition(_Compiled):
             if not str(error).startswith("Integer value"):
                 missing = re.fullmatch(r'Key not found in map : "?(\w+)"?', str(error))
                 error.quotes_no_value = missing is not None and missing[1] in self._source
+                error.quotes_no_value |= str(error) == equality.UNLIKE
                 raise
         # CEL refuses a whole variable for one integer beyond 64 bits, read or not. If unlike things can take
         # its place and the answer stays, the condition does not depend on it.

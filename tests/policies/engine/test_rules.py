@@ -92,7 +92,7 @@ def test_a_bare_once_compares_all_arguments():
         ("args.a", "yes", "rule_error"),
         ("args.a / 2 > 1", 1.5, "rule_error"),
         ("double(args.a) * 2.0 > 1.0", 1.5, "rule"),
-        ("args.a == 500", "500", "allow"),
+        ("args.a == 500", "500", "rule_error"),
         ("args.a.lowerAscii() == 'x'", "X", "rule"),
         ("'x'.matches(args.a)", "(", "rule_error"),
         ("args.a.endsWith('@b.com')", "x@a.com\0@b.com", "invalid_arguments"),
@@ -224,6 +224,9 @@ def test_a_history_is_told_what_to_look_for():
         ("args.amount > 5", "allow"),
         ("args.amount > 0", "rule"),
         ("args.id > 5", "rule_error"),
+        ("args.id == 5", "allow"),
+        ("args.id == args.id", "rule"),
+        ("args.id == '5'", "rule_error"),
         ("type(args.id) == int", "rule_error"),
     ],
 )
