@@ -17,10 +17,10 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text("utf-8"), re.DOTALL)
 
 
-PAGES = ["guides/policies/recipes.md", "guides/policies/sources.md", "reference/shell-lines.md"]
+PAGES = [*map("guides/policies/{}.md".format, ["recipes", "facts", "sources"]), "reference/shell-lines.md"]
 RECIPES = {files.parse(text).name: text for page in PAGES for text in blocks(page, "yaml")}
 ASK, IBAN = "approval_required", "ES" + "1" * 22
-QUOTED = {"history": [PastCall("calcular_coste", {"ruta_id": "R"}, {"importe": 620.0})]}
+QUOTED = {"history": [PastCall("quote", {"route": "R"}, {"price": 620.0})]}
 READ = {"history": [PastCall("get_order", {"id": 1})]}
 PAID = {"history": History(other_runs=[PastCall("pay", {"invoice": 1})])}
 REFUNDED = {"history": [first := PastCall("refund", {"customer": "a", "amount": 600})], "now": first.at}
@@ -55,11 +55,11 @@ CASES = {
         ],
     ),
     "quoted-amount": (
-        "reservar_vehiculo",
+        "book",
         [
-            ({"ruta_id": "R", "importe": 620}, QUOTED, "allow"),
-            ({"ruta_id": "R", "importe": 1}, QUOTED, "rule"),
-            ({"ruta_id": "S", "importe": 620}, QUOTED, "order"),
+            ({"route": "R", "amount": 620}, QUOTED, "allow"),
+            ({"route": "R", "amount": 1}, QUOTED, "rule"),
+            ({"route": "S", "amount": 620}, QUOTED, "order"),
         ],
     ),
     "two-refunds": ("refund", [({}, refunds("failed"), "allow"), ({}, refunds("running"), "rule")]),
