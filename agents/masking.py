@@ -4,6 +4,8 @@ It follows the marks of visto_core.personal_data. A column that has no mark yet 
 """
 
 import json
+import re
+import secrets
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from copy import copy
 from threading import Lock
@@ -12,10 +14,11 @@ from typing import Any, NoReturn, TypeVar
 from cachetools import LRUCache, cached
 from django.db import models
 from django.db.models import Q
+from django.utils.crypto import salted_hmac
 
 from agents import batches, erased_ids, stored_facts
 from agents.models import Agent, Call, MaskedValue, Run, RunData
-from policies.engine.redaction import MOST_VALUES, Redactor
+from policies.engine.redaction import MASK, MOST_VALUES, Redactor
 from policies.engine.result_secrets import ResultSecrets
 from visto_core import canonical, large_json, personal_data
 from visto_core.actors import Actor
@@ -33,6 +36,9 @@ _OWN = frozenset(
         *("source", "baseline", "baseline_version"),
     }
 )
+# Given no id for a call or a message, Visto's clients make one of its plain digest and a count.
+_DIGEST_IN_AN_ID = re.compile(r"\b(?:[0-9a-f]{16}){1,2}(?=-\d+$)")
+_SALT = "agents.masking"
 
 
 class Mask:
@@ -55,6 +61,9 @@ class Mask:
         vars(shown)["save"] = _refuse_to_save
         for column in _columns(type(row)):
             setattr(shown, column.attname, self._column(column, getattr(row, column.attname)))
+        # Imported, or made before a name was redacted. One that was held keeps the digest that votes name.
+        if self._redactor.names and isinstance(shown, Call) and not (shown.salt or shown.was_held):
+            shown.salt = salted_hmac(_SALT, str(shown.pk), algorithm="sha256").hexdigest()
         # Only towards the run: a call's approval would lead back to the call.
         for name, parent in row._state.fields_cache.items():
             if isinstance(parent, RunData) and row._meta.get_field(name).concrete:
@@ -64,6 +73,8 @@ class Mask:
     def _column(self, column: models.Field[Any, Any], value: Any) -> Any:
         if not self._redactor.names:
             return value
+        if column.model is not Run and personal_data.mark_of(column).holds is Holds.ID:
+            value = _DIGEST_IN_AN_ID.sub(MASK, value)
         if not (value and personal_data.is_json_text(column)):
             return self.value(value)
         mask = self.fields if personal_data.mark_of(column).is_record else self.value
@@ -121,6 +132,11 @@ def hides_other_arguments(call: Call) -> bool:
 def by_name_alone(call: Call) -> Any:
     """Mask only what is under a redacted name. It is for comparing, and never for showing."""
     return Mask(_names(call.run)).value(call.arguments)
+
+
+def new_salt(run: Run) -> str:
+    """Make a new call's salt. Without it, a short redacted value could be worked out from a digest."""
+    return secrets.token_hex(16) if _names(run) else ""
 
 
 def learn(run: Run, *, arguments: Sequence[str] = (), results: Sequence[str] = ()) -> None:

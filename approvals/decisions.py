@@ -212,7 +212,7 @@ def _locked_pending(
     with locked_approval(approval_id, by=by) as approval:
         lifecycle.apply_deadline(approval.call)
         is_current = digest in (None, approval.call.shown_digest)
-        if on_any_facts and digest == approval.call.digest:
+        if on_any_facts and digest == approval.call.public_digest:
             is_current = True
         if approval.status == ApprovalStatus.PENDING and is_current:
             if approval.only_requester:
@@ -293,7 +293,7 @@ def _entry(approval: Approval, comment: str) -> dict[str, Any]:
     return {
         "approval": str(approval.id),
         "arguments": call.arguments,
-        "digest": call.digest,
+        "digest": call.public_digest,
         "comment": comment,
     }
 
@@ -349,8 +349,8 @@ def _apply_edit(
         "approval": str(approval.id),
         "before": before.arguments,
         "after": edit.arguments,
-        "digest_before": before.digest,
-        "digest": edit.digest,
+        "digest_before": before.public_digest,
+        "digest": edit.public_digest,
         "comment": comment,
         "demands_dropped": [{"rule": name or None, **terms} for name, terms in dropped.items()],
     }

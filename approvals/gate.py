@@ -255,7 +255,7 @@ def _on_record(call: Call, violation: PolicyViolationError) -> dict[str, Any]:
         return violation.to_dict()
     without = copy(violation)
     without.arguments = {}
-    return {**without.to_dict(), "arguments_omitted": True, "digest": call.digest}
+    return {**without.to_dict(), "arguments_omitted": True, "digest": call.public_digest}
 
 
 def runs_its_tools(by: Actor, run: Run) -> bool:
@@ -284,6 +284,7 @@ def new_call(run: Run, request: Request, digest: str) -> Call:
         arguments_json=canonical.dumps(request.arguments),
         digest=digest,
         asked_digest=digest,
+        salt=masking.new_salt(run),
         reason=request.reason,
         hallucinated=request.malformed or None,
         asked_cost_usd=request.cost_usd,
@@ -325,7 +326,7 @@ def _admit(call: Call, found: Verdict, attempt: str, request: Request, *, on_oth
             attempt,
             canonical.dumps({**violation.to_dict(), "prompted": True}),
         )
-        data = {**entry_for(call, violation), "digest": call.digest}
+        data = {**entry_for(call, violation), "digest": call.public_digest}
         lifecycle.move_call(lifecycle.PROMPT, call, by=agent, data=data)
         return
     if violation and grant:
@@ -335,7 +336,7 @@ def _admit(call: Call, found: Verdict, attempt: str, request: Request, *, on_oth
     if violation is None or _is_approved(call, violation, request.asking):
         _observe(call, found.observed)
         call.attempt, is_new = attempt, call.status == NEW
-        lifecycle.move_call(lifecycle.ALLOW, call, by=agent, data={"digest": call.digest})
+        lifecycle.move_call(lifecycle.ALLOW, call, by=agent, data={"digest": call.public_digest})
         # A call that was held has its entries, and one that is retried has had this one.
         if is_new and any(policy.audit_allowed for policy in call.run.agent.policies):
             _record_allowed(call)
@@ -378,12 +379,12 @@ def _allow_under(grant: Grant, call: Call, attempt: str, hold: PolicyViolationEr
     if call.status == NEW:
         grants.count(grant, call, entry_for(call, hold))
     call.attempt, call.violation_json = attempt, canonical.dumps(hold.to_dict())
-    lifecycle.move_call(lifecycle.ALLOW, call, by=call.run.agent.actor, data={"digest": call.digest})
+    lifecycle.move_call(lifecycle.ALLOW, call, by=call.run.agent.actor, data={"digest": call.public_digest})
 
 
 def _record_allowed(call: Call) -> None:
     agent = call.run.agent
-    data: dict[str, Any] = {"arguments": call.arguments, "digest": call.digest}
+    data: dict[str, Any] = {"arguments": call.arguments, "digest": call.public_digest}
     data |= call.versions_on_record
     lifecycle.record(Action.CALL_ALLOWED, call, by=agent.actor, data=data)
 

@@ -87,8 +87,8 @@ def _take(call: Call, outcome: Outcome, stored: tuple[str, str, str]) -> None:
     keep_outcome(call, outcome, stored)
     if outcome.arguments is not None:
         _record_mismatch(call, canonical.storable(outcome.arguments))
-    result_digest = canonical.sha256(call.result_json)
-    data: dict[str, Any] = {"status": step.to, "digest": call.digest, "result_digest": result_digest}
+    result_digest = canonical.sha256(call.salt + call.result_json)
+    data: dict[str, Any] = {"status": step.to, "digest": call.public_digest, "result_digest": result_digest}
     if not outcome.ran:
         data["ran"] = False
     elif call.is_behind_a_prompt:
@@ -114,7 +114,8 @@ def _take_late(call: Call, outcome: Outcome, stored: tuple[str, str, str]) -> No
     if bearing is None:
         raise Conflict(f"This call is {call.status}. Only a running or unknown call takes a result.")
     status, _result, error = stored
-    data = {"was": call.status, "status": status, "ran": outcome.ran, "error": error, "digest": call.digest}
+    data = {"was": call.status, "status": status, "ran": outcome.ran, "error": error}
+    data["digest"] = call.public_digest
     if bearing in (Bearing.CONFIRMS, Bearing.OVERTURNS):
         late_reports.take_back(call, canonical.sha256(secrets.token_hex()))
         _take(call, outcome, stored)
@@ -139,7 +140,7 @@ def _record_mismatch(call: Call, ran: dict[str, Any]) -> None:
     if call_digest(call.tool, ran) != call.digest:
         masking.learn(call.run, arguments=[canonical.dumps(ran)])
         kind_marks.look_again(call)
-        data = {"arguments": call.arguments, "digest": call.digest, "ran_with": ran}
+        data = {"arguments": call.arguments, "digest": call.public_digest, "ran_with": ran}
         lifecycle.record(Action.CALL_MISMATCHED, call, by=call.run.agent.actor, data=data)
 
 

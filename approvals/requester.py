@@ -102,7 +102,7 @@ def _take(approval_id: UUID, by: Actor, confirms: bool, digest: str | None, *, i
         lifecycle.apply_deadline(approval.call)
         is_current = digest == approval.call.shown_digest or (digest is None and not confirms)
         # A relayed question shows no facts, and a no stands whatever they are.
-        if digest == approval.call.digest and (is_relayed or not confirms):
+        if digest == approval.call.public_digest and (is_relayed or not confirms):
             is_current = True
         if is_current and approval.confirmed is confirms:
             return approval
@@ -153,7 +153,7 @@ def _decline(approval: Approval, by: Actor, data: dict[str, Any]) -> None:
 def _entry(call: Call, *, relayed_by: Actor | None) -> dict[str, Any]:
     return {
         "arguments": call.arguments,
-        "digest": call.digest,
+        "digest": call.public_digest,
         "requester": call.run.on_behalf_of,
         "relayed_by": relayed_by and str(relayed_by),
     }

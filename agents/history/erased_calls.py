@@ -129,11 +129,12 @@ def seal(runs: Sequence[UUID], key: Key, *, for_later_rules: bool) -> bool:
             call.tool_call_id = str(call.pk)
         for column in _SEALED_COLUMNS:
             setattr(call, column, key.seal(call.run_id, getattr(call, column)))
+        call.salt = ""
         sealed.append(call)
         if len(rows) >= MOST_ROWS:
             break
     ErasedArgument.objects.bulk_create(rows)
-    Call.objects.bulk_update(sealed, _SEALED_COLUMNS)
+    Call.objects.bulk_update(sealed, [*_SEALED_COLUMNS, "salt"])
     return not unsealed.exists()
 
 

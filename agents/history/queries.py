@@ -65,7 +65,7 @@ def sizes_of_outcomes(run_id: UUID) -> list[Any]:
 
 def outcomes(run_id: UUID, first: int, last: int) -> list[Any]:
     return sql.rows(
-        "SELECT id, digest, status, result_json, error FROM agents_call"
+        "SELECT id, salt, digest, status, result_json, error FROM agents_call"
         " WHERE run_id = %(run)s AND number BETWEEN %(first)s AND %(last)s ORDER BY number",
         run=run_id.hex,
         first=first,

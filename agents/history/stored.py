@@ -235,13 +235,13 @@ def _for_rules(ids: list[UUID]) -> list[Any]:
 
 
 def trajectory_digest(run: Run, as_cancelled: Container[UUID] = ()) -> str:
-    """SHA-256 of a line of JSON for each call: its digest, status, result and error."""
+    """SHA-256 of a line for each call: its salt, then its digest, status, result and error as JSON."""
     digest = hashlib.sha256()
     for numbers in batches.split(queries.sizes_of_outcomes(run.pk)):
-        for call_id, *row in queries.outcomes(run.pk, numbers[0], numbers[-1]):
+        for call_id, salt, *row in queries.outcomes(run.pk, numbers[0], numbers[-1]):
             if UUID(str(call_id)) in as_cancelled:
                 row[1] = CallStatus.CANCELLED.value
-            digest.update(canonical.dumps(row).encode() + b"\n")
+            digest.update(f"{salt}{canonical.dumps(row)}\n".encode())
     return digest.hexdigest()
 
 

@@ -75,9 +75,12 @@ class Call(RunData):
     tool = own(models.CharField(_("tool"), max_length=128))
     # Canonical JSON as text, because jsonb rewrites numbers.
     arguments_json = personal(models.TextField(), erased="{}")
+    # A guess at the arguments can be tested against it, so only `public_digest` leaves Visto.
     digest = own(models.CharField(max_length=64))
     # With the run and `tool_call_id`, this is the call's identity.
     asked_digest = own(models.CharField(max_length=64))
+    # Random if its run redacts anything. It goes into every digest that is shown, and is never shown itself.
+    salt = own(models.CharField(max_length=64, blank=True, default="", db_default=""))
     # The arguments as the agent asked them, once a person has edited them.
     asked_json = personal(models.TextField(blank=True))
     reason = personal(models.TextField(_("reason"), blank=True))
@@ -192,10 +195,15 @@ class Call(RunData):
         return stored_facts.loads(self.facts_json)
 
     @property
+    def public_digest(self) -> str:
+        """What the API, the pages and the audit log call its digest."""
+        return canonical.sha256(self.salt + self.digest) if self.salt else self.digest
+
+    @property
     def shown_digest(self) -> str:
-        """What a vote must name. It is `digest` until the facts that an approver sees have changed."""
+        """What a vote must name. It is `public_digest` until the facts that an approver sees have changed."""
         changes = self.facts.changes
-        return canonical.sha256(f"{self.digest} {changes}") if changes else self.digest
+        return canonical.sha256(f"{self.public_digest} {changes}") if changes else self.public_digest
 
     @property
     def ran(self) -> bool | None:

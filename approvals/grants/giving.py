@@ -114,7 +114,7 @@ def give(approval: Approval, terms: GrantTerms, by: Actor) -> None:
         "grant": str(grant.pk),
         "approval": str(approval.pk),
         "arguments": call.arguments,
-        "digest": call.digest,
+        "digest": call.public_digest,
         "on_behalf_of": grant.on_behalf_of,
         "for": format_duration(terms.lasts),
         "uses": terms.uses,

@@ -58,6 +58,6 @@ def count(grant: Grant, call: Call, hold: dict[str, Any]) -> None:
     """A new call takes one use of a locked grant. The entry is also the record of the hold that it lifts."""
     Grant.objects.filter(pk=grant.pk).update(used=F("used") + 1)
     GrantUse.objects.create(call_id=call.pk, grant=grant)
-    data = {**hold, "digest": call.digest, "grant": str(grant.pk), "given_by": str(grant.given_by)}
+    data = {**hold, "digest": call.public_digest, "grant": str(grant.pk), "given_by": str(grant.given_by)}
     data |= {"use": grant.used + 1, "uses": grant.uses}
     lifecycle.record(Action.GRANT_USED, call, by=call.run.agent.actor, data=data)

@@ -280,7 +280,7 @@ def test_a_hosted_agent_has_its_facts_fetched_and_tries_again_after_a_failure(op
     run = runs.start_hosted("hosted", by=operator.actor, input="Refund it")
     runner.advance(run.pk)
     call = Call.objects.get()
-    decisions.approve(call.approval.pk, by=operator.actor, digest=call.digest)
+    decisions.approve(call.approval.pk, by=operator.actor, digest=call.public_digest)
     order = orders.pop("A7")
     runner.advance(run.pk)
     assert (Call.objects.get().status, Run.objects.get().due_at > clock.now()) == ("approved", True)
@@ -353,7 +353,7 @@ def test_a_change_drops_the_votes_on_a_possible_retry_too(shop, runtime, run, op
     other = runtime.start()
     held = ask(other)
     assert list(held.approval.demands) == ["(retry)"]
-    decisions.approve(held.approval.pk, by=operator.actor, digest=held.call.digest)
+    decisions.approve(held.approval.pk, by=operator.actor, digest=held.call.public_digest)
     shop.order["refunded"] = 10
     assert ask(other).decision == "wait"
 
@@ -415,7 +415,7 @@ def test_a_hosted_retry_that_waited_for_a_person_has_lost_its_turn(operator, mon
     runner.advance(run.pk)
     Pause.objects.all().delete()
     call, order["refunded"] = Call.objects.get(), 60
-    decisions.approve(call.approval.pk, by=operator.actor, digest=call.digest)
+    decisions.approve(call.approval.pk, by=operator.actor, digest=call.public_digest)
     runner.advance(run.pk)
     assert (len(refunds), Call.objects.get().violation["rule"]) == (1, "cap")
 

@@ -69,6 +69,7 @@ def test_a_long_run_is_streamed_with_the_same_fields_and_digest(runtime, operato
     for run in runs:
         for number in range(5):
             runtime.use(run, "search", {"card": "4111 1111"}, result=[number])
+    Call.objects.update(salt="the same in both runs")
     runtime.post(f"runs/{runs[0]}/finish")
     whole = [caller.get(f"runs/{runs[0]}").json() for caller in (runtime, operator)]
     monkeypatch.setattr(batches, "_BYTES", 3000)

@@ -97,7 +97,7 @@ def test_a_rule_tells_a_proven_person_from_a_named_one(bot, ana, admin):
 def test_only_her_own_login_confirms_and_the_log_says_that_she_was_proven(runtime, bot, ana, ben, admin):
     set_policy(allowed_tools=["pay"], rules=[SURE])
     call = ask(ana)
-    answer = {"approval_id": call.approval.pk, "confirms": True, "digest": call.digest}
+    answer = {"approval_id": call.approval.pk, "confirms": True, "digest": call.public_digest}
     for other in (bot.actor, ben):
         with pytest.raises(Run.DoesNotExist):
             requester.relay(**answer, by=other)
@@ -120,7 +120,7 @@ def test_a_grant_is_for_the_proven_or_the_named_person_and_not_both(bot, ana, op
     set_policy(human_approval_required=["pay"], approval={"grantable": "1h"})
     given, other = (ana, bot.actor) if is_for_the_proven else (bot.actor, ana)
     call = ask(given, on_behalf_of="ana")
-    held = {"approval": {"id": call.approval.pk}, "digest": call.digest}
+    held = {"approval": {"id": call.approval.pk}, "digest": call.public_digest}
     assert operator.approve(held, grant={"for": "1h", "scope": "agent"}).status_code == 200
     assert [ask(by, on_behalf_of="ana").status for by in (other, given)] == ["pending", "running"]
 

@@ -215,7 +215,7 @@ def test_a_hosted_agent_has_upstreams_too(server, operator, monkeypatch):
     run = runs.start_hosted("poster", by=operator.actor, input="Post it")
     runner.advance(run.pk)
     call = run.calls.get()
-    operator.approve({"approval": {"id": call.approval.pk}, "digest": call.digest})
+    operator.approve({"approval": {"id": call.approval.pk}, "digest": call.public_digest})
     runner.advance(run.pk)
     assert (Run.objects.get(pk=run.pk).final_output, server.sent) == ("Sent to held", [HELD])
 

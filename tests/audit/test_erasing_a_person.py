@@ -121,7 +121,7 @@ def test_a_name_in_an_unlikely_place_is_found_and_erased(runtime, admin, operato
     assert admin.approve(refused, arguments={"never": "Ana Vane"}).status_code >= 400
     assert admin.approve(superseded, arguments={"to": "Ana Vane"}).status_code == 200
     edited = Call.objects.get(pk=superseded["id"])
-    assert operator.approve(superseded, digest=edited.digest, arguments={"n": 3}).status_code == 200
+    assert operator.approve(superseded, digest=edited.public_digest, arguments={"n": 3}).status_code == 200
     assert admin.approve(voted, comment="Ana Vane rang").status_code == 200
     assert operator.approve(voted, arguments={"n": 2}).status_code == 200
     theirs = {call["run"] for call in (refused, superseded, voted)}

@@ -35,7 +35,7 @@ class Call(serializers.Serializer):
     tool = serializers.CharField()
     arguments = Object()
     asked_arguments = serializers.SerializerMethodField(help_text="What the agent asked, if it was edited.")
-    digest = serializers.CharField()
+    digest = serializers.CharField(source="public_digest")
     status = serializers.ChoiceField(models.CallStatus.choices)
     result = serializers.JSONField(allow_null=True)
     error = TextOrNull()
@@ -104,7 +104,7 @@ def call(found: models.Call) -> dict[str, Any]:
         "tool": found.tool,
         "arguments": found.arguments,
         "asked_arguments": found.asked_arguments if found.was_edited else None,
-        "digest": found.digest,
+        "digest": found.public_digest,
         "status": found.status,
         "result": found.result,
         "error": found.error or None,

@@ -160,7 +160,7 @@ class GatewayGate:
             and answer.approval.asking == asking == Asking.RELAY
             and (summary := answer.question)
         ):
-            self._asked = answer.approval.pk, row.digest
+            self._asked = answer.approval.pk, row.public_digest
             return Held(confirmations.UNANSWERED, _question(answer.approval, summary), _standing(answer))
         if answer.approval:
             why = f"{found.doubts} {then_run.NOTE}".strip() if row.then_run else found.doubts

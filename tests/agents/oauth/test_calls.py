@@ -30,7 +30,7 @@ LINK = "/admin/account/#connections"
 
 
 def approve(operator, answer):
-    operator.approve({"approval": {"id": answer.approval.pk}, "digest": answer.call.digest})
+    operator.approve({"approval": {"id": answer.approval.pk}, "digest": answer.call.public_digest})
 
 
 def token_of(upstream, person):

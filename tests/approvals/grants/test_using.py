@@ -166,7 +166,9 @@ def test_a_hosted_call_that_is_tried_again_keeps_its_use_while_the_grant_stands(
     host.effects["pay"] = lambda: host.effects.update(pay=crash) or "ok"
     terms = GrantTerms(duration("1h"), uses=1 + is_revoked)
     with pytest.raises(OperationalError):
-        host.work(lambda: decisions.approve(held.id, by=operator.actor, digest=held.call.digest, grant=terms))
+        host.work(
+            lambda: decisions.approve(held.id, by=operator.actor, digest=held.call.public_digest, grant=terms)
+        )
     if is_revoked:
         ending.revoke(Grant.objects.get().pk, by=operator.actor)
     later(minutes=5)
@@ -211,7 +213,7 @@ def test_at_the_gateway_it_is_used_once_for_a_call_and_holds_only_for_the_same_s
 
     held = ask("a").answer
     terms = GrantTerms(duration("1h"), uses=5, vary=["to"])
-    decisions.approve(held.approval.pk, by=operator.actor, digest=held.call.digest, grant=terms)
+    decisions.approve(held.approval.pk, by=operator.actor, digest=held.call.public_digest, grant=terms)
     calls.put_back(ask("b").answer.call.pk, "It is down.")
     sent = ask("b")
     assert (sent.answer.decision, Grant.objects.get().used, Call.objects.count()) == ("allow", 1, 2)

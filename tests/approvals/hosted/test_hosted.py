@@ -67,7 +67,9 @@ class Host:
 
     def decide(self, verb, tool, person, **more):
         approval = Approval.objects.get(call__tool=tool)
-        return self.work(lambda: verb(approval.id, by=person.actor, digest=approval.call.digest, **more))
+        return self.work(
+            lambda: verb(approval.id, by=person.actor, digest=approval.call.public_digest, **more)
+        )
 
     def crash_in(self, tool, first=lambda: None):
         self.effects[tool] = fail(OperationalError("gone"))
@@ -192,7 +194,7 @@ def test_repeated_messages_run_nothing_twice(host, operator):
 def test_a_decision_made_while_the_worker_is_busy_is_not_lost(host, operator):
     def approve():
         approval = Approval.objects.get()
-        decisions.approve(approval.id, by=operator.actor, digest=approval.call.digest)
+        decisions.approve(approval.id, by=operator.actor, digest=approval.call.public_digest)
 
     host.effects["search"] = approve
     host.start(["pay", "search"])

@@ -117,7 +117,7 @@ def work(run):
 
 def approve(operator, **edit):
     approval = Approval.objects.filter(status="pending").earliest("created_at")
-    decisions.approve(approval.id, by=operator.actor, digest=approval.call.digest, **edit)
+    decisions.approve(approval.id, by=operator.actor, digest=approval.call.public_digest, **edit)
 
 
 def told(server):

@@ -139,7 +139,9 @@ def test_a_hosted_run_stays_under_what_started_it(sent, host, operator):  # noqa
         host.start(["search"], ["pay"])
     call = host.work().calls.get(tool="pay")
     with parents.under(parents.Parent(caller(2))):
-        host.work(lambda: operator.approve({"approval": {"id": call.approval.id}, "digest": call.digest}))
+        host.work(
+            lambda: operator.approve({"approval": {"id": call.approval.id}, "digest": call.public_digest})
+        )
     said = [(span.says.get("decision"), span.trace) for span in sent()]
     assert said == [("allow", 1), ("wait", 1), (None, 1), ("allow", 1)]
     assert (memory.recall(host.id), memory.recall(call.id)) == (None, None)

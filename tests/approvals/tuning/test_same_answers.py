@@ -179,7 +179,7 @@ class World:
             return
         edit = None if how == "approve" else how
         try:
-            decisions.approve(call.approval.pk, by=self.person, digest=call.digest, arguments=edit)
+            decisions.approve(call.approval.pk, by=self.person, digest=call.public_digest, arguments=edit)
         except EditRefused:
             return
         self.arguments[call.pk] = edit or call.arguments
@@ -189,7 +189,7 @@ class World:
             return
         read = [each for each in call.run.calls.all() if vouching.keys_for(call.approval, each, self.person)]
         trust = [each.pk for each in read[:2]]
-        decisions.approve(call.approval.pk, by=self.person, digest=call.digest, trust=trust)
+        decisions.approve(call.approval.pk, by=self.person, digest=call.public_digest, trust=trust)
 
     def start(self, place):
         if call := self.pick(place, "approved"):

@@ -185,7 +185,7 @@ def test_the_run_of_one_call_closes_after_half_an_hour_with_nothing_asked_or_wai
 
 def test_a_sending_that_failed_gives_an_approval_no_more_time(ask, operator, later):
     held = ask("pay").answer
-    operator.post(f"approvals/{held.approval.pk}/approve", digest=held.call.digest)
+    operator.post(f"approvals/{held.approval.pk}/approve", digest=held.call.public_digest)
     deadline = Call.objects.get().deadline
     later(hours=1)
     calls.put_back(ask("pay").answer.call.pk, "It is down.")
@@ -199,7 +199,7 @@ def test_an_edit_must_fit_the_schema_of_a_tool_that_the_agent_still_has(ask, age
     held = ask("repay", typed, amount=5).answer
 
     def edit(amount):
-        body = {"digest": held.call.digest, "arguments": {"amount": amount}}
+        body = {"digest": held.call.public_digest, "arguments": {"amount": amount}}
         return operator.post(f"approvals/{held.approval.pk}/approve", **body)
 
     assert "The tool would not accept it" in edit("4").json()["violation"]["message"]
@@ -258,8 +258,8 @@ def test_an_equal_call_of_another_run_is_held_while_the_first_has_no_answer(ask,
     operator.post(f"approvals/{twin.answer.approval.pk}/reject")
     twin = ask(run="three", amount=100).answer
     approve = f"approvals/{twin.approval.pk}/approve"
-    assert operator.post(approve, digest=twin.call.digest, grant={"for": "1h"}).status_code == 422
-    operator.post(approve, digest=twin.call.digest)
+    assert operator.post(approve, digest=twin.call.public_digest, grant={"for": "1h"}).status_code == 422
+    operator.post(approve, digest=twin.call.public_digest)
     assert ask(run="three", amount=100).answer.decision == "allow"
     deliveries.deliver(twin.call.pk, "")
     assert ask(run="four", person="ana", amount=100).answer.decision == (

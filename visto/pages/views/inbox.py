@@ -108,7 +108,8 @@ def _still_waiting(request: HttpRequest) -> list[str]:
     except ValueError:
         raise BadRequest from None
     found = service.waiting(actor(request)).filter(pk__in=shown).prefetch_related(None)
-    found = found.select_related(None).select_related("call").only("call__digest", "call__facts_json")
+    found = found.select_related(None).select_related("call")
+    found = found.only("call__digest", "call__salt", "call__facts_json")
     return [f"{approval.pk}:{approval.call.shown_digest}" for approval in found]
 
 
