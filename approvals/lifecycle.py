@@ -1,7 +1,7 @@
 """Which status may follow which, and what each step records and wakes. No other module writes a status.
 
 Callers hold the run's lock, which stores the run on its way out. NEW stands for a row that is not stored yet.
-docs/development.md draws this table.
+docs/concepts.md and docs/development.md draw this table.
 """
 
 from dataclasses import dataclass, replace
@@ -64,6 +64,7 @@ WITHDRAW = Step(Approval, (A.PENDING,), A.CANCELLED)
 ALLOW = Step(Call, (NEW, C.APPROVED), C.RUNNING, Action.CALL_STARTED, only_if_held=True)
 DENY = Step(Call, (NEW, C.APPROVED), C.DENIED, Action.POLICY_VIOLATION)
 HOLD = Step(Call, (NEW, C.APPROVED), C.PENDING, Action.POLICY_VIOLATION, approval=ASK, event=Event.REQUESTED)
+# ALLOW, for a runtime that asks the requester itself.
 PROMPT = Step(Call, (NEW, C.APPROVED), C.RUNNING, Action.CALL_PROMPTED)
 SUCCEED = Step(Call, (C.RUNNING,), C.SUCCEEDED, Action.CALL_EXECUTED, only_if_held=True)
 FAIL = Step(Call, (C.RUNNING,), C.FAILED, Action.CALL_EXECUTED, only_if_held=True)
@@ -92,7 +93,9 @@ EXPIRE = Step(
 )
 CANCEL = Step(Call, NOT_STARTED, C.CANCELLED, Action.APPROVAL_CANCELLED, approval=WITHDRAW, wakes=True)
 LOSE = Step(Call, (C.RUNNING,), C.UNKNOWN, Action.CALL_UNKNOWN, event=Event.UNKNOWN)
+# Of a call that is safe to send again.
 RETRY = Step(Call, (C.RUNNING,), C.APPROVED)
+# After a restore.
 REOPEN = Step(Call, NOT_STARTED, C.PENDING, Action.APPROVAL_REOPENED, approval=ASK, event=Event.REQUESTED)
 
 # Runs.

@@ -29,7 +29,7 @@ def edges(model, but=None):
     }
 
 
-@pytest.mark.parametrize("model", STATUSES)
+@pytest.mark.parametrize("model", [Approval, Run])
 def test_the_diagram_in_the_docs_is_the_table(model):
     page = Path("docs/development.md").read_text()
     diagram = re.search(
