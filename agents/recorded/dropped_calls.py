@@ -21,18 +21,6 @@ _DEFINITIONS = re.compile(
     r"schema$|^(?:toolconfig|toolchoice|tooldefinitions|functiondeclarations|mcpservers|responseformat)$"
 )
 _OFFERED = re.compile("(?:available|allowed|enabled)?(?:tools|functions)")
-_CALL_IN_TEXT = re.compile(
-    r"""^[ \t]*(?:
-        <(?:tool_?call|function_?call|tool_use)s?>[ \t\n]*[{\[<] | <function= | \[TOOL_CALLS\]
-      | <\|(?:python_tag|tool_call)\|> | Action[ ]Input:
-      | (?:Action:[ \t\n]*)?\[?\{\s*"name":\s*"[\w.-]+",\s*"(?:arguments|parameters)":
-    )""",
-    re.MULTILINE | re.VERBOSE,
-)
-# Content blocks that a database kept as text.
-_CALL_IN_BLOCKS = re.compile(
-    r"""["'](?:(?:\w+_)?tool_use|tool_call|function_call|toolUse|functionCall)["']"""
-)
 
 
 def refuse_calls(value: Any, read: Collection[str] = (), where: str = "") -> None:
@@ -50,13 +38,6 @@ def refuse_rest(value: dict[str, Any], read: Collection[str], where: str = "") -
     """Do as `refuse_calls` does, where the keys that were not read might together be a call."""
     if rest := {key: item for key, item in value.items() if item and key not in read}:
         refuse_calls(rest, where=where)
-
-
-def is_call_in_text(text: str) -> bool:
-    """Recognise a call as models without tool calling write one. What is in a code fence is an example."""
-    if text.startswith("[{") and _CALL_IN_BLOCKS.search(text):
-        return True
-    return any(_CALL_IN_TEXT.search(prose) for prose in text.split("```")[::2])
 
 
 def _find(value: Any, read: Collection[str] = ()) -> str | None:

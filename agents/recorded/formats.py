@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from agents.recorded import application_fields, dropped_calls, messages
+from agents.recorded import application_fields, calls_in_text, dropped_calls, messages
 from agents.recorded.apis import adk, bedrock, blocks, gemini, langchain, langgraph, left_out, responses, tau
 from agents.recorded.conversation import Conversation
 from agents.recorded.source import Source, external_id
@@ -33,14 +33,14 @@ def read(record: Any, source: Source, tasks: tau.Tasks) -> Conversation:
     run = conversation.run
     if "traj" in record:
         conversation.written_in("tau-bench", surely=True)
-        messages.add(conversation, record["traj"])
+        messages.add(conversation, record["traj"], is_trial=True)
         tau.score(run, record, record.get("reward"))
         actions = ((record.get("info") or {}).get("task") or {}).get("actions")
         run.expected = None if actions is None else tau.calls(actions)
         _refuse_rest(conversation, record, {"traj", "info"})
     elif "reward_info" in record and "messages" in record:
         conversation.written_in("tau2-bench", surely=True)
-        messages.add(conversation, record["messages"])
+        messages.add(conversation, record["messages"], is_trial=True)
         tau.score(run, record, (record["reward_info"] or {}).get("reward"))
         run.cost_usd, run.expected = usd(record.get("agent_cost") or 0), tasks.expected(record)
         _refuse_rest(conversation, record, {"messages", "reward_info"})
@@ -69,12 +69,15 @@ def read_thread(snapshots: Iterable[tuple[int, Any]], source: Source) -> Convers
         for number, (at, message, of_sub_agent) in enumerate(found, 1):
             with messages.numbered(number):
                 conversation.at(moment(at))
+                since = len(conversation.events)
                 if fields := langchain.plain(message):
                     langchain.take(conversation, fields, of_sub_agent=of_sub_agent)
                 elif of_sub_agent and message.get("role") == "user":
                     blocks.take(conversation, message.get("content"))
                 else:
                     messages.take(conversation, message)
+                if messages.has_call_in_text(conversation, since):
+                    raise ValueError(calls_in_text.REFUSAL)
         langgraph.refuse_other_interrupts(thread.interrupts, conversation.run.calls)
     conversation.run.external_id = external_id([message for _, message, _ in found])
     conversation.name = conversation.run.external_id

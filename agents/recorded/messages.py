@@ -9,12 +9,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from agents.evaluation.records import RunRecord
-from agents.recorded import dropped_calls
+from agents.evaluation.records import CallRecord, RunRecord
+from agents.recorded import calls_in_text, dropped_calls
 from agents.recorded.apis import adk, chat, langchain, left_out, responses
 from agents.recorded.conversation import Conversation, PassOver, text_of
 
-__all__ = ["add", "add_answer", "is_message", "numbered", "read", "take", "text_of"]
+__all__ = ["add", "add_answer", "has_call_in_text", "is_message", "numbered", "read", "take", "text_of"]
 
 _SENDERS = ("author", "from", "kind", "sender", "source", "speaker", "type")
 _SAID = ("content", "parts", "tool_calls", "function_call")
@@ -36,23 +36,31 @@ def read(messages: Any, tools: Any = None, pass_over: PassOver | None = None) ->
     return conversation.finish(tools)
 
 
-def add(conversation: Conversation, messages: Any, noun: str = "message") -> None:
+def add(conversation: Conversation, messages: Any, noun: str = "message", *, is_trial: bool = False) -> None:
     if not isinstance(messages, list) or not messages:
         raise ValueError(f"its {noun}s are not a list with something in it")
     run, in_text = conversation.run, []
     for number, message in enumerate(messages, 1):
-        said = run.final_output
+        since = len(conversation.events)
         with numbered(number, noun):
             take(conversation, message)
-        if run.final_output is not said and dropped_calls.is_call_in_text(run.final_output):
+        if has_call_in_text(conversation, since):
             in_text.append(number)
     if not any(map(is_message, messages)):
         raise ValueError(f"its {noun}s are in none of the formats that Visto reads")
-    # Beside real calls, it is a model's slip that nothing ran. With none, it is how this agent calls tools.
-    if in_text and not run.calls:
-        raise ValueError(f"{noun} {in_text[0]} has a tool call written as text, which Visto does not read")
+    # A benchmark runs one form of call, so beside real calls it is a slip. Any other program may run both.
+    if in_text and not (is_trial and run.calls):
+        raise ValueError(f"{noun} {in_text[0]} {calls_in_text.REFUSAL}")
     for _ in in_text:
         conversation.pass_over(left_out.CALLS_IN_TEXT)
+
+
+def has_call_in_text(conversation: Conversation, since: int) -> bool:
+    """Say whether the latest message, whose events begin at `since`, has a call only as text."""
+    events = conversation.events[since:]
+    calls = [event for event in events if isinstance(event, CallRecord)]
+    words = [event[1] for event in events if isinstance(event, tuple) and event[0] == "agent"]
+    return calls_in_text.has_others("\n".join(words), calls)
 
 
 def add_answer(conversation: Conversation, answer: Any) -> None:

@@ -1,11 +1,12 @@
 """One run, from its steps in the order in which they started."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from datetime import datetime
 
 from agents.evaluation.records import NO_ARGUMENTS, RunRecord
+from agents.recorded import calls_in_text
 from agents.recorded.conversation import Conversation, PassOver
 from agents.recorded.injected import own_words
 from agents.recorded.source import TRACE, session_id
@@ -41,6 +42,8 @@ class Timeline:
         self._times: list[datetime] = []
         self._cost, self._wants_tools = ZERO, False
         self._labels: dict[str, str] = {}
+        # What models said. Each history repeats it.
+        self._answers: set[str] = set()
 
     def add(self, step: Step, pass_over: PassOver) -> None:
         self._close_agents(step.start, pass_over)
@@ -56,6 +59,9 @@ class Timeline:
             else:
                 self._calls.ran(step)
             return
+        for part in step.history + step.output:
+            if isinstance(part, Words) and not part.by_user:
+                self._answers.add(part.text)
         if step.is_outermost:
             self._conversation.ended_with(None if step.error is None else step.error or "failed")
         if step.model and not step.is_delegated:
@@ -67,6 +73,7 @@ class Timeline:
 
     def finish(self, pass_over: PassOver) -> RunRecord:
         self._close_agents(None, pass_over)
+        self._refuse_calls_in_text()
         if self._wants_tools:
             pass_over(left_out.UNNAMED_CALLS)
         conversation, said = self._conversation, self._said[::-1]
@@ -84,6 +91,18 @@ class Timeline:
         # As a session, so that a later export adds to it.
         run.external_id = session_id(TRACE, self._run.hex())
         return run
+
+    def _refuse_calls_in_text(self) -> None:
+        """An agent that runs what its model writes as text has a span for each tool that it runs."""
+        by_tool: dict[str | None, list[object]] = defaultdict(list)
+        for seen in self._calls.seen:
+            # A span that no request asked for may spell the arguments in its own way.
+            is_unasked = seen.ran_until and not seen.asked_until
+            by_tool[calls_in_text.letters(seen.call.name)].append(None if is_unasked else seen.call.arguments)
+        for text in self._answers:
+            for written in calls_in_text.find(text):
+                if not any(map(written.may_have, by_tool[written.tool])):
+                    raise ValueError(f"its run {calls_in_text.REFUSAL}, and no span of that tool")
 
     def _add_request(self, step: Step, pass_over: PassOver) -> None:
         count, new = len(self._calls.seen), self._new_turns(step, pass_over)
