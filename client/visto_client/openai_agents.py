@@ -1,13 +1,14 @@
 """The OpenAI Agents SDK: `agent = guard(Agent(...))`."""
 
 from collections.abc import Iterator
+from functools import wraps
 from typing import Any, ClassVar, TypeVar
 
-from agents import Agent, AgentHooks, CustomTool, FunctionTool, RunState
+from agents import Agent, AgentHooks, CustomTool, FunctionTool, Handoff, RunState
 from agents.sandbox import SandboxAgent
 from agents.sandbox.capabilities import Capability, Memory
 
-from visto_client import adapting, openai_messages
+from visto_client import adapting, openai_messages, sub_agents
 from visto_client.openai_tools import Pauses, UpstreamInvoker, gate_of, gated
 from visto_client.run import current_run, open_run
 from visto_client.upstream_tools import UpstreamTool
@@ -40,7 +41,10 @@ def _guard(agent: Agent[Any], prices: adapting.Prices | None, allow_ungated: boo
     if not allow_ungated:
         adapting.refuse_ungated(agent.name, [*_out_of_reach(agent)])
     agent.hooks = hooks
-    agent.tools = [gated(tool, hooks.pauses) if _is_in_reach(tool) else tool for tool in agent.tools]
+    agent.tools = [
+        gated(tool, hooks.pauses, allow_ungated=allow_ungated) if _is_in_reach(tool) else tool
+        for tool in agent.tools
+    ]
     if isinstance(agent, SandboxAgent):
         agent.capabilities = [
             _with_gated_tools(each, hooks.pauses, allow_ungated) for each in agent.capabilities
@@ -52,6 +56,8 @@ def _guard(agent: Agent[Any], prices: adapting.Prices | None, allow_ungated: boo
 def _others(agent: Agent[Any]) -> list[Agent[Any]]:
     """Gives the agents that this one hands off to or uses as tools."""
     reached = [*agent.handoffs, *(getattr(tool, "_agent_instance", None) for tool in agent.tools)]
+    # A `handoff()` has a weak reference to its agent.
+    reached += [each._agent_ref() for each in agent.handoffs if isinstance(each, Handoff) and each._agent_ref]
     return [each for each in reached if isinstance(each, Agent)]
 
 
@@ -87,6 +93,10 @@ def _out_of_reach(agent: Agent[Any]) -> Iterator[str]:
             yield type(each).__name__
     if type(agent).get_all_tools not in (Agent.get_all_tools, SandboxAgent.get_all_tools):
         yield f"{type(agent).__name__}.get_all_tools"
+    yield from _beside_its_tools(agent)
+
+
+def _beside_its_tools(agent: Agent[Any]) -> Iterator[str]:
     # A stored prompt can have tools of its own.
     if agent.prompt is not None:
         yield "prompt"
@@ -94,6 +104,26 @@ def _out_of_reach(agent: Agent[Any]) -> Iterator[str]:
     # The SDK writes memories with agents of its own, which have a shell.
     if any(isinstance(each, Memory) and each.generate for each in getattr(agent, "capabilities", ())):
         yield "Memory(generate=...)"
+
+
+def _checking_sub_agents(get_all_tools: Any) -> Any:
+    @wraps(get_all_tools)
+    async def checked(agent: Agent[Any], *given: Any, **options: Any) -> Any:
+        tools = await get_all_tools(agent, *given, **options)
+        if sub_agents.need_a_gate() and not isinstance(agent.hooks, _Usage):
+            ungated = [tool.name for tool in tools if not _asks_visto(tool)]
+            sub_agents.refuse([*ungated, *_beside_its_tools(agent)], f"Call `guard` on {agent.name}")
+        return tools
+
+    return checked
+
+
+def _asks_visto(tool: Any) -> bool:
+    return bool(gate_of(tool)) or hasattr(getattr(tool, "__wrapped__", None), "is_guarded_by_visto")
+
+
+# The SDK calls this before each turn, and has no hook for an agent that one was not handed.
+Agent.get_all_tools = _checking_sub_agents(Agent.get_all_tools)  # type: ignore[method-assign]
 
 
 def _require_guarded(agent: Agent[Any]) -> None:
@@ -118,7 +148,10 @@ def _with_gated_tools(capability: Capability, pauses: Pauses, allow_ungated: boo
             unknown = [each for each in tools if not isinstance(each, FunctionTool | CustomTool)]
             if not allow_ungated:
                 adapting.refuse_ungated(kind.__name__, [type(each).__name__ for each in unknown])
-            return [each if each in unknown else gated(each, pauses) for each in tools]
+            return [
+                each if each in unknown else gated(each, pauses, allow_ungated=allow_ungated)
+                for each in tools
+            ]
 
     Gating.__name__ = kind.__name__
     # Another agent may share the original.
@@ -134,7 +167,7 @@ class _Usage(AgentHooks[Any]):
         self._own, self._prices, self.allow_ungated = own or AgentHooks(), prices, allow_ungated
         self.pauses = Pauses()
         for name in dir(AgentHooks()):
-            if name.startswith("on_") and name not in ("on_llm_start", "on_llm_end"):
+            if name.startswith("on_") and name not in ("on_llm_start", "on_llm_end", "on_handoff"):
                 setattr(self, name, getattr(self._own, name))
 
     async def on_llm_start(self, context: Any, agent: Any, system_prompt: Any, input_items: Any) -> None:
@@ -147,6 +180,12 @@ class _Usage(AgentHooks[Any]):
         if run := open_run():
             openai_messages.hear(run, context)
         await self._own.on_llm_start(context, agent, system_prompt, input_items)
+
+    async def on_handoff(self, context: Any, agent: Any, source: Any) -> None:
+        # A handoff may choose its agent as it runs.
+        if not isinstance(agent.hooks, _Usage):
+            guard(agent, prices=self._prices, allow_ungated=self.allow_ungated)
+        await self._own.on_handoff(context, agent=agent, source=source)
 
     async def on_llm_end(self, context: Any, agent: Any, response: Any) -> None:
         adapting.count_usage(response.usage.input_tokens, response.usage.output_tokens, self._prices)

@@ -14,17 +14,19 @@ from agents import FunctionTool
 from agents.function_schema import function_schema
 from agents.tool import maybe_invoke_function_tool_failure_error_function
 
-from visto_client import adapting
+from visto_client import adapting, sub_agents
 from visto_client.errors import ApprovalPending, DidNotRun, VistoError, for_model
 from visto_client.messages import delegated
 from visto_client.run import current_run
 from visto_client.upstream_tools import UpstreamTool
 
 
-def gated(tool: Any, pauses: "Pauses") -> Any:
+def gated(tool: Any, pauses: "Pauses", *, allow_ungated: bool) -> Any:
     if gate_of(tool):
         return tool
-    return (_FunctionGate if isinstance(tool, FunctionTool) else _CustomGate)(tool, pauses).tool
+    gate = (_FunctionGate if isinstance(tool, FunctionTool) else _CustomGate)(tool, pauses)
+    gate.allow_ungated = allow_ungated
+    return gate.tool
 
 
 def gate_of(tool: Any) -> "Gate | None":
@@ -91,6 +93,8 @@ class Gate(ABC):
     """`tool` takes the original's place."""
 
     _model: Any = None
+    # Whether the tool may start an agent that is not guarded.
+    allow_ungated = False
 
     def __init__(self, original: Any, pauses: Pauses) -> None:
         if original.needs_approval:
@@ -148,7 +152,7 @@ class Gate(ABC):
                     to_send = adapting.check_edit(self._model, permit.arguments, (shown, to_send))
                 text = self._write(to_send)
                 started = True
-                with delegated() as inside:
+                with delegated() as inside, sub_agents.watched(allow_ungated=self.allow_ungated):
                     result = await self._start(context, text)
             except Exception as error:
                 await run.ado(run.reporting(permit, error=error, started=started))

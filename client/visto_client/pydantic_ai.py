@@ -5,14 +5,16 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import partial, wraps
 from types import SimpleNamespace
 from typing import Any, Self
 
 from pydantic_ai import (
+    Agent,
     ApprovalRequired,
     CallDeferred,
     CallToolsNode,
+    FunctionToolset,
     ModelResponse,
     NativeOutput,
     PromptedOutput,
@@ -23,10 +25,10 @@ from pydantic_ai import (
     ToolReturnPart,
     WrapperToolset,
 )
-from pydantic_ai.capabilities import AbstractCapability
+from pydantic_ai.capabilities import AbstractCapability, WrapperCapability
 from pydantic_ai.exceptions import ToolFailed
 
-from visto_client import adapting, pydantic_messages
+from visto_client import adapting, pydantic_messages, sub_agents
 from visto_client.dumping import dump
 from visto_client.errors import ApprovalPending, DidNotRun, VistoError, for_model
 from visto_client.messages import delegated, is_delegated
@@ -56,7 +58,7 @@ class _Call:
 
 @dataclass
 class VistoGate(AbstractCapability[Any]):
-    """Put it last. A provider's own tools, and unguarded output functions, need `allow_ungated`."""
+    """Put it last. Provider tools, and unguarded output functions and sub-agents, need `allow_ungated`."""
 
     # Without them, Pydantic AI's own price for the model is used where it has one.
     prices: adapting.Prices | None = None
@@ -75,24 +77,18 @@ class VistoGate(AbstractCapability[Any]):
         if run := open_run():
             run.messages.hear(self._said)
         # Not only its tools start other agents: so do output functions, validators and history processors.
-        with delegated():
+        with delegated(), sub_agents.watched(allow_ungated=self.allow_ungated):
             return await handler()
 
     async def prepare_model_request(self, ctx: RunContext[Any], request_context: Any) -> Any:
         if not self.allow_ungated:
-            native = request_context.model_request_parameters.native_tools
-            ungated = [tool.kind for tool in native if tool.kind not in _RUN_HERE]
-            for settings in (request_context.model.settings, request_context.model_settings):
-                ungated.extend(adapting.provider_tools(settings or {}))
-            adapting.refuse_ungated("The agent", ungated)
+            adapting.refuse_ungated("The agent", _provider_tools(request_context))
         return request_context
 
     async def before_output_process(self, ctx: RunContext[Any], *, output_context: Any, output: Any) -> Any:
         """A model calls an output function as it does a tool, but past every hook for tools."""
-        # One that takes the model's plain text is not called by the model.
-        is_called = output_context.tool_call or output_context.mode in ("native", "prompted")
-        if output_context.has_function and is_called and not self.allow_ungated:
-            _require_guarded(output_context.function_name, getattr(ctx.agent, "output_type", ()))
+        if not self.allow_ungated:
+            _check_output_function(ctx, output_context)
         return output
 
     def get_wrapper_toolset(self, toolset: Any) -> Any:
@@ -187,6 +183,51 @@ class VistoGate(AbstractCapability[Any]):
         return response
 
 
+class _SubAgentCheck(AbstractCapability[Any]):
+    """Stops an agent that a gated one has started from acting, unless it has a gate too."""
+
+    _REMEDY = "Give it the capability VistoGate()"
+
+    async def prepare_model_request(self, ctx: RunContext[Any], request_context: Any) -> Any:
+        if not _has_a_gate(ctx):
+            sub_agents.refuse(_provider_tools(request_context), self._REMEDY)
+        return request_context
+
+    async def before_tool_validate(self, ctx: Any, *, call: ToolCallPart, tool_def: Any, args: Any) -> Any:
+        toolset = ctx.tool_manager.tools[call.tool_name].toolset
+        tool = toolset.tools.get(call.tool_name) if isinstance(toolset, FunctionToolset) else None
+        if not _has_a_gate(ctx) and not (tool and hasattr(tool.function, "is_guarded_by_visto")):
+            sub_agents.refuse([call.tool_name], self._REMEDY)
+        return args
+
+    async def before_output_process(self, ctx: RunContext[Any], *, output_context: Any, output: Any) -> Any:
+        if not _has_a_gate(ctx):
+            _check_output_function(ctx, output_context)
+        return output
+
+
+def _has_a_gate(ctx: Any) -> bool:
+    found: list[Any] = []
+    ctx.root_capability.apply(found.append)
+    # One may be inside a wrapper, as after `prefix_tools`.
+    found += [each.wrapped for each in found if isinstance(each, WrapperCapability)]
+    return any(isinstance(each, VistoGate) for each in found)
+
+
+def _checking_sub_agents(start: Any) -> Any:
+    @wraps(start)
+    def checked(*given: Any, **options: Any) -> Any:
+        if sub_agents.need_a_gate():
+            options["capabilities"] = [*(options.get("capabilities") or ()), _SubAgentCheck()]
+        return start(*given, **options)
+
+    return checked
+
+
+# Every run starts here, and Pydantic AI has no hook for an agent that one was not handed.
+Agent.iter = _checking_sub_agents(Agent.iter)  # type: ignore[method-assign]
+
+
 def as_tool(tool: UpstreamTool) -> Tool[Any]:
     return Tool.from_schema(tool.refuse, tool.name, tool.description, tool.parameters)
 
@@ -219,6 +260,21 @@ class _Reachable(WrapperToolset[Any]):
         if known.was_held:
             ctx = replace(ctx, tool_call_approved=False)
         return await super().call_tool(name, tool_args, ctx, tool)
+
+
+def _provider_tools(request_context: Any) -> list[str]:
+    native = request_context.model_request_parameters.native_tools
+    ungated = [tool.kind for tool in native if tool.kind not in _RUN_HERE]
+    for settings in (request_context.model.settings, request_context.model_settings):
+        ungated.extend(adapting.provider_tools(settings or {}))
+    return ungated
+
+
+def _check_output_function(ctx: RunContext[Any], output_context: Any) -> None:
+    # One that takes the model's plain text is not called by the model.
+    is_called = output_context.tool_call or output_context.mode in ("native", "prompted")
+    if output_context.has_function and is_called:
+        _require_guarded(output_context.function_name, getattr(ctx.agent, "output_type", ()))
 
 
 def _require_guarded(name: str | None, output_type: Any) -> None:
