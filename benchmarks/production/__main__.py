@@ -11,7 +11,17 @@ from typing import Any
 
 import psycopg
 
-from benchmarks.production import gateway, history, latency, neighbours, ordinary, release, report, scale
+from benchmarks.production import (
+    gateway,
+    history,
+    latency,
+    neighbours,
+    ordinary,
+    profiles,
+    release,
+    report,
+    scale,
+)
 from benchmarks.production.site import Site
 from tests.postgres import Postgres
 
@@ -42,6 +52,7 @@ with (
     site.populate()
     site.start("serve", "--no-beat", worker=False)
     measure(ordinary.ordinary_calls, site, postgres.url)
+    measure(profiles.profiles, site, database)
     measure(scale.waiting_clients, site, database)
     measure(latency.beside_peers, site, postgres.url)
     measure(gateway.held_at_the_gateway, site)

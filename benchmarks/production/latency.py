@@ -21,15 +21,12 @@ CONNECTIONS = 16
 
 def beside_peers(site: Site, url: str) -> dict[str, float]:
     agent, operator = Caller(site.port, site.key), Caller(site.port, site.token)
-    run, visto = agent.start(), Visto(site.url, site.key)
+    visto = Visto(site.url, site.key)
     search = visto.guard(lambda key: "found", name="search")
 
     @visto.guard(name="search")
     async def search_async(key: str) -> str:
         return "found"
-
-    def decision() -> float:
-        return milliseconds(lambda: agent.ask(run))
 
     def guarded_call() -> float:
         return milliseconds(lambda: search(uuid.uuid4().hex))
@@ -49,20 +46,13 @@ def beside_peers(site: Site, url: str) -> dict[str, float]:
     with ExitStack() as stack, ThreadPoolExecutor(1) as pool, visto.run(), asyncio.Runner() as loop:
         return interleaved(
             150,
-            decision_in_a_row=_in_a_row(decision),
             langgraph_step=peers.langgraph_step(url, stack),
             guarded_call=guarded_call,
-            guarded_call_in_a_row=_in_a_row(guarded_call),
             async_call=async_call,
             ctrlrun_call=peers.ctrlrun_call(site.root, stack),
             wake=wake,
             dbos_wake=peers.dbos_wake(url, stack),
         )
-
-
-def _in_a_row(job: Callable[[], float]) -> Callable[[], float]:
-    """As LangGraph's step is taken: the mean of those that follow a first."""
-    return lambda: sum(job() for _ in range(peers.STEPS - 1)) / (peers.STEPS - 1)
 
 
 def throughput(site: Site, url: str) -> dict[str, float]:

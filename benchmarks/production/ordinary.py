@@ -3,6 +3,7 @@
 import json
 import re
 import socket
+import statistics
 import sys
 import time
 import uuid
@@ -10,7 +11,6 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from http.client import HTTPConnection
-from itertools import count
 from pathlib import Path
 
 import certifi
@@ -39,28 +39,30 @@ def ordinary_calls(site: Site, url: str) -> list[Figures]:
         return runs
 
 
-def _booking(site: Site) -> Callable[[], Figures]:
-    """Use the example as it is, but for its limit of 120 calls a minute, which is raised."""
+def booking_agent(site: Site, name: str) -> str:
+    """Add one, and give its key. The example is as it was, but for its limit of 120 calls a minute."""
     text = (Path(__file__).parents[1] / "reparto-0.2.0.yaml").read_text()
     (site.root / "reparto.yaml").write_text(text.replace("per_minute: 120", "per_minute: 12000"))
     site.cli("policy", "apply", "reparto.yaml")
-    agent = Caller(site.port, site.cli("agent", "add", "reparto", "--policy", "reparto"))
-    plain, routes, state = Caller(site.port, site.key), count(), {}
+    return site.cli("agent", "add", name, "--policy", "reparto")
 
-    def quote() -> float:
-        state.update(run=agent.start(), route=f"R{next(routes)}")
-        return milliseconds(
-            lambda: state.update(agent.ask(state["run"], "calcular_coste", ruta_id=state["route"]))
-        )
 
-    def book() -> float:
-        agent.send(f"calls/{state['id']}/result", {"result": {"importe": 420}})
-        arguments = {"ruta_id": state["route"], "fecha": "2027-01-15", "importe": 420}
-        return milliseconds(lambda: agent.ask(state["run"], "reservar_vehiculo", **arguments))
+def quoted(agent: Caller) -> Callable[[], object]:
+    """Get a quote in a new run, and give the job that books it."""
+    run, route = agent.start(), uuid.uuid4().hex[:12]
+    quote = agent.ask(run, "calcular_coste", ruta_id=route)
+    agent.send(f"calls/{quote['id']}/result", {"result": {"importe": 420}})
+    return partial(agent.ask, run, "reservar_vehiculo", ruta_id=route, fecha="2027-01-15", importe=420)
+
+
+def _booking(site: Site) -> Callable[[], Figures]:
+    agent, plain = Caller(site.port, booking_agent(site, "reparto")), Caller(site.port, site.key)
 
     def measure() -> Figures:
         allow = partial(plain.ask, plain.start())
-        return interleaved(100, quote=quote, booking=book, plain_allow=partial(milliseconds, allow))
+        return interleaved(
+            100, booking=lambda: milliseconds(quoted(agent)), plain_allow=partial(milliseconds, allow)
+        )
 
     return measure
 
@@ -70,19 +72,29 @@ def _plain(site: Site, url: str, stack: ExitStack) -> Callable[[], Figures]:
     search = visto.guard(lambda key: "found", name="search")
     step = peers.langgraph_step(url, stack)
 
+    def guarded_call() -> float:
+        return milliseconds(lambda: search(uuid.uuid4().hex))
+
     def measure() -> Figures:
-        run = agent.start()
+        decision = partial(milliseconds, partial(agent.ask, agent.start()))
         with visto.run():
             return interleaved(
                 100,
-                decision=lambda: milliseconds(lambda: agent.ask(run)),
+                decision=decision,
+                decision_in_a_row=partial(_as_a_step_is_timed, decision),
                 # So that each of the two finds the server as idle as the other did.
                 between=step,
-                guarded_call=lambda: milliseconds(lambda: search(uuid.uuid4().hex)),
+                guarded_call=guarded_call,
+                guarded_call_in_a_row=partial(_as_a_step_is_timed, guarded_call),
                 langgraph_step=step,
             )
 
     return measure
+
+
+def _as_a_step_is_timed(job: Callable[[], float]) -> float:
+    """Give the mean of those that follow a first, which has met the cold caches."""
+    return statistics.mean(job() for _ in range(peers.STEPS - 1))
 
 
 class McpCaller:

@@ -36,7 +36,6 @@ def ordinary_calls(runs: list[Found]) -> Iterator[str]:
         return f"{what}: {_spread(ratios, 2)}{verdict}\n  {sides}"
 
     yield row("a booking / a plain allow, ms", "booking", "plain_allow", 2.5)
-    yield row("its quote / a plain allow, ms", "quote", "plain_allow")
     yield f"an MCP call made directly, ms: {_spread([run['direct'] for run in runs], 1)}"
     yield row("the gateway adds / CTRLRun tuned, ms", "gateway_adds", "ctrlrun_tuned_adds", 2)
     yield row("the same with a run for each call", "gateway_unnamed_adds", "ctrlrun_tuned_adds")
@@ -45,13 +44,20 @@ def ordinary_calls(runs: list[Found]) -> Iterator[str]:
     yield row("the same with a run for each call", "gateway_unnamed_rate", "ctrlrun_tuned_rate")
     yield row("gateway calls a second / CTRLRun as shipped", "gateway_rate", "ctrlrun_shipped_rate")
     yield row("a plain decision / a LangGraph step, ms", "decision", "langgraph_step", 1.5)
+    yield row("the same in a row, as the step is timed", "decision_in_a_row", "langgraph_step", 1.5)
     yield row("a guarded call / a LangGraph step, ms", "guarded_call", "langgraph_step", 3)
+    yield row("the same in a row, as the step is timed", "guarded_call_in_a_row", "langgraph_step", 3)
+
+
+def profiles(found: Found) -> Iterator[str]:
+    for call, parts in found.items():
+        whole = sum(parts.values())
+        yield f"{call}: {whole:.2f} ms"
+        yield from (f"  {part}: {time:.2f} ms, {time / whole:.0%}" for part, time in parts.items())
 
 
 def beside_peers(found: Found) -> Iterator[str]:
-    for name, most in {"decision_in_a_row": 1.5, "guarded_call_in_a_row": 3, "async_call": 3}.items():
-        what = f"{name.replace('_', ' ')} / LangGraph step, ms"
-        yield _ratio(what, found[name], found["langgraph_step"], most=most)
+    yield _ratio("async call / LangGraph step, ms", found["async_call"], found["langgraph_step"], most=3)
     yield _ratio("wake / DBOS, ms", found["wake"], found["dbos_wake"], most=1.5)
     yield _ratio("guarded call / ctrlrun, ms", found["guarded_call"], found["ctrlrun_call"])
 

@@ -51,7 +51,7 @@ def waiting_clients(site: Site, database: Database, clients: int = 5000) -> dict
                 Caller(site.port, site.key).send(f"calls/{calls[0]}/wait?timeout=0")
         during = state()
         # A second web process has no waiters, so that the two can be timed in turns.
-        with site.second_server() as port:
+        with site.second_server() as (port, _server):
             times = interleaved(300, busy=decision(site.port), calm=decision(port))
         assert not select.select([first], [], [], 0)[0], "the first client is no longer waiting"
     return {"before": before, "during": during, **times}

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from http.client import HTTPConnection
 from pathlib import Path
+from subprocess import Popen
 from typing import Any
 
 import httpx
@@ -57,13 +58,13 @@ class Site(Installation):
             yield browser
 
     @contextmanager
-    def second_server(self) -> Iterator[int]:
-        """Its port."""
+    def second_server(self, program: str = "visto", *options: str) -> Iterator[tuple[int, Popen[bytes]]]:
+        """Its port and its process."""
         port = free_port()
-        server = self.spawn("second", self.bin_dir / "visto", "serve", "--no-beat", "--port", port)
+        server = self.spawn("second", self.bin_dir / program, *options, "serve", "--no-beat", "--port", port)
         try:
             eventually(lambda: answers(f"http://127.0.0.1:{port}"))
-            yield port
+            yield port, server
         finally:
             server.kill()
             server.wait()
