@@ -85,7 +85,7 @@ chaos: install
 	$(BIN)/python -m tests.chaos --seed $(SEED) --calls 80 --faults 0 --without lock
 	$(BIN)/python -m tests.chaos --seed $(SEED) --calls 80 --faults 14 --without sweeper
 
-# A second run tests only what changed. ARGS names mutants to test again: ARGS='approvals.gate.*'
+# A second run tries only survivors and what changed. ARGS names functions: ARGS='approvals.gate.*'
 mutants: install
 	set -f; $(BIN)/python -m tests.mutants $(ARGS)
 

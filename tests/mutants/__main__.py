@@ -1,126 +1,163 @@
-"""Runs mutmut on a copy of the tree, and fails on a survivor that survivors.toml does not explain."""
+"""Makes one small change at a time, and fails on a survivor that survivors/ does not explain.
 
-import ast
-import difflib
-import json
+mutmut's own runner starts pytest for each mutant, and runs every test that enters its function. That takes hours
+here. So the tests are collected once, and each mutant is put, in a fork, to those that run its line.
+"""
+
+import argparse
+import functools
+import hashlib
+import math
 import os
-import re
-import shutil
-import subprocess
+import shelve
 import sys
 import tomllib
 from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
 from fnmatch import fnmatch
+from itertools import groupby
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
-ROOT = Path(__file__).parents[2]
-COPY = ROOT / "build" / "mutants"
-CONFIG = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["mutmut"]
-BIN = Path(sys.executable).parent
-# pytest's exit statuses for a failed test and a broken import, and the signals of a time-out.
-KILLED = {1, 3, 4, 24, -24, 36, 152, 255}
+import pytest
 
+from tests.mutants import trials
+from tests.mutants.changes import ROOT, functions_of
+from tests.mutants.hunting import Hunter
 
-def mutated_files():
-    paths = (path for pattern in CONFIG["only_mutate"] for path in sorted(ROOT.glob(pattern)))
-    return [path.relative_to(ROOT) for path in paths]
-
-
-def undecorated(source):
-    """mutmut skips a decorated function, and every service is one. So decorate it afterwards."""
-    module, body = ast.parse(source), []
-    for node in module.body:
-        body.append(node)
-        if isinstance(node, ast.AsyncFunctionDef):
-            # The fast path's writes need PostgreSQL, which these tests do not use. This hides them from mutmut.
-            node.decorator_list.append(ast.parse("(lambda function: function)").body[0].value)
-        elif isinstance(node, ast.FunctionDef):
-            while node.decorator_list:
-                body += ast.parse(f"{node.name} = {ast.unparse(node.decorator_list.pop())}({node.name})").body
-    module.body = body
-    return ast.unparse(module) + "\n"
+HERE = Path(__file__).parent
+SCOPE = tomllib.loads((HERE / "scope.toml").read_text())
+KEPT = ROOT / "build" / "mutants"
+FILES = [
+    path.relative_to(ROOT)
+    for pattern in SCOPE["files"]
+    for path in sorted(ROOT.glob(pattern))
+    if str(path.relative_to(ROOT)) not in SCOPE["but_not"]
+]
+REASONS = {
+    change: why
+    for file in HERE.glob("survivors/*.toml")
+    for why, changes in tomllib.loads(file.read_text()).items()
+    for change in changes
+}
+# What the workers inherit, since tests and functions cannot be sent to them.
+_jobs = []
 
 
-def copy_tree():
-    for name in [*CONFIG["source_paths"], *CONFIG["also_copy"], "tests"]:
-        for stale in [COPY / name, *([COPY / "mutants" / name] if name == "tests" else [])]:
-            shutil.rmtree(stale, ignore_errors=True)
-        shutil.copytree(ROOT / name, COPY / name, ignore=shutil.ignore_patterns("__pycache__"))
-    shutil.copy(ROOT / "pyproject.toml", COPY)
-    for path in mutated_files():
-        (COPY / path).write_text(undecorated((ROOT / path).read_text()))
-    with (COPY / "tests/conftest.py").open("a") as conftest:
-        conftest.write("\nfrom tests.mutants.plugin import *\n")
+def digest(*texts):
+    return hashlib.sha256(repr(texts).encode()).hexdigest()
 
 
-def run_mutmut(names):
-    # Python never looks again at a folder on its path that was missing at the start.
-    (COPY / "mutants").mkdir(exist_ok=True)
-    inherited = {
-        name: value for name, value in os.environ.items() if name not in ("DATABASE_URL", "REDIS_URL")
-    }
-    with TemporaryDirectory() as scratch:
-        env = inherited | {
-            "VISTO_DATA_DIR": scratch,
-            "MIGRATED": f"{scratch}/visto.sqlite3",
-            "TMPDIR": scratch,
-            # Or what is imported early comes from the checkout, and an edit there fails every test.
-            "PYTHONPATH": str(COPY / "mutants"),
-        }
-        migrate = [BIN / "visto", "migrate", "--verbosity", "0"]
-        subprocess.run(migrate, env=env | {"PYTHONPATH": str(COPY)}, check=True)
-        subprocess.run([BIN / "mutmut", "run", *names], env=env, cwd=COPY, check=True)
+def in_parallel(jobs):
+    """Each job's result, in order."""
+    _jobs[:] = jobs
+    pool = ProcessPoolExecutor(mp_context=trials.FORKS)
+    try:
+        yield from pool.map(_do, range(len(jobs)))
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
-def results(patterns):
-    """Each mutant's name, whether it was killed, and its change."""
-    for path in mutated_files():
-        tree = ast.parse((COPY / "mutants" / path).read_text())
-        functions = {node.name: node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)}
-        for name, status in json.loads((COPY / "mutants" / f"{path}.meta").read_text())[
-            "exit_code_by_key"
-        ].items():
-            if patterns and not any(fnmatch(name, pattern) for pattern in patterns):
-                continue
-            yield name, status in KILLED, status in KILLED or change(name, functions)
+def _do(number):
+    return _jobs[number]()
 
 
-def change(name, functions):
-    """Like `policies.engine.judging.enforce: if found [and -> or] found`, which survives a change of line numbers."""
-    module, _, mutant = name.rpartition(".")
-    function = mutant.partition("__mutmut_")[0]
-    old, new = (
-        re.findall(r"\w+\s*|\W\s*", re.sub(r"\s+", " ", ast.unparse(functions[each]).replace(each, "", 1)))
-        for each in (f"{function}__mutmut_orig", mutant)
-    )
-    edits = [
-        edit for edit in difflib.SequenceMatcher(None, old, new, False).get_opcodes() if edit[0] != "equal"
-    ]
-    (_, start, _, new_start, _), (_, _, end, _, new_end) = edits[0], edits[-1]
-    before, after = "".join(old[start:end])[:40].strip(), "".join(new[new_start:new_end])[:40].strip()
-    place = f"{module}.{function[2:].replace('ǁ', '.')}"
-    return f"{place}: {''.join(old[max(start - 6, 0) : start])}[{before} -> {after}] {''.join(old[end : end + 2])}".strip()
+def reaches_of(tests, kept):
+    """What each test reaches. A file of tests is traced again when it or the source has changed."""
+    source = digest(*[(ROOT / path).read_text() for path in FILES])
+    by_file = groupby(sorted(tests.values(), key=lambda test: test.path), lambda test: test.path)
+    groups = {digest(source, path.read_text()): list(group) for path, group in by_file}
+    new = [key for key in groups if key not in kept]
+    print(f"Tracing {len(new)} files of tests", flush=True)
+    jobs = [functools.partial(trials.trace, groups[key], FILES) for key in new]
+    for key, reaches in zip(new, in_parallel(jobs), strict=True):
+        kept[key] = reaches
+    return {id: reach for key in groups for id, reach in kept[key].items() if id in tests}
+
+
+def verdicts_on(function, hunter, earlier, *, again):
+    """Each mutant's change and its killer, or None. `earlier` has the last run's, with the text that it tried."""
+    text, killers = earlier
+    verdicts, likely = {}, []
+    for mutant in function.mutants():
+        change = f"{function.name}: {mutant.change}"
+        # Two mutants can read alike.
+        key = (change, sum(other == change for other, _ in verdicts))
+        killer = killers.get(key)
+        if change in REASONS:
+            killer = None
+        elif again or text != function.source() or killer not in hunter.tests:
+            killer = hunter.killer(function, mutant, [killer, *likely])
+        if killer:
+            likely = [killer, *(each for each in likely if each != killer)]
+        verdicts[key] = killer
+    return verdicts
+
+
+class Mutants:
+    """A pytest plugin that takes over once the tests are collected."""
+
+    def __init__(self, options):
+        self.options = options
+
+    def pytest_runtestloop(self, session):
+        if session.testsfailed:
+            raise session.Failed("The tests could not be collected.")
+        # A server in another process does not see the mutant.
+        tests = {test.nodeid: test for test in session.items if "installation" not in test.fixturenames}
+        functions = [each for each in functions_of(FILES) if self.is_chosen(each.name)]
+        trials.warm_up([test for test in tests.values() if test.path.name == "test_decisions.py"])
+        KEPT.mkdir(parents=True, exist_ok=True)
+        with shelve.open(KEPT / "kept") as kept:
+            hunter = Hunter(tests, reaches_of(tests, kept), self.options.seconds)
+            hunt = functools.partial(verdicts_on, hunter=hunter, again=self.options.again)
+            jobs = [
+                functools.partial(hunt, each, earlier=kept.get(each.name, ("", {}))) for each in functions
+            ]
+            found = []
+            for function, verdicts in zip(functions, in_parallel(jobs), strict=True):
+                kept[function.name] = (function.source(), verdicts)
+                for (change, _), killer in verdicts.items():
+                    found.append((change, "killed" if killer else REASONS.get(change, "UNEXPLAINED")))
+                    if found[-1][1] == "UNEXPLAINED":
+                        print(change, flush=True)
+        session.testsfailed = self.report(found)
+        return True
+
+    def is_chosen(self, name):
+        return any(fnmatch(name, pattern) for pattern in self.options.functions)
+
+    def report(self, found):
+        """Print the totals, and return the number of things to mend."""
+        changes = {change for change, _ in found}
+        stale = [each for each in REASONS if self.is_chosen(each.partition(":")[0]) and each not in changes]
+        for change in stale:
+            print("No such mutant:", change)
+        counts = Counter(why for _, why in found)
+        print(f"\n{counts.total()} mutants")
+        for why, count in counts.most_common():
+            print(f"{count:>6}  {why}")
+        return counts["UNEXPLAINED"] + len(stale) + (not found)
 
 
 def main():
-    copy_tree()
-    run_mutmut(sys.argv[1:])
-    reasons = tomllib.loads(Path(__file__).with_name("survivors.toml").read_text())["reason"]
-    counts, unexplained = Counter(), []
-    for name, is_killed, its_change in results(sys.argv[1:]):
-        why = (
-            "killed"
-            if is_killed
-            else next((each["why"] for each in reasons if its_change in each["changes"]), "")
-        )
-        counts[why or "UNEXPLAINED"] += 1
-        if not why:
-            unexplained.append(f"{name}\t{its_change}")
-    print(*unexplained, f"\n{counts.total()} mutants", sep="\n")
-    for why, count in counts.most_common():
-        print(f"{count:>6}  {why}")
-    return bool(unexplained)
+    parser = argparse.ArgumentParser(prog="make mutants ARGS=...")
+    parser.add_argument("functions", nargs="*", default=["*"], help="like 'approvals.gate.*'")
+    parser.add_argument("--again", action="store_true", help="also try the mutants that the last run killed")
+    parser.add_argument(
+        "--seconds", type=float, default=math.inf, help="give a mutant up after so much testing"
+    )
+    for name in ("DATABASE_URL", "REDIS_URL"):
+        os.environ.pop(name, None)
+    quick = [
+        "--dist=no",
+        "--assert=plain",
+        "--tb=native",
+        "--capture=sys",
+        "-qq",
+        "-pno:cacheprovider",
+        "-Wignore",
+    ]
+    return pytest.main([*SCOPE["tests"], *quick], plugins=[Mutants(parser.parse_args())])
 
 
 if __name__ == "__main__":
