@@ -9,7 +9,7 @@ from enum import StrEnum
 from functools import cache
 from typing import Any, TypeVar
 
-from django.db import Error, connections, transaction
+from django.db import Error, close_old_connections, transaction
 from django.db.models import F, Q, QuerySet
 
 from agents.upstreams.models import Upstream
@@ -39,12 +39,12 @@ async def do(work: Callable[[], T]) -> T:
     """Use the database from any event loop."""
 
     def run() -> T:
+        # As before a request: the thread's connection is kept, unless it is old or broken.
+        close_old_connections()
         try:
             return work()
         except Error:
             raise OAuthFailed("Visto could not read or store its token") from None
-        finally:
-            connections.close_all()
 
     return await asyncio.get_running_loop().run_in_executor(_threads_of(os.getpid()), run)
 

@@ -37,6 +37,15 @@ def token_of(upstream, person):
     return asyncio.run(Credential(upstream, person.actor.id).token())
 
 
+def test_reading_tokens_keeps_its_connections():
+    def in_use():
+        connection.ensure_connection()
+        return connection.connection
+
+    used = [asyncio.run(storage.do(in_use)) for _ in range(6)]
+    assert len(set(used)) <= 2
+
+
 def test_each_person_is_themselves_in_a_session_of_their_own(post, ana, ben):
     ben.connect("post")
     said = [each.ask("post__secret").call.result for each in (ana, ben)]
