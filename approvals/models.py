@@ -10,7 +10,7 @@ from django.utils.translation import gettext
 from django.utils.translation import gettext_lazy as _
 from pydantic import TypeAdapter
 
-from agents.models import NEW, REPORTED, Call, Run, RunData
+from agents.models import NEW, REPORTED, Agent, Call, Run, RunData
 from approvals.grants.models import Grant
 from approvals.storage import statements
 from policies.format.definition import ApprovalTerms, freshest_login
@@ -291,6 +291,22 @@ class PutOff(Visible):
 
     def __str__(self) -> str:
         return self.asked_as
+
+
+class TakenBackLogin(Visible):
+    """A person's login as an agent ended against its holder's will: see approvals.sending.approved_calls."""
+
+    seen_with = None
+
+    # A constraint would lock the person and the agent at the commit, which is after the audit chain.
+    person = models.ForeignKey(
+        settings.AUTH_USER_MODEL, models.CASCADE, related_name="+", db_constraint=False
+    )
+    agent = models.ForeignKey(Agent, models.CASCADE, related_name="+", db_constraint=False, db_index=False)
+    at = models.DateTimeField()
+
+    def __str__(self) -> str:
+        return str(self.pk)
 
 
 class Heartbeat(Visible):

@@ -187,6 +187,7 @@ SILENCED_SYSTEM_CHECKS = ["axes.W002", "axes.W006"]
 
 REQUIRE_SECOND_FACTOR = environment.flag("VISTO_REQUIRE_SECOND_FACTOR", False)
 LOCAL_PASSWORDS = environment.flag("VISTO_LOCAL_PASSWORDS", True)
+OIDC_TRUST = environment.duration("VISTO_OIDC_TRUST_SECONDS", "7d")
 LOGIN_LASTS = environment.duration("VISTO_PROGRAM_LOGIN_SECONDS", "7d")
 CLIENT_DOCUMENTS = environment.flag("VISTO_CLIENT_DOCUMENTS", True)
 MFA_ADAPTER = "visto.accounts.factor_adapter.Adapter"

@@ -59,8 +59,6 @@ class Actor:
     read_groups: Callable[[], frozenset[str]] = field(default=frozenset, compare=False, repr=False)
     # When the person behind this session last proved who they are. A token has no such time.
     logged_in_at: datetime | None = field(default=None, compare=False, kw_only=True)
-    # When their sign-on provider was asked for a fresh login, and let them through without saying.
-    unconfirmed_at: datetime | None = field(default=None, compare=False, kw_only=True)
     # A flag of its own, so that losing one's last team never widens access.
     all_teams: bool = field(default=False, compare=False, kw_only=True)
     read_teams: Callable[[], frozenset[str]] = field(

@@ -15,12 +15,10 @@ from agents.models import Agent, Call, CallStatus
 from approvals import gate, lifecycle, then_run
 from approvals.facts.fetching import Fetched, StillFetching, on_a_thread
 from approvals.gateway.deliveries import AskAgain
-from approvals.models import Approval
+from approvals.models import Approval, TakenBackLogin
 from approvals.sending import asking
 from approvals.sending.upstream_visits import Visit
 from approvals.storage.locks import locked_call
-from audit.actions import Action
-from audit.models import Entry
 from policies.engine.violations import PolicyViolationError
 from visto_core import clock, draining, shutdown
 from visto_core.actors import VISTO
@@ -124,15 +122,8 @@ def _attempt(call_id: UUID, request: gate.Request, visit: Visit | None, has_visi
 
 def _had_a_login_taken_back(call: Call) -> bool:
     """Whoever held that login may have left this call. A program that logs itself out takes nothing back."""
-    agent = call.run.agent
-    names = [agent.name, *Agent.objects.values_list("former_names", flat=True).get(pk=agent.pk)]
-    ended = Entry.objects.filter(action=Action.LOGIN_ENDED, agent__in=names, at__gte=call.created_at)
-    for entry in ended.iterator():
-        said = entry.data
-        # One that has been emptied could be theirs.
-        if said is None or (said["user"] == call.run.on_behalf_of and said["reason"] != "logged_out"):
-            return True
-    return False
+    theirs = TakenBackLogin.objects.filter(person=call.run.person, agent=call.run.agent_id)
+    return theirs.filter(at__gte=call.created_at).exists()
 
 
 def _require_leave(call: Call, hold: PolicyViolationError | None) -> None:

@@ -21,6 +21,7 @@ from tests.servers import eventually
 from tests.visto.gateway.conftest import upstreams
 from tests.visto.oauth.conftest import Program, send
 from visto.accounts import people
+from visto_core import clock
 from visto_core.actors import COMMAND_LINE
 
 pytestmark = [
@@ -111,6 +112,21 @@ def test_nothing_is_sent_unasked_after_a_login_was_taken_back(server, left, oper
     operator.approve(left)
     approved_calls.send(left["id"])
     assert (status_of(left), len(server.sent)) == (status, int(status == "succeeded"))
+
+
+@pytest.mark.parametrize("what", ["before the call", "of another agent"])
+def test_a_login_that_could_not_have_left_the_call_does_not_stop_it(server, left, operator, outsider, what):
+    Agent.objects.update(logins=True)
+    ana = Person("ana", "member")
+    Run.objects.update(proven=True, person=ana.user)
+    Program(outsider.agent if what == "of another agent" else Run.objects.get().agent).log_in(ana)
+    people.set_password(ana.user, "x y z 9 q", by=COMMAND_LINE)
+    assert len(entries("login.ended")) == 1
+    if what == "before the call":
+        Call.objects.update(created_at=clock.now())
+    operator.approve(left)
+    approved_calls.send(left["id"])
+    assert status_of(left) == "succeeded"
 
 
 def test_a_call_lists_the_tools_once(server, runtime, run):

@@ -209,6 +209,11 @@ def test_a_second_factor_makes_a_login_fresh_where_the_provider_does_not(site, p
         def may_change_factors():
             return browser.get("/admin/account/passkey/").url.path != "/admin/login/"
 
+        # Whoever sat down at this browser could add a factor of their own.
+        assert "visto user reset-second-factor gus" in browser.get(again).text
+        assert browser.get("/admin/login/oidc/?next=/admin/account/").url.path == "/admin/account/"
+        assert not may_change_factors()
+        site.cli("user", "reset-second-factor", "gus")
         assert "Add a second factor, then log in again" in browser.get(again).text
         secret = re.search(r'value="([A-Z2-7]{32})"', browser.get(app).text)[1]
         codes = codes_in(send(app, secret=secret, code=pyotp.TOTP(secret).now()))

@@ -23,11 +23,7 @@ def actor(request: HttpRequest) -> Actor:
     # Kept for the request, so that the person's groups are read once.
     person, (known, found) = request.user.actor, vars(request).get("visto_actor", (None, NOBODY))
     if known is not person:
-        found = replace(
-            person,
-            logged_in_at=sessions.logged_in_at(request),
-            unconfirmed_at=sessions.unconfirmed_at(request),
-        )
+        found = replace(person, logged_in_at=sessions.logged_in_at(request))
         vars(request)["visto_actor"] = person, found
     return found
 

@@ -33,6 +33,7 @@ from visto_core import clock, stored_secrets
 from visto_core.actors import Actor, Permission, requires
 
 RECENT_LOGIN = timedelta(minutes=10)
+FIRST_WITHIN = timedelta(hours=1)
 APP, PASSKEY, CODES = "totp", "webauthn", "recovery_codes"
 # Where allauth keeps each kind's secret. A passkey has none.
 _SECRETS = {APP: "secret", CODES: "seed"}
@@ -71,12 +72,13 @@ def is_owed(request: HttpRequest) -> bool:
 
 
 def may_change(by: Actor) -> bool:
-    if by.logged_in_within(RECENT_LOGIN):
-        return True
-    # With a provider that confirms no login, a first factor is the only way to a recent one.
-    if by.unconfirmed_at is None or clock.now() - by.unconfirmed_at > RECENT_LOGIN:
-        return False
-    return not Authenticator.objects.filter(user_id=by.id).exists()
+    return by.logged_in_within(RECENT_LOGIN) or may_add_a_first(by)
+
+
+def may_add_a_first(by: Actor) -> bool:
+    """A provider's session is not enough: whoever sat down at it would make their logins fresh for good."""
+    is_expected = User.objects.filter(pk=by.id or 0, first_factor_until__gt=clock.now()).exists()
+    return is_expected and not Authenticator.objects.filter(user_id=by.id).exists()
 
 
 @requires(Permission.USE)
@@ -123,9 +125,15 @@ def replace_recovery_codes(user: User, *, by: Actor) -> list[str]:
 @requires(Permission.ADMINISTER)
 @transaction.atomic
 def reset(user: User, *, by: Actor) -> bool:
-    """For somebody who lost theirs, perhaps with a session open on it. False if they had none."""
+    """For somebody who lost theirs, perhaps with a session open on it. False if there was nothing to do.
+
+    Somebody with single sign-on, whose provider may confirm no login, can then add a first one for a while.
+    """
     lock(user)
-    if not _rows(user).delete()[0]:
+    had_any = _rows(user).delete()[0]
+    if hasattr(user, "identity"):
+        User.objects.filter(pk=user.pk).update(first_factor_until=clock.now() + FIRST_WITHIN)
+    elif not had_any:
         return False
     _end_sessions(user, by)
     log.record(Action.USER_FACTORS_RESET, actor=by, row=user, data={"user": user.username})

@@ -9,6 +9,7 @@ from django.db import models
 from django.utils.translation import gettext_lazy as _
 
 from agents.models import Credential
+from visto_core import clock
 from visto_core.actors import Actor, Kind, Permission
 from visto_core.invisible import is_invisible
 from visto_core.teams.models import Team
@@ -79,6 +80,8 @@ class User(AbstractUser, Visible):
     name_key = models.TextField(unique=True, null=True, editable=False)  # noqa: DJ001
     # Part of what a session is checked against, so raising it ends them all.
     session_epoch = models.PositiveIntegerField(default=0, editable=False)
+    # Until then they may add a first second factor with no fresh login: see `factors.reset`.
+    first_factor_until = models.DateTimeField(null=True, editable=False)
 
     objects: ClassVar[People] = People()
 
@@ -113,6 +116,15 @@ class User(AbstractUser, Visible):
             permissions -= {Permission.ADMINISTER, Permission.VERIFY_AUDIT}
         reach: dict[str, Any] = {"all_teams": bool(self.all_teams), "read_teams": self._team_names}
         return Actor(Kind.PERSON, self.username, self.pk, permissions, self.email, self._group_names, **reach)
+
+    @property
+    def must_sign_in(self) -> bool:
+        """Whether nothing of theirs works until the provider lets them in again. It tells of no leaver."""
+        if not settings.OIDC or (settings.LOCAL_PASSWORDS and self.has_usable_password()):
+            return False
+        if self.last_login and clock.now() - self.last_login <= settings.OIDC_TRUST:
+            return False
+        return hasattr(self, "identity")
 
     def get_session_auth_hash(self) -> str:
         return self._in_epoch(super().get_session_auth_hash())

@@ -2,6 +2,7 @@
 
 import logging
 import secrets
+import shlex
 from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any
@@ -80,8 +81,13 @@ def _enter(request: HttpRequest, sociallogin: Any) -> HttpResponse:
         return HttpResponseRedirect(reverse("admin:second_factor"))
     if "auth_time" in token:
         logger.warning("Single sign-on was asked for a fresh login, and gave the auth_time %s", at)
-        return refuse(request, _("Your sign-on provider did not confirm a new login. Ask an admin."))
-    sessions.begin_unconfirmed(request, user)
+    if not factors.may_add_a_first(user.actor):
+        advice = _(
+            "Your sign-on provider did not confirm a new login, so you need a second factor. "
+            "To add one, ask an admin to run: visto user reset-second-factor %(name)s"
+        )
+        return refuse(request, advice % {"name": shlex.quote(user.username)})
+    sessions.begin_from_provider(request, user, None)
     messages.warning(
         request,
         _("Your sign-on provider does not confirm new logins. Add a second factor, then log in again."),

@@ -28,6 +28,10 @@ TOKEN_PREFIX = "visto_u_"
 PASSWORD_HELP = gettext_lazy("At least 8 characters. Not a common password, only digits, or like the name.")
 
 
+class SignInTooOld(Exception):
+    """A token's owner has not come through the provider lately. Its text is for the token's holder."""
+
+
 @requires(Permission.ADMINISTER)
 def add(
     name: str,
@@ -189,5 +193,7 @@ def person_for(secret: str) -> Actor | None:
     owner = storage.owner_of_token(digest)
     if owner is None:
         return None
+    if owner.must_sign_in:
+        raise SignInTooOld(f"{owner} must log in to Visto with single sign-on. This token then works again.")
     keys.note_use(Token, digest)
     return owner.actor

@@ -27,6 +27,8 @@ _SALT = "visto.accounts.sessions"
 
 # In the session. One from version 0.1.0 has none.
 _LOGIN = "visto_login"
+# Short, so that whoever uses Visto signs in long before their tokens need it: see `User.must_sign_in`.
+_FROM_PROVIDER_LASTS = timedelta(days=1)
 
 
 @dataclass(frozen=True)
@@ -57,12 +59,7 @@ def begin_from_provider(
     begin(request, user, **noted)
     proved_at = authenticated_at and authenticated_at.isoformat()
     request.session[_LOGIN] |= {"proved_at": proved_at, "with_password": False}
-
-
-def begin_unconfirmed(request: HttpRequest, user: User) -> None:
-    """Log in somebody whose provider was asked for a fresh login, and does not tell of those."""
-    begin_from_provider(request, user, None)
-    request.session[_LOGIN] |= {"unconfirmed_at": clock.now().isoformat()}
+    request.session.set_expiry(_FROM_PROVIDER_LASTS)
 
 
 @receiver(user_logged_in)
@@ -77,10 +74,6 @@ def logged_in_at(request: HttpRequest) -> datetime | None:
     return _time(request.session.get(_LOGIN, {}).get("proved_at"))
 
 
-def unconfirmed_at(request: HttpRequest) -> datetime | None:
-    return _time(request.session.get(_LOGIN, {}).get("unconfirmed_at"))
-
-
 def used_a_password(request: HttpRequest) -> bool:
     has_one = isinstance(request.user, User) and request.user.has_usable_password()
     return bool(request.session.get(_LOGIN, {}).get("with_password", has_one))
@@ -88,6 +81,8 @@ def used_a_password(request: HttpRequest) -> bool:
 
 def is_allowed(request: HttpRequest) -> bool:
     """Turning passwords off also stops the sessions that began with one."""
+    if isinstance(request.user, User) and request.user.must_sign_in:
+        return False
     return settings.LOCAL_PASSWORDS or not used_a_password(request)
 
 

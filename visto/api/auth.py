@@ -25,7 +25,10 @@ def _actor_with(secret: str) -> Actor | None:
     if secret.startswith(tokens.ACCESS_PREFIX):
         holder = tokens.holder_of(secret, Audience.API)
         return holder.actor if holder else None
-    return people.person_for(secret)
+    try:
+        return people.person_for(secret)
+    except people.SignInTooOld as reason:
+        raise AuthenticationFailed(str(reason)) from None
 
 
 class BearerAuthentication(BaseAuthentication):

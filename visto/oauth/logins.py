@@ -17,6 +17,7 @@ from django.utils.translation import gettext as _
 
 from agents import configuration
 from agents.models import Agent
+from approvals.models import TakenBackLogin
 from approvals.upkeep import restores
 from audit import log
 from audit.actions import Action
@@ -45,6 +46,8 @@ class Reason(StrEnum):
 def may_go_on(login: Login) -> bool:
     """Say whether its person can still log in, and may still use its agent."""
     if not (settings.LOCAL_PASSWORDS or hasattr(login.user, "identity")):
+        return False
+    if login.user.must_sign_in:
         return False
     return Agent.usable_by(login.user.actor).filter(pk=login.agent_id).exists()
 
@@ -107,6 +110,8 @@ def end(logins: list[Login], reason: Reason, *, by: Actor) -> None:
     """End logins that the caller's transaction has locked."""
     _delete(logins)
     for login in logins:
+        if reason is not Reason.LOGGED_OUT:
+            TakenBackLogin.objects.create(person=login.user, agent=login.agent, at=clock.now())
         _record(Action.LOGIN_ENDED, login, by, reason=reason)
 
 

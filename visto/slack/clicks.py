@@ -70,6 +70,9 @@ def ask(click: Click, channel: Channel, workspace: Workspace) -> Reply:
         words = _("Clicks reach Visto.") if click.button == Button.TEST else _("This click changed nothing.")
         advice = _("Your Slack account is not linked to Visto. Link it on your account page there.")
         return Reply(_saying(words, advice, url=f"{settings.PUBLIC_URL}/admin/account/"))
+    if link.person.must_sign_in:
+        advice = _("Log in to Visto with single sign-on. Your clicks then count again.")
+        return Reply(_saying(_("This click changed nothing."), advice, url=f"{settings.PUBLIC_URL}/admin/"))
     if click.button == Button.TEST:
         return Reply(
             _saying(_("Clicks reach Visto."), _("Yours count as %(person)s.") % {"person": link.person})

@@ -2,6 +2,7 @@ import json
 
 import pytest
 from django.core.exceptions import ImproperlyConfigured, ValidationError
+from django.urls import reverse
 
 from tests.conftest import Api, Person, entries, set_policy
 from visto.accounts import people
@@ -29,6 +30,12 @@ def provider(**changes):
     values = {"ISSUER": "https://id.example.com", "CLIENT_ID": "visto", "CLIENT_SECRET": "secret"}
     values |= {"ROLES": "desk=Operator, it=admin,", "GROUPS": "fin=Finance", **changes}
     return from_environment({f"VISTO_OIDC_{name}": value for name, value in values.items()})
+
+
+def use_a_provider(settings):
+    # Its routes need apps that are not installed here, so the others are loaded first.
+    reverse("admin:index")
+    settings.OIDC = provider()
 
 
 def test_only_a_change_of_role_or_groups_is_an_entry():

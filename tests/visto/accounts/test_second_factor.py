@@ -15,7 +15,7 @@ from tests.visto.accounts.devices import SECOND_STEP, App, Key, codes_in, is_in,
 from tests.visto.crawling import addresses, routes
 from tests.visto_core.test_stored_secrets import at_rest
 from visto.accounts import factors, people, second_step
-from visto.accounts.models import User
+from visto.accounts.models import Identity, User
 from visto.management.commands import serve
 from visto_core import clock
 from visto_core.actors import COMMAND_LINE
@@ -226,12 +226,18 @@ def test_starting_does_not_import_what_only_a_passkey_or_a_qr_code_needs():
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
 
 
-def test_a_login_that_the_provider_did_not_confirm_adds_only_a_first_factor_and_only_at_once(operator):
-    by = replace(operator.actor, unconfirmed_at=clock.now())
-    assert (factors.may_change(by), by.logged_in_within(factors.RECENT_LOGIN)) == (True, False)
-    assert not factors.may_change(replace(by, unconfirmed_at=clock.now() - 2 * factors.RECENT_LOGIN))
-    App(operator.browser)
-    assert not factors.may_change(by)
+def test_with_no_fresh_login_a_first_factor_is_added_only_in_the_hour_after_a_reset(operator, auditor, later):
+    Identity.objects.create(user=operator.user, issuer="https://id.example.com", subject="1")
+    assert not factors.may_change(operator.actor)
+    for name in ("olga", "aitor"):
+        call_command("user", "reset-second-factor", name)
+    assert [factors.may_change(each.actor) for each in (operator, auditor)] == [True, False]
+    assert not is_in(operator.browser)
+    later(minutes=61)
+    assert not factors.may_change(operator.actor)
+    call_command("user", "reset-second-factor", "olga")
+    Authenticator.objects.create(user=operator.user, type=factors.PASSKEY, data={})
+    assert not factors.may_change(operator.actor)
 
 
 def test_with_passwords_off_a_factor_after_the_provider_gives_a_session_that_works(app, operator, settings):

@@ -399,6 +399,7 @@ def test_every_field_of_the_set_up_is_part_of_what_a_proposal_compares(runtime, 
         "last_name",
         "name_key",
         "session_epoch",
+        "first_factor_until",
         "user_permissions",
     }
     for kind in (Team, Policy, Agent, Channel, User, HttpTool, ModelSetup):

@@ -2,6 +2,7 @@ import json
 import logging
 import threading
 from copy import deepcopy
+from datetime import timedelta
 from types import SimpleNamespace
 
 import pytest
@@ -14,10 +15,11 @@ from approvals.notifications.models import Channel
 from audit.models import Entry
 from tests.conftest import POLICY, add_teams, entries, set_policy, together
 from tests.servers import eventually
+from tests.visto.accounts.test_identities import use_a_provider
 from tests.visto.slack.conftest import IN_A_THREAD, add_slack, decide, deliver, hold, knock, linked, press
 from tests.visto.slack.stand_in import APP_TOKEN, BOT_TOKEN, signed
 from visto.accounts import people, slack_links
-from visto.accounts.models import User
+from visto.accounts.models import Identity, User
 from visto.slack import clicks, door
 from visto_core import clock
 from visto_core.actors import COMMAND_LINE
@@ -47,6 +49,17 @@ def test_a_click_and_its_confirmation_decide_as_the_linked_person(
     (entry,) = entries(f"approval.{status}")
     assert (entry.actor, entry.data["digest"]) == ("olga", call["digest"])
     assert runtime.ask_again(call)["decision"] == decision
+
+
+def test_a_click_needs_a_recent_sign_in_at_the_provider(slack, runtime, olga, settings):
+    use_a_provider(settings)
+    settings.LOCAL_PASSWORDS = False
+    Identity.objects.create(user=olga.user, issuer=settings.OIDC.issuer, subject="1")
+    User.objects.update(last_login=clock.now() - timedelta(days=8))
+    hold(runtime)
+    refused = press(slack, slack.messages[0], "approve")
+    assert "Log in to Visto with single sign-on" in refused.words
+    assert (refused.buttons, is_untouched()) == ({}, True)
 
 
 def test_anybody_else_in_the_channel_is_told_privately_and_decides_nothing(slack, runtime, olga):

@@ -34,7 +34,7 @@ class Command(VistoCommand):
         token = commands.add_parser("token", help="print a new token, alone on standard output")
         token.add_argument("name")
         token.add_argument("--expires", default="", metavar="WHEN", help=EXPIRES)
-        reset = commands.add_parser("reset-second-factor", help="remove a second factor that was lost")
+        reset = commands.add_parser("reset-second-factor", help="let them start a second factor anew")
         reset.add_argument("name")
 
     def do_add(
@@ -67,10 +67,13 @@ class Command(VistoCommand):
         self.stdout.write(people.issue_token(user, by=COMMAND_LINE, expires_at=expiry.read(expires)))
 
     def do_reset_second_factor(self, name: str, **options: Any) -> None:
-        if factors.reset(named(User, name, "username"), by=COMMAND_LINE):
-            self.note(f"Removed the second factor of {name}, and ended their sessions.")
-        else:
+        user = named(User, name, "username")
+        if not factors.reset(user, by=COMMAND_LINE):
             self.note(f"{name} has no second factor.")
+        elif hasattr(user, "identity"):
+            self.note(f"Ended the sessions of {name}, who has no second factor now, and an hour to add one.")
+        else:
+            self.note(f"Removed the second factor of {name}, and ended their sessions.")
 
 
 def _read_password() -> str:
