@@ -11,7 +11,7 @@ from django.db import connection, transaction
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agents import configuration, keys, pauses
+from agents import configuration, keys, masking, pauses
 from agents.history import kind_marks
 from agents.models import ArgumentKey, Call, KindScan, Run
 from approvals import gate, lifecycle, runs
@@ -157,7 +157,10 @@ def play(post, operator, policy, steps):
 
 
 @on_postgres
-def test_both_paths_give_the_same_answers_and_rows(door, operator):
+def test_both_paths_give_the_same_answers_and_rows(door, operator, monkeypatch):
+    new_salt = masking.new_salt
+    monkeypatch.setattr(masking, "new_salt", lambda run: new_salt(run) and "the same on both paths")
+
     @quickly(70)
     @given(st.sampled_from(POLICIES), st.lists(STEPS, min_size=8, max_size=16))
     def compare(policy, steps):
