@@ -93,7 +93,7 @@ def _plain(site: Site, url: str, stack: ExitStack) -> Callable[[], Figures]:
 
 
 def _as_a_step_is_timed(job: Callable[[], float]) -> float:
-    """Give the mean of those that follow a first, which has met the cold caches."""
+    """Give the mean of nine. The job before this one is their first, which meets the cold caches."""
     return statistics.mean(job() for _ in range(peers.STEPS - 1))
 
 
