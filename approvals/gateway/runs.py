@@ -11,6 +11,7 @@ from typing import Any
 from uuid import UUID
 
 from django.conf import settings
+from django.utils.functional import cached_property
 
 from agents import erased_ids
 from agents.models import OPEN, Agent, CallStatus, Origin, Run
@@ -59,14 +60,14 @@ class Caller:
     def external_id(self) -> str:
         return self.run or (self.session and SESSION + self.session)
 
-    @property
+    @cached_property
     def conversation(self) -> str:
         """Give a digest that stands for its run, even before there is one. Empty if it names none."""
         if not self.external_id:
             return ""
         return canonical.sha256(canonical.dumps([self.agent_id, self.external_id, self._whom]))
 
-    @property
+    @cached_property
     def stand_in(self) -> str:
         """Give all that tells it from others, if it names no conversation."""
         if self.external_id:

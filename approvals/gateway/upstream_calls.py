@@ -6,6 +6,7 @@ from uuid import UUID
 
 from django.core.exceptions import PermissionDenied
 from django.db import IntegrityError, transaction
+from django.utils.functional import cached_property
 
 from agents.models import Call, CallStatus
 from agents.storage import lookups
@@ -31,6 +32,10 @@ class Sighting:
     # None if the upstream cannot be sent a call now.
     definition: catalogue.Definition | None
     session_id: str = ""
+
+    @cached_property
+    def pinned(self) -> str:
+        return catalogue.pinned(self.definition or {})
 
 
 @requires(Permission.RUN)
@@ -132,7 +137,7 @@ def about_the_tool(sighting: Sighting | None, call: Call) -> PolicyViolationErro
         return gate.violation_of(
             call, Code.TOOL_NOT_ALLOWED, f"No upstream of this agent has the tool {call.tool}."
         )
-    if tool.changed_json or catalogue.pinned(sighting.definition or {}) != tool.accepted_json:
+    if tool.changed_json or sighting.pinned != tool.accepted_json:
         what = "has changed" if tool.accepted_json else "is new"
         why = f"The tool {call.tool} {what}, and an admin has not accepted that."
         return gate.violation_of(call, Code.TOOL_NOT_ALLOWED, why)

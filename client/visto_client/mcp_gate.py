@@ -5,6 +5,7 @@ import hashlib
 import hmac
 import secrets
 import uuid
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
@@ -13,7 +14,7 @@ from mcp import MCPError
 from mcp_types import INTERNAL_ERROR
 
 from visto_client import Permit, Question, Run, VistoError, protocol, tracing
-from visto_relay import answers, confirmations, passing, short_names
+from visto_relay import answers, confirmations, passing, short_names, tasks
 from visto_relay.exchanges import Json, NotSent
 from visto_relay.gates import (
     PRESENCE_SECONDS,
@@ -184,7 +185,10 @@ class RestGate:
             return False
         return True
 
-    async def stay(self) -> None:
+    def stay(self) -> Callable[[], object]:
+        return tasks.start(self._keep_telling()).cancel
+
+    async def _keep_telling(self) -> None:
         while True:
             await asyncio.sleep(PRESENCE_SECONDS)
             await self._tell("waiting")

@@ -28,9 +28,9 @@ class Database:
         """Do work for a call that has been sent. Putting it off would make its outcome doubtful."""
         return await self._do(self._turns.take_to_finish, caller, work)
 
-    async def in_a_thread(self, work: Callable[[], T]) -> T:
+    def in_a_thread(self, work: Callable[[], T]) -> asyncio.Future[T]:
         """Do work for somebody who has a turn."""
-        return await asyncio.get_running_loop().run_in_executor(self._executor, Context().run, work)
+        return asyncio.get_running_loop().run_in_executor(self._executor, Context().run, work)
 
     async def _do(
         self, take: Callable[[str], Awaitable[None]], caller: str, work: Callable[[], T], size: int = 0
@@ -47,12 +47,21 @@ class Database:
             finally:
                 seconds = thread_time() - began
 
-        async def in_its_turn() -> T:
-            await take(caller)
-            try:
-                return await self.in_a_thread(timed)
-            finally:
-                self._turns.give_back(caller, seconds, size)
+        def end(done: asyncio.Future[T]) -> None:
+            tasks.need_not_be_awaited(done)
+            self._turns.give_back(caller, seconds, size)
 
+        try:
+            await take(caller)
+        except asyncio.CancelledError:
+            # It may be an outcome, which must be recorded whatever becomes of its request.
+            tasks.start(self._do(take, caller, work, size))
+            raise
+        try:
+            doing = self.in_a_thread(timed)
+        except RuntimeError:
+            self._turns.give_back(caller, size=size)
+            raise
         # A thread goes on when its request is cancelled, and keeps the turn until it ends.
-        return await asyncio.shield(tasks.start(in_its_turn()))
+        doing.add_done_callback(end)
+        return await asyncio.shield(doing)

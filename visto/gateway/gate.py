@@ -4,7 +4,7 @@ import asyncio
 import logging
 import uuid
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from functools import partial
 from typing import Any
@@ -139,18 +139,19 @@ class GatewayGate:
         if self._since and self._was_cancelled():
             return Stuck("This request was cancelled.")
         asking = Asking.RELAY if call.can_elicit else Asking.PAGE
+        sighting = self._sighting(call)
         request = calls.Request(
             self._id,
             call.tool,
             call.arguments,
-            self._is_read_only(call),
+            _is_read_only(call, sighting),
             call=self._call,
             since=self._since,
             asking=asking,
+            fetched=fetched,
         )
-        request = replace(request, fetched=fetched)
         with parents.under(parents.read(call.meta) or self.parent):
-            found = upstream_calls.ask(self.caller, request, self._sighting(call), self._run, by=self.actor)
+            found = upstream_calls.ask(self.caller, request, sighting, self._run, by=self.actor)
         answer, row = found.answer, found.answer.call
         self._since, self._run, self._call = found.since, row.run_id, row.pk
         if answer.decision == Instruction.ALLOW:
@@ -175,13 +176,6 @@ class GatewayGate:
             return Over(answers.not_run(answer.message, _standing(answer)))
         outcome = _outcome(row, found.kept, call)
         return Over(answers.perhaps_delivered(outcome) if found.may_have_been_delivered else outcome)
-
-    def _is_read_only(self, call: ToolCall) -> bool:
-        """The call is refused unless these settings are current, and this definition is the accepted one."""
-        if call.link is None or call.definition is None:
-            return False
-        name = call.tool.removeprefix(call.link.prefix)
-        return catalogue.is_read_only(self.upstreams[call.link], name, catalogue.pinned(call.definition))
 
     def _sighting(self, call: ToolCall) -> upstream_calls.Sighting | None:
         if not call.link or (call.definition is None and not call.obstacle):
@@ -212,9 +206,10 @@ class GatewayGate:
             await asyncio.wait([decided], timeout=seconds)
             return decided.done() and shutdown.seconds_since() is None
 
-    async def stay(self) -> None:
-        if self._call:
-            await self.presence.stay(Waiting(self._call, self._id, self.cancellation, self.receipt))
+    def stay(self) -> Callable[[], object]:
+        if self._call is None:
+            return lambda: None
+        return self.presence.stay(Waiting(self._call, self._id, self.cancellation, self.receipt))
 
     async def is_replaced(self) -> bool:
         assert self._call
@@ -298,6 +293,15 @@ class GatewayGate:
             except (Error, Refused):
                 await asyncio.sleep(pause)
         logger.error("The gateway could not record what became of a call of %s", self.actor.name)
+
+
+def _is_read_only(call: ToolCall, sighting: upstream_calls.Sighting | None) -> bool:
+    """The call is refused unless these settings are current, and this definition is the accepted one."""
+    if call.link is None or sighting is None or sighting.definition is None:
+        return False
+    return catalogue.is_read_only(
+        sighting.upstream, call.tool.removeprefix(call.link.prefix), sighting.pinned
+    )
 
 
 def _standing(answer: gate.Answer) -> Json:

@@ -1,8 +1,10 @@
 """Tells the database, every second, which of an agent's calls still have a client waiting in this process."""
 
 import asyncio
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from uuid import UUID
 
 from django.db import Error
@@ -33,14 +35,12 @@ class Presence:
         self._waiting: dict[str, Waiting] = {}
         self._telling: asyncio.Task[None] | None = None
 
-    async def stay(self, waiting: Waiting) -> None:
+    def stay(self, waiting: Waiting) -> Callable[[], object]:
+        """Give the function that ends the request's stay."""
         self._waiting[waiting.request] = waiting
         if self._telling is None or self._telling.done():
             self._telling = tasks.start(self._keep_telling())
-        try:
-            await tasks.future()
-        finally:
-            del self._waiting[waiting.request]
+        return partial(self._waiting.pop, waiting.request)
 
     async def _keep_telling(self) -> None:
         while True:

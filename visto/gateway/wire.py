@@ -32,15 +32,18 @@ class Wire:
     def __init__(self, scope: Message, body: bytes, receive: Receive, send: Send) -> None:
         self.scope, self._body, self._client = scope, body, Impatient(receive, send)
         self.size = len(body)
+        self._headers: dict[bytes, list[bytes]] = {}
+        for name, value in scope["headers"]:
+            self._headers.setdefault(name, []).append(value)
         self._unread, self.receipt = True, Receipt()
         self.on_end_of_turn: Callable[[], None] | None = None
         # Of a large call. The SDK reads its body without them.
         self.arguments: dict[str, Any] | None = None
         self.stand_ins = stand_ins.StandIns()
         self._writing = asyncio.Lock()
-        self._gone = tasks.start(_until_disconnect(receive))
-        self._hung_up = tasks.future()
+        self._hung_up = asyncio.Event()
         self._is_streaming = False
+        self._gone = tasks.start(_until_disconnect(receive))
         self._gone.add_done_callback(lambda _done: self.hang_up())
 
     def end_turn(self) -> None:
@@ -49,9 +52,10 @@ class Wire:
             end()
 
     def header(self, name: str, longest: int = 8192) -> str:
-        values = [value for key, value in self.scope["headers"] if key == name.lower().encode()]
+        if not (values := self._headers.get(name.lower().encode())):
+            return ""
         try:
-            text = values[0].decode().strip() if values else ""
+            text = values[0].decode().strip()
         except UnicodeDecodeError:
             # How JavaScript sends José.
             text = values[0].decode("latin1").strip()
@@ -60,8 +64,10 @@ class Wire:
         return text
 
     def labels(self) -> dict[str, Any]:
+        if not (given := self.header("Visto-Labels")):
+            return {}
         try:
-            labels = canonical.loads(self.header("Visto-Labels") or "{}")
+            labels = canonical.loads(given)
         except ValueError:
             labels = None
         if not isinstance(labels, dict) or not are_labels(labels):
@@ -75,8 +81,8 @@ class Wire:
         allowed: Any = settings.ALLOWED_HOSTS
         if not validate_host(split_domain_port(self.header("Host"))[0], allowed):
             raise Refused(400, "This host name is not allowed. Add it to VISTO_ALLOWED_HOSTS.")
-        origin = split_domain_port(self.header("Origin").partition("://")[2])[0]
-        if self.header("Origin") and not validate_host(origin, allowed):
+        origin = self.header("Origin")
+        if origin and not validate_host(split_domain_port(origin.partition("://")[2])[0], allowed):
             raise Refused(403, "Requests from this origin are not allowed.")
 
     def message(self) -> dict[str, Any]:
@@ -111,7 +117,7 @@ class Wire:
         if self._unread:
             self._unread = False
             return {"type": "http.request", "body": self._body}
-        await asyncio.shield(self._hung_up)
+        await self._hung_up.wait()
         return {"type": "http.disconnect"}
 
     async def send(self, message: Any) -> None:
@@ -150,8 +156,7 @@ class Wire:
     def hang_up(self) -> None:
         self._gone.cancel()
         self.receipt.settle(delivered=False)
-        if not self._hung_up.done():
-            self._hung_up.set_result(None)
+        self._hung_up.set()
 
 
 async def _until_disconnect(receive: Receive) -> None:

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections import Counter
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -88,7 +88,7 @@ class _Request:
         self._answered: str | None = params.get("requestState")
         self._until = time.monotonic() + gate.patience
         self._pause = _FIRST_PAUSE
-        self._staying: asyncio.Task[None] | None = None
+        self._stop_staying: Callable[[], object] | None = None
         self.answer: asyncio.Future[Json] = tasks.future()
 
     async def follow(self) -> None:
@@ -109,8 +109,8 @@ class _Request:
             self.answer.set_result(answer)
 
     async def _end(self, *, delivered: bool) -> None:
-        if self._staying:
-            self._staying.cancel()
+        if self._stop_staying:
+            self._stop_staying()
         if delivered:
             await self._gate.delivered()
         else:
@@ -123,7 +123,7 @@ class _Request:
         while True:
             verdict = await self._ask()
             if isinstance(verdict, Send | UnderWay | Over):
-                self._staying = self._staying or tasks.start(self._gate.stay())
+                self._stop_staying = self._stop_staying or self._gate.stay()
             if isinstance(verdict, Send | UnderWay) and verdict.call_id in self._calls.sendings:
                 return await self._outcome_of(self._calls.sendings[verdict.call_id])
             match verdict:
@@ -191,7 +191,9 @@ class _Request:
         return replace(self._call, definition=definition, upstream_session=session_id)
 
     async def _outcome_of(self, sending: Sending) -> tuple[Json, bool]:
-        answer = await self._while_the_client_stays(sending.answer_for(self._peer, self._answered))
+        answer = await sending.answer_for(self._peer, self._answered)
+        if answer is None:
+            raise _ClientLeft
         if await self._gate.is_replaced():
             return answers.failure(answers.REPLACED), False
         return answer, sending.is_settled and not answers.is_a_question(answer)

@@ -1,5 +1,6 @@
 """What the relay needs of Visto. The gateway asks the database, and `visto-mcp` the REST API."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -105,8 +106,8 @@ class Gate(Protocol):
     async def wait_for_a_decision(self, seconds: float) -> bool:
         """Say whether it is worth asking again."""
 
-    async def stay(self) -> None:
-        """Keep telling Visto that the client is there, until this is cancelled."""
+    def stay(self) -> Callable[[], object]:
+        """Keep telling Visto that the client is there. Give the function that stops it."""
 
     async def is_replaced(self) -> bool:
         """Say whether a later request has taken the call over."""

@@ -31,17 +31,31 @@ class Sending:
         self.is_settled = False
         self._handling = self.link.handling()
         self.task = tasks.start(self._run())
-        self.task.add_done_callback(lambda _done: self._news.set())
+        self.task.add_done_callback(self._wake)
 
-    async def answer_for(self, peer: Peer, answered: str | None) -> Json:
-        """Wait for its outcome, or for a question other than the one that has just been `answered`."""
-        self._peer = peer
-        while not self.task.done():
-            if self._question and self._question["result"]["requestState"] != answered:
-                return self._question
-            self._news.clear()
-            await self._news.wait()
-        return answers.failure(answers.UNREPORTED) if self.task.cancelled() else self.task.result()
+    async def answer_for(self, peer: Peer, answered: str | None) -> Json | None:
+        """Wait for its outcome, or for a question other than the one that has just been `answered`.
+
+        Give None once the client has left.
+        """
+        self._peer, left = peer, peer.receipt.delivered
+        left.add_done_callback(self._wake)
+        try:
+            while not left.done():
+                if self.task.done():
+                    return (
+                        answers.failure(answers.UNREPORTED) if self.task.cancelled() else self.task.result()
+                    )
+                if self._question and self._question["result"]["requestState"] != answered:
+                    return self._question
+                self._news.clear()
+                await self._news.wait()
+            return None
+        finally:
+            left.remove_done_callback(self._wake)
+
+    def _wake(self, _done: object) -> None:
+        self._news.set()
 
     async def notify(self, method: str, params: Json) -> None:
         await self._peer.notify(method, params)

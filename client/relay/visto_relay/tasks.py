@@ -13,17 +13,21 @@ _running: set[asyncio.Task[Any]] = set()
 def start(work: Coroutine[Any, Any, T], context: Context | None = None) -> asyncio.Task[T]:
     task = asyncio.get_running_loop().create_task(work, context=context)
     _running.add(task)
-    task.add_done_callback(_running.discard)
-    task.add_done_callback(_need_not_be_awaited)
+    task.add_done_callback(_forget)
     return task
 
 
 def future() -> asyncio.Future[Any]:
     made = asyncio.get_running_loop().create_future()
-    made.add_done_callback(_need_not_be_awaited)
+    made.add_done_callback(need_not_be_awaited)
     return made
 
 
-def _need_not_be_awaited(done: asyncio.Future[Any]) -> None:
+def _forget(task: asyncio.Task[Any]) -> None:
+    _running.discard(task)
+    need_not_be_awaited(task)
+
+
+def need_not_be_awaited(done: asyncio.Future[Any]) -> None:
     if not done.cancelled():
         done.exception()
