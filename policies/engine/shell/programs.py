@@ -8,6 +8,7 @@ What `eval`, `env -S`, `coproc`, a shell of another grammar or one that reads a 
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 
 from policies.engine.shell.reading import Script
 from policies.engine.shell.words import UNKNOWN, Command, Unclear, base_name
@@ -61,6 +62,8 @@ _RUN_TEXT_WITH = {
 _SEARCHERS = _names("grep egrep fgrep rg ag")
 _INTERPRETER = re.compile(r"(?:python|pypy|node|perl|ruby|php)[\d.]*|bun|deno|[gm]?awk")
 _INLINE_CODE = re.compile(r"-[A-Za-z]{0,3}[ceEpr]|--eval|--print|eval")
+# Options of interpreters, after which a word need not be the script.
+_TAKE_A_VALUE = _names("-C -I -W -X -d --conditions --env-file --import --input-type --loader --require")
 _STREAM = re.compile(r"(?:^|/)(?:stdin|fd/\d+)$")
 _ASSIGNMENT = re.compile(r"\w+=")
 _DEFINE = _names(
@@ -182,15 +185,18 @@ def _has_option_c(arguments: list[str]) -> bool:
 def _mark_what_is_filled_in(command: Command) -> None:
     """find and xargs put words of their own into the command that they start."""
     words, placeholder, is_appended = command.words, "", False
-    for at, word in enumerate(words):
+    places = enumerate(words)
+    for at, word in places:
         if is_appended and (option := re.fullmatch(r"-[0rtpx]*[IJi](.*)|--replace=?(.*)", word)):
-            is_apart = word.endswith(("I", "J")) and at + 1 < len(words)
-            placeholder, is_appended = words[at + 1] if is_apart else option[1] or option[2] or "{}", False
+            placeholder, is_appended = option[1] or option[2] or "{}", False
+            # A bare -I or -J takes the next word.
+            if option[1] == "" and not word.endswith("i"):
+                _, placeholder = next(places, (at, placeholder))
         elif word in _FIND_ACTIONS:
             placeholder = "{}"
         elif base_name(word) == "xargs":
             is_appended = True
-        elif placeholder and not (word == placeholder and words[at - 1].endswith(("I", "J"))):
+        elif placeholder:
             words[at] = word.replace(placeholder, UNKNOWN)
     if is_appended and base_name(words[-1]) != "xargs":
         words.append(UNKNOWN)
@@ -221,15 +227,26 @@ def _code(name: str, arguments: list[str], command: Command, *, is_run: bool) ->
         return []
     if name.endswith("awk"):
         return [argument for argument in arguments if "system" in argument or "|" in argument]
-    for at, argument in enumerate(arguments):
+    return _interpreted(name, arguments, [UNKNOWN] if command.is_piped and is_run else command.input)
+
+
+def _interpreted(name: str, arguments: list[str], its_input: list[str]) -> list[str]:
+    """Find an interpreter's inline code. With neither that nor a script, it runs its input."""
+    code: list[str] = []
+    is_code_due = False
+    for before, argument in pairwise([name, *arguments]):
+        is_operand = not argument.startswith("-")
         if _INLINE_CODE.fullmatch(argument):
-            rest = [word for word in arguments[at + 1 :] if not word.startswith("-")]
-            return rest[:1]
-        if argument == "-":
+            is_code_due = True
+        elif is_code_due and is_operand:
+            code.append(argument)
+            is_code_due = False
+        elif argument == "-":
             break
-        if not argument.startswith("-") or argument.startswith(("-m", "--version", "-V", "-v")):
-            return []
-    return [UNKNOWN] if command.is_piped and is_run else command.input
+        elif (is_operand and before not in _TAKE_A_VALUE) or (name.startswith("py") and argument[:2] == "-m"):
+            # It names a script or a module, and the rest is for that.
+            return code
+    return code or its_input
 
 
 def _named_in(code: list[str], script: Script) -> Command:
