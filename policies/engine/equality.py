@@ -10,16 +10,15 @@ from typing import Any
 
 from cel_expr_python import cel
 
-from policies.engine import cel_tree
+from policies.engine import cel_tree, optionals
 from policies.engine.cel_tree import Node, Tree
+from policies.engine.optionals import Has
 
 UNLIKE = "It compares values of unlike types, such as a text and a number"
 
 _RENAMED = {"_==_": "@equal", "_!=_": "@unequal", "@in": "@among"}
 _COMPARISONS = (*_RENAMED, "_<_", "_<=_", "_>_", "_>=_")
 _KINDS = {str: "text", int: "number", float: "number", bool: "boolean", list: "list", dict: "map"}
-# These look into an optional, or give back one that the checker still knows for an optional.
-_FOR_OPTIONALS = ("_?._", "_[?_]", "_[_]", "or", "hasValue", "value", "type", "_==_", "_!=_")
 
 
 def extension() -> cel.CelExtension:
@@ -37,11 +36,12 @@ def huge(number: int) -> dict[str, bytes]:
 
 def rewrite(tree: Tree) -> bool:
     """Rename each operator that may be given unlike values, and say whether there was one."""
-    if _hides_an_optional(tree):
-        return False
+    has = optionals.find(tree)
     expected = _expected_kinds(tree.root)
     changes = []
     for node in _in_doubt(tree, tree.root, frozenset()):
+        if not _can_be_checked(node, has):
+            continue
         kinds: set[str] = set()
         for value, other in _both_ways(node):
             if written := _kinds_written(node, other):
@@ -55,26 +55,23 @@ def rewrite(tree: Tree) -> bool:
     # From the inside out, since putting an operand in a list copies it.
     for node, kinds_as_text in reversed(changes):
         for operand in node.call.args:
-            if tree.is_optional(operand):
+            if has[operand.id] is Has.ITSELF:
                 _put_in_a_list(tree, operand)
         node.call.function = _RENAMED[node.call.function]
         node.call.args.add(id=tree.new_id()).constant.text = kinds_as_text
     return bool(changes)
 
 
-def _hides_an_optional(tree: Tree) -> bool:
-    """Say whether an optional may be where the checker sees none. CEL crashes if it gives one to Python."""
-    for node in cel_tree.walk(tree.root):
-        function = node.call.function
-        if function in _FOR_OPTIONALS or node.HasField("select") or node.HasField("loop"):
-            continue
-        if function == "_?_:_" and tree.is_optional(node):
-            continue
-        opened = [0] if function == "orValue" else node.list.optional
-        for place, operand in enumerate(cel_tree.operands(node)):
-            if tree.is_optional(operand) and place not in opened:
-                return True
-    return False
+def leaves_one_unchecked(tree: Tree) -> bool:
+    """Say whether an optional keeps `rewrite` from an operator that may be given unlike values."""
+    has = optionals.find(tree)
+    return not all(_can_be_checked(node, has) for node in _in_doubt(tree, tree.root, frozenset()))
+
+
+def _can_be_checked(node: Node, has: dict[int, Has]) -> bool:
+    """Say whether our function would be given no optional. Two that are compared can be put in lists."""
+    sides = {has[operand.id] for operand in node.call.args}
+    return sides == {Has.NONE} or (sides == {Has.ITSELF} and node.call.function != "@in")
 
 
 def _in_doubt(tree: Tree, node: Node, calls: frozenset[str]) -> Iterator[Node]:
@@ -93,8 +90,6 @@ def _in_doubt(tree: Tree, node: Node, calls: frozenset[str]) -> Iterator[Node]:
 
 def _may_be_unlike(tree: Tree, node: Node, calls: frozenset[str]) -> bool:
     left, right = node.call.args
-    if tree.is_optional(left) != tree.is_optional(right):
-        return False
     for side in (left, right):
         if side.call.function == "type" or tree.is_null(side):
             return False
@@ -102,8 +97,17 @@ def _may_be_unlike(tree: Tree, node: Node, calls: frozenset[str]) -> bool:
     if left.select.field in ("tool", "status") and left.select.operand.variable.name in calls:
         return _kinds_written(node, right) != {"text"}
     if node.call.function == "@in":
-        return not (tree.is_plain(left) and right.HasField("variable") and right.variable.name == "args")
-    return not (tree.is_plain(left) and tree.is_plain(right))
+        return not (_is_plain(tree, left) and right.HasField("variable") and right.variable.name == "args")
+    return not (_is_plain(tree, left) and _is_plain(tree, right))
+
+
+def _is_plain(tree: Tree, node: Node) -> bool:
+    """Believe the checker only where it does not guess. It takes `args.a[?0].orValue(0)` for an int."""
+    if node.HasField("call"):
+        is_known = node.call.function not in ("_[_]", "_?_:_", "value", "orValue")
+    else:
+        is_known = node.HasField("constant") or node.variable.name.split(".")[0] in ("tool", "agent", "run")
+    return is_known and tree.is_plain(node)
 
 
 def _expected_kinds(root: Node) -> dict[Hashable, set[str]]:

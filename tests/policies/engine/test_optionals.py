@@ -1,0 +1,77 @@
+"""An optional exempts only the comparisons that it can reach, and the linter names those."""
+
+import json
+
+import pytest
+
+from policies import files
+from tests.policies.judging import outcome, rule
+
+
+def outcomes(condition, *values):
+    policy = rule(f"when: {json.dumps(condition)}", "deny")
+    return [outcome(policy, "book", {"a": a, "list": [a], "five": [500]}) for a in values]
+
+
+def warned(text):
+    _policy, warnings = files.check(f"name: p\nallowed_tools: [book]\n{text}")
+    return ["may have an optional" in each.message for each in warnings]
+
+
+def in_a_rule(condition):
+    return f"rules: [{{name: r, tool: book, effect: deny, when: {json.dumps(condition)}}}]"
+
+
+@pytest.mark.parametrize(
+    "condition",
+    [
+        "[args.?b].size() == 1 && args.a == 500",
+        "[args.?b].exists(x, args.a == 500)",
+        "[args.?b].exists(x, args.list.exists(x, x == 500))",
+        "cel.bind(x, dyn(args.?b), !x.hasValue() && args.a == 500)",
+        "args.a == 499 + size([args.?b])",
+        "args.list[?0].orValue(0) == 500",
+        "args.list[?0] == args.five[?0]",
+        "args.?list[0] == optional.of(500)",
+        "cel.bind(x, args.list[?0], x == args.five[?0])",
+        "args.list[?0].optMap(x, x == 500).orValue(false)",
+        "(args.list + [1])[0] == 500",
+        "args.list.first() == args.five.last()",
+    ],
+)
+def test_a_comparison_that_no_hidden_optional_reaches_is_checked(condition):
+    assert outcomes(condition, 500, 7, "500") == ["rule", "allow", "rule_error"]
+    assert warned(in_a_rule(condition)) == []
+
+
+@pytest.mark.parametrize(
+    "condition",
+    [
+        "optional.of(500) in [args.?a]",
+        "{'k': args.?a}.k == optional.of(500)",
+        "[args.list[?0]] == [args.five[?0]]",
+        "[args.?a].exists(x, x == optional.of(500))",
+        "args.list.map(x, optional.of(x)) == args.five.map(x, optional.of(x))",
+        "cel.bind(x, dyn(args.?a), cel.bind(y, dyn(args.five[?0]), x == y))",
+        "(true ? args.list[?0] : args.a) == (false ? args.a : args.five[?0])",
+        "optional.of(args.?a) == optional.of(args.five[?0])",
+    ],
+)
+def test_one_that_it_reaches_is_left_to_cel_with_a_warning(condition):
+    assert outcomes(condition, 500, 7, "500") == ["rule", "allow", "allow"]
+    assert warned(in_a_rule(condition)) == [True]
+
+
+@pytest.mark.parametrize("condition", ["args.?list[0] == 500", "args.list[?0] in [500]", "args.?a == args.a"])
+def test_an_optional_is_never_a_plain_value_which_gets_a_warning(condition):
+    assert outcomes(condition, 500) == ["allow"]
+    assert warned(in_a_rule(condition)) == [True]
+
+
+def test_nothing_is_in_an_optional():
+    assert outcomes("args.?a in args.?list[?0]", 500) == ["rule_error"]
+
+
+def test_kinds_and_look_ups_get_the_warning_too():
+    assert warned("kinds: {big: {tool: book, when: '[args.?a] == args.b'}}") == [True]
+    assert warned("facts: {f: {tool: look, for: book, with: {big: '[args.?a] == args.b'}}}") == [True]
