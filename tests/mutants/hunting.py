@@ -40,13 +40,13 @@ class Hunter:
             # The engine must be held by its own tests. Nearly all the others reach it too, and take minutes.
             ids = [id for id in ids if id.startswith("tests/policies/")] or ids
         ids.sort(key=lambda id: (-kills[id], self.reaches[id].seconds))
-        # Tests that run the same lines tend to notice the same things, so one of each such group goes first.
-        seen, turn = Counter(), {}
+        # Tests that run the same lines tend to notice the same things, so each one more is a worse bet.
+        alike, price = Counter(), {}
         for id in ids:
             way = frozenset(self.reaches[id].lines[path])
-            turn[id] = seen[way]
-            seen[way] += 1
-        return sorted(ids, key=lambda id: (likely.index(id) if id in likely else len(likely), turn[id]))
+            alike[way] += 1
+            price[id] = self.reaches[id].seconds * alike[way] ** 0.5 / (1 + kills[id])
+        return sorted(ids, key=lambda id: (likely.index(id) if id in likely else len(likely), price[id]))
 
     def _within_time(self, ids):
         left = self.seconds
