@@ -23,6 +23,7 @@ def test_a_dotted_key_cannot_stand_in_for_what_a_clause_reads(clause):
     ("arguments", "expected"),
     [
         ({"a": {}, "a.b": 0}, "invalid_arguments"),
+        ({"a": {}, "a.b.c": 0}, "invalid_arguments"),
         ({"a.b": {"c": 1}, "a.b.c": 0}, "invalid_arguments"),
         ({"x": [{"a": {"b.c": 1}, "a.b": {"c": 0}}]}, "invalid_arguments"),
         ({"a.b": 0, "a.c": 1}, "allow"),
@@ -83,6 +84,10 @@ def test_letter_case_is_checked_in_lists_and_under_schemas(reading):
     assert outcome(reading, "book", {"items": [fine], "Price": 1}) == "allow"
     assert outcome(reading, "book", {"items": [fine, fine | {"Price": 999}]}) == "invalid_arguments"
     assert outcome(reading, "book", {"items": [], "item\u017f": [fine]}) == "invalid_arguments"
+
+
+def test_a_dotless_i_is_another_case_of_i():
+    assert outcome(rule("when: args.id > 1"), "book", {"id": 1, "\u0131d": 2}) == "invalid_arguments"
 
 
 def test_a_policy_that_reads_both_spellings_takes_both():

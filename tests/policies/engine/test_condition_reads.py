@@ -47,6 +47,14 @@ CASES = [
     ("calls.exists(c, calls.exists(d, c.tool == 'a' && d.args.n == 2))", "args tool", None),
     ("[1].exists(calls, .calls[0].result.n == calls)", "result", None),
     ("calls.exists(c, c.tool in ['a', calls[0].tool] && c.args.n == 1)", "args tool", None),
+    ("calls.exists(c, c.args.n > 1 && c.tool == 'a')", "args tool", "a"),
+    ("calls.exists(c, c.tool == 'a' && c.status != '' && c.args.n == c.result.n)", ALL, "a"),
+    (
+        "calls.exists(c, c.tool == 'a' && c.args.n == 1) || calls.exists(c, c.tool == 'b' && c.args.n == 2)",
+        "args tool",
+        "a b",
+    ),
+    ("calls.exists(c, c.tool == 'b' && c.args.l.exists(i, i.tool == 'a' && i.n == 1))", "args tool", "b"),
 ]
 VALUES = st.sampled_from([{}, {"n": 1}, {"n": 2}])
 CALL = {"tool": st.sampled_from("abc"), "status": st.just("denied"), "args": VALUES, "result": VALUES}
