@@ -49,6 +49,8 @@ class Reading:
     def __init__(self, root: Node) -> None:
         self._reached: set[_Value] = set()
         self._whole: set[Path] = set()
+        # The ids of the nodes that stand for the whole of what a tool gave, such as `c.result`.
+        self.answers: set[int] = set()
         self._use(self._follow(root, {}))
 
     @property
@@ -99,7 +101,10 @@ class Reading:
         operands = [self._follow(operand, scope) for operand in cel_tree.operands(node)]
         every = set().union(*operands)
         if node.HasField("select"):
-            return _inside(every, node.select.field)
+            found = _inside(every, node.select.field)
+            if any(_is_an_answer(value.path) for value in found):
+                self.answers.add(node.id)
+            return found
         if node.HasField("list"):
             return {replace(value, lists=value.lists + 1) for value in every}
         if node.HasField("call"):
@@ -146,6 +151,10 @@ class Reading:
             self._whole.add(value.path)
             if value.path[0] == "calls" and len(value.path) <= len(_A_CALL):
                 self._reached.add(_Value((*_A_CALL, ANY)))
+
+
+def _is_an_answer(path: Path) -> bool:
+    return path == (*_A_CALL, "result") or path[:-1] == ("facts",)
 
 
 def _inside(containers: set[_Value], key: str) -> set[_Value]:

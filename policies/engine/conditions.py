@@ -99,7 +99,7 @@ class _Compiled:
         self.reads = reading.of_calls()
         self.words = condition_words.of(tree.root)
         has_new_sums = exact_sums.rewrite(tree)
-        if equality.rewrite(tree) or has_new_sums:
+        if equality.rewrite(tree, reading.answers) or has_new_sums:
             self._program = _ENVIRONMENT.deserialize(tree.serialize())
 
 

@@ -5,7 +5,7 @@ be replaced, so each one that may meet unlike values is renamed to a function of
 """
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator
+from collections.abc import Container, Hashable, Iterator
 from typing import Any
 
 from cel_expr_python import cel
@@ -34,8 +34,11 @@ def huge(number: int) -> dict[str, bytes]:
     return {"huge": hex(number).encode()}
 
 
-def rewrite(tree: Tree) -> bool:
-    """Rename each operator that may be given unlike values, and say whether there was one."""
+def rewrite(tree: Tree, answers: Container[int]) -> bool:
+    """Rename each operator that may be given unlike values, and say whether there was one.
+
+    `answers` has the ids of the nodes that stand for the whole of what a tool gave.
+    """
     has = optionals.find(tree)
     expected = _expected_kinds(tree.root)
     changes = []
@@ -47,7 +50,7 @@ def rewrite(tree: Tree) -> bool:
             if written := _kinds_written(node, other):
                 kinds |= expected[_shape(value)]
                 # A tool that answers with an object often gives a text when it has found nothing.
-                if _is_an_answer(value):
+                if value.id in answers:
                     kinds |= {"list", "map"}
                     if written & {"list", "map"}:
                         kinds |= set(_KINDS.values())
@@ -143,12 +146,6 @@ def _kinds_written(comparison: Node, operand: Node) -> set[str]:
 def _shape(node: Node) -> Hashable:
     own = (node.variable.name, node.select.field, node.call.function, node.constant.SerializeToString())
     return (*own, *map(_shape, cel_tree.operands(node)))
-
-
-def _is_an_answer(node: Node) -> bool:
-    """Recognise the whole of what a tool gave, such as `c.result` or `facts.order`."""
-    owner = node.select.operand.variable.name
-    return bool(owner == "facts" or (node.select.field == "result" and owner not in ("", "args")))
 
 
 def _put_in_a_list(tree: Tree, optional: Node) -> None:

@@ -12,7 +12,7 @@ from typing import Any
 
 from cel_expr_python import cel
 
-from policies.engine import cel_tree
+from policies.engine import cel_tree, optionals
 
 # Far more digits than a float keeps. With no traps, infinity and NaN behave as they do in CEL.
 _DECIMAL = Context(prec=80, traps=[])
@@ -41,11 +41,14 @@ def extension() -> cel.CelExtension:
 
 def rewrite(tree: cel_tree.Tree) -> bool:
     """Rename each operator that may be given two doubles, and say whether there was one."""
+    has = optionals.find(tree)
     is_changed = False
     for node in cel_tree.walk(tree.root):
         if node.call.function in _OPERATORS:
             name = _OPERATORS[node.call.function][0]
-            if f"{name}_double" in tree.overloads[node.id]:
+            # CEL crashes if it gives an optional to Python. Its own operator gives an error.
+            is_safe = all(has[operand.id] is not optionals.Has.ITSELF for operand in node.call.args)
+            if is_safe and f"{name}_double" in tree.overloads[node.id]:
                 node.call.function = f"@{name}"
                 is_changed = True
     return is_changed

@@ -1,9 +1,12 @@
 """A value that is sent as another type does not slip past a rule."""
 
 import json
+from unittest.mock import patch
 
 import pytest
 
+from policies.engine import equality
+from policies.engine.conditions import Condition
 from policies.engine.history import History, PastCall
 from tests.policies.judging import outcome, rule, violation
 
@@ -44,6 +47,49 @@ def when(condition, effect="deny"):
         ("500 in [?args.?a, ?args.?absent]", 500, 7, "500"),
         ("cel.bind(x, args.a, x == 500)", 500, 7, "500"),
         ("args.a == 500 || args.b == 'x' && false", 500, 7, "500"),
+        ("args['a'] == 500 || args['b'] == 'x' && false", 500, 7, "500"),
+        ("args.a in [500, args.b, 'x']", "x", None, "7"),
+        ("args.a in args", "b", "c", 7),
+        ("'5' in args.a", ["5"], ["500"], "500"),
+        ("args.a == [null, 1]", [None, 1], [0, 1], [None, "1"]),
+        ("args.a == {'m': 1, 'n': 5}", {"m": 1, "n": 5}, {"m": "1", "n": 6}, {"m": "1", "n": 5}),
+        ("args.a == 9007199254740993", float(2**53), 2**53, "9007199254740993"),
+        ("args.a == 500", 500, 2**70, {"huge": "0x1f4"}),
+        ("dyn(timestamp(0)) == (args.a > 1 ? dyn(duration('0s')) : timestamp(args.a))", 0, 1, 2),
+        ("args.a == 0.1 + 0.2", 0.3, 0.4, "0.3"),
+        # Each way to use an optional leaves the check in force.
+        ("args.?a != optional.of(7)", 500, 7, "500"),
+        ("args[?'a'].value() == 500", 500, 7, "500"),
+        ("args.?a.?n.orValue(0) == 500", {"n": 500}, {}, {"n": "500"}),
+        ("args.?a.n.orValue(0) == 500", {"n": 500}, {}, {"n": "500"}),
+        ("args.?a[0].orValue(0) == 500", [500], [7], ["500"]),
+        ("args.?a[?0].orValue(0) == 500", [500], [], ["500"]),
+        ("args.?absent.or(args.?a).orValue(0) == 500", 500, 7, "500"),
+        ("args.?a.hasValue() && type(args.?a) != int && args.a == 500", 500, 7, "500"),
+        ("(args.b > 0 ? args.?a : args.?b).orValue(0) == 500", 500, 7, "500"),
+        ("cel.bind(x, args.?a, x.orValue(0) == 500)", 500, 7, "500"),
+        # The checker is wrong about these types.
+        ("args.a[?0].orValue(0) == 500", [500], [], ["500"]),
+        ("500 == args.a[?0].value()", [500], [7], ["500"]),
+        ("(true ? args.a[?0].orValue(0) : 0) == 500", [500], [], ["500"]),
+        ("(size(args.a) > 1 ? args.a[?1] : args.a[?0]).orValue(0) == 500", [500], [], ["500"]),
+        ("(args.a + [1])[0] == 500", [500], [], ["500"]),
+        ("(args.a + [1]).exists(x, x == 500)", [500], [], ["500"]),
+        ("args.a[?0] == optional.of(500)", [500], [], ["500"]),
+        ("args.a[?0] == [dyn(500)][?0]", [500], [], ["500"]),
+        ("args.a[?0] == args.a[?1]", [500, 500], [500], ["500", 500]),
+        ("args.a[?0][0] == args.a[?1].n", [[5], {"n": 5}], [[5]], [["5"], {"n": 5}]),
+        ("args.a[?0].or(args.a[?1]) == args.a[?1]", [5, 5], [5], ["5", 5]),
+        ("has(args.a[?0].n) == args.a[1]", [{"n": 1}, True], [{}, True], [{}, "true"]),
+        ("args.a[?0].optMap(x, x == 500).orValue(false)", [500], [], ["500"]),
+        ("cel.bind(x, args.a[?0], cel.bind(y, x, y) == args.a[?1])", [5, 5], [5], ["5", 5]),
+        ("cel.bind(x, args.a[?0], [1].exists(i, x == args.a[?i]))", [5, 5], [5], ["5", 5]),
+        ("cel.bind(x, args.a[?0], cel.bind(y, x, args.a.exists(x, x == 5)))", [5], [], ["5"]),
+        ("cel.bind(x, args.a[?0], cel.bind(x, x.value(), x == 5))", [5], [7], ["5"]),
+        ("cel.bind(x, args.a[?0], [x == args.a[?1]].exists(y, y))", [5, 5], [5], ["5", 5]),
+        # An argument is no tool's answer, whatever its name.
+        ("args.a.result == 'x'", {"result": "x"}, {"result": "y"}, {"result": ["x"]}),
+        ("args.a.exists(c, c.result == 'x')", [{"result": "x"}], [{"result": "y"}], [{"result": ["x"]}]),
     ],
 )
 def test_unlike_types_refuse_the_call(condition, equal, different, unlike):
@@ -58,6 +104,14 @@ def test_unlike_types_refuse_the_call(condition, equal, different, unlike):
         ("args.a != null", 0, None),
         ("args.a == 500 || args.a == '500'", "500", 7),
         ("args.a in [500, '500']", 500, "7"),
+        ("500 == args.a || '500' == args.a", "500", 7),
+        ("args.a == [1] || args.a == true", True, [2]),
+        ("args.a == {'n': 1} || args.a == 0.5", 0.5, {"n": 2}),
+        ("null != args.a", 0, None),
+        ("string == type(args.a)", "x", 7),
+        ("args.?absent == args.b || args.a", True, False),
+        ("(args.a > 1 ? args.b : args.?a) != args.b", 1, 2),
+        ("(true ? args.?a : args.?b).hasValue() && [args.?a] == [optional.of(1)]", 1, 2),
         ("args.a == 'all' || args.a > 100", "all", 7),
         ("type(args.a) == string && args.a == 'x'", "x", 7),
         ("type(args.a) != int || args.a == 500", "500", 7),
@@ -70,7 +124,8 @@ def test_unlike_types_refuse_the_call(condition, equal, different, unlike):
     ],
 )
 def test_a_condition_may_expect_several_types(condition, fires, passes):
-    assert [outcome(when(condition), "book", {"a": a}) for a in (fires, passes)] == ["rule", "allow"]
+    found = [outcome(when(condition), "book", {"a": a, "b": 500}) for a in (fires, passes)]
+    assert found == ["rule", "allow"]
 
 
 @pytest.mark.parametrize(
@@ -78,7 +133,20 @@ def test_a_condition_may_expect_several_types(condition, fires, passes):
     [
         ("c.result == 'not found'", {"id": 7}, "allow"),
         ("c.result == []", "not found", "allow"),
+        ("c.result == 'not found'", [7], "allow"),
+        ("c.result == {}", 7, "allow"),
+        ("calls[0].result == 'not found'", {"id": 7}, "allow"),
+        ("calls.filter(d, true).exists(d, d.result == 'not found')", {"id": 7}, "allow"),
         ("c.result == 0", "0", "rule_error"),
+        ("c.result == args.id", [7], "rule_error"),
+        ("c.result.id == 7", {"id": [7]}, "rule_error"),
+        ("c.result == 'x' || c.args.?result.orValue([]) == 'x'", "y", "rule_error"),
+        ("c.args == 'x'", None, "rule_error"),
+        ("c.status in ['succeeded']", None, "rule"),
+        ("c.status == 1", None, "rule_error"),
+        ("c.tool == args.id", None, "rule_error"),
+        ("c.result.exists(c, c.status == '1')", [{"status": 1}], "rule_error"),
+        ("cel.bind(c, c.result, c.status == '1')", {"status": 1}, "rule_error"),
         ("c.result.id == args.id", {"id": "7"}, "rule_error"),
         ("c.args.id == args.id", None, "rule_error"),
     ],
@@ -89,7 +157,41 @@ def test_earlier_calls_are_compared_in_the_same_way(test, result, expected):
     assert outcome(policy, "book", {"id": 7}, history=history) == expected
 
 
-def test_a_hold_becomes_a_refusal_that_says_why():
-    refusal = violation(when("args.a == 500", "ask"), "book", {"a": "500"})
+@pytest.mark.parametrize(("value", "expected"), [("facts.order", "allow"), ("facts.order.ids", "rule_error")])
+def test_only_a_whole_fact_may_be_an_object_where_a_text_is_expected(value, expected):
+    reading = rule(f"when: {value} == 'not found'\nfacts: {{order: {{tool: get_order}}}}")
+    assert outcome(reading, "book", facts={"order": {"ids": [7]}}) == expected
+
+
+@pytest.mark.parametrize("operand", ["args.a[?0]", "args.?a[0]"])
+def test_a_sum_with_an_optional_is_an_error_and_no_crash(operand):
+    assert outcome(when(f"{operand} + 0.5 > 1"), "book", {"a": [1]}) == "rule_error"
+
+
+@pytest.mark.parametrize(
+    ("condition", "is_checked"),
+    [
+        ("tool == 'a' && 'b' != agent && size(args) == 1 && 'a' in args && run.input == ''", False),
+        ("calls.exists(c, c.tool == 'a' && [1].exists(i, c.status in ['denied']))", False),
+        ("calls.exists(c, [c.tool == 'a'].exists(c, c))", False),
+        ("calls.exists(c, cel.bind(c, c.tool == 'a', c))", False),
+        ("args.a == 1", True),
+    ],
+)
+def test_what_cannot_be_unlike_is_left_to_cels_own_quicker_operators(condition, is_checked):
+    found = []
+    rewrite = equality.rewrite
+    with patch.object(equality, "rewrite", lambda *given: found.append(rewrite(*given))):
+        Condition(condition)
+    assert found == [is_checked]
+
+
+def test_a_label_is_no_tools_answer():
+    assert outcome(when("run.labels.result == 'x'"), "book", labels={"result": ["x"]}) == "rule_error"
+
+
+@pytest.mark.parametrize("masked", ["[]", "[a]"])
+def test_a_hold_becomes_a_refusal_that_says_why(masked):
+    refusal = violation(rule(f"when: args.a == 500\nredact: {masked}", "ask"), "book", {"a": "500"})
     assert refusal.code == "rule_error"
     assert "unlike types" in refusal.message
