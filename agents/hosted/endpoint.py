@@ -3,8 +3,6 @@
 import json
 import os
 from contextlib import suppress
-from datetime import UTC, datetime
-from email.utils import parsedate_to_datetime
 from typing import Any
 from urllib.parse import parse_qs, urlsplit
 
@@ -18,7 +16,6 @@ from visto_core.sentences import gettext_noop, sentence
 AFTER_A_FAULT = Retry(times=3, seconds=0.5)
 # Providers count their limits by the minute.
 AFTER_A_RATE_LIMIT = Retry(times=5, seconds=60)
-LONGEST_WAIT = 3600
 MOST_BYTES = 8_000_000
 NOT_A_COMPLETION = sentence(gettext_noop("The endpoint's answer is not a model's answer. Check its URL."))
 _CHAT, _RESPONSES = "/chat/completions", "/responses"
@@ -58,8 +55,8 @@ def _retry(answer: http.Response) -> Retry | None:
     if answer.status < 500 and answer.status not in (408, 409, 429):
         return None
     usual = AFTER_A_RATE_LIMIT if answer.status == 429 else AFTER_A_FAULT
-    seconds = _asked_wait(answer)
-    return Retry(usual.times, min(seconds, LONGEST_WAIT), doubles=False) if seconds > 0 else usual
+    seconds = answer.retry_after
+    return Retry(usual.times, seconds, doubles=False) if seconds else usual
 
 
 def reason(setup: ModelSetup, error: Any) -> str:
@@ -104,13 +101,3 @@ def _document(answer: http.Response) -> dict[str, Any]:
         if isinstance(document := json.loads(answer.text, parse_float=canonical.read_number), dict):
             return document
     raise PlanningError(NOT_A_COMPLETION)
-
-
-def _asked_wait(answer: http.Response) -> float:
-    for name, a_second in [("retry-after-ms", 1000), ("retry-after", 1)]:
-        with suppress(KeyError, ValueError):
-            if (seconds := float(answer.headers[name]) / a_second) > 0:
-                return seconds
-    with suppress(KeyError, ValueError, TypeError, OverflowError):
-        return (parsedate_to_datetime(answer.headers["retry-after"]) - datetime.now(UTC)).total_seconds()
-    return 0

@@ -9,6 +9,8 @@ import ssl
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
 from functools import cache
 from tempfile import SpooledTemporaryFile
 from typing import IO, Any, TypeVar
@@ -27,6 +29,7 @@ _SWELLS = re.compile(r"\b(br|zstd)\b|(gzip|deflate).+(gzip|deflate)", re.IGNOREC
 
 _NAT64 = ipaddress.ip_network("64:ff9b::/96")
 _NOT_PUBLIC = "The host has no public address"
+_LONGEST_WAIT = 3600
 
 # At INFO they would log every URL.
 for _name in ("httpx", "httpcore"):
@@ -52,6 +55,22 @@ class Response:
         with suppress(LookupError, UnicodeError):
             return self.body.decode(self.encoding, "replace")
         return self.body.decode(errors="replace")
+
+    @property
+    def retry_after(self) -> float | None:
+        """The seconds that the host asks to be left alone for, up to an hour."""
+        seconds = _asked_wait(self.headers)
+        return min(seconds, _LONGEST_WAIT) if seconds > 0 else None
+
+
+def _asked_wait(headers: httpx.Headers) -> float:
+    for name, a_second in [("retry-after-ms", 1000), ("retry-after", 1)]:
+        with suppress(KeyError, ValueError):
+            if (seconds := float(headers[name]) / a_second) > 0:
+                return seconds
+    with suppress(KeyError, ValueError, TypeError, OverflowError):
+        return (parsedate_to_datetime(headers["retry-after"]) - datetime.now(UTC)).total_seconds()
+    return 0
 
 
 def send(

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import math
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -128,8 +129,7 @@ def _url(text: str) -> httpx.URL:
 def _send(url: str, body: str, headers: dict[str, str]) -> http.Response:
     answer = http.send(url, body, headers, seconds=SECONDS, most_bytes=MOST_BYTES)
     if answer.status == 429:
-        wait = re.fullmatch(r"[0-9]{1,4}", answer.headers.get("retry-after", ""))
-        raise TooSoon("HTTP 429", seconds=max(int(wait[0]), 1) if wait else _USUAL_PAUSE_SECONDS)
+        raise TooSoon("HTTP 429", seconds=math.ceil(answer.retry_after or _USUAL_PAUSE_SECONDS))
     if not answer.is_success:
         raise NotSent(f"HTTP {answer.status}")
     return answer

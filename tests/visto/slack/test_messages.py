@@ -190,6 +190,7 @@ def test_the_update_of_a_deleted_message_is_no_failure(slack, runtime, channel, 
         ((200, {}, '{"ok": false, "error": "not_in_channel"}'), "Slack: not_in_channel", 10),
         ((200, {}, json.dumps({"ok": False, "error": BOT_TOKEN})), "Slack: refused", 10),
         ((429, {"retry-after": "40"}, ""), "HTTP 429", 40),
+        ((429, {"retry-after": "inf"}, ""), "HTTP 429", 3600),
         ((503, {}, ""), "HTTP 503", 10),
         ((200, {}, '{"ok": true}'), "The answer was not Slack's", 10),
         (
@@ -198,7 +199,7 @@ def test_the_update_of_a_deleted_message_is_no_failure(slack, runtime, channel, 
             10,
         ),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_a_failure_is_named_and_tried_again_no_sooner_than_slack_asks(
     slack, runtime, channel, later, caplog, answer, error, pause
