@@ -203,12 +203,12 @@ test("a tool that an unfit edit kept from starting did not run", async () => {
   const send = visto.guard("send", recorder().tool);
   const run = await visto.start({ wait: false });
   await assert.rejects(
-    run.within(() => send({ to: "later" })),
+    run.within(() => send({ to: "later", subject: "Hi" })),
     ApprovalPending,
   );
-  await approve(run, { to: 7 });
+  await approve(run, { subject: 7 });
   await assert.rejects(
-    run.within(() => send({ to: "later" })),
+    run.within(() => send({ to: "later", subject: "Hi" })),
     TypeError,
   );
   assert.equal((await stored(run)).trajectory[0]?.ran, false);
