@@ -294,3 +294,42 @@ test("ai: a steering message is a source for the next call, and what prepareStep
   await run.within(() => agent.generate({ prompt: "Hello", experimental_steering: steering }));
   assert.deepEqual([await statuses(run), steps], [["succeeded", "succeeded", "denied"], 4]);
 });
+
+test("ai: a sub-agent's tools run only if it is guarded, or that is accepted", async () => {
+  type Settings = Parameters<typeof generateText>[0] & { prompt: string };
+  const starts = [
+    async (settings: Settings) => (await generateText(settings)).steps,
+    async (settings: Settings) => streamText(settings as never).steps,
+    async (settings: Settings) => (await new ToolLoopAgent(settings as never).generate({ prompt: "" })).steps,
+  ];
+  const cases = [
+    { runs: false },
+    { runs: false, yields: true },
+    { runs: true, isGuarded: true },
+    { runs: true, allowUngated: true },
+    // The manual says that this one is not seen.
+    { runs: true, telemetry: { isEnabled: false } },
+  ];
+  for (const start of starts) {
+    for (const { runs, yields, isGuarded, allowUngated, telemetry } of cases) {
+      const { got, tool: execute } = recorder();
+      const tools = { send: tool({ inputSchema, execute }) };
+      const inner = { model: await aiModel([[{ to: "free" }]]), tools, prompt: "", telemetry } as Settings;
+      let told = "";
+      const plain = async () => {
+        const [step] = await start(isGuarded ? guard(inner) : inner);
+        for (const part of step?.content ?? []) if (part.type === "tool-error") told = String(part.error);
+      };
+      async function* yielding() {
+        yield await plain();
+      }
+      const delegate = { inputSchema, execute: yields ? yielding : plain } as Tool;
+      const outer = { model: await aiModel([[{ to: "free" }]], "delegate"), tools: { delegate }, prompt: "" };
+      const run = await visto.start();
+      await run.within(() => generateText(guard(outer, { allowUngated })));
+      assert.equal(got.length, runs ? 1 : 0);
+      assert.match(told, runs ? /^$/ : /A sub-agent would use send without asking Visto/);
+      assert.equal((await statuses(run)).length, isGuarded ? 2 : 1);
+    }
+  }
+});

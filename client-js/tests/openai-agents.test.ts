@@ -295,3 +295,14 @@ test("agents: what is added to a paused run is sent", async (t) => {
   await run.leave();
   assert.deepEqual(said(relay), ["One", "Two"]);
 });
+
+test("agents: as the manual says, an agent that a tool's own code runs is gated only if it is guarded", async () => {
+  for (const isGuarded of [true, false]) {
+    const { got, tool: execute } = recorder();
+    const inner = await agentWith([tool({ ...SEND, execute })], [[{ to: "deny" }]], "inner");
+    const start = async () => (await runner.run(isGuarded ? guard(inner) : inner, "")).finalOutput;
+    const run = await visto.start();
+    await talk(run, guard(await agentWith([tool({ ...SEND, execute: start })], [[{ to: "free" }]])));
+    assert.deepEqual(got, isGuarded ? [] : [{ to: "deny" }]);
+  }
+});

@@ -8,6 +8,7 @@ import {
 } from "../adapting.ts";
 import { textOf } from "../messages.ts";
 import { currentRun } from "../run.ts";
+import { noteGuarded } from "./sub-agents.ts";
 import { gated } from "./tools.ts";
 
 type Listener<Event> = (event: Event) => unknown;
@@ -18,7 +19,7 @@ interface Settings {
   providerOptions?: Record<string, unknown>;
   prepareCall?: (call: unknown) => Settings | undefined | PromiseLike<Settings | undefined>;
   prepareStep?: Listener<{ experimental_steeringMessages?: unknown[] }>;
-  onStart?: Listener<{ messages?: unknown[] }>;
+  onStart?: Listener<{ callId: string; messages?: unknown[] }>;
   experimental_onStart?: Settings["onStart"];
   onLanguageModelCallEnd?: Listener<{ usage: LanguageModelUsage; content?: unknown }>;
   experimental_onLanguageModelCallEnd?: Settings["onLanguageModelCallEnd"];
@@ -55,6 +56,7 @@ function guarded(settings: Settings, options: AdapterOptions): Settings {
       prepareCall: async (call) => guarded((await prepareCall(call)) ?? (call as Settings), options),
     }),
     onStart: (event) => {
+      noteGuarded(event.callId);
       hearUser(event.messages ?? []);
       return onStart?.(event);
     },

@@ -10,6 +10,7 @@ import { stringify } from "../json.ts";
 import type { Permit } from "../protocol.ts";
 import { currentRun } from "../run.ts";
 import { callIdOf, rememberingSchema, shownOf, validatorOf, written } from "./calls.ts";
+import { watchingSubAgents } from "./sub-agents.ts";
 
 type Options = ToolExecutionOptions<unknown>;
 type Output = ToolResultPart["output"];
@@ -29,7 +30,8 @@ export function gated(name: string, tool: Tool, options: AdapterOptions): ToolSe
   }
   // A tool that is gated already may have been renamed, so it is gated afresh.
   const original = isGated(tool) ? ungated(tool) : tool;
-  const result = { ...original, inputSchema: rememberingSchema(original), ...gate(name, original) } as Tool;
+  const inputSchema = rememberingSchema(original);
+  const result = { ...original, inputSchema, ...gate(name, original, options) } as Tool;
   originals.set(result.execute as object, original);
   return result;
 }
@@ -51,7 +53,7 @@ function obstacleIn(tool: Tool): string | undefined {
   return undefined;
 }
 
-function gate(name: string, tool: Tool) {
+function gate(name: string, tool: Tool, terms: AdapterOptions) {
   const validate = validatorOf(tool);
   const edits = new WeakMap<object, Permit>();
   const execute = (approved: Arguments, options: Options) => tool.execute?.(approved, options);
@@ -71,7 +73,9 @@ function gate(name: string, tool: Tool) {
   async function once(input: object, options: Options) {
     const { run, judged, permit } = await admit(input, options);
     if (permit.done) return permit.result;
-    return carryOut(run, permit, judged, (approved) => lastOf(execute(approved, options)));
+    return carryOut(run, permit, judged, (approved) =>
+      watchingSubAgents(terms, () => lastOf(execute(approved, options))),
+    );
   }
 
   async function* streaming(input: object, options: Options): AsyncGenerator {
@@ -84,7 +88,7 @@ function gate(name: string, tool: Tool) {
       started = true;
       const steps = execute(approved, options) as AsyncGenerator;
       // A generator runs in the context of whoever asks for its next value.
-      const next = () => asTool(run, permit, async () => steps.next());
+      const next = () => asTool(run, permit, async () => watchingSubAgents(terms, () => steps.next()));
       for await (result of { [Symbol.asyncIterator]: () => ({ next }) }) yield result;
     } catch (error) {
       await run.report(permit, { error, started });
