@@ -1,6 +1,6 @@
 """What is odd about a held call. The inbox's rows, the review page and a bulk approval all ask here."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from uuid import UUID
 
 from django.db import models
@@ -52,11 +52,16 @@ def of(approvals: Sequence[Approval]) -> dict[UUID, list[Oddity]]:
 
     The queries grow with the number of different tools, and not with the number of calls.
     """
+    calls = [approval.call for approval in approvals]
+    masks = masking.of_runs([call.run for call in calls], calls)
+    return of_masked(approvals, {call.pk: masks[call.run_id].row(call) for call in calls})
+
+
+def of_masked(approvals: Sequence[Approval], masked: Mapping[UUID, Call]) -> dict[UUID, list[Oddity]]:
+    """Do as `of`, for a caller that has masked the calls already. They are given by their ids."""
     found: dict[UUID, list[Oddity]] = {approval.pk: [] for approval in approvals}
     waiting = [approval for approval in approvals if approval.status == ApprovalStatus.PENDING]
     calls = [approval.call for approval in waiting]
-    masks = masking.of_runs([call.run for call in calls], calls)
-    masked = {call.pk: masks[call.run_id].row(call) for call in calls}
     rejected = _rejected_before(calls)
     far_above = precedents.far_above(calls, masked)
     for approval in waiting:

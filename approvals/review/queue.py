@@ -48,7 +48,8 @@ def rows(reader: Actor, ids: Iterable[UUID]) -> list[Row]:
         # No row shows a result, and masking would fetch each one.
         approval.call.result_json = ""
     _share_agents(stored)
-    odd = oddities.of(stored)
+    shown = inbox.held_calls(reader, stored)
+    odd = oddities.of_masked(stored, {held.call.pk: held.call for held in shown})
     return [
         Row(
             **vars(held),
@@ -57,7 +58,7 @@ def rows(reader: Actor, ids: Iterable[UUID]) -> list[Row]:
             voters=[person.name for person in approval.voters if person != reader],
             has_my_vote=reader in approval.voters,
         )
-        for approval, held in zip(stored, inbox.held_calls(reader, stored), strict=True)
+        for approval, held in zip(stored, shown, strict=True)
     ]
 
 

@@ -11,7 +11,7 @@ from policies.format.definition import AgentPolicy
 
 _PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
 _LONGEST_VALUE = 120
-_LONG_PAIR = 80
+_SHORT_PAIR = 40
 
 
 def summary(policy: AgentPolicy, tool: str, arguments: Mapping[str, Any]) -> str:
@@ -29,9 +29,9 @@ def counted(number: int, noun: str, plural: str = "") -> str:
 
 
 def listed(arguments: Mapping[str, Any]) -> str:
-    """Long values come last, so that a mail's body cannot push its recipient out of sight."""
+    """Long values come last, shortest first, so that a mail's body cannot push out its recipient."""
     pairs = [f"{key}: {_shown(value)}" for key, value in arguments.items()]
-    return _cut(", ".join(sorted(pairs, key=lambda pair: len(pair) > _LONG_PAIR)), 300)
+    return _cut(", ".join(sorted(pairs, key=lambda pair: max(len(pair), _SHORT_PAIR))), 300)
 
 
 def _shown(value: Any) -> str:

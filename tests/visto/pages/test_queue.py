@@ -6,6 +6,7 @@ import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
+from agents import masking
 from approvals.models import Approval
 from tests.conftest import Person, Runtime, add_agent, add_teams, read, set_policy
 
@@ -188,3 +189,16 @@ def test_the_queries_do_not_grow_with_the_queue(ask, operator):
         ask(amount=amount)
     for with_many, with_few, most in zip(counts(), few, [27, 90, 25], strict=True):
         assert with_many <= with_few <= most
+
+
+def test_a_long_value_comes_after_the_short_ones(ask, operator):
+    ask("wire", body="b" * 70, cc="c" * 45, subject="Order", to="ana@example.com")
+    line = f"subject: Order, to: ana@example.com, cc: {'c' * 45}, body: {'b' * 70}"
+    assert line in read(operator.browser.get(INBOX))
+
+
+def test_a_row_is_masked_once(ask, operator, monkeypatch):
+    call, masked, mask = ask(card="4111111111111111"), [], masking.Mask.row
+    monkeypatch.setattr(masking.Mask, "row", lambda self, row: masked.append(str(row.pk)) or mask(self, row))
+    assert "card: [redacted]" in read(operator.browser.get(INBOX))
+    assert masked.count(call["id"]) == 1
