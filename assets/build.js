@@ -4,8 +4,8 @@ import { copyFileSync, mkdirSync, readFileSync, readdirSync, writeFileSync } fro
 import { buildSync } from "esbuild";
 
 const OUT = "../visto/static/visto/vendor";
-const ICONS = `build close contrast gpp_bad group help home hub inbox ink_eraser logout menu notifications policy
-  route rule shield smart_toy table verified_user`.split(/\s+/);
+const ICONS = `build close contrast gpp_bad group help home how_to_vote hub inbox ink_eraser logout menu notifications
+  policy route rule shield smart_toy table verified_user`.split(/\s+/);
 
 mkdirSync(OUT, { recursive: true });
 const { metafile } = buildSync({

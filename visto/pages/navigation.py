@@ -48,7 +48,7 @@ SECTIONS = [
     ),
     Section(
         _("Dual control"),
-        [("proposals", _("Proposals"), "rule")],
+        [("proposals", _("Proposals"), "how_to_vote")],
         lambda reader: settings.DUAL_CONTROL or Proposal.objects.visible_to(reader).exists(),
     ),
 ]
