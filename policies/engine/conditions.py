@@ -98,6 +98,7 @@ class _Compiled:
         # What it reads of `calls`, if it reads them at all.
         self.reads = reading.of_calls()
         self.words = condition_words.of(tree.root)
+        self.compares_an_optional = equality.compares_an_optional(tree)
         has_new_sums = exact_sums.rewrite(tree)
         if equality.rewrite(tree, reading.answers) or has_new_sums:
             self._program = _ENVIRONMENT.deserialize(tree.serialize())
@@ -147,7 +148,7 @@ class Condition(_Compiled):
             if not str(error).startswith("Integer value"):
                 missing = re.fullmatch(r'Key not found in map : "?(\w+)"?', str(error))
                 error.quotes_no_value = missing is not None and missing[1] in self._source
-                error.quotes_no_value |= str(error) == equality.UNLIKE
+                error.quotes_no_value |= str(error) in (equality.UNLIKE, equality.HAS_AN_OPTIONAL)
                 raise
         # CEL refuses a whole variable for one integer beyond 64 bits, read or not. If unlike things can take
         # its place and the answer stays, the condition does not depend on it.

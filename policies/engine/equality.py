@@ -15,6 +15,10 @@ from policies.engine.cel_tree import Node, Tree
 from policies.engine.optionals import Has
 
 UNLIKE = "It compares values of unlike types, such as a text and a number"
+HAS_AN_OPTIONAL = (
+    "It compares a value that may have an optional in it. "
+    'Take the value out first, as in args.?a.orValue("") or [?args.?a]'
+)
 
 _RENAMED = {"_==_": "@equal", "_!=_": "@unequal", "@in": "@among"}
 _COMPARISONS = (*_RENAMED, "_<_", "_<=_", "_>_", "_>=_")
@@ -23,7 +27,8 @@ _KINDS = {str: "text", int: "number", float: "number", bool: "boolean", list: "l
 
 def extension() -> cel.CelExtension:
     takes = [cel.Type.DYN, cel.Type.DYN, cel.Type.STRING]
-    functions = []
+    refuse = cel.Overload("@refuse", cel.Type.BOOL, [], impl=_refuse)
+    functions = [cel.FunctionDecl("@refuse", [refuse])]
     for name, apply in (("@equal", _equal), ("@unequal", _unequal), ("@among", _among)):
         functions.append(cel.FunctionDecl(name, [cel.Overload(name, cel.Type.BOOL, takes, impl=apply)]))
     return cel.CelExtension("equality", functions)
@@ -41,9 +46,10 @@ def rewrite(tree: Tree, answers: Container[int]) -> bool:
     """
     has = optionals.find(tree)
     expected = _expected_kinds(tree.root)
-    changes = []
+    changes, refused = [], []
     for node in _in_doubt(tree, tree.root, frozenset()):
         if not _can_be_checked(node, has):
+            refused.append(node)
             continue
         kinds: set[str] = set()
         for value, other in _both_ways(node):
@@ -55,6 +61,9 @@ def rewrite(tree: Tree, answers: Container[int]) -> bool:
                     if written & {"list", "map"}:
                         kinds |= set(_KINDS.values())
         changes.append((node, " ".join(sorted(kinds))))
+    for node in refused:
+        node.call.function = "@refuse"
+        node.call.ClearField("args")
     # From the inside out, since putting an operand in a list copies it.
     for node, kinds_as_text in reversed(changes):
         for operand in node.call.args:
@@ -62,11 +71,11 @@ def rewrite(tree: Tree, answers: Container[int]) -> bool:
                 _put_in_a_list(tree, operand)
         node.call.function = _RENAMED[node.call.function]
         node.call.args.add(id=tree.new_id()).constant.text = kinds_as_text
-    return bool(changes)
+    return bool(changes or refused)
 
 
-def leaves_one_unchecked(tree: Tree) -> bool:
-    """Say whether an optional keeps `rewrite` from an operator that may be given unlike values."""
+def compares_an_optional(tree: Tree) -> bool:
+    """Say whether `rewrite` would make a comparison an error, whatever the values."""
     has = optionals.find(tree)
     return not all(_can_be_checked(node, has) for node in _in_doubt(tree, tree.root, frozenset()))
 
@@ -156,6 +165,10 @@ def _put_in_a_list(tree: Tree, optional: Node) -> None:
     optional.id = tree.new_id()
     optional.list.items.append(inner)
     optional.list.optional.append(0)
+
+
+def _refuse() -> bool:
+    raise TypeError(HAS_AN_OPTIONAL)
 
 
 def _equal(left: Any, right: Any, expected: str) -> bool:

@@ -47,7 +47,7 @@ def rewrite(tree: cel_tree.Tree) -> bool:
         if node.call.function in _OPERATORS:
             name = _OPERATORS[node.call.function][0]
             # CEL crashes if it gives an optional to Python. Its own operator gives an error.
-            is_safe = all(has[operand.id] is not optionals.Has.ITSELF for operand in node.call.args)
+            is_safe = all(has[operand.id] is optionals.Has.NONE for operand in node.call.args)
             if is_safe and f"{name}_double" in tree.overloads[node.id]:
                 node.call.function = f"@{name}"
                 is_changed = True

@@ -4,11 +4,10 @@ import difflib
 import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict
-from functools import lru_cache
 
 from policies.clauses.base import WrittenInCel
 from policies.clauses.registry import Clauses
-from policies.engine import cel_tree, conditions, equality, schemas
+from policies.engine import conditions, equality, schemas
 from policies.engine.kinds import READ_ONLY
 from policies.engine.patterns import overlap
 from policies.format.definition import DEFAULT_EXPIRY, AgentPolicy, ApprovalTerms
@@ -17,10 +16,6 @@ from policies.format.syntax import Path
 
 EmptyGroups = Callable[[Iterable[str]], Iterable[str]]
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[0-9]+")
-_COMPARES_AN_OPTIONAL = (
-    "A value that this compares may have an optional in it, so unlike types are silently unequal there. "
-    'Take the value out first, as in args.?a.orValue("") or [?args.?a].'
-)
 
 
 def errors(policy: AgentPolicy) -> Iterator[tuple[Path, str]]:
@@ -75,31 +70,24 @@ def warnings(policy: AgentPolicy) -> Iterator[tuple[Path, str]]:
                         ("kinds", name, index),
                         f"{tool} is never permitted. {suggest(tool, permitted)}".strip(),
                     )
-    for path, source in _cel_written(policy):
-        if _compares_an_optional(source):
-            yield path, _COMPARES_AN_OPTIONAL
+    for path, written in _cel_written(policy):
+        if written.compares_an_optional:
+            yield path, f"This would refuse the call. {equality.HAS_AN_OPTIONAL}."
     if policy.observes:
         yield ("mode",), "This policy only observes: it refuses and holds nothing."
 
 
-@lru_cache(maxsize=4096)
-def _compares_an_optional(source: str) -> bool:
-    # `conditions.tree` leaves out the checker's types.
-    checked = conditions._ENVIRONMENT.compile(source)
-    return equality.leaves_one_unchecked(cel_tree.Tree(checked.serialize()))
-
-
-def _cel_written(policy: AgentPolicy) -> Iterator[tuple[Path, str]]:
+def _cel_written(policy: AgentPolicy) -> Iterator[tuple[Path, conditions.Condition | conditions.Expression]]:
     places: dict[Path, Clauses] = {("rules", index): rule for index, rule in enumerate(policy.rules)}
     for name, members in policy.kinds.items():
         places |= {("kinds", name, index): member for index, member in enumerate(members)}
     for path, place in places.items():
         for key, clause in place.clauses.items():
             if isinstance(clause, WrittenInCel):
-                yield (*path, key), str(clause)
+                yield (*path, key), conditions.compiled(str(clause))
     for name, fact in policy.facts.items():
         for argument, source in fact.with_.items():
-            yield ("facts", name, "with", argument), source
+            yield ("facts", name, "with", argument), conditions.expression(source)
 
 
 def _differ_by_a_slip(one: str, other: str) -> bool:

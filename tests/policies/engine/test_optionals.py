@@ -1,11 +1,11 @@
-"""An optional exempts only the comparisons that it can reach, and the linter names those."""
+"""A comparison that an optional can reach is an error, and the linter names it."""
 
 import json
 
 import pytest
 
 from policies import files
-from tests.policies.judging import outcome, rule
+from tests.policies.judging import outcome, rule, violation
 
 
 def outcomes(condition, *values):
@@ -55,17 +55,35 @@ def test_a_comparison_that_no_hidden_optional_reaches_is_checked(condition):
         "cel.bind(x, dyn(args.?a), cel.bind(y, dyn(args.five[?0]), x == y))",
         "(true ? args.list[?0] : args.a) == (false ? args.a : args.five[?0])",
         "optional.of(args.?a) == optional.of(args.five[?0])",
+        "(args.a == 1 ? args.a : args.?a) != args.a",
+        "args.?absent.orValue(args.?a) == args.?absent.orValue(optional.of(1))",
     ],
 )
-def test_one_that_it_reaches_is_left_to_cel_with_a_warning(condition):
-    assert outcomes(condition, 500, 7, "500") == ["rule", "allow", "allow"]
+def test_one_that_it_reaches_is_an_error_with_a_warning(condition):
+    assert outcomes(condition, 500, 7, "500") == ["rule_error"] * 3
     assert warned(in_a_rule(condition)) == [True]
 
 
 @pytest.mark.parametrize("condition", ["args.?list[0] == 500", "args.list[?0] in [500]", "args.?a == args.a"])
-def test_an_optional_is_never_a_plain_value_which_gets_a_warning(condition):
-    assert outcomes(condition, 500) == ["allow"]
+def test_an_optional_is_not_compared_with_a_plain_value(condition):
+    assert outcomes(condition, 500) == ["rule_error"]
     assert warned(in_a_rule(condition)) == [True]
+
+
+def test_only_the_comparison_itself_is_an_error():
+    assert outcomes("args.a == 7 || dyn(args.?a) == (args.a == 1)", 7, 8) == ["rule", "rule_error"]
+
+
+def test_the_error_says_what_to_do():
+    refusal = violation(rule("when: args.?list[0] == 500", "deny"), "book", {"list": [500]})
+    assert "Take the value out first" in str(refusal.to_dict())
+
+
+@pytest.mark.parametrize(
+    "operand", ["dyn(args.?a)", "[args.list[?0]][0]", "dyn({'k': args.?a}).k", "dyn([args.?a])"]
+)
+def test_a_sum_with_a_hidden_optional_is_an_error_and_no_crash(operand):
+    assert outcomes(f"{operand} + 0.5 > 1", 1) == ["rule_error"]
 
 
 def test_nothing_is_in_an_optional():
