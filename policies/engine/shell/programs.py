@@ -62,8 +62,8 @@ _RUN_TEXT_WITH = {
 _SEARCHERS = _names("grep egrep fgrep rg ag")
 _INTERPRETER = re.compile(r"(?:python|pypy|node|perl|ruby|php)[\d.]*|bun|deno|[gm]?awk")
 _INLINE_CODE = re.compile(r"-[A-Za-z]{0,3}[ceEpr]|--eval|--print|eval")
-# Options of interpreters, after which a word need not be the script.
-_TAKE_A_VALUE = _names("-C -I -W -X -d --conditions --env-file --import --input-type --loader --require")
+# After any other option of an interpreter, a word may be the option's value and not the script.
+_TAKES_NO_VALUE = re.compile(r"-[bBOqsSuvw]+|-[IWX].+|--(?:inspect|watch|no-.+|.+=.*)?")
 _STREAM = re.compile(r"(?:^|/)(?:stdin|fd/\d+)$")
 _ASSIGNMENT = re.compile(r"\w+=")
 _DEFINE = _names(
@@ -236,6 +236,7 @@ def _interpreted(name: str, arguments: list[str], its_input: list[str]) -> list[
     is_code_due = False
     for before, argument in pairwise([name, *arguments]):
         is_operand = not argument.startswith("-")
+        may_be_a_value = before.startswith("-") and not _TAKES_NO_VALUE.fullmatch(before)
         if _INLINE_CODE.fullmatch(argument):
             is_code_due = True
         elif is_code_due and is_operand:
@@ -243,7 +244,7 @@ def _interpreted(name: str, arguments: list[str], its_input: list[str]) -> list[
             is_code_due = False
         elif argument == "-":
             break
-        elif (is_operand and before not in _TAKE_A_VALUE) or (name.startswith("py") and argument[:2] == "-m"):
+        elif (is_operand and not may_be_a_value) or (name.startswith("py") and argument[:2] == "-m"):
             # It names a script or a module, and the rest is for that.
             return code
     return code or its_input
