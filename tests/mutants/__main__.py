@@ -39,6 +39,11 @@ REASONS = {
     for why, changes in tomllib.loads(file.read_text()).items()
     for change in changes
 }
+# Failures and crashes are the point here, so nothing is spent on reporting them.
+PYTEST_OPTIONS = [
+    *("--dist=no", "--assert=plain", "--tb=native", "--capture=sys", "-qq", "-Wignore"),
+    *("-pno:cacheprovider", "-pno:faulthandler"),
+]
 # What the workers inherit, since tests and functions cannot be sent to them.
 _jobs = []
 
@@ -117,8 +122,9 @@ class Mutants:
             for function, verdicts in zip(functions, in_parallel(jobs), strict=True):
                 kept[function.name] = (function.source(), verdicts)
                 for (change, _), killer in verdicts.items():
-                    found.append((change, "killed" if killer else REASONS.get(change, "UNEXPLAINED")))
-                    if found[-1][1] == "UNEXPLAINED":
+                    why = "killed" if killer else REASONS.get(change, "UNEXPLAINED")
+                    found.append((change, why))
+                    if why == "UNEXPLAINED":
                         print(change, flush=True)
         session.testsfailed = self.report(found)
         return True
@@ -148,16 +154,7 @@ def main():
     )
     for name in ("DATABASE_URL", "REDIS_URL"):
         os.environ.pop(name, None)
-    quick = [
-        "--dist=no",
-        "--assert=plain",
-        "--tb=native",
-        "--capture=sys",
-        "-qq",
-        "-pno:cacheprovider",
-        "-Wignore",
-    ]
-    return pytest.main([*SCOPE["tests"], *quick], plugins=[Mutants(parser.parse_args())])
+    return pytest.main([*SCOPE["tests"], *PYTEST_OPTIONS], plugins=[Mutants(parser.parse_args())])
 
 
 if __name__ == "__main__":
