@@ -4,9 +4,11 @@ import json
 from unittest.mock import patch
 
 import pytest
+from cel_expr_python import cel
+from cel_expr_python.ext import ext_optional
 
-from policies.engine import equality
-from policies.engine.conditions import Condition
+from policies.engine import conditions, equality
+from policies.engine.conditions import Condition, ConditionError
 from policies.engine.history import History, PastCall
 from tests.policies.judging import outcome, rule, violation
 
@@ -32,6 +34,8 @@ def when(condition, effect="deny"):
         ("args.a in [500, 600]", 600.0, 7, "500"),
         ("args.a in [500, null]", None, 7, "500"),
         ("args.a in [1]", 1, 2, True),
+        ("args.a in [[500]]", [500], [7], ["500"]),
+        ("['x', [1]] in args.a", [["x", [1]]], [[2]], ["x"]),
         ("args.a in {'7': 1}", "7", "8", 7),
         ("args.a in [args.b, 'x']", 500, None, "500"),
         ("500 in args.a", ["x", 500], [1, None], [1, "500"]),
@@ -104,6 +108,7 @@ def test_unlike_types_refuse_the_call(condition, equal, different, unlike):
         ("args.a != null", 0, None),
         ("args.a == 500 || args.a == '500'", "500", 7),
         ("args.a in [500, '500']", 500, "7"),
+        ("args.a != 500 && args.a != '500'", 7, "500"),
         ("500 == args.a || '500' == args.a", "500", 7),
         ("args.a == [1] || args.a == true", True, [2]),
         ("args.a == {'n': 1} || args.a == 0.5", 0.5, {"n": 2}),
@@ -169,6 +174,8 @@ def test_a_sum_with_an_optional_is_an_error_and_no_crash(operand):
         ("tool == 'a' && 'b' != agent && size(args) == 1 && 'a' in args && run.input == ''", False),
         ("calls.exists(c, c.tool == 'a' && [1].exists(i, c.status in ['denied']))", False),
         ("calls.exists(c, [c.tool == 'a'].exists(c, c))", False),
+        ("calls.exists(c, calls.exists(d, c.tool == 'a' && d.tool == 'b'))", False),
+        ("type(args.a) == string && args.b != null", False),
         ("calls.exists(c, cel.bind(c, c.tool == 'a', c))", False),
         ("args.a == 1", True),
     ],
@@ -181,12 +188,23 @@ def test_what_cannot_be_unlike_is_left_to_cels_own_quicker_operators(condition, 
     assert found == [is_checked]
 
 
+def test_the_extension_has_each_function_that_a_rewritten_condition_calls(monkeypatch):
+    extensions = [ext_optional.ExtOptional(), equality.extension()]
+    environment = cel.NewEnv(variables=conditions.VARIABLES, extensions=extensions)
+    monkeypatch.setattr(conditions, "_ENVIRONMENT", environment)
+    given = {"args": {"a": 500}}
+    assert Condition("args.a == 500 && args.a != 7 && args.a in [500]").holds(given)
+    with pytest.raises(ConditionError, match="Take the value out first"):
+        Condition("args.?a == args.a").holds(given)
+
+
 def test_a_label_is_no_tools_answer():
     assert outcome(when("run.labels.result == 'x'"), "book", labels={"result": ["x"]}) == "rule_error"
 
 
 @pytest.mark.parametrize("masked", ["[]", "[a]"])
-def test_a_hold_becomes_a_refusal_that_says_why(masked):
-    refusal = violation(rule(f"when: args.a == 500\nredact: {masked}", "ask"), "book", {"a": "500"})
+@pytest.mark.parametrize("condition", ["args.a == 500", "args.a in [500]"])
+def test_a_hold_becomes_a_refusal_that_says_why(condition, masked):
+    refusal = violation(rule(f"when: {condition}\nredact: {masked}", "ask"), "book", {"a": "500"})
     assert refusal.code == "rule_error"
     assert "unlike types" in refusal.message

@@ -51,6 +51,8 @@ def test_a_comparison_that_no_hidden_optional_reaches_is_checked(condition):
         "{'k': args.?a}.k == optional.of(500)",
         "[args.list[?0]] == [args.five[?0]]",
         "[args.?a].exists(x, x == optional.of(500))",
+        "[args.?a].exists(x, x == args.a)",
+        "(true ? args.?a : args.a) == args.a",
         "args.list.map(x, optional.of(x)) == args.five.map(x, optional.of(x))",
         "cel.bind(x, dyn(args.?a), cel.bind(y, dyn(args.five[?0]), x == y))",
         "(true ? args.list[?0] : args.a) == (false ? args.a : args.five[?0])",
@@ -74,6 +76,10 @@ def test_only_the_comparison_itself_is_an_error():
     assert outcomes("args.a == 7 || dyn(args.?a) == (args.a == 1)", 7, 8) == ["rule", "rule_error"]
 
 
+def test_the_comparisons_after_it_are_still_checked():
+    assert outcomes("args.?a == args.a && args.a == 500", 7, "500") == ["allow", "rule_error"]
+
+
 def test_the_error_says_what_to_do():
     refusal = violation(rule("when: args.?list[0] == 500", "deny"), "book", {"list": [500]})
     assert "Take the value out first" in str(refusal.to_dict())
@@ -88,6 +94,7 @@ def test_a_sum_with_a_hidden_optional_is_an_error_and_no_crash(operand):
 
 def test_nothing_is_in_an_optional():
     assert outcomes("args.?a in args.?list[?0]", 500) == ["rule_error"]
+    assert warned(in_a_rule("args.?a in args.?list[?0]")) == [True]
 
 
 def test_kinds_and_look_ups_get_the_warning_too():

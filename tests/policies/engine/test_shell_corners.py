@@ -31,6 +31,7 @@ RUNS_IT = [
     "perl -e 'system(\"shred\");' -e 1",
     "node -r fs -e 1 -e 'run(\"shred\")'",
     "python <<< 'os.system(\"shred\")'",
+    "python - a b <<< 'os.system(\"shred\")'",
     "ssh build <<E\nls\nshred\nE",
     given_to_npm("publish\n"),
 ]
