@@ -2,15 +2,16 @@
 
 import re
 import signal
+import sys
 import time
 import uuid
 from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from subprocess import Popen
+from subprocess import PIPE, Popen
 from typing import Any
 
 import psycopg
@@ -22,19 +23,7 @@ from benchmarks.production.site import Caller, Site, interleaved, milliseconds
 
 Job = Callable[[], object]
 
-# At each tick of processor time, the running thread writes its stack. SIGUSR1 starts and stops that.
-_SAMPLED = """
-import faulthandler, signal
-from visto.cli import main
-
-def switch(*_):
-    every = 0 if signal.getitimer(signal.ITIMER_PROF)[1] else 0.001
-    signal.setitimer(signal.ITIMER_PROF, every, every)
-
-faulthandler.register(signal.SIGPROF, open("stacks", "a"), all_threads=False)
-signal.signal(signal.SIGUSR1, switch)
-main()
-"""
+_SPY_OPTIONS = ("--format", "raw", "--full-filenames", "--nonblocking", "--rate", "300")
 _HTTP = "HTTP server, turns and threads"
 # A sample counts for the innermost file that one of these finds.
 _LAYERS = {
@@ -51,7 +40,7 @@ _LAYERS = {
 def profiles(site: Site, database: psycopg.Connection[Any]) -> dict[str, dict[str, float]]:
     """Give the milliseconds of each kind of call, by where they go."""
     with ExitStack() as stack:
-        port, server = stack.enter_context(site.second_server("python", "-c", _SAMPLED))
+        port, server = stack.enter_context(site.second_server())
         profile = _Profiler(site.root / "stacks", server, database).profile
         booker, plain = Caller(port, ordinary.booking_agent(site, "profiled")), Caller(port, site.key)
         visto = Visto(f"http://127.0.0.1:{port}", site.key)
@@ -81,20 +70,30 @@ class _Profiler:
         _do(counted)
         client, server = 1000 * (time.thread_time() - client), _processor_time(self.server.pid) - server
         backends = sum(used - postgres.get(pid, 0) for pid, used in self._postgres().items())
-        with self._sampling():
-            _do(sampled)
-        samples = Counter(map(_layer_of, self.stacks.read_text().split("Stack (")[1:]))
+        samples = self._sample(sampled)
         used = {layer: server * count / samples.total() for layer, count in samples.most_common()}
         used |= {"PostgreSQL": backends, "client": client}
         each = {part: total / len(counted) for part, total in used.items()}
         return {**each, "waiting for fsync": commits * self._fsync()}
 
-    @contextmanager
-    def _sampling(self) -> Iterator[None]:
-        self.stacks.write_text("")
-        self.server.send_signal(signal.SIGUSR1)
-        yield
-        self.server.send_signal(signal.SIGUSR1)
+    def _sample(self, jobs: list[Job]) -> Counter[str]:
+        """Count the stacks of the server's running threads, by layer."""
+        command = [Path(sys.executable).with_name("py-spy"), "record", *_SPY_OPTIONS]
+        command += ["--pid", str(self.server.pid), "--output", self.stacks]
+        with Popen(command, stdout=PIPE) as spy:
+            assert spy.stdout
+            # It says when it has begun.
+            spy.stdout.readline()
+            try:
+                _do(jobs)
+            finally:
+                spy.send_signal(signal.SIGINT)
+                spy.communicate()
+        samples: Counter[str] = Counter()
+        for line in self.stacks.read_text().splitlines():
+            stack, _, count = line.rpartition(" ")
+            samples[_layer_of(stack)] += int(count)
+        return samples
 
     def _postgres(self) -> dict[int, float]:
         found = self.database.execute("SELECT pid FROM pg_stat_activity WHERE pid <> pg_backend_pid()")
@@ -118,9 +117,9 @@ def _do(jobs: list[Job]) -> None:
 
 
 def _layer_of(stack: str) -> str:
-    for file in re.findall('File "(.*)"', stack):
+    for frame in reversed(stack.split(";")):
         for layer, pattern in _LAYERS.items():
-            if re.search(pattern, file):
+            if re.search(pattern, frame):
                 return layer
     return _HTTP
 

@@ -58,10 +58,10 @@ class Site(Installation):
             yield browser
 
     @contextmanager
-    def second_server(self, program: str = "visto", *options: str) -> Iterator[tuple[int, Popen[bytes]]]:
+    def second_server(self) -> Iterator[tuple[int, Popen[bytes]]]:
         """Its port and its process."""
         port = free_port()
-        server = self.spawn("second", self.bin_dir / program, *options, "serve", "--no-beat", "--port", port)
+        server = self.spawn("second", self.bin_dir / "visto", "serve", "--no-beat", "--port", port)
         try:
             eventually(lambda: answers(f"http://127.0.0.1:{port}"))
             yield port, server
