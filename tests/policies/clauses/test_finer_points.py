@@ -147,3 +147,16 @@ def test_sql_is_said_not_to_write_only_if_it_can_be_read():
     plain, broken = (clause.exhibit({"q": text}) for text in ("select 1", "select 'a"))
     assert [note.render(str) for note in plain.notes] == ["Nothing in its text writes."]
     assert (broken.parts, broken.notes) == ([("", "select 'a")], [])
+
+
+@pytest.mark.parametrize(
+    ("text", "doubts"),
+    [
+        ("select 1", []),
+        ("select 'a", ["Visto cannot tell all that this SQL does. It may read or change any table."]),
+        ("select wipe()", ["Visto does not know these functions, which may touch any table: wipe"]),
+    ],
+)
+def test_an_approver_is_told_what_visto_cannot_see_in_sql(text, doubts):
+    shown = sql().rules[0].sql.exhibit({"q": text})
+    assert (shown.arg, [doubt.render(str) for doubt in shown.doubts]) == ("q", doubts)

@@ -183,3 +183,19 @@ def test_a_fact_is_as_the_gate_stored_it_or_as_fresh_as_the_call_that_it_is_give
     assert checked(run, capped, event(stored_facts=(stored,))).facts == (stored,)
     (given,) = checked(run, capped, event(given_facts={"trip": {"price": 70}})).facts
     assert (given.result, given.at) == ({"price": 70}, NOW)
+
+
+def test_a_calls_new_state_takes_the_place_of_its_old_one():
+    run = Memory(rule("once: {}")).start_run()
+    run.record(event(status="running"))
+    run.record(event("look"))
+    run.record(event(status="failed", number=1))
+    assert [(call.tool, call.status) for call in run.calls()] == [("book", "failed"), ("look", "succeeded")]
+
+
+def test_a_new_call_drops_only_those_that_have_left_its_window():
+    memory = Memory(rule("total: {of: amount, over: 100, within: 1h}"))
+    run = memory.start_run()
+    for amount, at in [(1, NOW - HOUR), (2, NOW - SECOND), (4, NOW + SECOND)]:
+        run.record(event("book", {"amount": amount}, at))
+    assert total(memory, NOW + SECOND) == Counted(6)

@@ -76,6 +76,11 @@ def test_a_value_is_placed_where_it_stands_whole(value, text, span):
     assert sources.place(value, text) == span
 
 
+def test_a_number_with_two_readings_is_placed_only_if_either_will_do():
+    assert sources.place(1500, "pay 1,500") is None
+    assert sources.place(1500, "pay 1,500", any_reading=True) == (4, 9)
+
+
 @pytest.mark.parametrize(
     ("given", "returned"),
     [
