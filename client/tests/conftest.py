@@ -175,3 +175,18 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if item.path.stem not in WITHOUT_A_SERVER:
             item.add_marker(pytest.mark.slow)
+
+
+@pytest.fixture
+def sent():
+    return []
+
+
+@pytest.fixture
+def send(sent):
+    def send(to: str) -> str:
+        """Send it."""
+        sent.append(to)
+        return "Sent"
+
+    return send

@@ -22,21 +22,6 @@ from visto_client.openai_agents import guard, resumed
 from visto_client.pydantic_ai import VistoGate
 
 
-@pytest.fixture
-def sent():
-    return []
-
-
-@pytest.fixture
-def send(sent):
-    def send(to: str) -> str:
-        """Send it."""
-        sent.append(to)
-        return "Sent"
-
-    return send
-
-
 def to(*recipients):
     return [{"to": each} for each in recipients]
 

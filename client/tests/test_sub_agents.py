@@ -16,21 +16,6 @@ from visto_client.pydantic_ai import VistoGate
 DENIED, FREE = [[{"to": "deny"}]], [[{"to": "free"}]]
 
 
-@pytest.fixture
-def sent():
-    return []
-
-
-@pytest.fixture
-def send(sent):
-    def send(to: str) -> str:
-        """Send it."""
-        sent.append(to)
-        return "Sent"
-
-    return send
-
-
 def calls(server, run):
     return server.run(run.id)["trajectory"]
 

@@ -26,21 +26,6 @@ DENIED, FREE = [[{"to": "deny"}]], [[{"to": "free"}]]
 HOSTED = [{"type": "mcp", "server_label": "bank"}]
 
 
-@pytest.fixture
-def sent():
-    return []
-
-
-@pytest.fixture
-def send(sent):
-    def send(to: str) -> str:
-        """Send it."""
-        sent.append(to)
-        return "Sent"
-
-    return send
-
-
 def calls(server, run):
     return [(call["tool"], call["status"]) for call in server.run(run.id)["trajectory"]]
 
